@@ -8,6 +8,7 @@ from subprocess import CalledProcessError
 from typing import Any
 
 from bench import costs, speed
+from bench.features import report as features
 from bench.models.catalog import add_folder_option
 from bench.runtimes.interface import Failure
 from bench.runtimes.native import build_helpers
@@ -60,6 +61,10 @@ def command_line() -> argparse.ArgumentParser:
     mode = add_mode("shapes", costs.shapes, "the cost of a new input shape on every call")
     add_rows(mode, TRANSFORMERS, TRANSFORMERS, rounds=31)
     option(mode, "--threads", 2, type=positive)
+
+    mode = add_mode("features", features.run, "assembling, files, the REPL and calls, at two sizes")
+    mode.add_argument("--only", default="", metavar="REGEX", help="the rows whose titles match")
+    option(mode, "--rounds", 3, type=positive)
 
     add_mode("size", costs.size, "the size of the stripped libraries")
     return parser
