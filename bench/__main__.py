@@ -13,6 +13,7 @@ from bench.models.catalog import add_folder_option
 from bench.runtimes.interface import Failure
 from bench.runtimes.native import build_helpers
 from bench.runtimes.tvmlite import LIBRARY
+from bench.sweep import report
 from bench.workloads.rows import ROWS, SUITES
 
 TRANSFORMERS = ["minilm16", "minilm128", "gpt2", "smollm2"]
@@ -53,6 +54,13 @@ def command_line() -> argparse.ArgumentParser:
     option(mode, "--peers", speed.PEERS, nargs="*", choices=speed.PEERS)
     mode.add_argument("--json", type=Path, metavar="FILE", help="also write every median")
     mode.add_argument("--chart", type=Path, metavar="FILE", help="also draw the speed-ups as SVG")
+
+    mode = add_mode("sweep", report.run, "every operator family, beside NumPy and ONNX Runtime")
+    mode.add_argument(
+        "-k", "--filter", default="", metavar="REGEX", help='of "FOLDER FAMILY DTYPE CASE"'
+    )
+    mode.add_argument("--all", action="store_true", help="also print every row")
+    option(mode, "--rounds", 5, type=positive)
 
     mode = add_mode("start", costs.start, "the time to the first result, and the peak memory")
     add_rows(mode, list(ROWS), ["resnet50", "minilm128", "gpt2"], rounds=5)

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bench.runtimes.interface import Entry, Failure, Job, Runtime
+from bench.runtimes.interface import Entry, Failure, Job, Runtime, Timer
 from bench.runtimes.ncnn import Ncnn
 from bench.runtimes.openvino import OpenVino
 from bench.runtimes.ort import OnnxRuntime
@@ -38,6 +38,14 @@ def memory(field: str) -> int:
     """A size from /proc/self/status, in bytes."""
     fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return int(fields[field].split()[0]) * 1024
+
+
+def take_turn(timer: Timer, length: float) -> float:
+    """The first calls wake the threads and refill the caches, and show how many calls fit."""
+    count = 1
+    while (seconds := timer(count)) * count < length / 8:
+        count *= 4
+    return timer(max(1, round(length / seconds)))
 
 
 class Session:
@@ -68,11 +76,7 @@ class Session:
         return timer(1), timer(1)
 
     def take_turn(self) -> float:
-        """The first calls wake the threads and refill the caches, and show how many calls fit."""
-        count = 1
-        while (seconds := self.timer(count)) * count < TURN_SECONDS / 8:
-            count *= 4
-        return self.timer(max(1, round(TURN_SECONDS / seconds)))
+        return take_turn(self.timer, TURN_SECONDS)
 
     def outputs(self) -> list[Array]:
         return list(self.job.outputs.values())

@@ -23,7 +23,11 @@ SLOTS = {
     "CreateCpuMemoryInfo": 69,
     "AddFreeDimensionOverrideByName": 124,
 }
-DTYPES = {"float32": 1, "int64": 7}
+# The numbers of ONNX's `TensorProto.DataType`.
+DTYPES = {
+    **{"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7},
+    **{"bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13},
+}
 LOG_ERRORS = 3
 ALL_OPTIMISATIONS = 99
 

@@ -9,7 +9,12 @@ from bench.runtimes.native import Library, array_of, create, pointer, timer
 from bench.tensors import Array, Tensors
 
 LIBRARY = "api/libtvmlite.so"
-DTYPES = {"int64": 4, "float32": 11}
+# In the order of `enum tl_dtype`.
+DTYPES = [
+    "bool",
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *("float16", "bfloat16", "float32", "float64"),
+]
 TL_THREADS = 0
 
 
@@ -39,7 +44,7 @@ class Tvmlite:
 
     def wrap(self, array: Array) -> c_void_p:
         dims = array_of(c_int64, array.shape)
-        tensor = Tensor(DTYPES[array.dtype.name], array.ndim, dims, pointer(array))
+        tensor = Tensor(DTYPES.index(array.dtype.name), array.ndim, dims, pointer(array))
         return create(self.api.tl_tensor_wrap, self.vm, byref(tensor), None, None)
 
     def values(self, tensors: Tensors) -> tuple[Any, int]:
