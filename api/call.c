@@ -10,15 +10,33 @@ static ArgumentCheck start_check(tl_vm *vm, const tl_function *function) {
     return (ArgumentCheck){&vm->temporary, function->module->code, function->code};
 }
 
-static bool find_parameter(Context *context, const Function *function, const char *name,
-                           uint32_t *out_index) {
-    for (uint32_t i = 0; i < function_arity(function); i++) {
-        if (strcmp(function->parameter_names[i], name) == 0) {
-            *out_index = i;
-            return true;
+// The first of any parameters with one name is the one that is found.
+static bool index_parameters(Context *context, tl_function *handle) {
+    const Function *function = handle->code;
+    Arena *arena = &handle->module->code->arena;
+    Map indices = {0};
+    arena->context = context;
+    for (uint32_t i = function_arity(function); i-- > 0;) {
+        const char *name = function->parameter_names[i];
+        MapEntry *entry = map_insert(arena, &indices, name, strlen(name));
+        if (!entry) {
+            return false;
         }
+        entry->index = i;
     }
-    return fail(context, STATUS_INPUT, "@%s has no parameter %%%s", function->name, name);
+    handle->parameter_indices = indices;
+    return true;
+}
+
+static bool find_parameter(Context *context, const tl_function *function, const char *name,
+                           uint32_t *out_index) {
+    if (!function->parameter_indices.count && !index_parameters(context, (tl_function *)function)) {
+        return false;
+    }
+    const MapEntry *entry = map_find(&function->parameter_indices, name, strlen(name));
+    *out_index = entry ? (uint32_t)entry->index : NO_INDEX;
+    return entry ||
+           fail(context, STATUS_INPUT, "@%s has no parameter %%%s", function->code->name, name);
 }
 
 static bool add_binding(Context *context, const tl_function *handle, uint32_t parameter,
@@ -51,7 +69,7 @@ static bool bind_parameter(tl_vm *vm, const tl_function *function, const char *n
                     "and the first call",
                     name);
     }
-    if (!find_parameter(context, function->code, name, &parameter) ||
+    if (!find_parameter(context, function, name, &parameter) ||
         !argument_check(&check, parameter, value)) {
         return false;
     }

@@ -30,6 +30,7 @@ struct tl_function {
     tl_module *module;
     uint32_t index;
     Function *code;
+    Map parameter_indices; // by name, once one has been bound
 };
 
 struct tl_module {

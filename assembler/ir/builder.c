@@ -69,6 +69,14 @@ IrValue *ir_append(const IrBuilder *builder, const IrValue *draft, IrValue *cons
     return value;
 }
 
+IrValue *ir_move(const IrBuilder *builder, IrValue *operation, IrValue *const *operands) {
+    for (uint32_t i = 0; i < operation->count; i++) {
+        operation->operands[i] = operands[i];
+    }
+    operation->block = builder->block;
+    return add_to_block(builder, operation) ? operation : NULL;
+}
+
 bool ir_restart(IrProgram *program, IrFunction *function, IrBuilder *out_body) {
     IrBlock *body = arena_new(&program->code, 1, sizeof *body);
     if (body) {

@@ -78,6 +78,9 @@ IrValue *ir_ref_write(const IrBuilder *builder, IrValue *reference, IrValue *con
 IrValue *ir_append(const IrBuilder *builder, const IrValue *draft, IrValue *const *operands,
                    size_t count);
 
+// Adds an IR_OPERATOR of a block that is being replaced, on operands that are like its own.
+IrValue *ir_move(const IrBuilder *builder, IrValue *operation, IrValue *const *operands);
+
 // Reports that the program is refused, at the builder's span. Returns NULL.
 void *ir_refuse(const IrBuilder *builder, const char *format, ...) PRINTF_LIKE(2);
 

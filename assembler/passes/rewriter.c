@@ -83,7 +83,7 @@ static bool rewrite_body(Rewriter *rewriter, IrValues parameters, const IrBlock 
 
 static IrValue *copy_closure(const Rewriter *outer, IrValue *old) {
     const IrFunction *source = old->function;
-    Rewriter inner = {outer->rule, outer->state};
+    Rewriter inner = {outer->rule, outer->state, .replaces_code = outer->replaces_code};
 
     IrFunction *copy =
         ir_closure(&outer->builder, ir_is_named(source) ? source->name : NULL, &inner.builder);
@@ -174,7 +174,8 @@ IrValue *rewrite_as_is(Rewriter *rewriter, IrValue *old, IrValue **operands) {
         has_news |= knows_more(operands[i], old->operands[i]);
     }
     if (!has_news) {
-        return ir_append(builder, old, operands, old->count);
+        return rewriter->replaces_code ? ir_move(builder, old, operands)
+                                       : ir_append(builder, old, operands, old->count);
     }
     IrValue *value = rebuild(builder, old, operands);
     return value || builder->program->context->status.code != STATUS_PROGRAM
@@ -216,6 +217,7 @@ IrValue *rewrite_inline(Rewriter *rewriter, IrFunction *callee, IrValue *const *
 bool rewrite_function(Rewriter rewriter, IrProgram *program, IrFunction *function) {
     IrValues parameters = function->parameters;
     const IrBlock *body = function->body;
+    rewriter.replaces_code = true;
     return !body || (ir_restart(program, function, &rewriter.builder) &&
                      rewrite_body(&rewriter, parameters, body, function->value->type));
 }

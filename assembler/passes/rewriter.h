@@ -19,6 +19,7 @@ struct Rewriter {
     void *state; // the rule's own
     IrBuilder builder;
     struct Inlining *inlining;
+    bool replaces_code; // rather than copying it, so an operator that stays as it is can be moved
 };
 
 // Given `(Rewriter){rule, state}`, these rewrite one global function, or all.

@@ -34,8 +34,11 @@ static IrValue *share(Rewriter *rewriter, IrValue *old, IrValue **operands) {
 }
 
 bool share_subexpressions(IrProgram *program) {
-    Seen seen = {{.context = program->context}};
-    bool done = rewrite_program((Rewriter){share, &seen}, program);
-    arena_release(&seen.arena);
+    bool done = true;
+    for (size_t i = 0; done && i < program->globals.count; i++) {
+        Seen seen = {{.context = program->context}};
+        done = rewrite_function((Rewriter){share, &seen}, program, program->globals.items[i]);
+        arena_release(&seen.arena);
+    }
     return done;
 }

@@ -133,6 +133,12 @@ def test_every_dtype_is_read(convert, writer):
     assert_same(results, list(ARRAYS.values()), rtol=0, atol=0)
 
 
+def test_a_tensor_of_several_huge_pages_is_read(convert):
+    arrays = {"first": np.arange(5, dtype=np.int32), "long": np.arange(1_900_001, dtype=np.int32)}
+    results = load(*convert(safetensors(arrays), identity(arrays)))
+    assert_same(results, list(arrays.values()), rtol=0, atol=0)
+
+
 def test_zip64_records_are_read(convert, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(zipfile, "ZIP64_LIMIT", 10)

@@ -9,8 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "vm/core/thread_pool.h"
+
 enum {
     BUFFER_SIZE = 16 << 10,
+    HUGE_PAGE = 2 << 20,
     TRANSFER_SIZE = 4 << 20, // between looks at whether to stop
     MAX_LINKS = 40,
 };
@@ -77,16 +80,48 @@ Reader reader_of_bytes(Context *context, const char *name, const void *bytes, si
                     .descriptor = -1};
 }
 
-static bool fetch_from_file(Reader *reader, uint64_t offset, void *to, size_t size) {
-    for (size_t done = 0; done < size && !reader->failed;) {
+enum { ENDED_EARLY = -1 };
+
+typedef struct FileRead {
+    int descriptor;
+    uint64_t offset;
+    char *to;
+    size_t size;
+    size_t lead;      // of `to` within its huge page
+    atomic_int fault; // an errno, or ENDED_EARLY
+} FileRead;
+
+// An item is a huge page of the destination, so that no two threads clear the same one.
+static void read_pages(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    FileRead *job = data;
+    size_t done = begin ? (size_t)begin * HUGE_PAGE - job->lead : 0;
+    size_t last = smaller((size_t)end * HUGE_PAGE - job->lead, job->size);
+    while (done < last && !job->fault) {
         ssize_t got =
-            pread(reader->descriptor, (char *)to + done, size - done, (off_t)(offset + done));
-        if (got == 0) {
-            return reader_fail(reader, "was truncated while it was being read");
+            pread(job->descriptor, job->to + done, last - done, (off_t)(job->offset + done));
+        if (got > 0) {
+            done += (size_t)got;
+        } else if (got == 0 || errno != EINTR) {
+            job->fault = got ? errno : ENDED_EARLY;
         }
-        done += got > 0 ? (size_t)got : 0;
-        reader->failed = !may_go_on(reader->context, got, "read", reader->name);
     }
+}
+
+static bool fetch_from_file(Reader *reader, uint64_t offset, void *to, size_t size) {
+    FileRead job = {reader->descriptor, offset, to, size, (uintptr_t)to % HUGE_PAGE};
+    int64_t pages = (int64_t)((job.lead + size + HUGE_PAGE - 1) / HUGE_PAGE);
+    if (size < HUGE_PAGE) {
+        read_pages(&job, 0, pages, 0);
+    } else if (!parallel_for(reader->context, pages, HUGE_PAGE, read_pages, &job)) {
+        reader->failed = true;
+    }
+    if (job.fault == ENDED_EARLY) {
+        return reader_fail(reader, "was truncated while it was being read");
+    }
+    errno = job.fault;
+    reader->failed =
+        reader->failed || !may_go_on(reader->context, job.fault ? -1 : 0, "read", reader->name);
     return !reader->failed;
 }
 
@@ -190,9 +225,9 @@ static size_t read_piece(Reader *reader, unsigned char *to, size_t size) {
 
 bool reader_read(Reader *reader, void *to, size_t size) {
     reader_expect(reader, size, 1, "what comes next");
+    size_t most = reader->fetch == fetch_from_file ? size : TRANSFER_SIZE;
     for (size_t done = 0; done < size && !reader->failed;) {
-        size_t piece =
-            read_piece(reader, (unsigned char *)to + done, smaller(size - done, TRANSFER_SIZE));
+        size_t piece = read_piece(reader, (unsigned char *)to + done, smaller(size - done, most));
         done += piece;
         reader->position += piece;
         reader->failed = reader->failed || (piece >= BUFFER_SIZE && !context_poll(reader->context));
@@ -351,8 +386,9 @@ static bool flush(Writer *writer) {
 }
 
 bool writer_put(Writer *writer, const void *bytes, size_t size) {
-    if (writer->descriptor >= 0 && writer->pending.size + size > BUFFER_SIZE) {
-        return flush(writer) && append_to_temporary(writer, bytes, size);
+    if (writer->descriptor >= 0 && writer->pending.size + size > BUFFER_SIZE && flush(writer) &&
+        size >= BUFFER_SIZE) {
+        return append_to_temporary(writer, bytes, size);
     }
     if (!writer->failed) {
         text_append(&writer->pending, bytes, size);

@@ -41,7 +41,8 @@ IrValue *simplify(Matcher *matcher, IrValue *value) {
 }
 
 bool is_op(const IrValue *value, const char *name) {
-    return value && value->kind == IR_OPERATOR && strcmp(value->operation->op->name, name) == 0;
+    const char *own = value && value->kind == IR_OPERATOR ? value->operation->op->name : "";
+    return *own == *name && strcmp(own, name) == 0;
 }
 
 bool is_view(const IrValue *value) {

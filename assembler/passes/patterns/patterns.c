@@ -27,6 +27,7 @@ static bool count_uses(Context *context, const IrBlock *block) {
 static IrValue *rewrite(Rewriter *rewriter, IrValue *old, IrValue **operands) {
     const IrValues *added = &rewriter->builder.block->values;
     size_t count = added->count;
+    uint32_t uses = old->number;
     IrValue *value = rewrite_as_is(rewriter, old, operands);
     if (value && added->count > count && (old->kind == IR_OPERATOR || old->kind == IR_PROJECT)) {
         Matcher *matcher = rewriter->state;
@@ -36,7 +37,7 @@ static IrValue *rewrite(Rewriter *rewriter, IrValue *old, IrValue **operands) {
     }
     // The old value's users take the place of the one use that was counted for it.
     if (value) {
-        value->number += old->number - 1;
+        value->number += uses - 1;
     }
     return value;
 }

@@ -317,9 +317,14 @@ static const Tensor *work_out(Sizes *sizes, const IrValue *value) {
 }
 
 Tensor sizes_of(Sizes *sizes, const IrValue *value) {
+    const Tensor *typed = &value->type->tensor;
+    if (value->kind == IR_OPERATOR && value->type->kind == TYPE_TENSOR && tensor_is_static(typed) &&
+        !is_small_list(typed)) {
+        return *typed;
+    }
     const Tensor *known = recall(sizes, value);
     known = known || sizes->failed ? known : work_out(sizes, value);
-    return known && value->type->kind == TYPE_TENSOR ? *known : value->type->tensor;
+    return known && value->type->kind == TYPE_TENSOR ? *known : *typed;
 }
 
 bool same_sizes(const int64_t *a, const int64_t *b, int count) {
