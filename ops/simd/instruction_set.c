@@ -47,3 +47,11 @@ bool has_byte_products(void) {
     return false;
 #endif
 }
+
+bool has_spare_adders(void) {
+#if defined(__x86_64__)
+    return instruction_set() != INSTRUCTIONS_BASELINE && __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}

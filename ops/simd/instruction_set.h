@@ -18,6 +18,9 @@ InstructionSet instruction_set(void);
 // Whether the chosen build can multiply and sum groups of four bytes in one instruction (VNNI).
 bool has_byte_products(void);
 
+// Whether floats can be added without taking turns from multiply-adds, as on AMD's Zen.
+bool has_spare_adders(void);
+
 #define SIMD_PASTE(name, set) name##_##set
 #define SIMD_EXPAND(name, set) SIMD_PASTE(name, set)
 #define SIMD_SYMBOL(name) SIMD_EXPAND(name, SIMD_NAME)

@@ -1,26 +1,12 @@
 #include "ops/simd/matrix/gemm.h"
 
-#include "ops/simd/matrix/lanes.h"
+#include "ops/simd/matrix/tile.h"
 #include "ops/simd/movement/transpose.h"
 #include "vm/value/dtype.h"
 
-enum { LINE = 64, ROW_PANELS = 4, ROW_LOOKAHEAD = 8192, SHALLOW = 256 };
+enum { ROW_PANELS = 4, ROW_LOOKAHEAD = 8192, SHALLOW = 256 };
 
 typedef uint16_t Halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
-typedef uint32_t Bits __attribute__((vector_size(sizeof(Floats))));
-
-// Where the fetching of the upcoming weights has got to, and its step for each vector of these.
-typedef struct Lookahead {
-    uintptr_t address;
-    size_t step;
-} Lookahead;
-
-// Loads an element without treating it as a number, since it may be a group of integers.
-ALWAYS_INLINE Floats splat_word(const float *from) {
-    uint32_t word;
-    memcpy(&word, from, sizeof word);
-    return (Floats)(word + (Bits){0});
-}
 
 ALWAYS_INLINE Bits multiply_pairs(Floats a, Floats b) {
 #if defined(__AVX512F__)
@@ -50,10 +36,8 @@ ALWAYS_INLINE Floats add_products(Floats sum, Floats a, Floats b, WeightFormat f
 ALWAYS_INLINE void accumulate(Floats sums[TILE_ROWS][PANEL_VECTORS], const PanelProduct *product,
                               int first_row, Lookahead *lookahead, int rows, int vectors,
                               WeightFormat format) {
-    enum { VECTORS_PER_LINE = LINE / sizeof(Floats) };
     const float *weights = product->panel;
-    uintptr_t ahead = lookahead->address;
-    size_t step = lookahead->step * VECTORS_PER_LINE;
+    Lookahead ahead = *lookahead;
     for (int64_t tap = 0; tap < product->tap_count; tap++) {
         const float *a[TILE_ROWS];
         UNROLLED for (int r = 0; r < rows; r++) {
@@ -67,9 +51,7 @@ ALWAYS_INLINE void accumulate(Floats sums[TILE_ROWS][PANEL_VECTORS], const Panel
             UNROLLED for (int v = 0; v < vectors; v++) {
                 b[v] = load(weights + v * LANES);
                 if (v % VECTORS_PER_LINE == 0) {
-                    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the weights
-                    __builtin_prefetch((const void *)ahead, 0, 2);
-                    ahead += step;
+                    look_ahead(&ahead);
                 }
             }
             UNROLLED for (int r = 0; r < rows; r++) {
@@ -80,16 +62,7 @@ ALWAYS_INLINE void accumulate(Floats sums[TILE_ROWS][PANEL_VECTORS], const Panel
             }
         }
     }
-    lookahead->address = ahead;
-}
-
-// A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.
-ALWAYS_INLINE void fetch_tile(const float *tile, int64_t stride, int rows, int vectors) {
-    UNROLLED for (int r = 0; r < rows; r++) {
-        UNROLLED for (int column = 0; column < vectors * LANES; column += LINE / sizeof(float)) {
-            __builtin_prefetch(tile + r * stride + column, 0, 3);
-        }
-    }
+    *lookahead = ahead;
 }
 
 ALWAYS_INLINE void multiply_tile(const PanelProduct *product, int first_row, Lookahead *lookahead,
@@ -105,12 +78,7 @@ ALWAYS_INLINE void multiply_tile(const PanelProduct *product, int first_row, Loo
                 product->resumes ? load_lanes(out + r * stride + v * LANES, lanes) : splat(0);
         }
     }
-    if (product->finish && product->finish->residual) {
-        fetch_tile(product->finish->residual + first_row * stride, stride, rows, vectors);
-    }
-    if (product->finish) {
-        fetch_tile(out, stride, rows, vectors);
-    }
+    fetch_tile(product, first_row, rows, vectors);
     accumulate(sums, product, first_row, lookahead, rows, vectors, format);
     if (product->finish) {
         Finish finish = finish_from(product->finish, first_row * stride, 0);
@@ -147,9 +115,6 @@ typedef void Tile(const PanelProduct *product, int first_row, Lookahead *lookahe
     [WEIGHTS_##format][rows - 1][vectors - 1] = tile_##format##_##rows##_##vectors,
 
 // clang-format off
-#define EACH_WIDTH(X, ...)  X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4)
-#define EACH_SIZE(X, format) EACH_WIDTH(X, format, 1) EACH_WIDTH(X, format, 2) EACH_WIDTH(X, format, 3) \
-                             EACH_WIDTH(X, format, 4) EACH_WIDTH(X, format, 5) EACH_WIDTH(X, format, 6)
 #define EACH_TILE(X) EACH_SIZE(X, FLOAT32) EACH_SIZE(X, INT16_PAIRS) EACH_SIZE(X, INT8_QUADS)
 
 EACH_TILE(TILE)
@@ -163,10 +128,7 @@ static void multiply_panel(const PanelProduct *product) {
     int tiles = (product->row_count + TILE_ROWS - 1) / TILE_ROWS;
     int rows = product->row_count / tiles;
     int longer = product->row_count % tiles;
-    Lookahead lookahead = {(uintptr_t)product->panel, 0};
-    if (product->upcoming) {
-        lookahead = (Lookahead){(uintptr_t)product->upcoming, (sizeof(Floats) + tiles - 1) / tiles};
-    }
+    Lookahead lookahead = start_lookahead(product, tiles);
     for (int tile = 0, row = 0; tile < tiles; tile++) {
         int count = rows + (tile < longer);
         TILES[product->format][count - 1][vectors - 1](product, row, &lookahead);
@@ -195,6 +157,12 @@ ALWAYS_INLINE Floats load_weights(const char *from, WeightFormat format) {
 #endif
 }
 
+ALWAYS_INLINE void deliver_row(const RowProduct *product, Floats sums, int64_t column, int lanes) {
+    sums = product->sizes ? sums * load(product->sizes + column) : sums;
+    store_lanes(product->out + column, finish_lanes(sums, &product->finish, column, column, lanes),
+                lanes);
+}
+
 // Reading several panels at once keeps more of memory's latency covered.
 ALWAYS_INLINE void multiply_row_by(const RowProduct *product, int64_t first, int panels,
                                    WeightFormat format) {
@@ -218,11 +186,9 @@ ALWAYS_INLINE void multiply_row_by(const RowProduct *product, int64_t first, int
             sums[i] = multiply_add(x, load_weights(from, format), sums[i]);
         }
     }
-    Finish finish = product->finish;
-    float *out = product->out;
+    const RowProduct local = *product; // which the stores cannot alias
     UNROLLED for (int i = 0; i < panels * PANEL_VECTORS; i++) {
-        int64_t column = first * PANEL_WIDTH + i * LANES;
-        store(out + column, finish_lanes(sums[i], &finish, column, column, LANES));
+        deliver_row(&local, sums[i], first * PANEL_WIDTH + i * LANES, LANES);
     }
 }
 
@@ -246,10 +212,8 @@ ALWAYS_INLINE void multiply_row_by_last(const RowProduct *product, int64_t first
         for (; k < product->depth; k++, weights += row_size) {
             sums[0] = multiply_add(splat(product->a[k]), load_weights(weights, format), sums[0]);
         }
-        int lanes = lanes_left(product->columns - column);
-        Floats sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        store_lanes(product->out + column,
-                    finish_lanes(sum, &product->finish, column, column, lanes), lanes);
+        deliver_row(product, (sums[0] + sums[1]) + (sums[2] + sums[3]), column,
+                    lanes_left(product->columns - column));
     }
 }
 

@@ -28,6 +28,8 @@ static inline bool is_half_format(WeightFormat format) {
     return format == WEIGHTS_BFLOAT16 || format == WEIGHTS_FLOAT16;
 }
 
+static const int64_t ONE_TAP = 0; // the taps of a plain matrix
+
 // Some rows of the left-hand matrix times some rows of one panel.
 typedef struct PanelProduct {
     // Row `r` is `tap_count` runs of `run` elements, at `a + row_offsets[r] + taps[t]`: a patch of
@@ -57,6 +59,7 @@ typedef struct RowProduct {
     const void *panels;
     int64_t columns;
     WeightFormat format;
+    const float *sizes; // what balanced columns were divided by, or NULL
     float *out;
     Finish finish;
 } RowProduct;

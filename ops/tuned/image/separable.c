@@ -206,6 +206,7 @@ bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
         return false;
     }
     // The head becomes the consumer, on the head's data.
+    tuned->separable = separable;
     if (!pack_conv(graph, head, &separable->convs[role - 1], (WinogradMethod){0}) ||
         !graph_add_operand(graph, head, consumer->in[1])) {
         graph->failed = true;

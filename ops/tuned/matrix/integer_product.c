@@ -183,7 +183,7 @@ void lower_integer_product(Graph *graph, const Node *node, Wire **results) {
                                  .column_stride = words[1],
                                  .taps = 1,
                                  gemm_kernels()->panel_width,
-                                 format};
+                                 .format = format};
     centre_weights(node, product, centred->tensor.data, sums);
     product->packed = pack_for_plan(graph, centred, &product->packing);
     results[0] = graph_add(graph, &product->op, NULL, product,

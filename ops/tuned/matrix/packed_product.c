@@ -3,7 +3,7 @@
 #include "vm/core/thread_pool.h"
 
 // A block of rows, a stretch of the depth and a run of columns share the second-level cache.
-enum { MOST_ROWS = 216, USUAL_ROWS = 96, FEWEST_ROWS = 24, DEPTH_BLOCK = 512, COLUMN_RUN = 512 };
+enum { MOST_ROWS = 216, USUAL_ROWS = 96, FEWEST_ROWS = 24, COLUMN_RUN = 512 };
 enum { ITEMS_PER_THREAD = 8 };
 
 // A lone row reads this many panels together.
@@ -18,7 +18,15 @@ typedef struct ProductJob {
     int64_t item_columns;
     int64_t column_items;
     float *widened; // for each worker, a stretch of one panel, if the weights have 16 bits
+    char *balanced; // a BalancedBlock for each worker, if the product is paired
+    size_t balanced_size;
 } ProductJob;
+
+// A worker keeps the rows that it has balanced, since its next item usually has the same.
+typedef struct BalancedBlock {
+    int64_t name; // its first row, counted through all the products
+    _Alignas(CACHE_LINE) float stretches[];
+} BalancedBlock;
 
 // The part of one product that a worker is on.
 typedef struct Region {
@@ -66,6 +74,13 @@ static const char *weights_at(const ProductJob *job, const Region *region, int64
            (size_t)(column * product->depth + k * width) * weight_size(product->format);
 }
 
+static const float *table_row(const ProductJob *job, const Region *region, int64_t row) {
+    const PackedProduct *product = job->product;
+    return table_of_columns(weights_at(job, region, 0, 0), product->depth, product->columns,
+                            product->format) +
+           row * round_up(product->columns, job->kernels->lanes);
+}
+
 // Multiplies the stretch of the depth that `part` describes, which starts at `k`, by each panel.
 static void multiply_stretch(const ProductJob *job, const Region *region, PanelProduct *part,
                              int64_t k) {
@@ -73,6 +88,8 @@ static void multiply_stretch(const ProductJob *job, const Region *region, PanelP
     const GemmKernels *kernels = job->kernels;
     int64_t length = part->tap_count * part->run;
     bool is_last = k + length == product->depth;
+    const float *sizes = product->stretch ? table_row(job, region, 0) : NULL;
+    const float *own_products = sizes ? table_row(job, region, 1 + k / product->stretch) : NULL;
     for (int64_t column = region->column; column < region->column_end;
          column += kernels->panel_width) {
         int64_t origin = origin_of(product, region) + column;
@@ -96,41 +113,86 @@ static void multiply_stretch(const ProductJob *job, const Region *region, PanelP
             float *widened = job->widened + region->worker * DEPTH_BLOCK * kernels->panel_width;
             kernels->widen(widened, (const uint16_t *)part->panel,
                            length * round_up(part->columns, kernels->lanes), product->format);
+            if (sizes) {
+                balance_kernels()->balance_panel(widened, length, part->columns, sizes + column);
+            }
             part->panel = widened;
         }
-        kernels->multiply_panel(part);
+        if (sizes) {
+            paired_kernels()->multiply_panel(part, sizes + column, own_products + column);
+        } else {
+            kernels->multiply_panel(part);
+        }
     }
     part->finish = NULL;
 }
 
+// A stretch is some whole taps, or an even share of a long one.
+static void multiply_in_place(const ProductJob *job, const Region *region, PanelProduct rows) {
+    PanelProduct part = rows;
+    int64_t run_step = rows.run <= DEPTH_BLOCK
+                           ? rows.run
+                           : ceil_divide(rows.run, ceil_divide(rows.run, DEPTH_BLOCK));
+    int64_t tap_step = rows.tap_count == 1 ? 1 : max_int(DEPTH_BLOCK / rows.run, 1);
+    for (int64_t tap = 0; tap < rows.tap_count; tap += tap_step) {
+        for (int64_t start = 0; start < rows.run; start += run_step) {
+            part.a = rows.a + start;
+            part.taps = rows.taps + tap;
+            part.tap_count = min_int(tap_step, rows.tap_count - tap);
+            part.run = min_int(run_step, rows.run - start);
+            multiply_stretch(job, region, &part, tap * rows.run + start);
+        }
+    }
+}
+
+static BalancedBlock *balanced_block(const ProductJob *job, int worker) {
+    return (BalancedBlock *)(job->balanced + (size_t)worker * job->balanced_size);
+}
+
+static void multiply_balanced(const ProductJob *job, const Region *region, PanelProduct rows) {
+    const PackedProduct *product = job->product;
+    BalancedBlock *block = balanced_block(job, region->worker);
+    int64_t name = region->index * product->rows + region->row;
+    PanelProduct part = rows;
+    part.tap_count = 1;
+    part.row_stride = balanced_stride(product->stretch);
+    float *balanced = block->stretches;
+    for (int64_t k = 0; k < product->depth; k += product->stretch) {
+        part.a = balanced;
+        part.run = min_int(product->stretch, product->depth - k);
+        if (block->name != name) {
+            balance_kernels()->balance_rows(&rows, k, part.run, balanced, part.row_stride);
+        }
+        multiply_stretch(job, region, &part, k);
+        balanced += part.row_count * part.row_stride;
+    }
+    block->name = name;
+}
+
 static void multiply_block(const ProductJob *job, const Region *region) {
-    static const int64_t ONE_TAP = 0;
     const PackedProduct *product = job->product;
     const Patches *patches = product->patches;
-    const float *a = product->a + region->index * product->a_step;
     int64_t offsets[MOST_ROWS];
-    PanelProduct part = {.row_count = (int)region->row_count, .out_stride = product->out_stride};
-    part.format = job->widened ? WEIGHTS_FLOAT32 : product->format;
+    PanelProduct rows = {
+        .a = product->a + region->index * product->a_step,
+        .row_count = (int)region->row_count,
+        .taps = patches ? patches->taps : &ONE_TAP,
+        .tap_count = patches ? patches->tap_count : 1,
+        .run = patches ? product->depth / patches->tap_count : product->depth,
+        .format = job->widened ? WEIGHTS_FLOAT32 : product->format,
+        .out_stride = product->out_stride,
+    };
     if (patches) {
         find_patches(patches, region->row, region->row_count, offsets);
-        part.row_offsets = offsets;
+        rows.row_offsets = offsets;
     } else {
-        a += region->row * product->a_stride;
-        part.row_stride = product->a_stride;
+        rows.a += region->row * product->a_stride;
+        rows.row_stride = product->a_stride;
     }
-    // A stretch is some whole taps, or an even share of a long one.
-    int64_t tap_count = patches ? patches->tap_count : 1;
-    int64_t run = product->depth / tap_count;
-    int64_t run_step = run <= DEPTH_BLOCK ? run : ceil_divide(run, ceil_divide(run, DEPTH_BLOCK));
-    int64_t tap_step = tap_count == 1 ? 1 : max_int(DEPTH_BLOCK / run, 1);
-    for (int64_t tap = 0; tap < tap_count; tap += tap_step) {
-        for (int64_t start = 0; start < run; start += run_step) {
-            part.a = a + start;
-            part.taps = patches ? patches->taps + tap : &ONE_TAP;
-            part.tap_count = min_int(tap_step, tap_count - tap);
-            part.run = min_int(run_step, run - start);
-            multiply_stretch(job, region, &part, tap * run + start);
-        }
+    if (product->stretch) {
+        multiply_balanced(job, region, rows);
+    } else {
+        multiply_in_place(job, region, rows);
     }
 }
 
@@ -143,6 +205,9 @@ static void multiply_lone_row(const ProductJob *job, const Region *region) {
         .panels = weights_at(job, region, 0, region->column),
         .columns = region->column_end - region->column,
         .format = product->format,
+        .sizes = product->stretch && product->format == WEIGHTS_FLOAT32
+                     ? table_row(job, region, 0) + region->column
+                     : NULL,
         .out = product->out + origin,
         .finish = finish_from(&product->finish, origin,
                               region->index * product->bias_step + region->column),
@@ -205,20 +270,41 @@ static int64_t choose_block_rows(const ProductJob *job, int threads) {
     return round_up(ceil_divide(product->rows, blocks), job->kernels->tile_rows);
 }
 
-bool multiply_packed(Context *context, const PackedProduct *product) {
-    enum { SMALL_PRODUCT = 1 << 18 };
-    const GemmKernels *kernels = gemm_kernels();
-    ProductJob job = {product, kernels};
-    if (is_half_format(product->format) && !is_lone_row(product)) {
-        job.widened = arena_buffer(&context->scratch, (size_t)context->thread_count * DEPTH_BLOCK,
-                                   (size_t)kernels->panel_width * sizeof(float));
-        if (!job.widened) {
+static bool reserve_buffers(Context *context, ProductJob *job) {
+    const PackedProduct *product = job->product;
+    if (is_half_format(product->format)) {
+        job->widened = arena_buffer(&context->scratch, (size_t)context->thread_count * DEPTH_BLOCK,
+                                    (size_t)job->kernels->panel_width * sizeof(float));
+        if (!job->widened) {
             return false;
         }
     }
+    if (!product->stretch) {
+        return true;
+    }
+    int64_t row_size =
+        ceil_divide(product->depth, product->stretch) * balanced_stride(product->stretch);
+    job->balanced_size =
+        sizeof(BalancedBlock) +
+        (size_t)(min_int(job->block_rows, product->rows) * row_size) * sizeof(float);
+    job->balanced =
+        arena_buffer(&context->scratch, (size_t)context->thread_count, job->balanced_size);
+    for (int worker = 0; job->balanced && worker < context->thread_count; worker++) {
+        balanced_block(job, worker)->name = -1;
+    }
+    return job->balanced;
+}
+
+bool multiply_packed(Context *context, const PackedProduct *product) {
+    enum { SMALL_PRODUCT = 1 << 18 };
+    const GemmKernels *kernels = gemm_kernels();
+    ProductJob job = {product, kernels, product->rows};
     double work =
         (double)max_int(product->rows, 4) * (double)product->depth * (double)product->columns;
     if (product->count == 1 && product->rows <= MOST_ROWS && work <= SMALL_PRODUCT) {
+        if (!is_lone_row(product) && !reserve_buffers(context, &job)) {
+            return false;
+        }
         multiply_region(&job,
                         &(Region){.row_count = product->rows, .column_end = product->columns});
         return true;
@@ -230,7 +316,8 @@ bool multiply_packed(Context *context, const PackedProduct *product) {
     int64_t width = max_int(min_int(job.item_columns, product->columns), kernels->lanes);
     double cost = (double)(job.block_rows * width) *
                   ((double)product->depth / 16 + (product->epilogue ? product->epilogue->cost : 0));
-    return parallel_for(context, product->count * job.row_blocks * job.column_items, cost,
+    return (is_lone_row(product) || reserve_buffers(context, &job)) &&
+           parallel_for(context, product->count * job.row_blocks * job.column_items, cost,
                         multiply_items, &job);
 }
 

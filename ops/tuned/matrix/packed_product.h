@@ -27,6 +27,7 @@ typedef struct PackedProduct {
     const Patches *patches;
     const char *weights;
     WeightFormat format;
+    int64_t stretch; // as in Packing
     size_t weights_step;
     float *out;
     int64_t out_stride;
@@ -38,5 +39,5 @@ typedef struct PackedProduct {
 
 bool multiply_packed(Context *context, const PackedProduct *product);
 
-// For use inside a task: one product with float32 weights and no epilogue, on this thread.
+// For use inside a task: one product with plain float32 weights and no epilogue, on this thread.
 void multiply_packed_here(const PackedProduct *product);

@@ -11,6 +11,9 @@
 // Smaller weights stay in cache, where narrowing them gains nothing.
 enum { SMALLEST_NARROWED = 1 << 16 };
 
+// Fewer rows do not repay balancing weights that arrive with the call.
+enum { FEWEST_PAIRED_ROWS = 48 };
+
 enum { ROW_ITEM_COLUMNS = 64 };
 
 static int64_t matrix_count(const Shape *batch) { return dims_product(batch->dims, batch->rank); }
@@ -41,6 +44,7 @@ static PackedProduct describe(const OpCall *call, const Packing *packing, const 
         .a_stride = packing->depth,
         .weights = packed,
         .format = packing->format,
+        .stretch = packing->stretch,
         .out = call->out[0].data,
         .out_stride = packing->columns,
         .finish = tuned_finish(call),
@@ -129,6 +133,9 @@ static bool multiply_operands(OpCall *call) {
     }
     Packing packing = packing_of(&product, call->state, &b);
     packing.count = b.count / packing.matrix_stride;
+    if (call->out[0].count / packing.count / packing.columns >= FEWEST_PAIRED_ROWS) {
+        packing.stretch = choose_stretch(packing.depth, packing.columns);
+    }
     PackedProduct packed = describe(call, &packing, pack_for_call(call->context, &packing));
     packed.a = a.data;
     if (packing.count > 1) {
@@ -167,6 +174,9 @@ static bool finish_product(Graph *graph, Node *node) {
     Packing packing = packing_of(&product, node->state, weights);
     if (!packing.scale && weights->count >= SMALLEST_NARROWED) {
         packing.format = gemm_kernels()->narrowest_format(weights->data, weights->count);
+    }
+    if (node->out[0]->tensor.count != product.columns) {
+        packing.stretch = choose_stretch(packing.depth, packing.columns);
     }
     return tuned_pack(graph, node, packing, true);
 }

@@ -1,0 +1,183 @@
+// Brings the rows and columns of paired products to a length near 1.
+#include "ops/simd/math/functions.h"
+#include "ops/simd/matrix/lanes.h"
+#include "ops/simd/matrix/paired.h"
+#include "vm/value/tensor.h"
+
+// The squared lengths that are balanced. Scaling within these can neither overflow nor, from
+// SMALLEST_KEPT on, lose a bit.
+static const float SHORTEST = 0x1p-80F;
+static const float LONGEST = 0x1p40F;
+static const float SMALLEST_KEPT = 0x1p-100F;
+
+// Fewer columns could all have small sums by chance.
+enum { FEWEST_COLUMNS = 8 };
+
+// The power of two nearest to a square root.
+ALWAYS_INLINE float size_from(float squares) {
+    uint32_t exponent = (float_to_bits(squares) >> FRACTION_BITS) + EXPONENT_BIAS + 1;
+    return float_from_bits(exponent / 2 << FRACTION_BITS);
+}
+
+// Fills in the table for one vector of columns, and counts their weights that are not 0.
+static bool survey_vector(const PanelSurvey *survey, int column, int64_t *nonzero) {
+    int64_t width = round_up(survey->columns, LANES);
+    const float *weights = survey->panel + column;
+    float *own_products = survey->table + column;
+    Floats squares = {0};
+    Int32s counts = {0};
+    Int32s is_tiny = {0};
+    int stretches = 0;
+    for (int64_t first = 0; first < survey->depth; first += survey->stretch, stretches++) {
+        int64_t end = min_int(first + survey->stretch, survey->depth);
+        Floats own = {0};
+        for (int64_t k = first; k < end; k += 3) {
+            Floats x[3];
+            UNROLLED for (int i = 0; i < 3; i++) {
+                x[i] = k + i < end ? load(weights + (k + i) * width) : splat(0);
+                counts -= x[i] != 0;
+                is_tiny |= (x[i] != 0) & (magnitude_of(x[i]) < SMALLEST_KEPT);
+            }
+            squares += multiply_add(x[0], x[0], multiply_add(x[1], x[1], x[2] * x[2]));
+            own = k + 3 <= end ? multiply_add(x[0], x[1], own) : own;
+        }
+        store(own_products += survey->table_stride, own);
+    }
+    squares = at_least(squares / (float)stretches, splat(SHORTEST));
+    for (int lane = 0; lane < LANES; lane++) {
+        survey->table[column + lane] = counts[lane] ? size_from(squares[lane]) : 0;
+        *nonzero += counts[lane];
+    }
+    return !lane_bits(~(squares <= LONGEST) | (is_tiny & (squares > 1)));
+}
+
+// A column of zeros has size 0, so that its results are exact.
+ALWAYS_INLINE Floats factors_from(Floats sizes) { return choose(sizes == 0, splat(1), 1 / sizes); }
+
+// Mostly empty weights select and copy, which the ordinary way does exactly.
+static void survey_panel(const PanelSurvey *survey) {
+    int64_t nonzero = 0;
+    bool suits = survey->columns >= FEWEST_COLUMNS;
+    for (int column = 0; column < survey->columns; column += LANES) {
+        suits &= survey_vector(survey, column, &nonzero);
+    }
+    suits &= 4 * nonzero > survey->depth * survey->columns;
+    for (int column = 0; column < survey->columns; column += LANES) {
+        float *row = survey->table + column;
+        store(row, suits ? load(row) : splat(1));
+        Floats factors = factors_from(load(row));
+        for (int64_t k = 0; k < survey->depth; k += survey->stretch) {
+            row += survey->table_stride;
+            store(row, suits ? load(row) * factors * factors : splat(NAN));
+        }
+    }
+}
+
+static void balance_panel(float *panel, int64_t depth, int columns, const float *sizes) {
+    int64_t width = round_up(columns, LANES);
+    for (int column = 0; column < columns; column += LANES) {
+        Floats factors = factors_from(load(sizes + column));
+        for (float *at = panel + column; at < panel + depth * width; at += width) {
+            store(at, load(at) * factors);
+        }
+    }
+}
+
+// Where the row's elements lie together: in the data, or else copied to its place in `out`.
+ALWAYS_INLINE const float *gather_row(const PanelProduct *rows, int r, int64_t tap, int64_t start,
+                                      int64_t length, float *out) {
+    const float *row = rows->a + (rows->row_offsets ? rows->row_offsets[r] : r * rows->row_stride);
+    if (start + length <= rows->run) {
+        return row + rows->taps[tap] + start;
+    }
+    for (int64_t done = 0; done < length; tap++, start = 0) {
+        const float *from = row + rows->taps[tap] + start;
+        int64_t count = min_int(rows->run - start, length - done);
+        for (int64_t i = 0; i < count; i += LANES) {
+            int lanes = lanes_left(count - i);
+            store_lanes(out + done + i, load_lanes(from + i, lanes), lanes);
+        }
+        done += count;
+    }
+    return out;
+}
+
+ALWAYS_INLINE Floats load_before(const float *row, int64_t at, int64_t end) {
+    return at < end ? load_lanes(row + at, lanes_left(end - at)) : splat(0);
+}
+
+// Every element is multiplied by the next. Over three vectors, the pairs fall in fixed lanes.
+ALWAYS_INLINE RowFacts survey_row(const float *row, int64_t length) {
+    Floats squares[3] = {0};
+    Floats neighbours[3] = {0};
+    int64_t k = 0;
+    for (; k + 3 * LANES <= length; k += 3 * LANES) {
+        UNROLLED for (int i = 0; i < 3; i++) {
+            Floats x = load(row + k + i * LANES);
+            const float *after = row + k + i * LANES + 1;
+            squares[i] = multiply_add(x, x, squares[i]);
+            neighbours[i] =
+                multiply_add(x, i < 2 ? load(after) : load_some(after, LANES - 1), neighbours[i]);
+        }
+    }
+    Floats own = {0};
+    UNROLLED for (int i = 0; i < 3; i++) {
+        int64_t at = k + i * LANES;
+        if (at < length) {
+            Floats x = load_before(row, at, length);
+            squares[i] = multiply_add(x, x, squares[i]);
+            neighbours[i] =
+                multiply_add(x, load_before(row, at + 1, length / 3 * 3), neighbours[i]);
+        }
+        own += choose((lane_numbers() + i * LANES) % 3 == 0, neighbours[i], splat(0));
+    }
+    return (RowFacts){sum_lanes(squares[0] + squares[1] + squares[2]), sum_lanes(own)};
+}
+
+static bool is_all_zero(const float *row, int64_t length) {
+    Int32s nonzero = {0};
+    for (int64_t k = 0; k < length; k += LANES) {
+        nonzero |= load_before(row, k, length) != 0;
+    }
+    return !lane_bits(nonzero);
+}
+
+// `found.size` is the row's squared length so far.
+ALWAYS_INLINE void balance_row(float *out, const float *row, int64_t length, RowFacts found) {
+    bool suits = found.size >= SHORTEST && found.size <= LONGEST;
+    float size = suits ? size_from(found.size) : 1;
+    float factor = 1 / size;
+    RowFacts facts = {size, found.own_products * factor * factor};
+    if (!suits) {
+        facts = is_all_zero(row, length) ? (RowFacts){0} : (RowFacts){1, NAN};
+    }
+    for (int64_t k = 0; k < length; k += LANES) {
+        store(out + k, load_before(row, k, length) * factor);
+    }
+    memcpy(out + length, &facts, sizeof facts);
+}
+
+// Each stage takes several rows, so that their chains of latencies overlap.
+static void balance_rows(const PanelProduct *given, int64_t first, int64_t length, float *out,
+                         int64_t out_stride) {
+    enum { GROUP = 4 };
+    const PanelProduct rows = *given; // which the stores cannot alias
+    int64_t tap = first / rows.run;
+    int64_t start = first % rows.run;
+    for (int row = 0; row < rows.row_count; row += GROUP, out += GROUP * out_stride) {
+        int count = (int)min_int(GROUP, rows.row_count - row);
+        const float *gathered[GROUP];
+        RowFacts found[GROUP];
+        for (int i = 0; i < count; i++) {
+            gathered[i] = gather_row(&rows, row + i, tap, start, length, out + i * out_stride);
+        }
+        for (int i = 0; i < count; i++) {
+            found[i] = survey_row(gathered[i], length);
+        }
+        for (int i = 0; i < count; i++) {
+            balance_row(out + i * out_stride, gathered[i], length, found[i]);
+        }
+    }
+}
+
+const BalanceKernels SIMD_SYMBOL(balance_kernels) = {survey_panel, balance_panel, balance_rows};
