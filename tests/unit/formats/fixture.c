@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "vm/core/thread_pool.h"
+
 Context context;
 static Label folder;
 
@@ -23,6 +25,8 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 
 void fixture_close(void) {
     ck_assert_int_eq(nftw(folder.text, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+    thread_pool_destroy(context.pool);
+    context.pool = NULL;
     ck_assert_uint_eq(heap_bytes_in_use(context.heap), 0);
     context_close(&context);
 }
