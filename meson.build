@@ -4,7 +4,8 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2'],
+  # Without dpkg-dev, Meson would choose lib64, where Debian's linker and pkg-config do not look.
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'libdir=lib'],
 )
 
 cc = meson.get_compiler('c')
