@@ -110,6 +110,10 @@ tl_status tl_module_save_bytes(tl_vm *vm, const tl_module *module, tl_value **ou
     API_GIVE(vm, out_bytes, REQUIRE(module) ? save_bytes(context, module->code) : NULL);
 }
 
+tl_status tl_text_save(tl_vm *vm, const char *path, const char *text) {
+    API_RUN(vm, REQUIRE(path) && REQUIRE(text) && file_write(context, path, text, strlen(text)));
+}
+
 static const char *disassemble(tl_vm *vm, const Module *module) {
     module_disassemble(api_start_text(vm), module);
     return api_finish_text(vm);

@@ -1,6 +1,7 @@
 // The operator reference, from the descriptors.
 #include "api/entry.h"
 #include "ops/table.h"
+#include "vm/core/suggestion.h"
 
 const char *tl_operator_name(size_t index) {
     const Op *op = op_at(&OP_TABLE, index);
@@ -62,7 +63,12 @@ static void print_attribute(Text *text, const AttrSpec *spec) {
 static const char *help(tl_vm *vm, const char *name) {
     const Op *op = op_find(&OP_TABLE, name);
     if (!op) {
-        context_report(&vm->machine.context, STATUS_USAGE, "there is no operator %s", name);
+        Suggestion nearest = {name, strlen(name)};
+        for (size_t i = 0; tl_operator_name(i); i++) {
+            suggestion_offer(&nearest, tl_operator_name(i));
+        }
+        context_report(&vm->machine.context, STATUS_USAGE, "there is no operator %s%s", name,
+                       suggestion_label(&nearest, "").text);
         return NULL;
     }
     Text *text = api_start_text(vm);

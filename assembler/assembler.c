@@ -22,7 +22,8 @@ static bool prepare_source(Context *context, Source *source) {
     const char *fault = NULL;
     if (starts_with(source, "\xff\xfe") || starts_with(source, "\xfe\xff") || alternates_zeros) {
         fault = "expected UTF-8 text, but found UTF-16; save the file as UTF-8";
-
+    } else if (starts_with(source, "PK\3\4") || starts_with(source, "\x93NUMPY")) {
+        fault = "expected a program, but found a tensor file or another archive";
     } else if (source->size > INT32_MAX) {
         fault = "the text is longer than the limit of 2 GiB; pass weights in a file of their own";
     }

@@ -37,7 +37,7 @@ assembler_libraries = [
     'passes/subexpressions.c',
     'print/constants.c',
     'print/printer.c',
-    'suggestion.c',
+    'syntax/advice.c',
     'syntax/attributes/attributes.c',
     'syntax/attributes/metadata.c',
     'syntax/blocks.c',

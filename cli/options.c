@@ -232,10 +232,13 @@ static bool check_operands(Session *session, const Command *command) {
     if (options->wants_help || !(command->flags & FLAGS_LOAD) || options->operand_count == 1) {
         return true;
     }
-    return options->operand_count == 0
-               ? fail(session, EXIT_USAGE, "expected a program: a file, or - for standard input")
-               : fail(session, EXIT_USAGE, "expected one program, but found '%s' after '%s'",
-                      options->operands[1], options->operands[0]);
+    if (options->operand_count == 0) {
+        return fail(session, EXIT_USAGE, "expected a program: a file, or - for standard input");
+    }
+    session_report(session, EXIT_USAGE, "expected one program, but found '%s' after '%s'",
+                   options->operands[1], options->operands[0]);
+    return command->flags & FLAGS_CALL &&
+           fail_within("each input follows an -i, in quotes if it has spaces: -i 'x=[1, 2]'");
 }
 
 bool options_parse(Session *session, const Command *command, int count, char **words) {

@@ -1,5 +1,6 @@
 #include "cli/top.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -36,7 +37,11 @@ static bool read_lines(Session *session, FILE *file, const Ranking *ranking) {
                         path, MAX_LABEL_SIZE - 1);
         }
         const char *label = line + (strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-        ranking->labels[i] = strndup(label, strcspn(label, "\r\n"));
+        size_t length = strcspn(label, "\r\n");
+        while (length && isblank((unsigned char)label[length - 1])) {
+            length--;
+        }
+        ranking->labels[i] = strndup(label, length);
         if (!ranking->labels[i]) {
             return fail(session, EXIT_RUNTIME, "out of memory");
         }

@@ -111,6 +111,9 @@ tl_status tl_module_save(tl_vm *vm, const tl_module *module, const char *path);
 // The same file in memory, as a vector of uint8.
 tl_status tl_module_save_bytes(tl_vm *vm, const tl_module *module, tl_value **out_bytes);
 
+// Writes any text, such as a program's, to a file in the same way: whole or not at all.
+tl_status tl_text_save(tl_vm *vm, const char *path, const char *text);
+
 tl_status tl_disassemble(tl_vm *vm, const tl_module *module, const char **out_text);
 tl_status tl_graph(tl_vm *vm, const tl_module *module, const char **out_text); // Graphviz's DOT
 

@@ -7,6 +7,7 @@ vm_sources = files(
   'core/machine.c',
   'core/map.c',
   'core/status.c',
+  'core/suggestion.c',
   'core/text.c',
   'core/thread_pool.c',
   'op/attribute.c',

@@ -159,7 +159,13 @@ static void *element_at(const Tensor *tensor, int64_t index) {
 
 enum { BATCH = 512 };
 
-// Wrapping, saturating and truncating all change an element's nearest double.
+// Wrapping, saturating and truncating all change an element's nearest double, except where the
+// float just past a 64-bit integer's range saturates.
+static bool has_changed(DType from, DType to, double before, double after) {
+    double past_end = to == DTYPE_INT64 ? 0x1p63 : 0x1p64;
+    return before != after || (dtype_in(from, FLOATS) && before == past_end);
+}
+
 static bool convert_batch(Context *context, const Tensor *to, const Tensor *from, int64_t start) {
     size_t count = (size_t)min_int(BATCH, from->count - start);
     dtype_convert(element_at(to, start), to->dtype, element_at(from, start), from->dtype, count);
@@ -169,7 +175,7 @@ static bool convert_batch(Context *context, const Tensor *to, const Tensor *from
         dtype_convert(before, DTYPE_FLOAT64, element_at(from, start), from->dtype, count);
         dtype_convert(after, DTYPE_FLOAT64, element_at(to, start), to->dtype, count);
         for (size_t i = 0; i < count; i++) {
-            if (before[i] != after[i]) {
+            if (has_changed(from->dtype, to->dtype, before[i], after[i])) {
                 return fail(context, STATUS_INPUT, "element %s is %.16g, which does not fit %s",
                             position_label(from, start + (int64_t)i).text, before[i],
                             dtype_name(to->dtype));

@@ -1,5 +1,6 @@
 // Infers the expressions that are neither functions, calls nor matches.
 #include "assembler/infer/inference.h"
+#include "assembler/print/constants.h"
 
 // Against the budget, in which looking at one part of a type is one step.
 enum { STEPS_PER_EXPRESSION = 16 };
@@ -54,6 +55,24 @@ static bool guess_operands(Inference *inference, const IrOperation *operation, I
     return done;
 }
 
+// Adds to an operator's refusal where, as in `%x * 2` on floats, a literal has the wrong dtype.
+static void *explain_literal(Context *context, const Expr *expr, IrValue *const *operands) {
+    const Op *op = expr->operation->op;
+    bool wants_one_dtype = context->status.code == STATUS_PROGRAM && expr->count == 2 &&
+                           op_operand_count(op) == 2 && op->operands[1].flags & OPERAND_LIKE_FIRST;
+    for (int i = 0; wants_one_dtype && i < 2; i++) {
+        const Type *other = operands[1 - i]->type;
+        DType dtype = other->tensor.dtype;
+        if (expr->items[i]->kind == EXPR_CONSTANT && other->kind == TYPE_TENSOR &&
+            dtype != DTYPE_BOOL && dtype != operands[i]->type->tensor.dtype) {
+            context_explain(context, "nothing converts by itself: a literal %s is written like 2%s",
+                            dtype_name(dtype), literal_suffix(dtype));
+            break;
+        }
+    }
+    return NULL;
+}
+
 // Kept out of line, so that each level of nested calls takes little stack.
 __attribute__((noinline)) static IrValue *apply_operator(Inference *inference, const Expr *expr,
                                                          IrValue **operands) {
@@ -65,8 +84,11 @@ __attribute__((noinline)) static IrValue *apply_operator(Inference *inference, c
                        refresh_all(inference, operands, expr->count, &complete))) {
         return NULL;
     }
-    return complete ? ir_operator(&inference->builder, expr->operation, operands, expr->count)
-                    : pending(inference, expr);
+    if (!complete) {
+        return pending(inference, expr);
+    }
+    IrValue *value = ir_operator(&inference->builder, expr->operation, operands, expr->count);
+    return value ? value : explain_literal(inference->program->context, expr, operands);
 }
 
 static IrValue *construct(Inference *inference, const Expr *expr, IrValue **fields) {

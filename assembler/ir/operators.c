@@ -146,8 +146,10 @@ static bool check_operands(const IrBuilder *builder, const Op *op, IrValue *cons
     size_t declared = (size_t)op_operand_count(op);
     bool too_few = count < declared && !(op->operands[count].flags & OPERAND_OPTIONAL);
     if (too_few || count > declared) {
-        return ir_refuse(builder, "%s expected %zu argument%s, but found %zu", op->name, declared,
-                         declared == 1 ? "" : "s", count);
+        bool takes_tuple = declared && op->operands->flags & OPERAND_TUPLE;
+        return ir_refuse(builder, "%s expected %zu argument%s, but found %zu%s", op->name, declared,
+                         declared == 1 ? "" : "s", count,
+                         takes_tuple ? "; its tensors go in a tuple, as in ((%a, %b))" : "");
     }
     const Type *tuple = NULL;
     for (size_t i = 0; i < count; i++) {

@@ -85,7 +85,8 @@ static const Expr *read_bindings(Parser *parser) {
             return NULL;
         }
     }
-    return parse_expression(parser);
+    return at_attribute(parser) ? parser_expected(parser, "a binding such as `let %x = 1;`")
+                                : parse_expression(parser);
 }
 
 static const Expr *read_sequence(Parser *parser) {
@@ -146,7 +147,8 @@ const Expr *parse_if(Parser *parser) {
     parser_advance(parser);
     const Expr *items[3] = {parse_expression(parser)};
     items[1] = items[0] ? parse_branch(parser, false) : NULL;
-    if (items[1] && (parser_accept_word(parser, "else") || parser_expected(parser, "`else`"))) {
+    if (items[1] && (parser_accept_word(parser, "else") ||
+                     parser_expected(parser, "`else`, which every `if` has"))) {
         items[2] = parse_branch(parser, true);
     }
     return new_expr(parser, EXPR_IF, span, items, 3);

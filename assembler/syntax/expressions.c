@@ -1,7 +1,6 @@
 // Parses operands, calls and infix arithmetic.
-
-#include "assembler/suggestion.h"
 #include "assembler/syntax/attributes/attributes.h"
+#include "vm/core/suggestion.h"
 
 static const struct Infix {
     int token;
@@ -46,8 +45,10 @@ void *refuse_unknown_operator(Parser *parser, const char *name, Span span) {
         }
     }
     // The table keeps a variable's name after its scope has ended.
-    if (map_find(&parser->variables, name, strlen(name))) {
-        return parser_fail(parser, span, "unknown name %s; did you mean %%%s?", name, name);
+    bool is_variable = map_find(&parser->variables, name, strlen(name));
+    if (is_variable || map_find(&parser->globals.by_name, name, strlen(name))) {
+        return parser_fail(parser, span, "unknown name %s; did you mean %c%s?", name,
+                           is_variable ? '%' : '@', name);
     }
     Suggestion nearest = {name, strlen(name)};
     for (size_t i = 0; i < parser->constructors.all.count; i++) {
@@ -317,6 +318,16 @@ static const Expr *parse_postfix(Parser *parser) {
     while (expr && (parser->token.kind == '(' || parser->token.kind == TOKEN_FIELD)) {
         expr = parser->token.kind == '(' ? parse_call(parser, start, expr)
                                          : parse_projection(parser, start, expr);
+    }
+    if (expr && parser->token.kind == '[') {
+        return parser_fail(parser, parser->token.span,
+                           "`[` cannot index: use take or strided_slice for a tensor's elements, "
+                           "and `.0` for a tuple's field");
+    }
+    if (expr && parser->token.kind == '.') {
+        return parser_fail(parser, parser->token.span,
+                           "expected a field's number after `.`; an operator comes before its "
+                           "arguments, as in shape_of(%%x)");
     }
     return expr;
 }

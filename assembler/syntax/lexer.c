@@ -148,6 +148,8 @@ static Token lex_punctuation(const Source *source, size_t at) {
         {"&&", TOKEN_AND},
         {"||", TOKEN_OR},
         {";;", TOKEN_SEQUENCE},
+        {"**", TOKEN_BORROWED},
+        {"+=", TOKEN_BORROWED},
         {"/*", TOKEN_OPEN_COMMENT},
         {"#[metadata]", TOKEN_METADATA},
     };

@@ -22,6 +22,7 @@ enum {
     TOKEN_AND,
     TOKEN_OR,
     TOKEN_SEQUENCE, // ;;
+    TOKEN_BORROWED, // ** and +=, which are other languages' signs
     TOKEN_OPEN_COMMENT,
     TOKEN_OPEN_STRING,
     TOKEN_FOREIGN, // a run of characters outside ASCII

@@ -103,6 +103,9 @@ typedef struct Literal {
 static bool parse_element(Parser *parser, Literal *literal, int level) {
     Span span = parser->token.span;
     Number number;
+    if (parser->token.kind == TOKEN_LOCAL) {
+        return parser_expected(parser, "a number, since `[` starts a constant and `(` a tuple");
+    }
     if (!at_number(parser) || (literal->data.size && level != literal->rank)) {
         return parser_expected(parser, level < literal->rank ? "`[`" : "a number");
     }

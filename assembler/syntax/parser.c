@@ -3,6 +3,8 @@
 
 #include <cJSON.h>
 
+#include "assembler/syntax/advice.h"
+
 enum { LONGEST_QUOTED_TOKEN = 60 };
 
 void *parser_failed(Parser *parser, Span span) {
@@ -37,8 +39,9 @@ static Label token_label(const Parser *parser) {
 }
 
 void *parser_expected(Parser *parser, const char *what) {
-    return parser_fail(parser, parser->token.span, "expected %s, but found %s", what,
-                       token_label(parser).text);
+    Span span = parser->token.span;
+    return parser_fail(parser, span, "expected %s, but found %s%s", what, token_label(parser).text,
+                       advice_label(parser_text(parser, span), span.length).text);
 }
 
 bool parser_enter(Parser *parser) {

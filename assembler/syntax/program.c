@@ -1,6 +1,7 @@
 // Parses a whole program: its definitions, and then the names that were used before them.
-#include "assembler/suggestion.h"
+#include "assembler/syntax/advice.h"
 #include "assembler/syntax/attributes/attributes.h"
+#include "vm/core/suggestion.h"
 
 static FunctionSyntax *define_global(Parser *parser, Symbol *symbol, Span span) {
     Tree *tree = parser->tree;
@@ -130,6 +131,19 @@ static bool check_defined(Parser *parser, const Symbols *symbols, const char *wh
                        suggestion_label(&nearest, sigil).text);
 }
 
+// A word such as `return` is read as a name that may be declared further on, so the parser notices
+// nothing until after it. If it was never declared, it is the better thing to blame.
+static void blame_borrowed_word(Parser *parser, const Symbols *symbols) {
+    for (size_t i = 0; i < symbols->all.count; i++) {
+        const Symbol *symbol = symbols->all.items[i];
+        Label advice = advice_label(symbol->name, strlen(symbol->name));
+        if (!symbol->is_defined && *advice.text) {
+            parser_fail(parser, symbol->first_use, "unknown name %s%s", symbol->name, advice.text);
+            return;
+        }
+    }
+}
+
 static bool resolve_names(Parser *parser) {
     const Symbol *word = first_undefined(&parser->constructors);
     if (!check_defined(parser, &parser->data_types, "type", "") ||
@@ -167,5 +181,10 @@ bool parse_program(IrProgram *program, Arena *arena, Tree *out_tree) {
     if (done && !out_tree->definitions.count && !parser.data_types.all.count) {
         return parser_expected(&parser, "a definition such as `def @main() { ... }`");
     }
-    return done && resolve_names(&parser);
+    done = done && resolve_names(&parser);
+    if (!done && program->context->status.code == STATUS_PROGRAM) {
+        blame_borrowed_word(&parser, &parser.constructors);
+        blame_borrowed_word(&parser, &parser.data_types);
+    }
+    return done;
 }

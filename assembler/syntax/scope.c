@@ -2,8 +2,8 @@
 //
 // A graph binding such as `%7 = ...` names a shared expression. TVM prints it where it is first
 // used, and may use it again after that branch or function has ended. It is then evaluated again.
-#include "assembler/suggestion.h"
 #include "assembler/syntax/attributes/attributes.h"
+#include "vm/core/suggestion.h"
 
 enum { LONGEST_AMBIGUOUS_NAME = 1024, MAX_REPEATED_USES = 1 << 22 };
 

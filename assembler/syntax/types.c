@@ -103,18 +103,21 @@ static bool parse_dtype(Parser *parser, DType *out_dtype) {
 }
 
 static const Type *parse_tensor_type(Parser *parser) {
-    if (!parser_expect(parser, '[') || !parser_expect(parser, '(')) {
-        return NULL;
-    }
+    bool is_open = parser_expect(parser, '[') && parser_expect(parser, '(');
     Shape shape = {0};
     List list = {')'};
-    for (int64_t dim = 0; list_next(parser, &list) && parse_dim(parser, &dim);) {
+    for (int64_t dim = 0; is_open && list_next(parser, &list) && parse_dim(parser, &dim);) {
         shape_push(&shape, dim);
     }
     DType dtype = DTYPE_BOOL;
     bool done = list.is_closed && parser_expect(parser, ',') && parse_dtype(parser, &dtype) &&
                 parser_expect(parser, ']');
-    return done ? type_tensor(table_of(parser), dtype, shape.rank, shape.dims) : NULL;
+    if (!done) {
+        context_explain(parser->context,
+                        "a tensor type is written like Tensor[(2, ?, n), float32]; this one is");
+        return NULL;
+    }
+    return type_tensor(table_of(parser), dtype, shape.rank, shape.dims);
 }
 
 static const Type *parse_tuple_type(Parser *parser) {

@@ -131,16 +131,22 @@ static bool assign_literal(Slots *slots, const SlotRange *range, const char *tex
     text += strspn(text, SEPARATORS);
     return !*text || fail(session, EXIT_INPUT,
                           "expected the literal for %%%s to end, but found '%.40s'; a tensor is "
-                          "written in square brackets",
-                          range->name, text);
+                          "written in square brackets, as in '%s=[1, 2]'",
+                          range->name, text, range->name);
 }
 
 static bool assign_given(Slots *slots, const Given *given) {
     Session *session = slots->session;
     const char *equals = strchr(given->text, '=');
     // Folders such as runs/lr=0.1 are common.
-    if (!equals || access(given->text, F_OK) == 0) {
+    if (access(given->text, F_OK) == 0 || (!equals && !is_literal(given->text))) {
         return assign_file(slots, NULL, given->text, given->is_weight);
+    }
+    if (!equals) {
+        session_report(session, EXIT_INPUT, "expected NAME=%.40s, which names the parameter",
+                       given->text);
+        note_parameters(slots);
+        return false;
     }
     char *name = session_allocate(session, strlen(given->text), 1);
     if (!name) {
@@ -154,8 +160,10 @@ static bool assign_given(Slots *slots, const Given *given) {
         equals = range ? end : equals;
     }
     if (!range) {
-        session_report(session, EXIT_INPUT, "@%s has no parameter %%%.*s", entry_name(slots),
-                       (int)(equals - given->text), given->text);
+        session_report(session, EXIT_INPUT, "@%s has no parameter %%%.*s%s", entry_name(slots),
+                       (int)(equals - given->text), given->text,
+                       equals > given->text && equals[-1] == ' ' ? "(with a space at its end)"
+                                                                 : "");
         note_parameters(slots);
     }
     free(name);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum { MAX_DEPTH = 32 }; // past the rank limit, which has the better message
 
@@ -39,8 +40,13 @@ bool is_literal(const char *text) {
     text += strspn(text, SPACES);
     char *end;
     strtod(text, &end);
-    return *text == '[' || *text == '(' || (end != text && !*end) ||
-           truth_of(text, strlen(text)) >= 0;
+    if (*text == '[' || *text == '(' || (end != text && !*end) ||
+        truth_of(text, strlen(text)) >= 0) {
+        return true;
+    }
+    // Numbers in the wrong brackets, or in none, are better refused as a literal than as a file.
+    bool looks_like_numbers = *text == '{' || (end != text && strchr(SPACES ",;", *end));
+    return looks_like_numbers && access(text, F_OK) != 0;
 }
 
 // The dtype in which elements are collected, which holds all of `dtype`'s values.

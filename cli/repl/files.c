@@ -1,7 +1,6 @@
 #include "cli/repl/files.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -168,15 +167,21 @@ bool load_file(Scope *scope, const char *path, const Name *variable) {
 }
 
 static bool save_definitions(const Scope *scope, const char *path) {
-    FILE *file = fopen(path, "w");
-    for (const Entry *entry = scope->oldest; file && entry; entry = entry->newer) {
+    Session *session = scope->session;
+    Draft draft;
+    if (!draft_open(&draft, session)) {
+        return false;
+    }
+    for (const Entry *entry = scope->oldest; entry; entry = entry->newer) {
         if (entry->name.kind == NAME_FUNCTION || entry->name.kind == NAME_TYPE) {
-            fputs(next_token(entry->meaning.text).start, file);
+            fputs(next_token(entry->meaning.text).start, draft.stream);
         }
     }
-    bool has_failed = !file || ferror(file);
-    return (file && fclose(file) == 0 && !has_failed) ||
-           fail(scope->session, EXIT_INPUT, "cannot write %s: %s", path, strerror(errno));
+    char *text = draft_finish(&draft);
+    bool done = text ? succeeded(session, tl_text_save(session->vm, path, text))
+                     : fail(session, EXIT_RUNTIME, "out of memory");
+    free(text);
+    return done;
 }
 
 static bool save_variables(const Scope *scope, const char *path) {

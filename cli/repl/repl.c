@@ -47,6 +47,14 @@ static const char *find_directive(const char *text) {
     return *text == ':' ? text : NULL;
 }
 
+// Whether the text starts with a word with which other REPLs give help or end.
+static bool lacks_its_colon(const Scope *scope, const char *text) {
+    Token word = next_token(text);
+    Name constructor = {NAME_CONSTRUCTOR, word.start, (size_t)(word.end - word.start)};
+    return (token_is(word, "help") || token_is(word, "quit") || token_is(word, "exit")) &&
+           !scope_find(scope, constructor);
+}
+
 // Brackets are counted as the lines arrive, so that a long definition is scanned only once more.
 static bool is_complete(Input *input, const char *last_line) {
     const char *text = input->draft.text;
@@ -97,6 +105,8 @@ static bool take_turn(Repl *repl) {
         tl_withdraw_interrupt(session->vm);
         if (find_directive(text)) {
             going &= run_directive(&repl->scope, find_directive(text), &origin);
+        } else if (lacks_its_colon(&repl->scope, text)) {
+            session_report(session, EXIT_USAGE, "commands start with a colon: :help, :quit");
         } else {
             evaluate_text(&repl->scope, text, &origin, false);
         }

@@ -30,7 +30,8 @@ static bool apply_setting(tl_vm *vm, PyObject *name, PyObject *value) {
         }
         return succeeded(vm, tl_set(vm, setting, number));
     }
-    return PyErr_Format(package.ArgumentTypeError, "there is no setting %R", name);
+    return PyErr_Format(package.ArgumentTypeError,
+                        "there is no setting %R; help(tvmlite.Settings) lists them", name);
 }
 
 // Python's own C handler only notes a signal. This runs the handlers that are written in Python, as

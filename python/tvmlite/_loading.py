@@ -54,6 +54,9 @@ def _prepare(program: Program, weights: Weights | None, entry: str) -> Module:
         _bind(program, Function(program, entry), weights)
     elif weights is not None:
         _bind(program, Function(program, entry), program.read_tensors(encode_path(weights)))
+    elif entry != "main":
+        # A module need not have a @main, but an entry that is asked for must exist.
+        program.describe(entry)
     program.plan()
     return Module(program, entry)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tvmlite import _native
-from tvmlite._errors import ArgumentTypeError, InputError
+from tvmlite._errors import ArgumentTypeError, InputError, UsageError
 from tvmlite._values import show
 
 Path = str | os.PathLike[str]
@@ -102,7 +102,11 @@ class Module(_native.Caller):
 
     def save(self, path: Path) -> None:
         """Writes a bytecode file, with the weights."""
-        self._program.save(encode_path(path))
+        encoded = encode_path(path)
+        # A slip must not overwrite the module's own source.
+        if encoded.endswith((b".tir", b".onnx")):
+            raise UsageError(f"expected a name such as model.tbc for bytecode, but found {path}")
+        self._program.save(encoded)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Module, (self._program, self._entry)

@@ -19,6 +19,7 @@ COUNT_DOWN = "def @main(%n: int32) -> int32 { if (%n == 0) { 0 } else { @main(%n
         (["model.tir"], "tvmlite run model.tir"),
         (["run"], "expected a program"),
         (["run", "a.tir", "b.tir"], "'b.tir'"),
+        (["run", "a.tir", "-i", "x=[1,", "2]"], "in quotes"),
         (["run", "-", "--quick"], "no option --quick"),
         (["run", "-", "-z"], "no option -z"),
         (["run", "-", "-i"], "expected INPUT after --input"),
@@ -60,6 +61,7 @@ def test_help_takes_a_command():
 def test_the_version_is_the_projects():
     version = re.search(r"\bversion: '(.*)'", (ROOT / "meson.build").read_text())[1]
     assert tvmlite("--version").stdout == f"tvmlite {version}\n"
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == version
 
 
 def test_programs_that_cannot_be_run():

@@ -96,6 +96,9 @@ def test_a_literal_takes_its_parameters_dtype(type_text, literal, printed):
         ("Tensor[(2), float32]", "[1,, 2]", "','"),
         ("Tensor[(2), float32]", "[1, 2", "']'"),
         ("Tensor[(2), float32]", "(1, 2)", "square brackets"),
+        ("Tensor[(2), float32]", "1,2", "as in 'x=[1, 2]'"),
+        ("Tensor[(2), float32]", "1.5 2", "square brackets"),
+        ("Tensor[(2), float32]", "{1, 2}", "expected a number, but found '{1'"),
         ("Tensor[(2), float32]", "[1, 2, 3]", "found Tensor[(3), float32]"),
         ("Tensor[(?, ?), float32]", "[[1], [2, 3]]", "lists of 1 and of 2"),
         ("Tensor[(?, ?), float32]", "[[1], 2]", "nested"),
@@ -138,6 +141,8 @@ def test_other_dtypes_are_refused(given, dtype, cause):
     [
         (["-i", "x=[1]"], "-i w=FILE.npy"),
         (["-i", "y=[1]"], "no parameter %y"),
+        (["-i", "x = [1]"], "a space at its end"),
+        (["-i", "[1, 2]"], "expected NAME=[1, 2]"),
         (["-i", "x=absent.npy"], "absent.npy: No such file"),
         (["-i", "three.npz"], "takes only 2"),
         (["-i", "x=three.npz"], "three.npz has 3"),

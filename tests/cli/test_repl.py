@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import subprocess
 from pathlib import Path
 
@@ -118,6 +119,9 @@ def test_statements_and_lines(lines, expected):
         (":save out.txt %x", "out.txt"),
         (":save missing/out.tir", "cannot write"),
         (":help nn.nothing", "no operator nn.nothing"),
+        (":help relu", "did you mean nn.relu?"),
+        ("exit()", ":quit"),
+        ("x = 3", "`let %x = 1;`"),
     ],
 )
 def test_an_error_loses_nothing(line, words):
@@ -164,6 +168,17 @@ def test_saved_definitions_are_a_program():
         "def @f() { 1 }", LIST, "def @main() { Cons(@f(), Nil) }", "def @f() { 2 }", ":save p.tir"
     )
     assert tvmlite("run", "p.tir").stdout == "Cons(2, Nil)\n"
+
+
+def test_a_failed_save_leaves_the_old_definitions():
+    Path("p.tir").write_text("old")
+    done = tvmlite(
+        "repl",
+        stdin=f"def @f() {{ {list(range(2000))} }}\n:save p.tir",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+    )
+    assert "cannot write p.tir: File too large" in done.stderr
+    assert os.listdir() == ["p.tir"] and Path("p.tir").read_text() == "old"
 
 
 def test_a_compiled_program_keeps_its_weights():

@@ -117,7 +117,7 @@ def test_top_ranks_each_row():
 
 
 def test_labels_stay_text():
-    Path("labels").write_bytes("\ufeffcat\r\n\x1b[2Jdog\r\n猫".encode())
+    Path("labels").write_bytes("\ufeffcat \t\r\n\x1b[2Jdog\r\n猫".encode())
     words = ["-i", "x=[3, 2, 1]", "--top", 9, "--labels", "labels"]
     assert output_of(identity("Tensor[(3), int8]"), *words) == (
         "cat (3.0000)   ?[2Jdog (2.0000)   猫 (1.0000)"

@@ -78,6 +78,8 @@ def test_signatures():
         (lambda: tvmlite.compile("\udc80"), tvmlite.ProgramError, ":1:1"),
         (lambda: tvmlite.compile("def @f() { 1 }")(), tvmlite.ProgramError, "no function @main"),
         (lambda: tvmlite.compile(DIVIDE)["f"], tvmlite.ProgramError, "no function @f"),
+        (lambda: tvmlite.compile(DIVIDE, entry="f"), tvmlite.ProgramError, "no function @f"),
+        (lambda: tvmlite.compile(DIVIDE).save("absent/a.onnx"), tvmlite.UsageError, "model.tbc"),
         (lambda: tvmlite.compile(DIVIDE, threads=0), tvmlite.UsageError, "thread count"),
         (lambda: tvmlite.compile(DIVIDE, threads="2"), tvmlite.ArgumentTypeError, "threads"),
         (lambda: tvmlite.compile(DIVIDE, thread=2), tvmlite.ArgumentTypeError, "'thread'"),

@@ -53,24 +53,6 @@ char *file_read_stream(Context *context, int descriptor, const char *name, size_
     return text.data;
 }
 
-static int open_to_read(Context *context, const char *path) {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (descriptor < 0) {
-        fail_with_errno(context, "read", path);
-    }
-    return descriptor;
-}
-
-char *file_read(Context *context, const char *path, size_t *out_size) {
-    int descriptor = open_to_read(context, path);
-    if (descriptor < 0) {
-        return NULL;
-    }
-    char *contents = file_read_stream(context, descriptor, path, out_size);
-    close(descriptor);
-    return contents;
-}
-
 Reader reader_of_bytes(Context *context, const char *name, const void *bytes, size_t size) {
     return (Reader){.context = context,
                     .name = name,
@@ -150,10 +132,10 @@ bool reader_open_source(Reader *reader, Context *context, const char *name, uint
 
 bool reader_open(Reader *reader, Context *context, const char *path) {
     *reader = reader_of_bytes(context, path, NULL, 0);
-    reader->descriptor = open_to_read(context, path);
+    reader->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     struct stat file;
     if (reader->descriptor < 0) {
-        reader->failed = true;
+        reader->failed = !fail_with_errno(context, "read", path);
     } else if (fstat(reader->descriptor, &file) == 0 && S_ISREG(file.st_mode)) {
         start_fetching(reader, (uint64_t)file.st_size, fetch_from_file);
     } else {

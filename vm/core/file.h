@@ -13,10 +13,8 @@ typedef struct Bytes {
     size_t size;
 } Bytes;
 
-// Reads a whole file, pipe or device into a heap block, with a zero byte after its `*out_size`.
-char *file_read(Context *context, const char *path, size_t *out_size);
-
-// The same for an open stream, which errors call `name`.
+// Reads the rest of an open stream, which errors call `name`, into a heap block with a zero byte
+// after its `*out_size`.
 char *file_read_stream(Context *context, int descriptor, const char *name, size_t *out_size);
 
 // Writes a file through a Writer.

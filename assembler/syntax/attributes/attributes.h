@@ -1,8 +1,8 @@
 // Operators' attributes, and the `#[metadata]` section that they and constants refer to.
 #pragma once
 
-#include "assembler/suggestion.h"
 #include "assembler/syntax/parser.h"
+#include "vm/core/suggestion.h"
 
 // An attribute's value as it was written, before the schema says what it should be.
 typedef struct Written {

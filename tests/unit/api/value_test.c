@@ -121,6 +121,10 @@ START_TEST(conversion_is_exact_for_integers) {
     FAILS(tl_tensor_convert(vm, VECTOR(1, 128), TL_INT8, &converted), TL_INPUT_ERROR, "[1] is 128");
     FAILS(tl_tensor_convert(vm, VECTOR(0.5F), TL_INT32, &converted), TL_INPUT_ERROR, "0.5");
     FAILS(tl_tensor_convert(vm, integer(-1), TL_UINT64, &converted), TL_INPUT_ERROR, "uint64");
+    FAILS(tl_tensor_convert(vm, VECTOR(0x1p63F), TL_INT64, &converted), TL_INPUT_ERROR, "int64");
+    FAILS(tl_tensor_convert(vm, VECTOR(0x1p64F), TL_UINT64, &converted), TL_INPUT_ERROR, "uint64");
+    OK(tl_tensor_convert(vm, VECTOR(0x1p63F), TL_UINT64, &converted));
+    CHECK_TEXT(keep(converted), "[9223372036854775808]");
 }
 
 START_TEST(only_shared_tensors_are_copied_for_writing) {

@@ -21,7 +21,7 @@ static void write_text(const char *path, const char *text) {
 
 static void expect_text(const char *path, const char *expected) {
     size_t size;
-    char *text = file_read(&context, path, &size);
+    char *text = read_file(path, &size);
     ck_assert_pstr_eq(text, expected);
     ck_assert_uint_eq(size, strlen(expected));
     heap_free(text);
@@ -88,10 +88,11 @@ START_TEST(a_pipe_is_written_and_read) {
 }
 
 START_TEST(what_cannot_be_opened_is_named) {
-    size_t size;
-    ck_assert(!file_read(&context, "absent", &size));
+    Reader reader;
+    ck_assert(!reader_open(&reader, &context, "absent"));
     expect_failure(STATUS_INPUT, "cannot read absent: No such file");
-    ck_assert(!file_read(&context, ".", &size));
+    ck_assert(!reader_open(&reader, &context, "."));
+    reader_close(&reader);
     expect_failure(STATUS_INPUT, "Is a directory");
     ck_assert(!file_write(&context, "absent/out", "x", 1));
     expect_failure(STATUS_INPUT, "cannot write absent/out: No such file");

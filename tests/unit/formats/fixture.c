@@ -2,11 +2,13 @@
 
 #include <check.h>
 #include <dirent.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "vm/core/file.h"
 #include "vm/core/thread_pool.h"
 
 Context context;
@@ -29,6 +31,14 @@ void fixture_close(void) {
     context.pool = NULL;
     ck_assert_uint_eq(heap_bytes_in_use(context.heap), 0);
     context_close(&context);
+}
+
+char *read_file(const char *path, size_t *out_size) {
+    int descriptor = open(path, O_RDONLY);
+    ck_assert_int_ge(descriptor, 0);
+    char *contents = file_read_stream(&context, descriptor, path, out_size);
+    close(descriptor);
+    return contents;
 }
 
 int count_files(void) {

@@ -9,5 +9,8 @@ extern Context context;
 void fixture_open(void);
 void fixture_close(void);
 
+// The whole file, for `heap_free`.
+char *read_file(const char *path, size_t *out_size);
+
 int count_files(void);
 void expect_failure(StatusCode code, const char *mentions);

@@ -37,7 +37,7 @@ static char *small_file(int format, size_t *out_size) {
     } else {
         ck_assert(file_write(&context, path, PARAMS, sizeof PARAMS - 1));
     }
-    return file_read(&context, path, out_size);
+    return read_file(path, out_size);
 }
 
 static bool is_readable(const char *bytes, size_t size) {

@@ -1,4 +1,4 @@
-#include "assembler/suggestion.h"
+#include "vm/core/suggestion.h"
 
 #include <string.h>
 
@@ -28,20 +28,26 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
     return rows[a_length % 3][b_length];
 }
 
+static const char *last_word(const char *name, size_t length) {
+    const char *dot = memrchr(name, '.', length);
+    return dot ? dot + 1 : name;
+}
+
 void suggestion_offer(Suggestion *suggestion, const char *candidate) {
     size_t length = strlen(candidate);
     if (length > LONGEST_NAME || suggestion->length > LONGEST_NAME) {
         return;
     }
     size_t distance = edit_distance(suggestion->wanted, suggestion->length, candidate, length);
-    // A forgotten prefix, as in `relu` for `nn.relu`, counts as one slip.
-    const char *dot = strrchr(candidate, '.');
-    if (dot && !memchr(suggestion->wanted, '.', suggestion->length)) {
-        size_t rest =
-            edit_distance(suggestion->wanted, suggestion->length, dot + 1, strlen(dot + 1));
-        distance = rest + 1 < distance ? rest + 1 : distance;
+    // A forgotten or wrong prefix, as in `relu` or `torch.relu` for `nn.relu`, counts as one slip.
+    const char *wanted = last_word(suggestion->wanted, suggestion->length);
+    const char *word = last_word(candidate, length);
+    size_t rest = edit_distance(wanted, suggestion->length - (size_t)(wanted - suggestion->wanted),
+                                word, strlen(word));
+    if (rest + 1 < distance && (rest == 0 || wanted == suggestion->wanted)) {
+        distance = rest + 1;
     }
-    bool is_near = distance <= (suggestion->length + 2) / 3;
+    bool is_near = distance <= (suggestion->length + 1) / 3;
     if (is_near && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = candidate;
         suggestion->distance = distance;
