@@ -50,7 +50,7 @@ bool has_byte_products(void) {
 
 bool has_spare_adders(void) {
 #if defined(__x86_64__)
-    return instruction_set() != INSTRUCTIONS_BASELINE && __builtin_cpu_is("amd");
+    return instruction_set() == INSTRUCTIONS_AVX512 && __builtin_cpu_is("amd");
 #else
     return false;
 #endif

@@ -18,7 +18,7 @@ InstructionSet instruction_set(void);
 // Whether the chosen build can multiply and sum groups of four bytes in one instruction (VNNI).
 bool has_byte_products(void);
 
-// Whether floats can be added without taking turns from multiply-adds, as on AMD's Zen.
+// Whether 512-bit vectors can be added without taking turns from multiply-adds, as on AMD's Zen.
 bool has_spare_adders(void);
 
 #define SIMD_PASTE(name, set) name##_##set

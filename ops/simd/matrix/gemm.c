@@ -33,75 +33,53 @@ ALWAYS_INLINE Floats add_products(Floats sum, Floats a, Floats b, WeightFormat f
                                      : (Floats)((Bits)sum + multiply_pairs(a, b));
 }
 
-ALWAYS_INLINE void accumulate(Floats sums[TILE_ROWS][PANEL_VECTORS], const PanelProduct *product,
-                              int first_row, Lookahead *lookahead, int rows, int vectors,
+ALWAYS_INLINE void accumulate(Tile *tile, const PanelProduct *product, Lookahead *lookahead,
                               WeightFormat format) {
     const float *weights = product->panel;
-    Lookahead ahead = *lookahead;
+    int lines = (tile->vectors + VECTORS_PER_LINE - 1) / VECTORS_PER_LINE;
+    uintptr_t ahead = lookahead->address;
+    size_t step = lookahead->step * tile->vectors / VECTORS_PER_LINE;
     for (int64_t tap = 0; tap < product->tap_count; tap++) {
         const float *a[TILE_ROWS];
-        UNROLLED for (int r = 0; r < rows; r++) {
-            int64_t row = first_row + r;
+        UNROLLED for (int r = 0; r < tile->rows; r++) {
+            int64_t row = tile->first_row + r;
             a[r] = product->a + product->taps[tap] +
                    (product->row_offsets ? product->row_offsets[row] : row * product->row_stride);
         }
         _Pragma("GCC unroll 2") for (int64_t k = 0; k < product->run;
-                                     k++, weights += vectors * LANES) {
-            Floats b[PANEL_VECTORS];
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                b[v] = load(weights + v * LANES);
-                if (v % VECTORS_PER_LINE == 0) {
-                    look_ahead(&ahead);
-                }
-            }
-            UNROLLED for (int r = 0; r < rows; r++) {
-                Floats x = splat_word(a[r] + k);
-                UNROLLED for (int v = 0; v < vectors; v++) {
-                    sums[r][v] = add_products(sums[r][v], x, b[v], format);
-                }
+                                     k++, weights += tile->vectors * LANES, ahead += step) {
+            fetch_lines(ahead, 0, lines);
+            EACH_SUM(tile) {
+                tile->sums[r][v] = add_products(tile->sums[r][v], splat_word(a[r] + k),
+                                                load(weights + v * LANES), format);
             }
         }
     }
-    *lookahead = ahead;
+    lookahead->address = ahead;
 }
 
 ALWAYS_INLINE void multiply_tile(const PanelProduct *product, int first_row, Lookahead *lookahead,
                                  int rows, int vectors, WeightFormat format) {
-    Floats sums[TILE_ROWS][PANEL_VECTORS];
-    int64_t stride = product->out_stride;
-    float *out = product->out + first_row * stride;
-    int last_lanes = product->columns - (vectors - 1) * LANES;
-    UNROLLED for (int r = 0; r < rows; r++) {
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            int lanes = v == vectors - 1 ? last_lanes : LANES;
-            sums[r][v] =
-                product->resumes ? load_lanes(out + r * stride + v * LANES, lanes) : splat(0);
+    Tile tile;
+    start_tile(&tile, product, first_row, rows, vectors);
+    if (product->resumes) {
+        EACH_SUM(&tile) {
+            tile.sums[r][v] = load_part(&tile, product->out, product->out_stride, r, v);
         }
     }
-    fetch_tile(product, first_row, rows, vectors);
-    accumulate(sums, product, first_row, lookahead, rows, vectors, format);
-    if (product->finish) {
-        Finish finish = finish_from(product->finish, first_row * stride, 0);
-        UNROLLED for (int r = 0; r < rows; r++) {
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                int lanes = v == vectors - 1 ? last_lanes : LANES;
-                sums[r][v] = format == WEIGHTS_FLOAT32
-                                 ? finish_lanes(sums[r][v], &finish, r * stride + v * LANES,
-                                                v * LANES, lanes)
-                                 : (Floats)((Bits)sums[r][v] +
-                                            (Bits)load_lanes(finish.bias + v * LANES, lanes));
-            }
+    accumulate(&tile, product, lookahead, format);
+    if (product->finish && format == WEIGHTS_FLOAT32) {
+        finish_tile(&tile, product->finish, product->out_stride);
+    } else if (product->finish) {
+        EACH_SUM(&tile) {
+            tile.sums[r][v] = (Floats)((Bits)tile.sums[r][v] +
+                                       (Bits)load_part(&tile, product->finish->bias, 0, r, v));
         }
     }
-    UNROLLED for (int r = 0; r < rows; r++) {
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            store_lanes(out + r * stride + v * LANES, sums[r][v],
-                        v == vectors - 1 ? last_lanes : LANES);
-        }
-    }
+    store_tile(&tile, product->out, product->out_stride, 0);
 }
 
-typedef void Tile(const PanelProduct *product, int first_row, Lookahead *lookahead);
+typedef void TileKernel(const PanelProduct *product, int first_row, Lookahead *lookahead);
 
 // Sizes and formats that this instruction set lacks are never chosen, and compile to nothing.
 #define TILE(format, rows, vectors)                                                                \
@@ -119,7 +97,7 @@ typedef void Tile(const PanelProduct *product, int first_row, Lookahead *lookahe
 
 EACH_TILE(TILE)
 
-static Tile *const TILES[][TILE_ROWS][4] = {EACH_TILE(TILE_ENTRY)};
+static TileKernel *const TILES[][TILE_ROWS][4] = {EACH_TILE(TILE_ENTRY)};
 // clang-format on
 
 // Rows are shared evenly among the tiles, since a tile of one or two rows is slow.

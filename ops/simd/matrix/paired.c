@@ -2,147 +2,164 @@
 
 #include "ops/simd/matrix/tile.h"
 
-// With fewer registers, the sums leave room for the terms of a pair only in a shorter tile.
-enum { PAIRED_ROWS = VECTOR_REGISTERS == 32 ? TILE_ROWS : 4 };
-
 // A row is trusted if, in some lane, its sums' squares add up to this. Its errors are then at most
 // some 2e-5 of its largest sum, and usually a hundredth of that.
 static const float TRUSTED_SQUARES = 0x1p-14F;
 
 typedef struct PairedProduct {
-    PanelProduct panel;
+    const PanelProduct *panel;
     const float *sizes;
     const float *own_products;
     Lookahead lookahead;
 } PairedProduct;
 
-// Keeps the compiler from holding on to what it has loaded, for which there are no registers.
-ALWAYS_INLINE void forget_loads(void) { __asm__ volatile("" ::: "memory"); }
+// These two are written out to keep their order and form. Left alone, the compiler shares the
+// broadcasts, for which there are no registers, and then moves the sums about.
+
+ALWAYS_INLINE Floats plus_element(Floats vector, const float *element) {
+#if defined(__AVX512F__)
+    Floats sum;
+    __asm__ volatile("vaddps %2%{1to16%}, %1, %0" : "=v"(sum) : "v"(vector), "m"(*element));
+    return sum;
+#else
+    return vector + *element;
+#endif
+}
+
+ALWAYS_INLINE Floats plus_product(Floats sum, Floats a, Floats b) {
+#if defined(__AVX512F__)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b) : "memory");
+    return sum;
+#else
+    return multiply_add(a, b, sum);
+#endif
+}
 
 // Adds three terms to the sums of two vectors of columns, or of the last one.
-ALWAYS_INLINE void add_triple(Floats sums[PAIRED_ROWS][PANEL_VECTORS], const float *const *a,
-                              int64_t k, const float *weights, int first, int rows, int vectors) {
-    int count = first + 1 < vectors ? 2 : 1;
-    Floats b0[2];
-    Floats b1[2];
-    UNROLLED for (int v = 0; v < count; v++) {
-        b0[v] = load(weights + (first + v) * LANES);
-        b1[v] = load(weights + (vectors + first + v) * LANES);
+ALWAYS_INLINE void add_triple(Tile *tile, const float *const *a, int64_t k, const float *weights,
+                              int first) {
+    int end = first + 1 < tile->vectors ? first + 2 : first + 1;
+    Floats b0[PANEL_VECTORS];
+    Floats b1[PANEL_VECTORS];
+    UNROLLED for (int v = first; v < end; v++) {
+        b0[v] = load(weights + v * LANES);
+        b1[v] = load(weights + (tile->vectors + v) * LANES);
     }
-    UNROLLED for (int r = 0; r < rows; r++) {
-        Floats a0 = splat_word(a[r] + k);
-        Floats a1 = splat_word(a[r] + k + 1);
-        UNROLLED for (int v = 0; v < count; v++) {
-            sums[r][first + v] = multiply_add(a0 + b1[v], a1 + b0[v], sums[r][first + v]);
+    UNROLLED for (int r = 0; r < tile->rows; r++) {
+        UNROLLED for (int v = first; v < end; v++) {
+            tile->sums[r][v] = plus_product(tile->sums[r][v], plus_element(b1[v], a[r] + k),
+                                            plus_element(b0[v], a[r] + k + 1));
         }
     }
-    UNROLLED for (int v = 0; v < count; v++) {
-        b0[v] = load(weights + (2 * vectors + first + v) * LANES);
+    UNROLLED for (int v = first; v < end; v++) {
+        b0[v] = load(weights + (2 * tile->vectors + v) * LANES);
     }
-    UNROLLED for (int r = 0; r < rows; r++) {
+    UNROLLED for (int r = 0; r < tile->rows; r++) {
         Floats a2 = splat_word(a[r] + k + 2);
-        UNROLLED for (int v = 0; v < count; v++) {
-            sums[r][first + v] = multiply_add(a2, b0[v], sums[r][first + v]);
+        UNROLLED for (int v = first; v < end; v++) {
+            tile->sums[r][v] = plus_product(tile->sums[r][v], a2, b0[v]);
         }
     }
 }
 
-ALWAYS_INLINE void accumulate(Floats sums[PAIRED_ROWS][PANEL_VECTORS], PairedProduct *product,
-                              const float *const *a, bool pairs, int rows, int vectors) {
-    const float *weights = product->panel.panel;
-    int64_t run = product->panel.run;
-    Lookahead lookahead = product->lookahead;
+ALWAYS_INLINE void accumulate(Tile *tile, PairedProduct *product, const float *const *a,
+                              bool pairs) {
+    const float *weights = product->panel->panel;
+    int64_t run = product->panel->run;
+    int64_t paired_run = pairs ? run - run % 3 : 0;
+    uintptr_t ahead = product->lookahead.address;
+    size_t step = 3 * product->lookahead.step * tile->vectors;
     int64_t k = 0;
-    for (; pairs && k + 3 <= run; k += 3, weights += 3 * vectors * LANES) {
-        UNROLLED for (int first = 0; first < vectors; first += 2) {
-            add_triple(sums, a, k, weights, first, rows, vectors);
-            forget_loads();
+    for (; k < paired_run; k += 3, weights += 3 * tile->vectors * LANES, ahead += step) {
+        fetch_lines(ahead, 0, tile->vectors);
+        if (step > (size_t)tile->vectors * LINE + LINE / 2) {
+            fetch_lines(ahead, tile->vectors, 3 * tile->vectors);
         }
-        UNROLLED for (int v = 0; v < 3 * vectors; v += VECTORS_PER_LINE) { look_ahead(&lookahead); }
+        UNROLLED for (int first = 0; first < tile->vectors; first += 2) {
+            add_triple(tile, a, k, weights, first);
+        }
     }
-    product->lookahead = lookahead;
-    for (; k < run; k++, weights += vectors * LANES) {
-        UNROLLED for (int r = 0; r < rows; r++) {
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                sums[r][v] =
-                    multiply_add(splat_word(a[r] + k), load(weights + v * LANES), sums[r][v]);
-            }
+    product->lookahead.address = ahead;
+    for (; k < run; k++, weights += tile->vectors * LANES) {
+        EACH_SUM(tile) {
+            tile->sums[r][v] =
+                multiply_add(splat_word(a[r] + k), load(weights + v * LANES), tile->sums[r][v]);
         }
     }
 }
 
-ALWAYS_INLINE bool remove_own_products(Floats *sums, const float *own_products, RowFacts facts,
-                                       int vectors) {
-    Floats squares = {0};
-    UNROLLED for (int v = 0; v < vectors; v++) {
-        sums[v] -= load(own_products + v * LANES) + facts.own_products;
-        squares = multiply_add(sums[v], sums[v], squares);
-    }
-    return lane_bits(squares >= TRUSTED_SQUARES) || facts.size == 0;
+ALWAYS_INLINE RowFacts facts_of(const float *row, int64_t length) {
+    RowFacts facts;
+    memcpy(&facts, row + length, sizeof facts);
+    return facts;
 }
 
-// Gives a bit for each row that is not trusted, and was not stored.
-ALWAYS_INLINE unsigned multiply_tile(PairedProduct *product, int first_row, bool pairs, int rows,
-                                     int vectors) {
-    const PanelProduct *panel = &product->panel;
-    Floats sums[PAIRED_ROWS][PANEL_VECTORS];
-    const float *a[PAIRED_ROWS];
-    UNROLLED for (int r = 0; r < rows; r++) {
-        a[r] = panel->a + (first_row + r) * panel->row_stride;
-        UNROLLED for (int v = 0; v < vectors; v++) { sums[r][v] = splat(0); }
-    }
-    fetch_tile(panel, first_row, rows, vectors);
-    accumulate(sums, product, a, pairs, rows, vectors);
-
-    const PairedProduct local = *product; // which the stores cannot alias
-    int64_t stride = local.panel.out_stride;
-    float *out = local.panel.out + first_row * stride;
-    Finish finish = panel->finish ? finish_from(panel->finish, first_row * stride, 0) : NO_FINISH;
-    int last_lanes = local.panel.columns - (vectors - 1) * LANES;
+// Gives a bit for each row that is not trusted.
+ALWAYS_INLINE unsigned remove_own_products(Tile *tile, const PairedProduct *product,
+                                           const float *const *a) {
     unsigned doubtful = 0;
-    UNROLLED for (int r = 0; r < rows; r++) {
-        RowFacts facts;
-        memcpy(&facts, a[r] + local.panel.run, sizeof facts);
-        if (pairs && !remove_own_products(sums[r], local.own_products, facts, vectors)) {
-            doubtful |= 1U << r;
-            continue;
+    UNROLLED for (int r = 0; r < tile->rows; r++) {
+        RowFacts facts = facts_of(a[r], product->panel->run);
+        Floats squares = {0};
+        UNROLLED for (int v = 0; v < tile->vectors; v++) {
+            tile->sums[r][v] -= load(product->own_products + v * LANES) + facts.own_products;
+            squares = multiply_add(tile->sums[r][v], tile->sums[r][v], squares);
         }
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            int lanes = v == vectors - 1 ? last_lanes : LANES;
-            int64_t at = r * stride + v * LANES;
-            Floats sum = multiply_add(sums[r][v], load(local.sizes + v * LANES) * facts.size,
-                                      local.panel.resumes ? load_lanes(out + at, lanes) : splat(0));
-            sum = local.panel.finish ? finish_lanes(sum, &finish, at, v * LANES, lanes) : sum;
-            store_lanes(out + at, sum, lanes);
+        if (__builtin_expect(!any_at_least(squares, TRUSTED_SQUARES) && facts.size != 0, 0)) {
+            doubtful |= 1U << r;
         }
     }
     return doubtful;
 }
 
-typedef unsigned Tile(PairedProduct *product, int first_row, bool pairs);
+// Gives a bit for each row that is not trusted, and was not stored.
+ALWAYS_INLINE unsigned multiply_tile(PairedProduct *product, int first_row, bool pairs, int rows,
+                                     int vectors) {
+    const PanelProduct *panel = product->panel;
+    Tile tile;
+    start_tile(&tile, panel, first_row, rows, vectors);
+    const float *a[TILE_ROWS];
+    UNROLLED for (int r = 0; r < rows; r++) {
+        a[r] = panel->a + (first_row + r) * panel->row_stride;
+    }
+    accumulate(&tile, product, a, pairs);
+    unsigned doubtful = pairs ? remove_own_products(&tile, product, a) : 0;
+    EACH_SUM(&tile) {
+        tile.sums[r][v] *= load(product->sizes + v * LANES) * facts_of(a[r], panel->run).size;
+    }
+    if (panel->resumes) {
+        add_matrix(&tile, panel->out, panel->out_stride);
+    }
+    if (panel->finish) {
+        finish_tile(&tile, panel->finish, panel->out_stride);
+    }
+    store_tile(&tile, panel->out, panel->out_stride, doubtful);
+    return doubtful;
+}
 
-// Sizes that this instruction set lacks are never chosen, and compile to nothing.
+typedef unsigned TileKernel(PairedProduct *product, int first_row, bool pairs);
+
+// Narrower vectors gain too little, so their tiles are never chosen, and compile to nothing.
 #define TILE(name, rows, vectors)                                                                  \
     static unsigned name##_##rows##_##vectors(PairedProduct *product, int first_row, bool pairs) { \
-        bool exists = LANES > 4 && rows <= PAIRED_ROWS && vectors <= PANEL_VECTORS;                \
-        return exists ? multiply_tile(product, first_row, pairs, rows, vectors) : 0;               \
+        return LANES == 16 ? multiply_tile(product, first_row, pairs, rows, vectors) : 0;          \
     }
 #define TILE_ENTRY(name, rows, vectors) [rows - 1][vectors - 1] = name##_##rows##_##vectors,
 
 // clang-format off
 EACH_SIZE(TILE, tile)
 
-static Tile *const TILES[TILE_ROWS][4] = {EACH_SIZE(TILE_ENTRY, tile)};
+static TileKernel *const TILES[TILE_ROWS][4] = {EACH_SIZE(TILE_ENTRY, tile)};
 // clang-format on
 
 static void multiply_panel(const PanelProduct *panel, const float *sizes,
                            const float *own_products) {
     int vectors = (panel->columns + LANES - 1) / LANES;
-    int tiles = (panel->row_count + PAIRED_ROWS - 1) / PAIRED_ROWS;
+    int tiles = (panel->row_count + TILE_ROWS - 1) / TILE_ROWS;
     int rows = panel->row_count / tiles;
     int longer = panel->row_count % tiles;
     bool pairs = !isnan(own_products[0]);
-    PairedProduct product = {*panel, sizes, own_products, start_lookahead(panel, tiles)};
+    PairedProduct product = {panel, sizes, own_products, start_lookahead(panel, tiles)};
     for (int tile = 0, row = 0; tile < tiles; tile++) {
         int count = rows + (tile < longer);
         unsigned doubtful = TILES[count - 1][vectors - 1](&product, row, pairs);

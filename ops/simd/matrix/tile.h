@@ -8,6 +8,20 @@ enum { LINE = 64, VECTORS_PER_LINE = LINE / sizeof(Floats) };
 
 typedef uint32_t Bits __attribute__((vector_size(sizeof(Floats))));
 
+// Some rows by some vectors of a product's result. The counts are constants wherever this is used,
+// so that the sums stay in registers.
+typedef struct Tile {
+    Floats sums[TILE_ROWS][PANEL_VECTORS];
+    int first_row;
+    int rows;
+    int vectors;
+    int last_lanes;
+} Tile;
+
+#define EACH_SUM(tile)                                                                             \
+    UNROLLED for (int r = 0; r < (tile)->rows; r++)                                                \
+        UNROLLED for (int v = 0; v < (tile)->vectors; v++)
+
 // Where the fetching of the upcoming weights has got to, and its step for each line of these.
 typedef struct Lookahead {
     uintptr_t address;
@@ -20,10 +34,11 @@ ALWAYS_INLINE Lookahead start_lookahead(const PanelProduct *product, int tiles) 
                              : (Lookahead){(uintptr_t)product->panel, 0};
 }
 
-ALWAYS_INLINE void look_ahead(Lookahead *lookahead) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the weights
-    __builtin_prefetch((const void *)lookahead->address, 0, 2);
-    lookahead->address += lookahead->step;
+ALWAYS_INLINE void fetch_lines(uintptr_t address, int first, int end) {
+    UNROLLED for (int line = first; line < end; line++) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the weights
+        __builtin_prefetch((const void *)(address + line * LINE), 0, 2);
+    }
 }
 
 // Loads an element without treating it as a number, since it may be a group of integers. On AMD's
@@ -34,26 +49,73 @@ ALWAYS_INLINE Floats splat_word(const float *from) {
     return (Floats)(word + (Bits){0});
 }
 
-ALWAYS_INLINE void fetch_rows(const float *tile, int64_t stride, int rows, int vectors) {
-    UNROLLED for (int r = 0; r < rows; r++) {
-        UNROLLED for (int v = 0; v < vectors; v += VECTORS_PER_LINE) {
-            __builtin_prefetch(tile + r * stride + v * LANES, 0, 3);
+// A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.
+ALWAYS_INLINE void fetch_rows(const Tile *tile, const float *matrix, int64_t stride) {
+    EACH_SUM(tile) {
+        if (v % VECTORS_PER_LINE == 0) {
+            __builtin_prefetch(matrix + (tile->first_row + r) * stride + v * LANES, 0, 3);
         }
     }
 }
 
-// A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.
-ALWAYS_INLINE void fetch_tile(const PanelProduct *product, int first_row, int rows, int vectors) {
-    int64_t stride = product->out_stride;
+ALWAYS_INLINE void start_tile(Tile *tile, const PanelProduct *product, int first_row, int rows,
+                              int vectors) {
+    tile->first_row = first_row;
+    tile->rows = rows;
+    tile->vectors = vectors;
+    tile->last_lanes = product->columns - (vectors - 1) * LANES;
+    EACH_SUM(tile) { tile->sums[r][v] = splat(0); }
     if (product->finish && product->finish->residual) {
-        fetch_rows(product->finish->residual + first_row * stride, stride, rows, vectors);
+        fetch_rows(tile, product->finish->residual, product->out_stride);
     }
     if (product->finish) {
-        fetch_rows(product->out + first_row * stride, stride, rows, vectors);
+        fetch_rows(tile, product->out, product->out_stride);
     }
 }
 
-// Tiles are functions of their own for each size, so that their sums stay in registers.
+// With AVX-512, a mask costs less than the test for needing one.
+ALWAYS_INLINE Floats load_part(const Tile *tile, const float *matrix, int64_t stride, int r,
+                               int v) {
+    const float *from = matrix + (tile->first_row + r) * stride + v * LANES;
+    if (v < tile->vectors - 1) {
+        return load(from);
+    }
+    return LANES == 16 ? load_some(from, tile->last_lanes) : load_lanes(from, tile->last_lanes);
+}
+
+ALWAYS_INLINE void add_matrix(Tile *tile, const float *matrix, int64_t stride) {
+    EACH_SUM(tile) { tile->sums[r][v] += load_part(tile, matrix, stride, r, v); }
+}
+
+ALWAYS_INLINE void finish_tile(Tile *tile, const Finish *finish, int64_t stride) {
+    if (finish->bias) {
+        add_matrix(tile, finish->bias, 0);
+    }
+    if (finish->residual) {
+        add_matrix(tile, finish->residual, stride);
+    }
+    if (finish->low != -INFINITY) {
+        EACH_SUM(tile) { tile->sums[r][v] = at_least(tile->sums[r][v], splat(finish->low)); }
+    }
+    if (finish->high != INFINITY) {
+        EACH_SUM(tile) { tile->sums[r][v] = at_most(tile->sums[r][v], splat(finish->high)); }
+    }
+}
+
+// Leaves out the rows whose bits are set in `skipped`.
+ALWAYS_INLINE void store_tile(const Tile *tile, float *out, int64_t stride, unsigned skipped) {
+    UNROLLED for (int r = 0; r < tile->rows; r++) {
+        float *row = out + (tile->first_row + r) * stride;
+        if (!(skipped >> r & 1)) {
+            UNROLLED for (int v = 0; v < tile->vectors; v++) {
+                store_lanes(row + v * LANES, tile->sums[r][v],
+                            v < tile->vectors - 1 ? LANES : tile->last_lanes);
+            }
+        }
+    }
+}
+
+// Each size of tile is a function of its own.
 // clang-format off
 #define EACH_WIDTH(X, ...)  X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4)
 #define EACH_SIZE(X, kind) EACH_WIDTH(X, kind, 1) EACH_WIDTH(X, kind, 2) EACH_WIDTH(X, kind, 3) \
