@@ -35,7 +35,7 @@ bool tensor_from_host(Context *context, const tl_tensor *tensor, Tensor *out_vie
                           dims_label(tensor->dims, tensor->rank).text, fault);
 }
 
-bool check_host_data(Context *context, const Tensor *tensor) {
+static bool check_host_data(Context *context, const Tensor *tensor) {
     size_t size = dtype_size(tensor->dtype);
     return tensor->count == 0 ||
            (REQUIRE(tensor->data) &&

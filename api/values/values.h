@@ -29,9 +29,6 @@ static inline tl_tensor tensor_for_host(const Tensor *tensor) {
 // Checks a host's dtype and shape, but not its data.
 bool tensor_from_host(Context *context, const tl_tensor *tensor, Tensor *out_view);
 
-// Checks that there is data, aligned for its dtype, unless the tensor is empty.
-bool check_host_data(Context *context, const Tensor *tensor);
-
 // A tensor over a host's buffer. `release` is called only after a success.
 TensorObject *tensor_over_host(Context *context, const Tensor *view, void (*release)(void *user),
                                void *user);

@@ -189,20 +189,6 @@ bool known_elements(const IrValue *value, Shape *out_elements) {
     return is_known;
 }
 
-bool made_by(const IrValue *value, const char *op) {
-    return value && value->kind == IR_OPERATOR && strcmp(value->operation->op->name, op) == 0;
-}
-
-IrValue *swapped_operand(const IrValue *value) {
-    int rank = rank_of(value);
-    const Attr *axes = made_by(value, "transpose") ? value->operation->attrs : NULL;
-    bool swaps = axes && rank >= 2 && axes->count == rank;
-    for (int i = 0; swaps && i < rank; i++) {
-        swaps = axes->ints[i] == (i < rank - 2 ? i : 2 * rank - 3 - i);
-    }
-    return swaps ? value->operands[0] : NULL;
-}
-
 bool constant_real(const IrValue *value, double *out_real) {
     bool is_single = value && value->kind == IR_CONSTANT && value->tensor->tensor.count == 1;
     *out_real = is_single ? element_as_real(value->tensor->tensor.data, dtype_of(value), 0) : 0;

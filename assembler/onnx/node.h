@@ -96,12 +96,6 @@ bool node_constant_ints(OnnxNode *node, const IrValue *value, Ints *out_ints);
 // The elements of a short int64 vector or scalar, as dimensions. False if nothing is known of them.
 bool known_elements(const IrValue *value, Shape *out_elements);
 
-// Whether the value is the result of this operator of tvmlite's.
-bool made_by(const IrValue *value, const char *op);
-
-// If the value is another with its last two axes swapped, that other. Otherwise NULL.
-IrValue *swapped_operand(const IrValue *value);
-
 // The one element of a constant. False for any other value.
 bool constant_real(const IrValue *value, double *out_real);
 

@@ -14,6 +14,7 @@ OPTIONS = {
     for option in json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
 }
 SANITIZE = [] if OPTIONS["b_sanitize"] == "none" else [f"-fsanitize={OPTIONS['b_sanitize']}"]
+COVERAGE = ["--coverage"] if OPTIONS["b_coverage"] else []
 GUIDE = (ROOT / "docs" / "embedding.md").read_text()
 LIBRARIES = ["tvmlite", "tvmlite-runtime"]
 
@@ -37,7 +38,7 @@ def build_host(prefix, source, library, compiler="cc", static=False):
     query += ["--static"] if static else []
     flags = shell(*query, libraries / "pkgconfig" / f"{library}.pc").split()
     flags = [f"-l:lib{library}.a" if static and flag == f"-l{library}" else flag for flag in flags]
-    strict = ["-Wall", "-Wpedantic", "-Werror", *SANITIZE]
+    strict = ["-Wall", "-Wpedantic", "-Werror", *SANITIZE, *COVERAGE]
     shell(compiler, *strict, source, "-o", "host", *flags, f"-Wl,-rpath,{libraries}")
 
 

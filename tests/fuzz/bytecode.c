@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "tests/fuzz/harness.h"
-#include "vm/bytecode/tbc.h"
+#include "tests/support/reseal.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     void *sealed = malloc(size);

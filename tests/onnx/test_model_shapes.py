@@ -61,7 +61,8 @@ def test_expand_as_torchscript_writes_it():
 
 def test_keys_transposed_with_merged_batches():
     nodes = [
-        node("Unsqueeze", "x [0]", "keys"),
+        node("Unsqueeze", "x [0]", "heads"),
+        node("Neg", "heads", "keys"),
         node("Shape", "keys", "batches", end=2),
         node("Shape", "keys", "length", start=2, end=3),
         node("Concat", "[-1] length [12]", "merging", axis=0),
@@ -70,4 +71,4 @@ def test_keys_transposed_with_merged_batches():
         node("Concat", "batches [12] length", "parting", axis=0),
         node("Reshape", "swapped parting", "y"),
     ]
-    assert "reshape" not in listing(nodes, [None, None, 12], X[None].swapaxes(2, 3))
+    assert "reshape" not in listing(nodes, [None, None, 12], -X[None].swapaxes(2, 3))

@@ -115,6 +115,15 @@ def test_the_last_axes_swapped_while_flat(ends, order):
     assert (left == {"transpose": 1}) == bool(order)
 
 
+@pytest.mark.parametrize(("heads", "is_swap"), [(3, True), (2, False)])
+def test_the_last_axes_swapped_while_flat_with_an_inferred_batch(heads, is_swap):
+    x = sample("float32", 2, 3, 5, 4)
+    swapped = "transpose(reshape(%x, newshape=[-1, 5, 4]), axes=[0, 2, 1])"
+    body = f"reshape({swapped}, newshape=[-1, {heads}, 4, 5])"
+    left = check_values(body, x.swapaxes(2, 3).reshape(-1, heads, 4, 5), {"x": "?, 3, 5, 4"}, x=x)
+    assert (left == {"transpose": 1}) == is_swap
+
+
 def test_a_reshape_that_may_fail_is_kept():
     body = "reshape(reshape(%x, newshape=[7]), newshape=[-1, 1])"
     check_fails(body, EXIT_RUNTIME, "as many elements", ["x"], x=X)

@@ -27,16 +27,6 @@ bool module_add_constant(Module *module, TensorObject *tensor, uint32_t *out_ind
     return ARRAY_PUSH(&module->arena, &module->constants, tensor) && object_retain(&tensor->object);
 }
 
-uint32_t module_find_function(const Module *module, const char *name) {
-    for (uint32_t i = 0; i < module->functions.count; i++) {
-        const Function *function = &module->functions.items[i];
-        if (function->is_public && strcmp(function->name, name) == 0) {
-            return i;
-        }
-    }
-    return NO_INDEX;
-}
-
 static uint32_t caller_of(const Module *module, uint32_t site) {
     uint32_t caller = module->sites.items[site].caller;
     return caller < site ? caller : NO_INDEX;

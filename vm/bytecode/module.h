@@ -128,9 +128,6 @@ static inline void module_release(Module *module) { object_release((Object *)mod
 // Adds a constant, and retains it.
 bool module_add_constant(Module *module, TensorObject *tensor, uint32_t *out_index);
 
-// The index of the public function with this name, or NO_INDEX.
-uint32_t module_find_function(const Module *module, const char *name);
-
 // Places the newest status frame at a site, adds a frame for each function that the site is in,
 // and returns false.
 bool module_fail_at(Context *context, const Module *module, uint32_t site);

@@ -12,7 +12,3 @@ Module *tbc_load(Reader *reader, const OpTable *ops);
 
 // Writes a verified module, to `writer_open` or `writer_to_memory`. The caller finishes the writer.
 bool tbc_save(Writer *writer, Module *module);
-
-// Gives altered bytes the size and checksum that they should have, so that tests and fuzzers reach
-// what lies behind those checks.
-void tbc_reseal(void *bytes, size_t size);

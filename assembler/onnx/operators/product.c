@@ -1,15 +1,7 @@
 #include "assembler/onnx/operators/product.h"
 
-// A transposed right operand is read as it lies, so that no weight is copied.
-static IrValue *multiply(OnnxNode *node, IrValue *a, IrValue *b, bool transposes_b) {
-    IrValue *unswapped = swapped_operand(b);
-    return APPLY_WITH(node, "matmul",
-                      NAMED({"transpose_b", BOOL_VALUE(transposes_b != (unswapped != NULL))}), a,
-                      unswapped ? unswapped : b);
-}
-
 static IrValue *translate_mat_mul(OnnxNode *node) {
-    return multiply(node, node->in[0], node->in[1], false);
+    return APPLY(node, "matmul", node->in[0], node->in[1]);
 }
 
 static IrValue *scaled(OnnxNode *node, IrValue *value, const char *attribute) {
@@ -24,8 +16,8 @@ static IrValue *translate_gemm(OnnxNode *node) {
                            rank_of(node->in[1]));
     }
     a = node_int(node, "transA", 0) ? build_transpose(node, a, INT_LIST(1, 0)) : a;
-    IrValue *product =
-        scaled(node, multiply(node, a, node->in[1], node_int(node, "transB", 0)), "alpha");
+    const NamedAttr *flags = NAMED({"transpose_b", BOOL_VALUE(node_int(node, "transB", 0) != 0)});
+    IrValue *product = scaled(node, APPLY_WITH(node, "matmul", flags, a, node->in[1]), "alpha");
     bool adds = node->in[2] && node_real(node, "beta", 1) != 0;
     return adds ? APPLY(node, "add", product, scaled(node, node->in[2], "beta")) : product;
 }

@@ -63,20 +63,6 @@ static bool has_shape(const IrValue *value, const Shape *shape) {
            (!size || memcmp(value->type->tensor.dims, shape->dims, size) == 0);
 }
 
-// PyTorch swaps the last two axes of attention's keys with their batch axes merged. This gives the
-// keys, if the target undoes the merge.
-static IrValue *swapped_while_merged(const IrValue *data, Shape target) {
-    const IrValue *merged = swapped_operand(data);
-    bool is_reshaped = made_by(merged, "reshape") || made_by(merged, "dyn.reshape");
-    if (!is_reshaped || target.rank < 2 || dim_of(data, -1) != target.dims[target.rank - 1] ||
-        dim_of(data, -2) != target.dims[target.rank - 2]) {
-        return NULL;
-    }
-    target.dims[target.rank - 1] = dim_of(data, -2);
-    target.dims[target.rank - 2] = dim_of(data, -1);
-    return has_shape(merged->operands[0], &target) ? merged->operands[0] : NULL;
-}
-
 static IrValue *reshape_dynamically(OnnxNode *node, IrValue *data, IrValue *shape,
                                     bool allows_zero) {
     return APPLY_WITH(node, "dyn.reshape", NAMED({"allowzero", BOOL_VALUE(allows_zero)}), data,
@@ -115,10 +101,6 @@ static IrValue *translate_reshape(OnnxNode *node) {
     Shape target = resolve_target(data, given, allows_zero);
     if (has_shape(data, &target)) {
         return data;
-    }
-    IrValue *unswapped = swapped_while_merged(data, target);
-    if (unswapped) {
-        return build_move_axis(node, unswapped, -1, -2);
     }
     Shape fixed;
     if (as_static_target(data, &target, &fixed)) {
@@ -211,8 +193,9 @@ static IrValue *translate_expand(OnnxNode *node) {
         changes = dim != 1 && dim != dim_of(data, -i);
     }
     IrValue *expanded = changes ? APPLY(node, "expand", data, node->in[1]) : data;
-    if (!made_by(expanded, "expand") || !changes || node->in[1]->kind != IR_CONSTANT ||
-        !tensor_is_static(&expanded->type->tensor)) {
+    // The builder may have folded it to a constant.
+    if (!changes || !expanded || expanded->kind != IR_OPERATOR ||
+        node->in[1]->kind != IR_CONSTANT || !tensor_is_static(&expanded->type->tensor)) {
         return expanded;
     }
     const Tensor *type = &expanded->type->tensor;

@@ -31,11 +31,23 @@ static IrValue *merged(Matcher *matcher, IrValue *value) {
     return make_transpose(matcher, source, order.dims);
 }
 
+// For two tensors with as many elements, whose last two sizes are swapped. The first size follows
+// from the others, if those are known and not 0.
+static bool same_batches(Matcher *matcher, const IrValue *source, const IrValue *value) {
+    int rank = rank_of_value(value);
+    bool follows = rank > 2 && rank_of_value(source) == rank;
+    for (int axis = 1; follows && axis < rank; axis++) {
+        int64_t size = size_along(matcher, source, axis);
+        follows = size > 0 && (axis >= rank - 2 || size == size_along(matcher, value, axis));
+    }
+    return follows || same_leading_sizes(matcher, source, value, 2);
+}
+
 // Exporters flatten the batch axes, swap the last two, and restore the batch axes.
 static IrValue *flattened_swap(Matcher *matcher, IrValue *value) {
     IrValue *flat = is_view(value) ? last_axes_swapped(matcher, value->operands[0]) : NULL;
     IrValue *source = flat && is_view(flat) ? flat->operands[0] : NULL;
-    if (!same_leading_sizes(matcher, source, value, 2)) {
+    if (!source || !same_batches(matcher, source, value)) {
         return NULL;
     }
     for (int axis = -2; axis < 0; axis++) {

@@ -55,11 +55,21 @@ const char *status_text(void) {
     return message;
 }
 
+uint32_t index_of_main(const Module *module) {
+    for (uint32_t i = 0; i < module->functions.count; i++) {
+        const Function *function = &module->functions.items[i];
+        if (function->is_public && strcmp(function->name, "main") == 0) {
+            return i;
+        }
+    }
+    ck_abort_msg("there is no @main");
+}
+
 Value run_module(Module *module, bool optimise, const Value *arguments) {
     Value result = {0};
     require(module && module_verify(&vm.context, module) &&
                 module_plan(&vm.context, module, optimise) &&
-                vm_call(&vm, module, module_find_function(module, "main"), arguments, &result),
+                vm_call(&vm, module, index_of_main(module), arguments, &result),
             "");
     module_release(module);
     return result;

@@ -19,6 +19,8 @@ const char *status_text(void);
 // Fails the test with the status and a program's text. A macro, so that it gives the test's line.
 #define require(done, text) ck_assert_msg(done, "%s\n%.2500s", status_text(), text)
 
+uint32_t index_of_main(const Module *module);
+
 // Verifies and plans a module, calls @main, and releases the module.
 Value run_module(Module *module, bool optimise, const Value *arguments);
 

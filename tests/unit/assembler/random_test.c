@@ -126,7 +126,7 @@ static Text outcome(const char *text, bool optimise) {
     Tensor vector = tensor_view(DTYPE_INT32, 1, (int64_t[]){3}, (int32_t[]){9, -4, 2});
     Value arguments[] = {int_value(5), value_adopt((Object *)tensor_clone(&vm.context, &vector))};
     Value result = run_module(module, optimise, arguments);
-    const Type *type = module->functions.items[module_find_function(module, "main")].type;
+    const Type *type = module->functions.items[index_of_main(module)].type;
     Text bytes = {.context = &vm.context};
     for (size_t i = 0; i < result.record->count; i++) {
         Tensor field = value_tensor(&result.record->fields[i]);

@@ -1,6 +1,7 @@
 // Bytecode files and listings of the sample module.
 #include "vm/bytecode/tbc.h"
 
+#include "tests/support/reseal.h"
 #include "tests/support/suite.h"
 #include "tests/unit/bytecode/sample.h"
 #include "vm/bytecode/disassemble.h"

@@ -85,13 +85,3 @@ Module *tbc_load(Reader *reader, const OpTable *ops) {
     module_release(module);
     return NULL;
 }
-
-void tbc_reseal(void *bytes, size_t size) {
-    TbcHeader header;
-    if (size >= sizeof header) {
-        memcpy(&header, bytes, sizeof header);
-        header.body_size = size - sizeof header;
-        header.checksum = XXH3_64bits((char *)bytes + sizeof header, header.body_size);
-        memcpy(bytes, &header, sizeof header);
-    }
-}
