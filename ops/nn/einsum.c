@@ -211,7 +211,7 @@ typedef struct Summation {
     const OpCall *call;
     Equation equation;
     DType dtype;
-    LabelSet result_labels;
+    Term result;
     Term *terms;
     int term_count;
 } Summation;
@@ -226,22 +226,49 @@ static int64_t set_size(const Summation *sum, LabelSet labels) {
 
 enum { GROUPS = 3 };
 
-// A scratch tensor with an axis for each group of labels, and the term that describes it.
-static bool new_term(const Summation *sum, const LabelSet *groups, Tensor *out_tensor,
-                     Term *out_term) {
-    Shape shape = {GROUPS,
-                   {set_size(sum, groups[0]), set_size(sum, groups[1]), set_size(sum, groups[2])}};
-    if (!op_temporary(sum->call, sum->dtype, &shape, out_tensor)) {
-        return false;
-    }
-    *out_term = (Term){out_tensor->data, groups[0] | groups[1] | groups[2]};
-    int64_t stride = (int64_t)tensor_bytes(out_tensor);
+// A dense term with an axis for each group of labels, as yet without elements.
+static Term dense_term(const Summation *sum, const LabelSet *groups) {
+    Term term = {NULL, groups[0] | groups[1] | groups[2]};
+    int64_t stride = dim_multiply(set_size(sum, term.labels), (int64_t)dtype_size(sum->dtype));
     for (int group = 0; group < GROUPS; group++) {
         for (LabelSet rest = groups[group]; rest; rest &= rest - 1) {
             stride /= sum->equation.sizes[__builtin_ctzll(rest)];
-            out_term->strides[__builtin_ctzll(rest)] = stride;
+            term.strides[__builtin_ctzll(rest)] = stride;
         }
     }
+    return term;
+}
+
+static bool is_arranged(const Summation *sum, const Term *term, const LabelSet *groups) {
+    Term dense = dense_term(sum, groups);
+    return memcmp(dense.strides, term->strides, sizeof dense.strides) == 0;
+}
+
+// A tensor with an axis for each group of labels: over `data`, or in scratch if that is NULL.
+static bool grouped_tensor(const Summation *sum, const LabelSet *groups, void *data,
+                           Tensor *out_tensor) {
+    Shape shape = {GROUPS,
+                   {set_size(sum, groups[0]), set_size(sum, groups[1]), set_size(sum, groups[2])}};
+    if (!data) {
+        return op_temporary(sum->call, sum->dtype, &shape, out_tensor);
+    }
+    const int64_t *dims =
+        arena_copy(&sum->call->context->scratch, shape.dims, GROUPS, sizeof *dims);
+    if (dims) {
+        *out_tensor = tensor_view(sum->dtype, GROUPS, dims, data);
+    }
+    return dims;
+}
+
+// Room for a term. The last one goes straight to the result, if that has its arrangement.
+static bool new_term(const Summation *sum, const LabelSet *groups, bool is_last, Tensor *out_tensor,
+                     Term *out_term) {
+    bool is_result = is_last && is_arranged(sum, &sum->result, groups);
+    if (!grouped_tensor(sum, groups, is_result ? sum->result.data : NULL, out_tensor)) {
+        return false;
+    }
+    *out_term = dense_term(sum, groups);
+    out_term->data = out_tensor->data;
     return true;
 }
 
@@ -249,9 +276,12 @@ static void add_view_axis(const Summation *sum, const Term *term, int label, Vie
     view->axes[view->rank++] = (ViewAxis){sum->equation.sizes[label], term->strides[label]};
 }
 
-// Copies a term into a batch of matrices.
+// Gives a term as a batch of matrices, which is a copy unless it lies that way.
 static bool arrange(const Summation *sum, const Term *term, const LabelSet *groups,
                     Tensor *out_tensor) {
+    if (is_arranged(sum, term, groups)) {
+        return grouped_tensor(sum, groups, term->data, out_tensor);
+    }
     if (__builtin_popcountll(groups[0] | groups[1] | groups[2]) > MAX_VIEW_RANK) {
         return op_fail(sum->call, "needs a partial product of more axes than the limit of %d",
                        MAX_VIEW_RANK);
@@ -262,8 +292,7 @@ static bool arrange(const Summation *sum, const Term *term, const LabelSet *grou
             add_view_axis(sum, term, __builtin_ctzll(rest), &view);
         }
     }
-    Term arranged;
-    return new_term(sum, groups, out_tensor, &arranged) &&
+    return grouped_tensor(sum, groups, NULL, out_tensor) &&
            view_pack(sum->call->context, out_tensor->data, &view);
 }
 
@@ -278,11 +307,14 @@ static bool contract(const Summation *sum, Term *a, const Term *b, LabelSet kept
                        .depth = set_size(sum, depth),
                        .batch = {1, {set_size(sum, batch)}}};
     product.a_batch = product.b_batch = product.batch;
+    const LabelSet upright[] = {batch, depth, columns};
+    const LabelSet transposed[] = {batch, columns, depth};
+    product.transpose_b = depth && is_arranged(sum, b, transposed);
     Tensor factors[2];
     Tensor out;
     if (!arrange(sum, a, (LabelSet[]){batch, rows, depth}, &factors[0]) ||
-        !arrange(sum, b, (LabelSet[]){batch, depth, columns}, &factors[1]) ||
-        !new_term(sum, (LabelSet[]){batch, rows, columns}, &out, a)) {
+        !arrange(sum, b, product.transpose_b ? transposed : upright, &factors[1]) ||
+        !new_term(sum, (LabelSet[]){batch, rows, columns}, sum->term_count == 2, &out, a)) {
         return false;
     }
     return depth ? product_compute(sum->call, &product, &factors[0], &factors[1], &out)
@@ -291,7 +323,7 @@ static bool contract(const Summation *sum, Term *a, const Term *b, LabelSet kept
 
 // The labels of the result, and of all terms but two.
 static LabelSet labels_needed(const Summation *sum, int first, int second) {
-    LabelSet needed = sum->result_labels;
+    LabelSet needed = sum->result.labels;
     for (int i = 0; i < sum->term_count; i++) {
         needed |= i == first || i == second ? 0 : sum->terms[i].labels;
     }
@@ -306,7 +338,7 @@ static bool sum_private_labels(const Summation *sum, int index) {
     Tensor out;
     return kept == term->labels ||
            (arrange(sum, term, (LabelSet[]){0, kept, term->labels & ~kept}, &rows) &&
-            new_term(sum, (LabelSet[]){0, kept, 0}, &out, term) &&
+            new_term(sum, (LabelSet[]){0, kept, 0}, sum->term_count == 1, &out, term) &&
             op_apply(sum->call, op_find(&OP_TABLE, "sum"), &rows, 1, NAMED({"axis", INTS_VALUE(2)}),
                      &out));
 }
@@ -336,21 +368,17 @@ static bool contract_best_pair(Summation *sum) {
 }
 
 // A label that is repeated steps along all its axes at once, which gives their diagonal.
-static bool operand_term(const Summation *sum, int index, Term *out_term) {
-    Tensor operand;
-    if (!op_convert(sum->call, &sum->call->in[index], sum->dtype, &operand)) {
-        return false;
-    }
-    View view = view_of(&operand);
-    *out_term = (Term){operand.data};
+static Term term_of(const Tensor *tensor, const Subscripts *subscripts) {
+    View view = view_of(tensor);
+    Term term = {tensor->data};
     for (int i = 0; i < view.rank; i++) {
-        int label = sum->equation.operands[index].labels[i];
+        int label = subscripts->labels[i];
         if (view.axes[i].size != 1) {
-            out_term->labels |= (LabelSet)1 << label;
-            out_term->strides[label] += view.axes[i].stride;
+            term.labels |= (LabelSet)1 << label;
+            term.strides[label] += view.axes[i].stride;
         }
     }
-    return true;
+    return term;
 }
 
 static bool einsum_kernel(OpCall *call) {
@@ -362,29 +390,33 @@ static bool einsum_kernel(OpCall *call) {
     }
     Summation sum = {call, .dtype = gemm_dtype(out->dtype), .term_count = call->in_count};
     sum.terms = op_scratch(call, sum.term_count, sizeof(Term));
-    bool done = sum.terms && read_equation(call, &sum.equation);
-    for (int i = 0; done && i < sum.term_count; i++) {
-        done = operand_term(&sum, i, &sum.terms[i]);
+    Tensor staged;
+    if (!sum.terms || !read_equation(call, &sum.equation) ||
+        !op_stage(call, out, sum.dtype, &staged)) {
+        return false;
+    }
+    for (int i = 0; i < sum.term_count; i++) {
+        Tensor operand;
+        if (!op_convert(call, &call->in[i], sum.dtype, &operand)) {
+            return false;
+        }
+        sum.terms[i] = term_of(&operand, &sum.equation.operands[i]);
     }
     const Subscripts *result = &sum.equation.result;
-    for (int i = 0; i < result->rank; i++) {
-        sum.result_labels |= (LabelSet)1 << result->labels[i];
-    }
+    sum.result = term_of(&staged, result);
+    bool done = true;
     for (int i = 0; done && i < sum.term_count; i++) {
         done = sum_private_labels(&sum, i);
     }
     while (done && sum.term_count > 1) {
         done = contract_best_pair(&sum);
     }
-    Tensor staged;
-    if (!done || !op_stage(call, out, sum.dtype, &staged)) {
-        return false;
-    }
     View view = {sum.terms[0].data, (int64_t)dtype_size(sum.dtype)};
     for (int i = 0; i < result->rank; i++) {
         add_view_axis(&sum, &sum.terms[0], result->labels[i], &view);
     }
-    return view_pack(call->context, staged.data, &view) && op_convert_into(call, &staged, out);
+    return done && (view.data == staged.data || view_pack(call->context, staged.data, &view)) &&
+           op_convert_into(call, &staged, out);
 }
 
 const Op einsum_ops[] = {

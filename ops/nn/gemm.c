@@ -1,65 +1,13 @@
 #include "ops/nn/gemm.h"
 
+#include "ops/simd/movement/transpose.h"
 #include "ops/transform/strided.h"
 
-// A panel fills the first-level cache, and is used for a block of rows. A tile's sums stay in the
-// registers that every instruction set has.
-enum { PANEL_ROWS = 128, BLOCK_ROWS = 256, TILE_ROWS = 4, VECTOR_BYTES = 16, TILE_VECTORS = 2 };
-enum { PANEL_BYTES = PANEL_ROWS * PANEL_ROW_BYTES, TILE_BYTES = TILE_VECTORS * VECTOR_BYTES };
+// A strip of the right-hand matrix fills the first-level cache, and is used for a block of rows.
+enum { STRIP_DEPTH = 128, BLOCK_ROWS = 252, DOT_DEPTH = 1 << 13 };
 
-// Adds `left` x `panel` to `rows` rows of `out`.
-typedef void PanelLoop(void *out, int64_t out_stride, Matrix left, int64_t rows,
-                       const Panel *panel);
-
-#define PANEL_LOOP(name, Element)                                                                  \
-    static inline __attribute__((always_inline)) void name##_rows(                                 \
-        Element *out, int64_t out_stride, Matrix left, int64_t row, int height,                    \
-        const Panel *panel) {                                                                      \
-        typedef Element Lanes __attribute__((vector_size(VECTOR_BYTES), may_alias));               \
-        enum { LANES = VECTOR_BYTES / sizeof(Element), WIDTH = TILE_VECTORS * LANES };             \
-        const Element *factors = (const Element *)left.data + row * left.row_stride;               \
-        for (int64_t column = 0; column < panel->columns; column += WIDTH) {                       \
-            Lanes sums[TILE_ROWS][TILE_VECTORS] = {0};                                             \
-            for (int64_t k = 0; k < panel->rows; k++) {                                            \
-                const Lanes *right = (const Lanes *)(panel->data + k * PANEL_ROW_BYTES);           \
-                for (int i = 0; i < height; i++) {                                                 \
-                    Element factor = factors[i * left.row_stride + k * left.column_stride];        \
-                    for (int v = 0; v < TILE_VECTORS; v++) {                                       \
-                        sums[i][v] += factor * right[column / LANES + v];                          \
-                    }                                                                              \
-                }                                                                                  \
-            }                                                                                      \
-            for (int i = 0; i < height; i++) {                                                     \
-                Element line[WIDTH];                                                               \
-                memcpy(line, sums[i], sizeof line);                                                \
-                for (int64_t j = 0; j < min_int(WIDTH, panel->columns - column); j++) {            \
-                    out[(row + i) * out_stride + column + j] += line[j];                           \
-                }                                                                                  \
-            }                                                                                      \
-        }                                                                                          \
-    }                                                                                              \
-    static void name(void *out, int64_t out_stride, Matrix left, int64_t rows,                     \
-                     const Panel *panel) {                                                         \
-        int64_t row = 0;                                                                           \
-        for (; row + TILE_ROWS <= rows; row += TILE_ROWS) {                                        \
-            name##_rows(out, out_stride, left, row, TILE_ROWS, panel);                             \
-        }                                                                                          \
-        for (; row < rows; row++) {                                                                \
-            name##_rows(out, out_stride, left, row, 1, panel);                                     \
-        }                                                                                          \
-    }
-
-PANEL_LOOP(multiply_int32, uint32_t)
-PANEL_LOOP(multiply_int64, uint64_t)
-PANEL_LOOP(multiply_float32, float)
-PANEL_LOOP(multiply_float64, double)
-
-static PanelLoop *const PANEL_LOOPS[DTYPE_COUNT] = {
-    [DTYPE_INT32] = multiply_int32,
-    [DTYPE_INT64] = multiply_int64,
-    [DTYPE_FLOAT32] = multiply_float32,
-    [DTYPE_FLOAT64] = multiply_float64,
-};
+// Fewer rows than these do not repay transposing a strip, or copying one to align it.
+enum { TRANSPOSED_ROWS = 9, COPIED_ROWS = 48 };
 
 DType gemm_dtype(DType result) {
     bool is_wide = dtype_size(result) == sizeof(uint64_t);
@@ -83,65 +31,135 @@ bool fill_zeros(const OpCall *call, const Tensor *out) {
 typedef struct Job {
     const Context *context;
     const Gemm *gemm;
-    int64_t width; // of a panel, in elements
+    BlockLoop *multiply;
+    int64_t size;    // of an element
+    int64_t width;   // of an item, which is a block of the result
+    int64_t stretch; // of the depth, for one call of `multiply`
     int64_t row_blocks;
     int64_t column_blocks;
-    char *panels;
+    char *strips;                     // for each worker, if the right-hand side is copied
+    int64_t row_offsets[STRIP_DEPTH]; // of a strip, or of evenly spaced rows
 } Job;
 
-// Tiles are multiplied whole, so the columns past a panel's last must hold something harmless.
-static void clear_margin(const Panel *panel, int64_t rows) {
-    size_t used = (size_t)panel->columns * panel->element_size;
-    for (int64_t row = 0; used % TILE_BYTES && row < rows; row++) {
-        memset(panel->data + row * PANEL_ROW_BYTES + used - used % TILE_BYTES, 0, TILE_BYTES);
+static inline void transpose_strip(char *restrict strip, const BlockProduct *block, size_t size) {
+    Matrix right = block->right;
+    for (int64_t column = 0, depth = block->depth; column < block->columns; column++) {
+        for (int64_t k = 0; k < depth; k++) {
+            memcpy(strip + k * STRIP_BYTES + column * size,
+                   right.data + column * right.column_stride + k * size, size);
+        }
     }
 }
 
-static void compute_block(const Job *job, int64_t index, int64_t first_row, Panel panel) {
-    const Gemm *gemm = job->gemm;
-    int64_t size = (int64_t)panel.element_size;
-    int64_t rows = min_int(BLOCK_ROWS, gemm->rows - first_row);
-    int64_t corner = (index * gemm->rows + first_row) * gemm->columns + panel.first_column;
-    char *out = (char *)gemm->out + corner * size;
-    for (int64_t row = 0; row < rows; row++) {
-        memset(out + row * gemm->columns * size, 0, (size_t)(panel.columns * size));
+static void copy_strip(const Job *job, const BlockProduct *block, char *strip) {
+    const Matrix *right = &block->right;
+    if (right->column_stride == job->size) {
+        for (int64_t k = 0; k < block->depth; k++) {
+            int64_t offset = job->gemm->row_offsets ? block->row_offsets[k] : k * right->row_stride;
+            memcpy(strip + k * STRIP_BYTES, right->data + offset,
+                   (size_t)(block->columns * job->size));
+        }
+    } else if (job->size == sizeof(uint64_t)) {
+        transpose_strip(strip, block, sizeof(uint64_t));
+    } else if (block->depth >= TRANSPOSE_MIN_ROWS &&
+               block->columns >= transpose_kernel()->min_columns) {
+        transpose_kernel()->run(strip, STRIP_BYTES, right->data, right->column_stride, block->depth,
+                                block->columns);
+    } else {
+        transpose_strip(strip, block, sizeof(uint32_t));
     }
-    clear_margin(&panel, min_int(PANEL_ROWS, gemm->depth));
+}
+
+static void compute_block(const Job *job, BlockProduct *block, int worker) {
+    const Gemm *gemm = job->gemm;
+    const char *right = block->right.data;
     for (int64_t k = 0; k < gemm->depth && !(k && context_must_stop(job->context));
-         k += PANEL_ROWS) {
-        panel.first_row = k;
-        panel.rows = min_int(PANEL_ROWS, gemm->depth - k);
-        gemm->fill_panel(gemm->source, index, &panel);
-        Matrix left = gemm->left(gemm->source, index);
-        left.data += (first_row * left.row_stride + k * left.column_stride) * size;
-        PANEL_LOOPS[gemm->dtype](out, gemm->columns, left, rows, &panel);
+         k += job->stretch) {
+        block->depth = min_int(job->stretch, gemm->depth - k);
+        block->resumes = k > 0;
+        block->right.data = gemm->row_offsets ? right : right + k * gemm->right.row_stride;
+        block->row_offsets = gemm->row_offsets ? gemm->row_offsets + k : job->row_offsets;
+        if (job->strips) {
+            char *strip = job->strips + worker * job->stretch * STRIP_BYTES;
+            copy_strip(job, block, strip);
+            block->right.data = strip;
+            block->row_offsets = job->row_offsets;
+        }
+        job->multiply(block);
+        block->left.data += block->depth * block->left.column_stride;
     }
 }
 
 static void compute_blocks(void *data, int64_t begin, int64_t end, int worker) {
     const Job *job = data;
+    const Gemm *gemm = job->gemm;
+    int64_t column = begin % job->column_blocks * job->width;
+    int64_t row = begin / job->column_blocks % job->row_blocks * BLOCK_ROWS;
+    int64_t index = begin / job->column_blocks / job->row_blocks;
+    BlockProduct block = {.out_stride = gemm->columns * job->size};
     for (int64_t item = begin; item < end; item++) {
-        int64_t band = item / job->column_blocks;
-        Panel panel = {.data = job->panels + (size_t)worker * PANEL_BYTES};
-        panel.element_size = dtype_size(job->gemm->dtype);
-        panel.first_column = item % job->column_blocks * job->width;
-        panel.columns = min_int(job->width, job->gemm->columns - panel.first_column);
-        compute_block(job, band / job->row_blocks, band % job->row_blocks * BLOCK_ROWS, panel);
+        block.rows = min_int(BLOCK_ROWS, gemm->rows - row);
+        block.columns = min_int(job->width, gemm->columns - column);
+        block.left = gemm->left;
+        block.right = gemm->right;
+        gemm->locate(gemm->source, index, &block.left, &block.right);
+        block.left.data += row * block.left.row_stride;
+        block.right.data += column * block.right.column_stride;
+        block.out =
+            (char *)gemm->out + (index * gemm->rows + row) * block.out_stride + column * job->size;
+        compute_block(job, &block, worker);
+        column = column + job->width < gemm->columns ? column + job->width : 0;
+        row = column ? row : row + BLOCK_ROWS < gemm->rows ? row + BLOCK_ROWS : 0;
+        index += !column && !row;
     }
 }
 
+static bool suits_dots(const Gemm *gemm, int64_t size) {
+    bool is_dense =
+        !gemm->row_offsets && gemm->left.column_stride == size && gemm->right.row_stride == size;
+    return is_dense && gemm->depth >= 16 && (gemm->rows < TRANSPOSED_ROWS || gemm->columns <= 4);
+}
+
+// Sets the method, and the shape of the pieces that it works on.
+static bool choose_method(const OpCall *call, const Gemm *gemm, Job *job) {
+    const BlockKernels *kernels = call->tuned ? block_kernels() : &block_kernels_baseline;
+    job->width = STRIP_BYTES / job->size;
+    if (suits_dots(gemm, job->size)) {
+        job->multiply = kernels->by_dots[gemm->dtype];
+        job->stretch = DOT_DEPTH;
+        return true;
+    }
+    job->multiply = kernels->by_rows[gemm->dtype];
+    job->stretch = ceil_divide(gemm->depth, ceil_divide(gemm->depth, STRIP_DEPTH));
+    bool copies = gemm->right.column_stride != job->size || gemm->rows >= COPIED_ROWS;
+    for (int64_t k = 0; k < job->stretch; k++) {
+        job->row_offsets[k] = k * (copies ? STRIP_BYTES : gemm->right.row_stride);
+    }
+    if (!copies) {
+        job->width *= max_int(STRIP_DEPTH / job->stretch, 1);
+        return true;
+    }
+    job->strips = op_scratch(call, call->context->thread_count * job->stretch, STRIP_BYTES);
+    return job->strips;
+}
+
 bool gemm_run(const OpCall *call, const Gemm *gemm) {
-    Job job = {call->context, gemm, .width = PANEL_ROW_BYTES / (int64_t)dtype_size(gemm->dtype)};
+    if (gemm->depth == 0) {
+        int64_t dims[] = {gemm->batch, gemm->rows, gemm->columns};
+        Tensor out = tensor_view(gemm->dtype, COUNT_OF(dims), dims, gemm->out);
+        return fill_zeros(call, &out);
+    }
+    Job job = {call->context, gemm, .size = (int64_t)dtype_size(gemm->dtype)};
+    if (!choose_method(call, gemm, &job)) {
+        return false;
+    }
     job.row_blocks = ceil_divide(gemm->rows, BLOCK_ROWS);
     job.column_blocks = ceil_divide(gemm->columns, job.width);
-    job.panels = op_scratch(call, call->context->thread_count, PANEL_BYTES);
-    int64_t vectors =
-        ceil_divide(min_int(gemm->columns, job.width) * PANEL_ROW_BYTES / job.width, VECTOR_BYTES);
-    double cost = (double)((min_int(gemm->rows, BLOCK_ROWS) + TILE_ROWS) * (vectors + 1)) *
-                  ((double)gemm->depth + TILE_ROWS);
+    int64_t lines = ceil_divide(min_int(gemm->columns, job.width) * job.size, CACHE_LINE);
+    double cost = 50 + (double)((min_int(gemm->rows, BLOCK_ROWS) + 2) * lines) *
+                           ((double)gemm->depth + 2) * (call->tuned ? 1 : 4);
     // A block that saw a stop is unfinished, even in a job too small for `parallel_for` to poll.
-    return job.panels &&
-           parallel_for(call->context, gemm->batch * job.row_blocks * job.column_blocks, cost,
+    return parallel_for(call->context, gemm->batch * job.row_blocks * job.column_blocks, cost,
                         compute_blocks, &job) &&
            context_poll(call->context);
 }

@@ -1,6 +1,7 @@
-// The plain matrix multiplication, for every dtype, under all products and convolutions.
+// Matrix multiplication for every dtype, under all products and convolutions that are not lowered.
 #pragma once
 
+#include "ops/simd/layers/blocks.h"
 #include "vm/op/authoring.h"
 
 // The dtype in which products that give `result` are summed. Integer sums wrap.
@@ -12,56 +13,23 @@ bool gemm_operand(const OpCall *call, const Tensor *operand, DType result, Tenso
 // The sum of no products.
 bool fill_zeros(const OpCall *call, const Tensor *out);
 
-// Strides are in elements.
-typedef struct Matrix {
-    const char *data;
-    int64_t row_stride;
-    int64_t column_stride;
-} Matrix;
-
-enum { PANEL_ROW_BYTES = 256 };
-
-// A block of a right-hand matrix, copied so that its rows are PANEL_ROW_BYTES apart.
-typedef struct Panel {
-    char *data;
-    size_t element_size;
-    int64_t first_row;
-    int64_t rows;
-    int64_t first_column;
-    int64_t columns;
-} Panel;
-
-// A batch of products of `rows` x `depth` and `depth` x `columns` matrices. The right-hand ones are
-// only asked for a panel at a time, so those of a convolution never exist whole.
+// A batch of products of `rows` x `depth` and `depth` x `columns` matrices, none of them empty but
+// in depth. The right-hand ones are dense along their rows or their columns.
 typedef struct Gemm {
-    DType dtype; // one that `gemm_dtype` gives
+    DType dtype; // of the factors: one that `gemm_dtype` gives, or DTYPE_PAIRS
     int64_t batch;
     int64_t rows;
     int64_t columns;
     int64_t depth;
-    const void *source; // for the two functions, which run on any thread
-    Matrix (*left)(const void *source, int64_t index);
-    void (*fill_panel)(const void *source, int64_t index, const Panel *panel);
+    Matrix left;
+    Matrix right;
+    // Where each right-hand row starts, in bytes, or NULL if they are evenly spaced. Rows may
+    // overlap, so the matrices of a convolution never exist whole.
+    const int64_t *row_offsets;
+    // Moves the two from the batch's first matrices to others. It runs on any thread.
+    void (*locate)(const void *source, int64_t index, Matrix *left, Matrix *right);
+    const void *source;
     void *out; // dense
 } Gemm;
 
-// The batch, rows and columns must not be empty.
 bool gemm_run(const OpCall *call, const Gemm *gemm);
-
-// For `fill_panel`: copies `count` elements that lie `stride` apart into a row.
-static inline void panel_gather(const Panel *panel, char *to, const char *from, int64_t count,
-                                int64_t stride) {
-    if (stride == 1) {
-        memcpy(to, from, (size_t)count * panel->element_size);
-    } else if (panel->element_size == sizeof(uint32_t)) {
-        for (int64_t i = 0; i < count; i++) {
-            memcpy(to + i * sizeof(uint32_t), from + i * stride * sizeof(uint32_t),
-                   sizeof(uint32_t));
-        }
-    } else {
-        for (int64_t i = 0; i < count; i++) {
-            memcpy(to + i * sizeof(uint64_t), from + i * stride * sizeof(uint64_t),
-                   sizeof(uint64_t));
-        }
-    }
-}

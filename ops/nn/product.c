@@ -57,73 +57,104 @@ bool product_geometry(const OpCall *call, Product *out_product) {
     return true;
 }
 
-typedef struct Factors {
-    const Product *product;
-    Tensor a;
-    Tensor b;
-} Factors;
+// One operand's matrices.
+typedef struct Stack {
+    const Shape *own; // its batch axes
+    const Shape *batch;
+    int64_t count;
+    int64_t step;  // in bytes
+    bool is_whole; // it has a matrix for each product
+} Stack;
 
-// The operand's matrix that is broadcast to place `index` of the batch.
-static Matrix matrix_at(const Tensor *operand, const Shape *own, const Shape *batch, int64_t index,
-                        int64_t rows, int64_t columns, bool is_transposed) {
+// The offset of the matrix that is broadcast to place `index` of the batch.
+static int64_t matrix_offset(const Stack *stack, int64_t index) {
+    if (stack->is_whole || stack->count == 1) {
+        return stack->is_whole ? index * stack->step : 0;
+    }
     int64_t offset = 0;
-    int64_t stride = rows * columns * (int64_t)dtype_size(operand->dtype);
-    for (int back = 1; back <= own->rank; back++) {
-        int64_t dim = own->dims[own->rank - back];
-        offset += index % dim * stride;
-        stride *= dim;
-        index /= batch->dims[batch->rank - back];
+    int64_t step = stack->step;
+    for (int back = 1; back <= stack->own->rank; back++) {
+        int64_t dim = stack->own->dims[stack->own->rank - back];
+        offset += index % dim * step;
+        step *= dim;
+        index /= stack->batch->dims[stack->batch->rank - back];
     }
-    const char *data = (const char *)operand->data + offset;
-    return is_transposed ? (Matrix){data, 1, rows} : (Matrix){data, columns, 1};
+    return offset;
 }
 
-static Matrix left_matrix(const void *source, int64_t index) {
-    const Factors *factors = source;
-    const Product *product = factors->product;
-    return matrix_at(&factors->a, &product->a_batch, &product->batch, index, product->rows,
-                     product->depth, product->transpose_a);
+static void locate_factors(const void *source, int64_t index, Matrix *left, Matrix *right) {
+    const Stack *stacks = source;
+    left->data += matrix_offset(&stacks[0], index);
+    right->data += matrix_offset(&stacks[1], index);
 }
 
-static void fill_panel(const void *source, int64_t index, const Panel *panel) {
-    const Factors *factors = source;
-    const Product *product = factors->product;
-    Matrix right = matrix_at(&factors->b, &product->b_batch, &product->batch, index, product->depth,
-                             product->columns, product->transpose_b);
-    for (int64_t row = 0; row < panel->rows; row++) {
-        int64_t offset =
-            (panel->first_row + row) * right.row_stride + panel->first_column * right.column_stride;
-        panel_gather(panel, panel->data + row * PANEL_ROW_BYTES,
-                     right.data + offset * panel->element_size, panel->columns,
-                     right.column_stride);
-    }
+static int64_t matrix_count(const Shape *batch) { return dims_product(batch->dims, batch->rank); }
+
+static Stack stack_of(const Tensor *operand, const Shape *own, const Shape *batch) {
+    int64_t count = matrix_count(own);
+    return (Stack){own, batch, count, (int64_t)tensor_bytes(operand) / count,
+                   count == matrix_count(batch)};
 }
 
-bool product_compute(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
-                     const Tensor *out) {
-    Factors factors = {product};
-    Tensor sums = *out;
+// A lone row or column is dense in both directions.
+static Matrix matrix_of(const Tensor *operand, int64_t rows, int64_t columns, bool is_transposed) {
+    int64_t size = (int64_t)dtype_size(operand->dtype);
+    return (Matrix){operand->data, is_transposed || rows == 1 ? size : columns * size,
+                    is_transposed && columns > 1 ? rows * size : size};
+}
+
+static bool multiply(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
+                     void *out) {
+    Stack stacks[] = {stack_of(a, &product->a_batch, &product->batch),
+                      stack_of(b, &product->b_batch, &product->batch)};
     Gemm gemm = {
-        .dtype = gemm_dtype(out->dtype),
-        .batch = dims_product(product->batch.dims, product->batch.rank),
+        .dtype = a->dtype,
+        .batch = matrix_count(&product->batch),
         .rows = product->rows,
         .columns = product->columns,
         .depth = product->depth,
-        .source = &factors,
-        .left = left_matrix,
-        .fill_panel = fill_panel,
+        .locate = locate_factors,
+        .source = stacks,
+        .out = out,
     };
-    if (!product->transpose_a && b->count == gemm.depth * gemm.columns) {
+    if (!product->transpose_a && stacks[1].count == 1) {
         // One right-hand matrix serves the batch, whose rows follow each other.
         gemm.rows *= gemm.batch;
         gemm.batch = 1;
     }
-    if (!gemm_operand(call, a, out->dtype, &factors.a) ||
-        !gemm_operand(call, b, out->dtype, &factors.b) || !op_stage(call, out, gemm.dtype, &sums)) {
-        return false;
+    gemm.left = matrix_of(a, gemm.rows, gemm.depth, product->transpose_a);
+    gemm.right = matrix_of(b, gemm.depth, gemm.columns, product->transpose_b);
+    return gemm_run(call, &gemm);
+}
+
+bool product_of_bytes(const OpCall *call, const Product *product, const Factor *factors,
+                      const Tensor *out) {
+    Product halved = *product;
+    halved.depth = ceil_divide(product->depth, 2);
+    Tensor a;
+    Tensor b;
+    Tensor sums;
+    return pair_up(call, &factors[0], product->depth, product->transpose_a ? product->rows : 1,
+                   &a) &&
+           pair_up(call, &factors[1], product->depth, product->transpose_b ? 1 : product->columns,
+                   &b) &&
+           op_stage(call, out, DTYPE_INT32, &sums) && multiply(call, &halved, &a, &b, sums.data) &&
+           op_convert_into(call, &sums, out);
+}
+
+bool product_compute(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
+                     const Tensor *out) {
+    Factor bytes[] = {{*a}, {*b}};
+    if (can_pair(call, bytes, out->dtype)) {
+        return product_of_bytes(call, product, bytes, out);
     }
-    gemm.out = sums.data;
-    return gemm_run(call, &gemm) && op_convert_into(call, &sums, out);
+    Tensor factors[2];
+    Tensor sums;
+    return gemm_operand(call, a, out->dtype, &factors[0]) &&
+           gemm_operand(call, b, out->dtype, &factors[1]) &&
+           op_stage(call, out, gemm_dtype(out->dtype), &sums) &&
+           multiply(call, product, &factors[0], &factors[1], sums.data) &&
+           op_convert_into(call, &sums, out);
 }
 
 bool product_shape(OpCall *call) {

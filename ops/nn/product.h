@@ -1,7 +1,7 @@
 // Matrix products: nn.dense, nn.matmul, nn.batch_matmul and NumPy's matmul.
 #pragma once
 
-#include "vm/op/authoring.h"
+#include "ops/nn/pairs.h"
 
 // An operator's `variant`.
 typedef enum ProductKind {
@@ -33,6 +33,10 @@ bool product_geometry(const OpCall *call, Product *out_product);
 // Computes a result that is not empty. The operands may have any dtypes.
 bool product_compute(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
                      const Tensor *out);
+
+// The same for two factors that `can_pair`.
+bool product_of_bytes(const OpCall *call, const Product *product, const Factor *factors,
+                      const Tensor *out);
 
 ShapeRule product_shape;
 FlopCounter product_flops;

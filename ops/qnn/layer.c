@@ -38,10 +38,19 @@ static bool quantized_product_shape(OpCall *call) {
 static bool quantized_product_kernel(OpCall *call) {
     Product product;
     Tensor zero_points[2];
+    if (!read_product(call, &product, zero_points)) {
+        return false;
+    }
+    Factor bytes[] = {{call->in[DATA], zero_points[DATA]}, {call->in[WEIGHT], zero_points[WEIGHT]}};
+    bool has_zero_for_each_row =
+        product.transpose_b && call->in[WEIGHT].count == product.columns * product.depth;
+    if ((has_zero_for_each_row || zero_points[WEIGHT].count == 1) &&
+        can_pair(call, bytes, product.dtype)) {
+        return product_of_bytes(call, &product, bytes, &call->out[0]);
+    }
     Tensor data;
     Tensor weight;
-    return read_product(call, &product, zero_points) &&
-           centred_copy(call, &call->in[DATA], &zero_points[DATA], &data) &&
+    return centred_copy(call, &call->in[DATA], &zero_points[DATA], &data) &&
            centred_copy(call, &call->in[WEIGHT], &zero_points[WEIGHT], &weight) &&
            product_compute(call, &product, &data, &weight, &call->out[0]);
 }
@@ -79,27 +88,38 @@ static bool quantized_conv_shape(OpCall *call) {
            read_channels(call, &conv, WEIGHT, &channels) && conv_yield(call, &conv);
 }
 
-// Centres an operand, which is then in logical order.
-static bool centre_channels(const OpCall *call, Conv *conv, int operand, Tensor *out_centred) {
-    Layout *layout = operand == DATA ? &conv->data : &conv->weight;
+// An operand in logical order.
+static bool read_factor(const OpCall *call, const Conv *conv, int operand, Channels *out_channels,
+                        Factor *out_factor) {
     const Tensor *stored = &call->in[operand];
-    Channels channels;
-    Tensor logical;
-    if (!read_channels(call, conv, operand, &channels) ||
-        !layout_unpack(call, layout, stored, stored->dtype, &logical)) {
+    if (!read_channels(call, conv, operand, out_channels) ||
+        !layout_unpack(call, operand == DATA ? &conv->data : &conv->weight, stored, stored->dtype,
+                       &out_factor->bytes)) {
         return false;
     }
-    logical.dims = channels.shape.dims;
-    *layout = layout_in_order(operand == DATA ? "NCHW" : "OIHW");
-    return centred_copy(call, &logical, &channels.zero_point, out_centred);
+    out_factor->bytes.dims = out_channels->shape.dims;
+    out_factor->zeros = out_channels->zero_point;
+    return true;
 }
 
 static bool quantized_conv_kernel(OpCall *call) {
     Conv conv;
+    Channels channels[2];
+    Factor factors[2];
+    if (!conv_geometry(call, &conv) ||
+        !read_factor(call, &conv, DATA, &channels[DATA], &factors[DATA]) ||
+        !read_factor(call, &conv, WEIGHT, &channels[WEIGHT], &factors[WEIGHT])) {
+        return false;
+    }
+    if (factors[DATA].zeros.count == 1 && can_pair(call, factors, call->out[0].dtype)) {
+        return conv_of_bytes(call, &conv, factors, &call->out[0]);
+    }
+    conv.data = layout_in_order(data_letters(conv.window.rank));
+    conv.weight = layout_in_order(weight_letters(conv.window.rank));
     Tensor data;
     Tensor weight;
-    return conv_geometry(call, &conv) && centre_channels(call, &conv, DATA, &data) &&
-           centre_channels(call, &conv, WEIGHT, &weight) &&
+    return centred_copy(call, &factors[DATA].bytes, &factors[DATA].zeros, &data) &&
+           centred_copy(call, &factors[WEIGHT].bytes, &factors[WEIGHT].zeros, &weight) &&
            conv_compute(call, &conv, &data, &weight, &call->out[0]);
 }
 

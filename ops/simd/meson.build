@@ -1,5 +1,6 @@
 # Vector code is written once, and compiled for each instruction set.
 simd_sources = []
+subdir('layers')
 subdir('math')
 subdir('matrix')
 subdir('movement')

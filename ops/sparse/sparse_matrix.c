@@ -80,7 +80,7 @@ static bool unfold(const OpCall *call, const SparseConv *conv, Tensor *data) {
         window.axes[i].pad_before = window.axes[i].pad_after = conv->kernel[i] / 2;
     }
     Tensor padded;
-    if (!window_pad(call, &window, data, AXIS_SPATIAL, &padded)) {
+    if (!window_pad(call, &window, data, AXIS_SPATIAL, &(uint64_t){0}, &padded)) {
         return false;
     }
     View whole = view_of(&padded);

@@ -4,6 +4,7 @@
 #include "ops/elementwise/operation.h"
 #include "ops/simd/matrix/sliding.h"
 #include "ops/tuned/channels_last.h"
+#include "ops/tuned/routes.h"
 #include "ops/tuned/tuned.h"
 #include "vm/op/elementwise.h"
 
@@ -112,21 +113,22 @@ const Lowering LOWERINGS[] = {
     {"nn.dropout", lower_dropout},
     {"cast_like", lower_cast_like},
 
-    {"nn.dense", lower_product},
-    {"nn.matmul", lower_product},
-    {"nn.batch_matmul", lower_product},
-    {"matmul", lower_product},
+    {"nn.dense", route_product},
+    {"nn.matmul", route_product},
+    {"nn.batch_matmul", route_product},
+    {"matmul", route_product},
     {"qnn.dense", lower_integer_product},
-    {"nn.attention", lower_attention},
+    {"nn.attention", route_attention},
     {"nn.rnn", lower_recurrence},
     {"nn.gru", lower_recurrence},
     {"nn.lstm", lower_recurrence},
 
-    {"nn.conv1d", lower_conv},
-    {"nn.conv2d", lower_conv},
-    {"nn.conv3d", lower_conv},
-    {"nn.conv1d_transpose", lower_transposed_conv},
-    {"nn.conv2d_transpose", lower_transposed_conv},
+    {"nn.conv1d", route_conv},
+    {"nn.conv2d", route_conv},
+    {"nn.conv3d", route_conv},
+    {"nn.conv1d_transpose", route_conv},
+    {"nn.conv2d_transpose", route_conv},
+    {"qnn.conv2d", lower_integer_conv},
 
     {"nn.max_pool1d", lower_pool},
     {"nn.max_pool2d", lower_pool},

@@ -8,6 +8,7 @@ extern const Lowering LOWERINGS[];
 Lower lower_attention;
 Lower lower_recurrence;
 Lower lower_conv;
+Lower lower_integer_conv;
 Lower lower_integer_product;
 Lower lower_pool;
 Lower lower_product;

@@ -2,6 +2,7 @@ ops_sources += files(
   'channels_last.c',
   'image/conv.c',
   'image/image.c',
+  'image/integer_conv.c',
   'image/separable.c',
   'image/sliding.c',
   'image/transposed_conv.c',
@@ -13,5 +14,6 @@ ops_sources += files(
   'matrix/packing.c',
   'matrix/product.c',
   'matrix/recurrence.c',
+  'routes.c',
   'tuned.c',
 )

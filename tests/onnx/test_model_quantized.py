@@ -59,6 +59,17 @@ def test_convolutions_pad_with_the_zero_point():
     check_node("QLinearConv", inputs, quantize(steps, zero), fixed=[3, 4, 5], pads=[1] * 4)
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_linear_convolution_sums_exactly(rank):
+    """The sums are beyond float32, and the bias leaves only their last digits."""
+    x = rng.integers(250, 256, (1, 700, *[2] * rank)).astype("uint8")
+    w = rng.integers(250, 256, (17, 700, *[2] * rank)).astype("uint8")
+    sums, digits = conv(x.astype("int64"), w.astype("int64")), bytes_of("uint8", 17)
+    one, zero = np.float32(1), np.uint8(0)
+    inputs = [x, one, zero, w, one, zero, one, zero, (digits - sums.ravel()).astype("int32")]
+    check_node("QLinearConv", inputs, digits.reshape(sums.shape), fixed=range(1, 9))
+
+
 def test_linear_mat_mul_by_rows_and_columns():
     a, a_scale, a_zero = bytes_of("uint8", 2, 5), powers_of_two(2), bytes_of("uint8", 2)
     b, b_scale, b_zero = bytes_of("int8", 5, 3), powers_of_two(3), bytes_of("int8", 3)

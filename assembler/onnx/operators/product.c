@@ -29,7 +29,7 @@ static IrValue *translate_einsum(OnnxNode *node) {
                       build_tuple(node, node->in, node->in_count));
 }
 
-static IrValue *wide_zero(OnnxNode *node, IrValue *zero) {
+IrValue *build_zero_point(OnnxNode *node, IrValue *zero) {
     if (!zero) {
         return build_real(node, DTYPE_INT32, 0);
     }
@@ -39,8 +39,8 @@ static IrValue *wide_zero(OnnxNode *node, IrValue *zero) {
 
 IrValue *build_integer_product(OnnxNode *node, IrValue *a, IrValue *b, IrValue *a_zero,
                                IrValue *b_zero) {
-    a_zero = wide_zero(node, a_zero);
-    b_zero = wide_zero(node, b_zero);
+    a_zero = build_zero_point(node, a_zero);
+    b_zero = build_zero_point(node, b_zero);
     if (rank_of(a) >= 2 && rank_of(b) == 2 && !rank_of(a_zero) && rank_of(b_zero) <= 1) {
         IrValue *one = build_real(node, DTYPE_FLOAT32, 1);
         return APPLY_WITH(node, "qnn.dense", NAMED({"out_dtype", DTYPE_VALUE(DTYPE_INT32)}), a,

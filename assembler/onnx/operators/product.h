@@ -6,3 +6,6 @@
 // MatMulInteger. Either zero point may be NULL.
 IrValue *build_integer_product(OnnxNode *node, IrValue *a, IrValue *b, IrValue *a_zero,
                                IrValue *b_zero);
+
+// A zero point as qnn operators take it: int32, and a scalar if it has one element. NULL gives 0.
+IrValue *build_zero_point(OnnxNode *node, IrValue *zero);

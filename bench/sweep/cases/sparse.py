@@ -24,3 +24,5 @@ def product(rows: int, depth: int, units: int) -> Case:
 def cases() -> Iterator[Case]:
     yield product(1, 523, 301)
     yield product(32, 523, 301)
+    yield product(5, 1009, 523)
+    yield product(211, 157, 263)

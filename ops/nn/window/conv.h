@@ -1,6 +1,7 @@
 // Convolutions in one to three dimensions, transposed or not: their geometry and their operators.
 #pragma once
 
+#include "ops/nn/pairs.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
 
@@ -36,10 +37,8 @@ bool conv_check_groups(const OpCall *call, const Conv *conv);
 bool conv_compute(const OpCall *call, const Conv *conv, const Tensor *data, const Tensor *weight,
                   const Tensor *out);
 
-// Its core, for the ordinary form in logical order. All elements have `out`'s dtype, which is one
-// that `gemm_dtype` gives.
-bool conv_correlate(const OpCall *call, const Conv *conv, const void *data, const void *weight,
-                    const Tensor *out);
+// The same for two factors in logical order that `can_pair`.
+bool conv_of_bytes(const OpCall *call, const Conv *conv, const Factor *factors, const Tensor *out);
 
 // Adds the result that the geometry describes.
 bool conv_yield(OpCall *call, const Conv *conv);

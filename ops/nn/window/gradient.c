@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/nn/gemm.h"
-#include "ops/nn/window/conv.h"
+#include "ops/nn/window/correlation.h"
 #include "ops/nn/window/pool.h"
 #include "ops/transform/strided.h"
 
@@ -101,8 +101,11 @@ static bool backward_weight_kernel(OpCall *call) {
     Shape shape = window_result(&backward.window, backward.batch, backward.out_channels);
     Tensor sums;
     Tensor weight;
-    return gradient && op_temporary(call, gemm_dtype(out->dtype), &shape, &sums) &&
-           conv_correlate(call, &backward, data, gradient, &sums) &&
+    if (!gradient || !op_temporary(call, gemm_dtype(out->dtype), &shape, &sums)) {
+        return false;
+    }
+    View to = view_of(&sums);
+    return correlate(call, &backward, sums.dtype, data, gradient, &to) &&
            layout_stage(call, &forward.weight, out, sums.dtype, &weight) &&
            swap_outer_axes(call, &sums, 1, weight.data) &&
            layout_pack(call, &forward.weight, &weight, out);

@@ -44,12 +44,16 @@ bool window_read(const OpCall *call, const Shape *data, const int64_t *kernel, W
 // Reads only the padding, for a window that is otherwise set up.
 bool window_read_padding(const OpCall *call, Window *window);
 
-// A scratch copy of the data with zeros for the window's padding, which must not be negative.
+// The data, with an element for the window's padding, which must not be negative. A copy goes to
+// scratch.
 bool window_pad(const OpCall *call, const Window *window, const Tensor *data, int first_axis,
-                Tensor *out_padded);
+                const void *element, Tensor *out_padded);
 
 // How many elements lie from the first tap to the last.
 int64_t window_span(const WindowAxis *axis);
+
+// Taps that are this many apart read inputs that are a whole number of strides apart.
+int64_t window_period(const WindowAxis *axis);
 
 // Works out `out`. With `ceil_mode`, the last window may hang over the padding's end.
 bool window_slide(const OpCall *call, Window *window, bool ceil_mode);

@@ -33,9 +33,25 @@ static inline int32_t multiply_to_nearest(int32_t x, int32_t multiplier, int32_t
 SCALING(scale_upward, fixed_point_multiply)
 SCALING(scale_to_nearest, multiply_to_nearest)
 
+static void centre(int16_t *restrict to, const uint8_t *from, int64_t count, Centring how) {
+    for (int64_t i = 0; i < count; i++) {
+        to[i] = (int16_t)((from[i] ^ how.flip) - how.zero);
+    }
+}
+
+static void interleave(int16_t *restrict to, const uint8_t *first, const uint8_t *second,
+                       int64_t count, Centring how) {
+    int16_t kept = second ? -1 : 0;
+    second = second ? second : first;
+    for (int64_t i = 0; i < count; i++) {
+        to[2 * i] = (int16_t)((first[i] ^ how.flip) - how.zero);
+        to[2 * i + 1] = (int16_t)(((second[i] ^ how.flip) - how.zero) & kept);
+    }
+}
+
 #define FOR_NARROW(name)                                                                           \
     [DTYPE_INT8] = name##_int8, [DTYPE_UINT8] = name##_uint8, [DTYPE_INT16] = name##_int16,        \
     [DTYPE_UINT16] = name##_uint16
 
 const QuantizedLoops SIMD_SYMBOL(quantized_loops) = {
-    {FOR_NARROW(widen)}, {FOR_NARROW(narrow)}, scale_upward, scale_to_nearest};
+    centre, interleave, {FOR_NARROW(widen)}, {FOR_NARROW(narrow)}, scale_upward, scale_to_nearest};

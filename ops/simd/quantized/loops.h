@@ -4,7 +4,18 @@
 #include "ops/simd/instruction_set.h"
 #include "vm/op/op.h"
 
+// Bytes that stand for `(byte ^ flip) - zero`.
+typedef struct Centring {
+    uint8_t flip;
+    int16_t zero;
+} Centring;
+
 typedef struct QuantizedLoops {
+    // Writes centred bytes as int16: one run of them, or two runs by turns. Without a second run,
+    // `interleave` puts zeros in its place.
+    void (*centre)(int16_t *to, const uint8_t *from, int64_t count, Centring how);
+    void (*interleave)(int16_t *to, const uint8_t *first, const uint8_t *second, int64_t count,
+                       Centring how);
     // From and to the 8-bit and 16-bit integers. Narrowing saturates.
     ElementLoop *widen[DTYPE_COUNT];
     ElementLoop *narrow[DTYPE_COUNT];

@@ -9,37 +9,53 @@
 // The contributions take this many times the result's memory at most.
 enum { MOST_OVERLAP = 25 };
 
+// For each output of an axis, the contributions that land on it.
+typedef struct Landings {
+    int64_t outputs;
+    int64_t *starts; // of each output's offsets, and their end
+    int64_t *offsets;
+} Landings;
+
 typedef struct OverlapJob {
     const OpCall *call;
-    WindowAxis height;
-    WindowAxis width;
+    Landings down;
+    Landings across;
     int64_t channels;
+    int64_t taps;
+    int64_t image_size;
     const float *contributions; // (batch, y, x, tap down, tap across, channel)
     const float **terms;        // room for a pixel's, for each worker
 } OverlapJob;
 
-// The input whose tap lands on this output, or -1.
-static int64_t source_of(const WindowAxis *axis, int64_t output, int64_t tap) {
-    int64_t distance = output + axis->pad_before - tap * axis->dilation;
-    return distance >= 0 && distance % axis->stride == 0 && distance / axis->stride < axis->in
-               ? distance / axis->stride
-               : -1;
+static bool find_landings(const OpCall *call, WindowAxis axis, int64_t input_stride,
+                          int64_t tap_stride, Landings *out_landings) {
+    int64_t *starts = op_scratch(call, axis.out + 1, sizeof *starts);
+    int64_t *offsets = starts ? op_scratch(call, axis.in * axis.kernel, sizeof *offsets) : NULL;
+    if (!offsets) {
+        return false;
+    }
+    *out_landings = (Landings){axis.out, starts, offsets};
+    starts[0] = 0;
+    for (int64_t output = 0, count = 0; output < axis.out; starts[++output] = count) {
+        for (int64_t tap = 0; tap < axis.kernel; tap++) {
+            int64_t distance = output + axis.pad_before - tap * axis.dilation;
+            if (distance >= 0 && distance % axis.stride == 0 && distance / axis.stride < axis.in) {
+                offsets[count++] = distance / axis.stride * input_stride + tap * tap_stride;
+            }
+        }
+        if (output % 256 == 0 && !context_poll(call->context)) {
+            return false;
+        }
+    }
+    return true;
 }
 
-static int64_t find_terms(const OverlapJob *job, int64_t row, int64_t x, const float **terms) {
+static int64_t find_terms(const OverlapJob *job, const float *image, int64_t y, int64_t x,
+                          const float **terms) {
     int64_t count = 0;
-    for (int64_t down = 0; down < job->height.kernel; down++) {
-        int64_t from_y = source_of(&job->height, row % job->height.out, down);
-        for (int64_t across = 0; from_y >= 0 && across < job->width.kernel; across++) {
-            int64_t from_x = source_of(&job->width, x, across);
-            int64_t pixel =
-                (row / job->height.out * job->height.in + from_y) * job->width.in + from_x;
-            if (from_x >= 0) {
-                terms[count++] =
-                    job->contributions +
-                    ((pixel * job->height.kernel + down) * job->width.kernel + across) *
-                        job->channels;
-            }
+    for (int64_t i = job->down.starts[y]; i < job->down.starts[y + 1]; i++) {
+        for (int64_t j = job->across.starts[x]; j < job->across.starts[x + 1]; j++) {
+            terms[count++] = image + job->down.offsets[i] + job->across.offsets[j];
         }
     }
     return count;
@@ -47,16 +63,35 @@ static int64_t find_terms(const OverlapJob *job, int64_t row, int64_t x, const f
 
 static void add_up_rows(void *data, int64_t begin, int64_t end, int worker) {
     const OverlapJob *job = data;
-    const float **terms = job->terms + worker * job->height.kernel * job->width.kernel;
+    const SlidingKernels *kernels = sliding_kernels();
+    const float **terms = job->terms + worker * job->taps;
     Finish whole = tuned_finish(job->call);
     for (int64_t row = begin; row < end; row++) {
-        for (int64_t x = 0; x < job->width.out; x++) {
-            int64_t at = (row * job->width.out + x) * job->channels;
+        const float *image = job->contributions + row / job->down.outputs * job->image_size;
+        int64_t y = row % job->down.outputs;
+        for (int64_t x = 0; x < job->across.outputs; x++) {
+            int64_t at = (row * job->across.outputs + x) * job->channels;
             Finish finish = finish_from(&whole, at, 0);
-            sliding_kernels()->add_up((float *)job->call->out[0].data + at, terms,
-                                      find_terms(job, row, x, terms), job->channels, &finish);
+            kernels->add_up((float *)job->call->out[0].data + at, terms,
+                            find_terms(job, image, y, x, terms), job->channels, &finish);
         }
     }
+}
+
+static bool add_up_contributions(const OpCall *call, const Conv *conv, const float *contributions) {
+    WindowAxis height = axis_from_end(&conv->window, 2);
+    WindowAxis width = axis_from_end(&conv->window, 1);
+    OverlapJob job = {call, .channels = conv->out_channels, .taps = height.kernel * width.kernel,
+                      .contributions = contributions};
+    int64_t pixel_size = job.taps * job.channels;
+    int64_t row_size = dim_multiply(width.in, pixel_size);
+    job.image_size = dim_multiply(height.in, row_size);
+    job.terms = op_scratch(call, call->context->thread_count * job.taps, sizeof(float *));
+    double cost = (double)width.out * (double)job.taps * (4 + (double)job.channels / 16);
+    return job.terms &&
+           find_landings(call, height, row_size, width.kernel * job.channels, &job.down) &&
+           find_landings(call, width, pixel_size, job.channels, &job.across) &&
+           parallel_for(call->context, conv->batch * height.out, cost, add_up_rows, &job);
 }
 
 static Packing packing_of(const Tensor *weights) {
@@ -83,15 +118,9 @@ static bool transposed_conv_kernel(OpCall *call) {
                              .finish = NO_FINISH};
     product.weights = tuned->packed ? tuned->packed->data : pack_for_call(call->context, &packing);
     product.out = op_scratch(call, product.rows, (size_t)product.columns * sizeof(float));
-    OverlapJob job = {call, axis_from_end(&conv.window, 2), axis_from_end(&conv.window, 1),
-                      conv.out_channels, product.out};
-    int64_t taps = job.height.kernel * job.width.kernel;
-    job.terms = op_scratch(call, call->context->thread_count * taps, sizeof(float *));
-    double cost = (double)job.width.out * (double)taps * (4 + (double)job.channels / 16);
-    return product.weights && product.out && job.terms &&
+    return product.weights && product.out &&
            (!product.rows || multiply_packed(call->context, &product)) &&
-           parallel_for(call->context, conv.batch * job.height.out, cost, add_up_rows, &job) &&
-           tuned_run_epilogue(call);
+           add_up_contributions(call, &conv, product.out) && tuned_run_epilogue(call);
 }
 
 static bool finish_transposed_conv(Graph *graph, Node *node) {

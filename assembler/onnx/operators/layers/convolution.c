@@ -1,5 +1,6 @@
 // Convolutions.
 #include "assembler/onnx/operators/layers/window.h"
+#include "assembler/onnx/operators/product.h"
 
 enum { DATA, WEIGHTS, BIAS };
 
@@ -16,7 +17,7 @@ static IrValue *add_bias(OnnxNode *node, IrValue *sums, IrValue *bias) {
     return bias ? APPLY(node, "nn.bias_add", sums, bias) : sums;
 }
 
-IrValue *build_convolution(OnnxNode *node, IrValue *data, IrValue *weights, IrValue *bias) {
+static IrValue *build_convolution(OnnxNode *node, IrValue *data, IrValue *weights, IrValue *bias) {
     OnnxWindow window = read_window(node, data, weights);
     if (!settle_padding(&window, data)) {
         data = build_same_padding(node, &window, data, 0);
@@ -24,6 +25,25 @@ IrValue *build_convolution(OnnxNode *node, IrValue *data, IrValue *weights, IrVa
     IrValue *sums = APPLY_WITH(node, window_op_name("nn.conv", &window, "").text,
                                NAMED(CONVOLUTION_ATTRS(node, &window)), data, weights);
     return add_bias(node, sums, bias);
+}
+
+IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weights,
+                                   IrValue *data_zero, IrValue *weight_zeros) {
+    data_zero = build_scalar(node, build_zero_point(node, data_zero));
+    weight_zeros = build_zero_point(node, weight_zeros);
+    OnnxWindow window = read_window(node, data, weights);
+    if (window.rank == 2 && settle_padding(&window, data)) {
+        IrValue *one = build_real(node, DTYPE_FLOAT32, 1);
+        return APPLY_WITH(
+            node, "qnn.conv2d",
+            NAMED(CONVOLUTION_ATTRS(node, &window), {"out_dtype", DTYPE_VALUE(DTYPE_INT32)}), data,
+            weights, data_zero, weight_zeros, one, one);
+    }
+    weight_zeros =
+        build_unsqueeze(node, weight_zeros, 1, rank_of(weight_zeros) ? rank_of(weights) - 1 : 0);
+    return build_convolution(
+        node, APPLY(node, "subtract", build_cast(node, data, DTYPE_INT32), data_zero),
+        APPLY(node, "subtract", build_cast(node, weights, DTYPE_INT32), weight_zeros), NULL);
 }
 
 static IrValue *translate_conv(OnnxNode *node) {

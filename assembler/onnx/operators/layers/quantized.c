@@ -27,13 +27,7 @@ static IrValue *spread_parameter(OnnxNode *node, IrValue *parameter) {
     return APPLY(node, "slice_like", repeated, data);
 }
 
-// The zero point may be NULL, here and below.
-static IrValue *centred(OnnxNode *node, IrValue *value, IrValue *zero, DType dtype) {
-    value = build_cast(node, value, dtype);
-    return zero ? APPLY(node, "subtract", value, build_cast(node, zero, dtype)) : value;
-}
-
-// From a real number of steps. The cast saturates.
+// From a real number of steps. The cast saturates. The zero point may be NULL.
 static IrValue *quantized(OnnxNode *node, IrValue *steps, IrValue *zero, DType dtype) {
     if (!dtype_in(dtype, INTEGERS)) {
         return node_refuse(node, "expected to quantise to integers, but found %s",
@@ -58,23 +52,16 @@ static IrValue *translate_quantize(OnnxNode *node) {
 
 static IrValue *translate_dequantize(OnnxNode *node) {
     IrValue *const *in = node->in;
-    IrValue *steps = centred(node, in[DATA], spread_parameter(node, in[ZERO]), DTYPE_FLOAT32);
+    IrValue *steps = build_cast(node, in[DATA], DTYPE_FLOAT32);
+    IrValue *zero = spread_parameter(node, in[ZERO]);
+    steps = zero ? APPLY(node, "subtract", steps, build_cast(node, zero, DTYPE_FLOAT32)) : steps;
     IrValue *scale = spread_parameter(node, build_cast(node, in[SCALE], DTYPE_FLOAT32));
     return build_cast(node, APPLY(node, "multiply", steps, scale),
                       node_dtype(node, "output_dtype", dtype_of(in[SCALE])));
 }
 
-// The data has one zero point, and the weights may have one for each output channel.
-static IrValue *centred_convolution(OnnxNode *node, IrValue *const operands[2],
-                                    IrValue *const zeros[2], IrValue *bias, DType dtype) {
-    IrValue *weight_zero = along_axis(node, zeros[1], 0, rank_of(operands[1]));
-    return build_convolution(node, centred(node, operands[0], build_scalar(node, zeros[0]), dtype),
-                             centred(node, operands[1], weight_zero, dtype),
-                             bias ? build_cast(node, bias, dtype) : NULL);
-}
-
 static IrValue *translate_conv_integer(OnnxNode *node) {
-    return centred_convolution(node, node->in, node->in + 2, NULL, DTYPE_INT32);
+    return build_integer_convolution(node, node->in[0], node->in[1], node->in[2], node->in[3]);
 }
 
 enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, RESULT_SCALE, RESULT_ZERO, BIAS };
@@ -89,12 +76,10 @@ static IrValue *requantized(OnnxNode *node, IrValue *sums, IrValue *a_scale, IrV
                      zero, dtype_of(zero));
 }
 
-// The sums are made by the tuned convolution. They would be rounded to float32 next in any case.
 static IrValue *translate_linear_conv(OnnxNode *node) {
     IrValue *const *in = node->in;
-    IrValue *sums =
-        centred_convolution(node, (IrValue *[]){in[A], in[B]},
-                            (IrValue *[]){in[A_ZERO], in[B_ZERO]}, in[BIAS], DTYPE_FLOAT32);
+    IrValue *sums = build_integer_convolution(node, in[A], in[B], in[A_ZERO], in[B_ZERO]);
+    sums = in[BIAS] ? APPLY(node, "nn.bias_add", sums, in[BIAS]) : sums;
     return requantized(node, sums, build_scalar(node, in[A_SCALE]),
                        along_axis(node, in[B_SCALE], 1, rank_of(sums)));
 }

@@ -47,5 +47,7 @@ Label window_op_name(const char *stem, const OnnxWindow *window, const char *suf
         "padding", LIST_VALUE((window)->pads, 2 * (window)->rank)                                  \
     }
 
-// The node's convolution of these operands. The bias may be NULL.
-IrValue *build_convolution(OnnxNode *node, IrValue *data, IrValue *weights, IrValue *bias);
+// The node's convolution of these integers less their zero points, in int32. The data has one zero
+// point, and the weights may have one for each output channel. Either may be NULL.
+IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weights,
+                                   IrValue *data_zero, IrValue *weight_zeros);
