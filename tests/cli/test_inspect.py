@@ -94,6 +94,20 @@ def test_a_place_that_cannot_be_written(flags):
             "nn.conv1d_transpose",
             2 * (4 * 6) * (2 * 3),
         ),
+        (
+            "nn.attention(%x, %w, %w)",
+            ones(1, 2, 3, 8),
+            ones(1, 2, 5, 8),
+            "nn.attention",
+            2 * (2 * 3 * 5) * (8 + 8),
+        ),
+        (
+            'qnn.dense(%x, %w, 0, 0, 1f, 1f, out_dtype="int32")',
+            np.ones((3, 8), "int8"),
+            np.ones((5, 8), "int8"),
+            "qnn.dense",
+            2 * 3 * 5 * 8,
+        ),
         ("exp(%x * %w)", ones(1000), 2 * ones(1), "multiply+exp", 2000),
     ],
 )

@@ -73,6 +73,8 @@ BODIES = {
     "^@length()": "@length expected 1 argument, but found 0",
     "@length(^%n)": "a data value of type List[T0] for argument 1, but found a tensor",
     "^Cons(1, Cons(1f, Nil))": "Cons expected List[int32] for argument 2, but found List[float32]",
+    "^Cons(1)": "Cons expected 2 arguments, but found 1",
+    "^ref(1, 2)": "ref expected 1 argument, but found 2",
     "^ref_read(%n)": "ref_read expected a reference",
     "^ref_write(ref(1), 1f)": "expected int32 as the new content, but found float32",
     "if (^%x > 0f) { 1 } else { 2 }": "if expected bool (a scalar) as its condition",

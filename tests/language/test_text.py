@@ -167,6 +167,26 @@ def test_metadata():
     gives(program + metadata(), [X[1:], X.cumsum(1, dtype=np.float64)])
 
 
+def test_metadata_holds_lists_strings_floats_and_truths():
+    nodes = [
+        {"type_key": ""},
+        {"type_key": "Map", "keys": ["Array", "runtime.String", "FloatImm", "runtime.BoxBool"]},
+        *({"type_key": "Array", "data": [item]} for item in (6, 7, 8, 9)),
+        {"type_key": "Array", "data": [10, 11]},
+        {"type_key": "runtime.String", "repr_str": "int8"},
+        {"type_key": "FloatImm", "attrs": {"dtype": "float32", "value": "2.5"}},
+        {"type_key": "runtime.BoxBool", "repr_str": "true"},
+        *({"type_key": "IntImm", "attrs": {"dtype": "int32", "value": axis}} for axis in "10"),
+    ]
+    nodes[1]["data"] = [2, 3, 4, 5]
+    program = """def @main(%x: Tensor[(2, 3), float32]) {
+      (transpose(%x, axes=meta[Array][0]), cast(%x, dtype=meta[runtime.String][0]),
+       clip(%x, a_min=0, a_max=meta[FloatImm][0]), sum(%x, keepdims=meta[runtime.BoxBool][0]))
+    }"""
+    expected = [X.T, X.astype("int8"), X.clip(0, 2.5), X.sum(keepdims=True)]
+    gives(program + metadata(nodes=nodes), expected, x=X)
+
+
 @pytest.mark.parametrize(
     "text, mentions",
     [

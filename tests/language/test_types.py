@@ -109,6 +109,25 @@ def test_patterns():
     gives(program, [i32(1), i32(11), i32(1000), i32(7)])
 
 
+def test_a_closure_that_captures_nothing_calls_and_passes_itself():
+    program = """def @twice(%f: fn (int32) -> int32, %n: int32) -> int32 { %f(%n) + %f(%n) }
+    def @main(%n: int32) {
+      let %power = fn (%k: int32) -> int32 { if (%k == 0) { 1 } else { @twice(%power, %k - 1) } };
+      let %down = fn (%k: int32) -> int32 { if (%k < 3) { %k } else { %down(%k - 3) } };
+      (%power(%n), %down(%n))
+    }"""
+    gives(program, [i32(2**5), i32(5 % 3)], n=i32(5))
+
+
+def test_a_deformable_convolution_decides_its_offsets_and_weights():
+    program = """def @main(%x: Tensor[(1, 4, 6, 7), float32], %offsets, %weights) {
+      nn.deformable_conv2d(%x, %offsets, %weights, channels=5, kernel_size=[2, 3])
+    }"""
+    signature = output("check", program)
+    assert "%offsets: Tensor[(1, 12, 5, 5), float32]" in signature
+    assert "%weights: Tensor[(5, 4, 2, 3), float32]" in signature
+
+
 def test_a_partial_match_fails_at_run_time():
     program = f"""{LIST} def @main(%n: int32) {{
       match? (if (%n > 0) {{ Cons(%n, Nil) }} else {{ Nil }}) {{ Cons(%head, _) => %head + 1 }}

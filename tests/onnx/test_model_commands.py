@@ -62,6 +62,14 @@ def test_a_refusal_names_the_node(faulty, words):
     assert " node 1: " in done.stderr
 
 
+def test_a_trace_names_the_nodes():
+    nodes = [node("Neg", "x", "t", name="first"), node("Abs", "t", "y", name="second")]
+    save(graph(nodes, [value("x", "int32", [])], "y"))
+    first, second = tvmlite("run", "model.onnx", "-i", "x=2", "--trace").stderr.splitlines()
+    assert 'Neg node "first": x -> t  negative' in first
+    assert 'Abs node "second": t -> y  abs' in second
+
+
 def test_every_missing_operator_is_listed():
     many = [f"Operator{i}" for i in range(60)]
     branch = graph([node("Rare", "x", "z"), node("Gelu", "x", "g", domain="vendor")], [], "z")

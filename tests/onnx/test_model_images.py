@@ -141,6 +141,13 @@ def test_suppression_spares_equal_overlaps(limit, overlap, threshold, kept):
     check_node("NonMaxSuppression", inputs, np.int64([[0, 0, i] for i in kept]).reshape(-1, 3))
 
 
+def test_suppression_of_boxes_that_are_given_by_their_centres():
+    # The first two share a third of their union. Taken as corners, none would overlap that much.
+    boxes = np.float32([[[1, 1, 2, 2], [2, 1, 2, 2], [9, 9, 2, 2]]])
+    inputs = [boxes, np.float32([[[3, 2, 1]]]), np.int64([3]), np.float32([0.3])]
+    check_node("NonMaxSuppression", inputs, np.int64([[0, 0, 0], [0, 0, 2]]), center_point_box=1)
+
+
 def test_resize_faults():
     x, twos = floats(2, 2), np.float32([2, 2])
     check_node_fails("Resize", [x], "either scales or sizes")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from command import EXIT_RUNTIME
-from onnx_model import attempt_model, check_node, graph, model, node, values_like
+from onnx_model import attempt_model, check_node, check_node_fails, graph, model, node, values_like
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((2, 4, 3), "float32")
@@ -51,8 +51,32 @@ ELEMENTWISE = [
     case("Celu", [X], np.where(X > 0, X, 2 * np.expm1(X / 2)), alpha=2.0),
     case("HardSwish", [X * 4], X * 4 * (X * 4 / 6 + 0.5).clip(0, 1)),
     case("Shrink", [i32([-5, 1, 5])], i32([-3, 0, 3]), bias=2.0, lambd=1.5),
+    case("Swish", [X], X / (1 + np.exp(-X)), opset=24),
+    case("Swish", [X], X / (1 + np.exp(-2 * X)), opset=24, alpha=2.0),
+    case("Selu", [X], 3 * np.where(X > 0, X, 2 * np.expm1(X)), alpha=2.0, gamma=3.0),
+    case("HardSigmoid", [X * 4], (X * 4 / 5 + f32(0.25)).clip(0, 1), beta=0.25),
+    case("Mish", [X], X * np.tanh(np.log1p(np.exp(X)))),
+    case("Softsign", [X], X / (1 + abs(X))),
+    case("ThresholdedRelu", [f32([-1, 0.5, 0.75])], f32([0, 0, 0.75]), alpha=0.5),
+    case("Reciprocal", [X], 1 / X),
+    case("CastLike", [X * 9, i32(0)], (X * 9).astype("int32")),
+    case("Dropout", [X, f32(0.9)], [X, np.ones(X.shape, bool)], fixed=[1]),
 ]
 SHAPES = [
+    case("Constant", [], M, value=M),
+    case("Constant", [], i64(-3), value_int=-3),
+    case("Constant", [], f32(0.5), value_float=0.5),
+    case("Constant", [], i64([4, 2**40]), value_ints=[4, 2**40]),
+    case("Constant", [], f32([1.5, -2]), value_floats=[1.5, -2.0]),
+    case("Size", [X], i64(24)),
+    case("Expand", [M, i64([1, 5])], M, fixed=[1]),
+    case(
+        "ReverseSequence",
+        [i32([[1, 2, 3], [4, 5, 6]]), i64([2, 3])],
+        i32([[2, 1, 3], [6, 5, 4]]),
+        batch_axis=0,
+        time_axis=1,
+    ),
     case("Reshape", [X, i64([0, -1, 2])], X.reshape(2, 6, 2), fixed=[1]),
     case("Reshape", [EMPTY, i64([0, 7])], EMPTY.reshape(0, 7), fixed=[1], allowzero=1),
     case("Flatten", [X], X.reshape(1, 24), axis=0),
@@ -102,6 +126,9 @@ INDICES = [
     case("OneHot", [i64([-1, 5, 0]), i64(3), i32([2, 7])], i32([[2, 2, 7], [2, 2, 2], [7, 2, 2]])),
 ]
 REDUCTIONS = [
+    case("ReduceL1", [X, i64([1])], abs(X).sum(1), fixed=[1], keepdims=0),
+    case("ReduceSumSquare", [X], (X * X).sum(keepdims=True)),
+    case("ReduceLogSum", [abs(X), i64([-1])], np.log(abs(X).sum(2, keepdims=True)), fixed=[1]),
     case("ReduceSum", [X, i64([-1, 0])], X.sum((0, 2)), fixed=[1], keepdims=0),
     case("ReduceSum", [X], X, noop_with_empty_axes=1),
     case("ReduceMean", [X], X.mean(1, keepdims=True), opset=13, axes=[1]),
@@ -176,6 +203,20 @@ LAYERS = [
         alpha=2.0,
         beta=1.0,
     ),
+    case(
+        "InstanceNormalization",
+        [X, CHANNELS, -CHANNELS],
+        (standardised(X, 2) - 1) * CHANNELS[:, None],
+        atol=1e-5,
+    ),
+    case("MeanVarianceNormalization", [X], standardised(X, (0, 2)), atol=1e-4, axes=[0, 2]),
+    case(
+        "RMSNormalization",
+        [X, COLUMN],
+        X / np.sqrt((X * X).mean(2, keepdims=True) + 1) * COLUMN,
+        opset=23,
+        epsilon=1.0,
+    ),
     case("LpNormalization", [f32([[3, 4], [0, 0]])], f32([[0.6, 0.8], [0, 0]])),
 ]
 
@@ -197,3 +238,21 @@ def test_operands_out_of_range_are_errors(op_type, operand):
     done, _ = attempt_model(model(main), inputs)
     assert done.returncode == EXIT_RUNTIME
     assert f"{op_type} node 0" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "mentions", "attributes"),
+    [
+        case("Gemm", [X, M], "two matrices, but found ranks 3 and 2"),
+        case("EyeLike", [X], "a matrix, but found rank 3"),
+        case("Constant", [], "a dense, numeric value", value_string="text"),
+        case("Dropout", [X, f32(0.5), np.True_], "only for inference"),
+        case("LpNormalization", [X], "p to be 1 or 2", p=3),
+        case("MaxPool", [M], "rank 3, 4 or 5", kernel_shape=[2]),
+        case("Reshape", [M], "input 1 is missing"),
+        case("Unsqueeze", [M], "distinct axes", opset=11, axes=[0, 0]),
+        case("Tile", [M, i64([2])], "a count for each of 2"),
+    ],
+)
+def test_refusals(op_type, inputs, mentions, attributes):
+    check_node_fails(op_type, inputs, mentions, **attributes)

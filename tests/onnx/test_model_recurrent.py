@@ -136,3 +136,20 @@ def test_faults():
     check_node_fails("RNN", [x, w, r], "2 directions", direction="bidirectional")
     check_node_fails("RNN", [x, w, r], 'no activation "Swish"', activations=["Swish"])
     check_node_fails("RNN", [x, w, r], "hidden_size", hidden_size=5)
+
+
+@pytest.mark.parametrize("scale_shape", [(2,), (2, 20)])
+def test_an_lstm_with_quantised_weights(scale_shape):
+    inputs = layer("LSTM", 5, 2, directions=2) + [None]
+    quantised = list(inputs)
+    random = np.random.default_rng(0)
+    for index in (1, 2):
+        steps = random.integers(-128, 128, inputs[index].shape, "int8")
+        scale = random.uniform(0.001, 0.01, scale_shape).astype("float32")
+        zero = random.integers(-9, 9, scale_shape, "int8")
+        inputs[index] = (np.float32(steps) - zero.reshape(2, -1, 1)) * scale.reshape(2, -1, 1)
+        quantised[index] = steps.swapaxes(1, 2)
+        quantised += [scale, zero]
+    options = dict(domain="com.microsoft", direction="bidirectional", atol=1e-5)
+    check_node("DynamicQuantizeLSTM", quantised, reference("LSTM", inputs), fixed=[1, 2], **options)
+    check_node_fails("DynamicQuantizeLSTM", quantised[:8], "lacks an input", domain="com.microsoft")

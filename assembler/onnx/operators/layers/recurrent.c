@@ -204,9 +204,31 @@ static IrValue *translate_recurrent(OnnxNode *node) {
     return join_passes(&layer, passes, 0);
 }
 
+// From bytes whose last axis has the gates. There is a scale for each direction, or for each gate
+// of each.
+static IrValue *widened_weights(OnnxNode *node, IrValue *bytes, IrValue *scale, IrValue *zero) {
+    int missing_axes = rank_of(scale) == 1 ? 2 : 1;
+    zero = build_unsqueeze(node, build_cast(node, zero, DTYPE_FLOAT32), 1, missing_axes);
+    IrValue *steps = APPLY(node, "subtract", build_cast(node, bytes, DTYPE_FLOAT32), zero);
+    IrValue *weights =
+        APPLY(node, "multiply", steps, build_unsqueeze(node, scale, 1, missing_axes));
+    return build_transpose(node, weights, INT_LIST(0, 2, 1));
+}
+
+// What ONNX Runtime's quantiser makes of an LSTM. The data and the state stay floats here.
+static IrValue *translate_quantized_lstm(OnnxNode *node) {
+    enum { SCALE = PEEPHOLES + 1, ZERO, RECURRENT_SCALE, RECURRENT_ZERO };
+    IrValue **in = node->in;
+    in[WEIGHTS] = widened_weights(node, in[WEIGHTS], in[SCALE], in[ZERO]);
+    in[RECURRENT_WEIGHTS] =
+        widened_weights(node, in[RECURRENT_WEIGHTS], in[RECURRENT_SCALE], in[RECURRENT_ZERO]);
+    return translate_recurrent(node);
+}
+
 const Translation recurrent_translations[] = {
     {"GRU", 7, 3, translate_recurrent, "nn.gru", GRU},
     {"LSTM", 7, 3, translate_recurrent, "nn.lstm", LSTM},
     {"RNN", 7, 3, translate_recurrent, "nn.rnn", RNN},
+    {"com.microsoft.DynamicQuantizeLSTM", 0, 3, translate_quantized_lstm, "nn.lstm", LSTM},
     {0},
 };
