@@ -4,6 +4,7 @@
 
 #include "api/values/common_types.h"
 #include "api/values/values.h"
+#include "vm/core/processor.h"
 
 enum { CELLS_BETWEEN_POLLS = 1024 };
 
@@ -62,12 +63,18 @@ static bool check_names(ArgumentCheck *check, const Type *type, const Tensor *te
     return check->dims;
 }
 
+WIDE_LOOP(gather_bits, WIDEST_VECTOR, (uint8_t * bits, const uint8_t *bytes), (bits, bytes)) {
+    uint8_t seen = *bits;
+    for (int64_t i = begin; i < end; i++) {
+        seen |= bytes[i];
+    }
+    *bits = seen;
+}
+
 // A host may have written any byte, and may do so again between calls.
 static bool check_bools(const ArgumentCheck *check, const Tensor *tensor) {
-    unsigned char bits = 0;
-    for (int64_t i = 0; i < tensor->count; i++) {
-        bits |= ((const unsigned char *)tensor->data)[i];
-    }
+    uint8_t bits = 0;
+    gather_bits(&bits, tensor->data, tensor->count);
     return bits <= 1 || fail(check->arena->context, STATUS_INPUT,
                              "expected the bools of %%%s to be 0 or 1, but found another byte",
                              parameter_name(check));

@@ -15,15 +15,15 @@ static double gelu_tanh(double x) {
     return x * logistic(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x));
 }
 
-FLOAT_LOOPS(UNARY, sigmoid, logistic(a))
-FLOAT_LOOPS(UNARY, silu, logistic(a) * a)
-FLOAT_LOOPS(UNARY, gelu, 0.5 * a * erfc(-M_SQRT1_2 * a))
-FLOAT_LOOPS(UNARY, gelu_tanh, gelu_tanh(a))
+FLOAT_LOOPS(PLAIN_UNARY, sigmoid, logistic(a))
+FLOAT_LOOPS(PLAIN_UNARY, silu, logistic(a) * a)
+FLOAT_LOOPS(PLAIN_UNARY, gelu, 0.5 * a * erfc(-M_SQRT1_2 * a))
+FLOAT_LOOPS(PLAIN_UNARY, gelu_tanh, gelu_tanh(a))
 SIGNED_LOOPS(UNARY, relu, a < 0 ? 0 : a)
 FLOAT_LOOPS(UNARY, relu, a < 0 ? 0 : a)
-UNARY(leaky_relu_int64, int64_t, (uint64_t)(a > 0 ? 1 : kernel.ints[0]) * (uint64_t)a)
+PLAIN_UNARY(leaky_relu_int64, int64_t, (uint64_t)(a > 0 ? 1 : kernel.ints[0]) * (uint64_t)a)
 FLOAT_LOOPS(UNARY, leaky_relu, a > 0 ? a : a * (Element)kernel.reals[0])
-BINARY(prelu_int64, int64_t, (uint64_t)(a > 0 ? 1 : b) * (uint64_t)a)
+PLAIN_BINARY(prelu_int64, int64_t, (uint64_t)(a > 0 ? 1 : b) * (uint64_t)a)
 FLOAT_LOOPS(BINARY, prelu, a > 0 ? a : a * b)
 
 static bool choose_leaky_relu(const OpCall *call, ElementKernel *out_kernel) {
@@ -42,14 +42,14 @@ static bool choose_gelu(const OpCall *call, ElementKernel *out_kernel) {
 }
 
 static const Operation PRELU = {
-    VECTOR_PRELU, {FOR_FLOATS(prelu), UNCHANGED_IF_UNSIGNED, [DTYPE_INT64] = prelu_int64}};
+    VECTOR_NONE, {FOR_FLOATS(prelu), UNCHANGED_IF_UNSIGNED, [DTYPE_INT64] = prelu_int64}};
 
 const Op activation_ops[] = {
     {"nn.relu", "Replaces negative elements with 0, and keeps NaN.", ONE_OPERAND(NUMBERS),
      ELEMENTWISE(VECTOR_RELU, {FOR_SIGNED(relu), UNCHANGED_IF_UNSIGNED, FOR_FLOATS(relu)})},
     {"nn.leaky_relu", "Multiplies negative elements by alpha.", ONE_OPERAND(NUMBERS),
      ATTRS(REAL_ATTR("alpha", 0.25)), ELEMENTWISE_WITH(shape_like_first, choose_leaky_relu),
-     OPERATION(VECTOR_LEAKY_RELU,
+     OPERATION(VECTOR_NONE,
                {FOR_FLOATS(leaky_relu), UNCHANGED_IF_UNSIGNED, [DTYPE_INT64] = leaky_relu_int64})},
     {"nn.prelu", "Multiplies negative elements by their channel's alpha.",
      OPERANDS({"data", NUMBERS}, {"alpha", NUMBERS, OPERAND_LIKE_FIRST}),

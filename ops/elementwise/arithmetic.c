@@ -16,11 +16,13 @@ BINARY(add_bool, uint8_t, a ^ b)
 
 UNSIGNED_LOOPS(UNARY, negative, 0U - a)
 FLOAT_LOOPS(UNARY, negative, -a)
-SIGNED_LOOPS(UNARY, abs, a < 0 ? 0 - (uint64_t)a : (uint64_t)a)
+SIGNED_LOOPS(UNARY, abs, a < 0 ? (Element)(0 - (uint64_t)a) : a)
 FLOAT_LOOPS(UNARY, abs, fabs(a))
-UNARY(sign_int64, int64_t, (a > 0) - (a < 0))
-UNARY(sign_uint64, uint64_t, a > 0)
-FLOAT_LOOPS(UNARY, sign, (a > 0) - (a < 0))
+UNARY(negative_half, uint16_t, a ^ 0x8000)
+UNARY(abs_half, uint16_t, a & 0x7fff)
+SIGNED_LOOPS(UNARY, sign, a > 0 ? 1 : a < 0 ? -1 : 0)
+PLAIN_UNARY(sign_uint64, uint64_t, a > 0)
+FLOAT_LOOPS(UNARY, sign, a > 0 ? (Element)1 : a < 0 ? -1 : 0)
 
 ALL_LOOPS(BINARY, maximum, b > a || b != b ? b : a)
 ALL_LOOPS(BINARY, minimum, b < a || b != b ? b : a)
@@ -62,13 +64,14 @@ const Op arithmetic_ops[] = {
      ELEMENTWISE(VECTOR_MULTIPLY,
                  {FOR_BITS(multiply), FOR_FLOATS(multiply), [DTYPE_BOOL] = multiply_uint8})},
     {"negative", "Negates each element.", ONE_OPERAND(NUMBERS),
-     ELEMENTWISE(VECTOR_NEGATIVE, {FOR_BITS(negative), FOR_FLOATS(negative)})},
+     ELEMENTWISE(VECTOR_NEGATIVE,
+                 {FOR_BITS(negative), FOR_FLOATS(negative), FOR_HALVES(negative)})},
     {"abs", "The magnitude of each element.", ONE_OPERAND(NUMBERS),
-     ELEMENTWISE(VECTOR_ABS, {FOR_SIGNED(abs), UNCHANGED_IF_UNSIGNED, FOR_FLOATS(abs)})},
+     ELEMENTWISE(VECTOR_ABS,
+                 {FOR_SIGNED(abs), UNCHANGED_IF_UNSIGNED, FOR_FLOATS(abs), FOR_HALVES(abs)})},
     {"sign", "1 for a positive element, -1 for a negative one, and 0 for zero and NaN.",
      ONE_OPERAND(NUMBERS),
-     ELEMENTWISE(VECTOR_NONE,
-                 {FOR_FLOATS(sign), [DTYPE_INT64] = sign_int64, [DTYPE_UINT64] = sign_uint64})},
+     ELEMENTWISE(VECTOR_NONE, {FOR_FLOATS(sign), FOR_SIGNED(sign), [DTYPE_UINT64] = sign_uint64})},
     {"maximum", "The larger of each pair of elements, or NaN if either is.",
      TWO_OPERANDS(ANY_DTYPE), ELEMENTWISE(VECTOR_MAXIMUM, {FOR_ALL(maximum)})},
     {"minimum", "The smaller of each pair of elements, or NaN if either is.",

@@ -8,7 +8,7 @@ static DType cast_dtype(const OpCall *call) {
 static bool shape_cast(OpCall *call) { return op_yield_like(call, cast_dtype(call), &call->in[0]); }
 
 static bool choose_cast(const OpCall *call, ElementKernel *out_kernel) {
-    *out_kernel = cast_kernel(call->in[0].dtype, cast_dtype(call), call->tuned);
+    *out_kernel = cast_kernel(call->in[0].dtype, cast_dtype(call));
     return true;
 }
 

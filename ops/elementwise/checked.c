@@ -7,12 +7,9 @@
 // The `variant`: what the second operand's integers must be.
 typedef enum Requirement { QUOTIENT_FITS, NOT_ZERO, NOT_NEGATIVE, WITHIN_WIDTH } Requirement;
 
-enum { CHECK_BATCH = 256, POLL_INTERVAL = 1 << 20 };
+enum { CHECK_BATCH = 2048, POLL_INTERVAL = 1 << 20 };
 
-// Narrower integers are computed as int64.
-#define WIDE_SIGNED_LOOPS(name, expression)                                                        \
-    BINARY(name##_int32, int32_t, expression)                                                      \
-    BINARY(name##_int64, int64_t, expression)
+// Narrower integers are computed as int32, and uint32 as int64.
 #define FOR_WIDE(name, unsigned_loop)                                                              \
     [DTYPE_INT32] = name##_int32, [DTYPE_INT64] = name##_int64, [DTYPE_UINT64] = unsigned_loop
 
@@ -32,13 +29,21 @@ static inline uint64_t wrapping_power(uint64_t base, uint64_t exponent) {
     return result;
 }
 
-WIDE_SIGNED_LOOPS(divide, a / b)
-WIDE_SIGNED_LOOPS(floor_divide, a / b - (a % b != 0 && (a < 0) != (b < 0)))
-WIDE_SIGNED_LOOPS(mod, truncated_remainder(a, b))
-WIDE_SIGNED_LOOPS(floor_mod, floored_remainder(a, b))
-WIDE_SIGNED_LOOPS(power, wrapping_power((uint64_t)a, (uint64_t)b))
-BINARY(divide_uint64, uint64_t, a / b)
-BINARY(mod_uint64, uint64_t, a % b)
+// Doubles have a vector division, and it is exact here: a quotient of int32 that is not whole lies
+// further from a whole number than their rounding.
+BINARY(divide_int32, int32_t, (double)a / b)
+BINARY(floor_divide_int32, int32_t, floor((double)a / b))
+BINARY(mod_int32, int32_t, a - trunc((double)a / b) * b)
+BINARY(floor_mod_int32, int32_t, a - floor((double)a / b) * b)
+PLAIN_BINARY(power_int32, uint32_t, wrapping_power(a, b))
+
+PLAIN_BINARY(divide_int64, int64_t, a / b)
+PLAIN_BINARY(floor_divide_int64, int64_t, a / b - (a % b != 0 && (a < 0) != (b < 0)))
+PLAIN_BINARY(mod_int64, int64_t, truncated_remainder(a, b))
+PLAIN_BINARY(floor_mod_int64, int64_t, floored_remainder(a, b))
+PLAIN_BINARY(power_int64, uint64_t, wrapping_power(a, b))
+PLAIN_BINARY(divide_uint64, uint64_t, a / b)
+PLAIN_BINARY(mod_uint64, uint64_t, a % b)
 UNSIGNED_LOOPS(BINARY, left_shift, 1U * a << b)
 UNSIGNED_LOOPS(BINARY, right_shift, a >> b)
 SIGNED_LOOPS(BINARY, right_shift, a >> b)
@@ -46,14 +51,16 @@ SIGNED_LOOPS(BINARY, right_shift, a >> b)
 FLOAT_LOOPS(BINARY, divide, a / b)
 FLOAT_LOOPS(BINARY, trunc_divide, trunc(a / b))
 FLOAT_LOOPS(BINARY, floor_divide, floor(a / b))
-FLOAT_LOOPS(BINARY, mod, fmod(a, b))
+FLOAT_LOOPS(PLAIN_BINARY, mod, fmod(a, b))
 FLOAT_LOOPS(BINARY, trunc_mod, a - trunc(a / b) * b)
 FLOAT_LOOPS(BINARY, floor_mod, a - floor(a / b) * b)
-FLOAT_LOOPS(BINARY, power, b == 2 ? a * a : pow(a, b))
+FLOAT_LOOPS(PLAIN_BINARY, power, b == 2 ? a * a : pow(a, b))
 
-COMPARISON(overflows_int64, int64_t, a == kernel.ints[0] && b == -1)
+COMPARISON(overflows_int32, int32_t, (a == (Element)kernel.ints[0]) & (b == -1))
+COMPARISON(overflows_int64, int64_t, (a == kernel.ints[0]) & (b == -1))
+UNSIGNED_LOOPS(TEST, within, (Element)(a - (Element)kernel.ints[0]) < (Element)kernel.ints[1])
 
-// A run of integers, in the wrapping order of uint64.
+// A run of integers, in the wrapping order of the unsigned type of their width.
 typedef struct Range {
     uint64_t first;
     uint64_t length;
@@ -65,9 +72,10 @@ static int bit_width(DType dtype) { return (int)dtype_size(dtype) * 8; }
 static Range suspect_values(Requirement requirement, DType dtype) {
     bool is_signed = dtype_in(dtype, SIGNED_INTEGERS);
     uint64_t width = (uint64_t)bit_width(dtype);
+    uint64_t half = 1ULL << (width - 1);
     switch (requirement) {
     case NOT_NEGATIVE:
-        return (Range){(uint64_t)INT64_MIN, is_signed ? (uint64_t)INT64_MIN : 0};
+        return (Range){half, is_signed ? half : 0};
     case WITHIN_WIDTH:
         return (Range){width, 0 - width};
     default:
@@ -77,16 +85,16 @@ static Range suspect_values(Requirement requirement, DType dtype) {
 
 // The index of the first element in `range` among [begin, end), or `end`.
 static int64_t find_within(const Tensor *tensor, Range range, int64_t begin, int64_t end) {
+    static ElementLoop *const LOOPS[DTYPE_COUNT] = {FOR_BITS(within), [DTYPE_BOOL] = within_uint8};
+    const ElementKernel bounds = {.ints = {(int64_t)range.first, (int64_t)range.length}};
     for (; begin < end; begin += CHECK_BATCH) {
-        int64_t values[CHECK_BATCH];
-        int64_t count = min_int(CHECK_BATCH, end - begin);
-        dtype_convert(values, DTYPE_INT64,
-                      (const char *)tensor->data + begin * dtype_size(tensor->dtype), tensor->dtype,
-                      (size_t)count);
-        for (int64_t i = 0; i < count; i++) {
-            if ((uint64_t)values[i] - range.first < range.length) {
-                return begin + i;
-            }
+        _Alignas(CACHE_LINE) char flags[CHECK_BATCH];
+        size_t count = (size_t)min_int(CHECK_BATCH, end - begin);
+        const void *elements = (const char *)tensor->data + begin * dtype_size(tensor->dtype);
+        LOOPS[tensor->dtype](flags, &elements, count, &bounds);
+        const char *found = memchr(flags, true, count);
+        if (found) {
+            return begin + (found - flags);
         }
     }
     return end;
@@ -117,8 +125,9 @@ static Label element_label(const Tensor *tensor, int64_t index, const char *role
 }
 
 static bool check_quotients_fit(OpCall *call) {
-    static const Operation OVERFLOWS = {.loops[DTYPE_INT64] = overflows_int64,
-                                        .is_predicate = true};
+    static const Operation OVERFLOWS = {
+        .loops = {[DTYPE_INT32] = overflows_int32, [DTYPE_INT64] = overflows_int64},
+        .is_predicate = true};
     DType dtype = call->in[0].dtype;
     ElementKernel kernel = {.ints = {INT64_MIN >> (64 - bit_width(dtype))}};
     operation_choose(&OVERFLOWS, dtype, 2, false, &kernel);
@@ -201,21 +210,21 @@ const Op checked_ops[] = {
     {"divide", "Divides the first tensor by the second; integers round toward zero.",
      TWO_OPERANDS(NUMBERS),
      CHECKED(QUOTIENT_FITS, VECTOR_DIVIDE, {FOR_WIDE(divide, divide_uint64), FOR_FLOATS(divide)},
-             6)},
+             1)},
     {"trunc_divide", "Divides, and rounds toward zero.", TWO_OPERANDS(NUMBERS),
      CHECKED(QUOTIENT_FITS, VECTOR_NONE,
-             {FOR_WIDE(divide, divide_uint64), FOR_FLOATS(trunc_divide)}, 8)},
+             {FOR_WIDE(divide, divide_uint64), FOR_FLOATS(trunc_divide)}, 2)},
     {"floor_divide", "Divides, and rounds down.", TWO_OPERANDS(NUMBERS),
      CHECKED(QUOTIENT_FITS, VECTOR_NONE,
-             {FOR_WIDE(floor_divide, divide_uint64), FOR_FLOATS(floor_divide)}, 8)},
+             {FOR_WIDE(floor_divide, divide_uint64), FOR_FLOATS(floor_divide)}, 2)},
     {"mod", "The exact remainder, with the sign of the dividend.", TWO_OPERANDS(NUMBERS),
      CHECKED(NOT_ZERO, VECTOR_NONE, {FOR_WIDE(mod, mod_uint64), FOR_FLOATS(mod)}, 30)},
     {"trunc_mod", "What trunc_divide leaves over, with the sign of the dividend.",
      TWO_OPERANDS(NUMBERS),
-     CHECKED(NOT_ZERO, VECTOR_NONE, {FOR_WIDE(mod, mod_uint64), FOR_FLOATS(trunc_mod)}, 8)},
+     CHECKED(NOT_ZERO, VECTOR_NONE, {FOR_WIDE(mod, mod_uint64), FOR_FLOATS(trunc_mod)}, 2)},
     {"floor_mod", "What floor_divide leaves over, with the sign of the divisor.",
      TWO_OPERANDS(NUMBERS),
-     CHECKED(NOT_ZERO, VECTOR_NONE, {FOR_WIDE(floor_mod, mod_uint64), FOR_FLOATS(floor_mod)}, 8)},
+     CHECKED(NOT_ZERO, VECTOR_NONE, {FOR_WIDE(floor_mod, mod_uint64), FOR_FLOATS(floor_mod)}, 2)},
     {"power", "Raises the first tensor to the power of the second.", TWO_OPERANDS(NUMBERS),
      CHECKED(NOT_NEGATIVE, VECTOR_POWER, {FOR_WIDE(power, power_int64), FOR_FLOATS(power)}, 60)},
     {"left_shift", "Shifts bits up, by a count below the dtype's width.", TWO_OPERANDS(INTEGERS),

@@ -1,5 +1,5 @@
 // Comparisons, logical and bitwise operators, and selection.
-#include <math.h>
+#include <tgmath.h>
 
 #include "ops/elementwise/operation.h"
 
@@ -11,12 +11,22 @@ UNSIGNED_LOOPS(COMPARISON, not_equal, a != b)
 FLOAT_LOOPS(COMPARISON, not_equal, a != b)
 ALL_LOOPS(COMPARISON, less, a < b)
 ALL_LOOPS(COMPARISON, less_equal, a <= b)
-ALL_LOOPS(COMPARISON, greater, a > b)
-ALL_LOOPS(COMPARISON, greater_equal, a >= b)
+
+// Defines `mirrored_NAME`, which is the same loop with its operands exchanged.
+#define MIRROR(name, Element, unused)                                                              \
+    static void mirrored_##name(void *out, const void *const *in, size_t count,                    \
+                                const ElementKernel *self) {                                       \
+        name(out, (const void *[]){in[1], in[0]}, count, self);                                    \
+    }
+ALL_LOOPS(MIRROR, less, )
+ALL_LOOPS(MIRROR, less_equal, )
 
 FLOAT_LOOPS(TEST, isnan, a != a)
-FLOAT_LOOPS(TEST, isinf, a == INFINITY || a == -INFINITY)
+FLOAT_LOOPS(TEST, isinf, fabs(a) == INFINITY)
 FLOAT_LOOPS(TEST, isfinite, a - a == 0)
+TEST(isnan_float16, uint16_t, (a & 0x7fff) > 0x7c00)
+TEST(isinf_float16, uint16_t, (a & 0x7fff) == 0x7c00)
+TEST(isfinite_float16, uint16_t, (a & 0x7fff) < 0x7c00)
 TEST(never_int64, int64_t, false)
 TEST(always_int64, int64_t, true)
 
@@ -66,21 +76,24 @@ static bool choose_where(const OpCall *call, ElementKernel *out_kernel) {
 #define PREDICATE(...) ELEMENTWISE(__VA_ARGS__, .is_predicate = true)
 #define FOR_BITS_AND_BOOL(name) FOR_BITS(name), [DTYPE_BOOL] = name##_uint8
 #define CLASSIFICATION(name, of_integers)                                                          \
-    ONE_OPERAND(ANY_DTYPE), PREDICATE(VECTOR_NONE, {FOR_FLOATS(name), [DTYPE_INT64] = of_integers})
+    ONE_OPERAND(ANY_DTYPE),                                                                        \
+        PREDICATE(                                                                                 \
+            VECTOR_NONE,                                                                           \
+            {FOR_FLOATS(name), [DTYPE_FLOAT16] = name##_float16, [DTYPE_INT64] = of_integers})
 
 const Op logic_ops[] = {
     {"equal", "Whether elements are equal; NaN equals nothing.", TWO_OPERANDS(ANY_DTYPE),
-     PREDICATE(VECTOR_EQUAL, {FOR_BITS_AND_BOOL(equal), FOR_FLOATS(equal)})},
+     PREDICATE(VECTOR_NONE, {FOR_BITS_AND_BOOL(equal), FOR_FLOATS(equal)})},
     {"not_equal", "Whether elements differ; NaN differs from everything.", TWO_OPERANDS(ANY_DTYPE),
-     PREDICATE(VECTOR_NOT_EQUAL, {FOR_BITS_AND_BOOL(not_equal), FOR_FLOATS(not_equal)})},
+     PREDICATE(VECTOR_NONE, {FOR_BITS_AND_BOOL(not_equal), FOR_FLOATS(not_equal)})},
     {"less", "Whether lhs < rhs.", TWO_OPERANDS(ANY_DTYPE),
-     PREDICATE(VECTOR_LESS, {FOR_ALL(less)})},
+     PREDICATE(VECTOR_NONE, {FOR_ALL(less)})},
     {"less_equal", "Whether lhs <= rhs.", TWO_OPERANDS(ANY_DTYPE),
-     PREDICATE(VECTOR_LESS_EQUAL, {FOR_ALL(less_equal)})},
+     PREDICATE(VECTOR_NONE, {FOR_ALL(less_equal)})},
     {"greater", "Whether lhs > rhs.", TWO_OPERANDS(ANY_DTYPE),
-     PREDICATE(VECTOR_GREATER, {FOR_ALL(greater)})},
+     PREDICATE(VECTOR_NONE, {FOR_ALL(mirrored_less)})},
     {"greater_equal", "Whether lhs >= rhs.", TWO_OPERANDS(ANY_DTYPE),
-     PREDICATE(VECTOR_GREATER_EQUAL, {FOR_ALL(greater_equal)})},
+     PREDICATE(VECTOR_NONE, {FOR_ALL(mirrored_less_equal)})},
     {"isnan", "Whether each element is NaN.", CLASSIFICATION(isnan, never_int64)},
     {"isinf", "Whether each element is infinite.", CLASSIFICATION(isinf, never_int64)},
     {"isfinite", "Whether each element is neither infinite nor NaN.",
@@ -105,7 +118,7 @@ const Op logic_ops[] = {
      OPERANDS({"condition", ANY_DTYPE}, {"x", ANY_DTYPE}, {"y", ANY_DTYPE}),
      ELEMENTWISE_WITH(shape_where, choose_where),
      OPERATION(
-         VECTOR_WHERE,
+         VECTOR_NONE,
          {FOR_BITS_AND_BOOL(where), [DTYPE_FLOAT16] = where_uint16, [DTYPE_BFLOAT16] = where_uint16,
           [DTYPE_FLOAT32] = where_uint32, [DTYPE_FLOAT64] = where_uint64})},
     {0},

@@ -1,11 +1,11 @@
 #include "ops/elementwise/operation.h"
 
-enum { WIDENED_BATCH = 256, CONVERSION_COST = 2 };
+enum { WIDENED_BYTES = 4096 };
+
+static const float CONVERSION_COST = 0.5F;
 
 // Roughly how many times faster a vector loop is than a plain one that calls libm.
 static const float VECTOR_GAIN = 16;
-// Operations up to this cost are exactly rounded, and so the same in both kinds of loop.
-static const float EXACT_COST = 10;
 
 bool shape_elementwise(OpCall *call) {
     const Operation *operation = call->op->detail;
@@ -23,15 +23,8 @@ void convert_loop(void *out, const void *const *in, size_t count, const ElementK
     dtype_convert(out, self->dtypes[1], in[0], self->dtypes[0], count);
 }
 
-ElementKernel cast_kernel(DType from, DType to, bool tuned) {
-    ElementLoop *loop = NULL;
-    if (tuned && to == DTYPE_FLOAT32) {
-        loop = vector_loops()->to_float32[from];
-    } else if (tuned && from == DTYPE_FLOAT32) {
-        loop = vector_loops()->from_float32[to];
-    }
-    return (ElementKernel){loop ? loop : convert_loop, loop || from == to ? 0 : CONVERSION_COST,
-                           .dtypes = {from, to}};
+ElementKernel cast_kernel(DType from, DType to) {
+    return (ElementKernel){convert_loop, CONVERSION_COST, .dtypes = {from, to}};
 }
 
 bool run_kernel_on(const OpCall *call, const ElementKernel *kernel, const Tensor *in, int in_count,
@@ -42,7 +35,7 @@ bool run_kernel_on(const OpCall *call, const ElementKernel *kernel, const Tensor
 }
 
 bool run_cast(const OpCall *call, const Tensor *from, const Tensor *to) {
-    ElementKernel kernel = cast_kernel(from->dtype, to->dtype, call->tuned);
+    ElementKernel kernel = cast_kernel(from->dtype, to->dtype);
     return run_kernel_on(call, &kernel, from, 1, to);
 }
 
@@ -51,28 +44,34 @@ bool fill_with_bool(const OpCall *call, const Tensor *tensor, bool value) {
     return run_cast(call, &scalar, tensor);
 }
 
-static void convert(void *to, DType to_dtype, const void *from, DType from_dtype, size_t count) {
-    const ElementKernel kernel = cast_kernel(from_dtype, to_dtype, true);
-    kernel.loop(to, &from, count, &kernel);
+// The type in which a dtype without a loop is computed.
+static DType widened(const Operation *operation, DType dtype) {
+    if (dtype_in(dtype, FLOATS)) {
+        return DTYPE_FLOAT32;
+    }
+    bool fits = dtype_size(dtype) < sizeof(int32_t) && operation->loops[DTYPE_INT32];
+    return fits ? DTYPE_INT32 : DTYPE_INT64;
 }
-
-static DType widened(DType dtype) { return dtype_in(dtype, FLOATS) ? DTYPE_FLOAT32 : DTYPE_INT64; }
 
 static void run_widened(void *out, const void *const *in, size_t count, const ElementKernel *self,
                         int operand_count) {
     DType dtype = self->dtypes[0];
     DType result = self->dtypes[1];
-    DType wide = widened(dtype);
-    _Alignas(CACHE_LINE) char buffers[3][WIDENED_BATCH * sizeof(int64_t)];
-    const void *operands[] = {buffers[0], buffers[1]};
-    for (size_t done = 0; done < count; done += WIDENED_BATCH) {
-        size_t batch = (size_t)min_int(WIDENED_BATCH, (int64_t)(count - done));
+    DType wide = self->inner_dtype;
+    _Alignas(CACHE_LINE) char buffers[2][WIDENED_BYTES];
+    size_t most = WIDENED_BYTES / dtype_size(wide);
+    for (size_t done = 0; done < count; done += most) {
+        size_t batch = (size_t)min_int((int64_t)most, (int64_t)(count - done));
+        char *to = (char *)out + done * dtype_size(result);
         for (int i = 0; i < operand_count; i++) {
-            convert(buffers[i], wide, (const char *)in[i] + done * dtype_size(dtype), dtype, batch);
+            dtype_convert(buffers[i], wide, (const char *)in[i] + done * dtype_size(dtype), dtype,
+                          batch);
         }
-        self->inner(buffers[2], operands, batch, self);
-        convert((char *)out + done * dtype_size(result), result, buffers[2],
-                result == DTYPE_BOOL ? DTYPE_BOOL : wide, batch);
+        self->inner(result == DTYPE_BOOL ? to : buffers[0],
+                    (const void *[]){buffers[0], buffers[1]}, batch, self);
+        if (result != DTYPE_BOOL) {
+            dtype_convert(to, result, buffers[0], wide, batch);
+        }
     }
 }
 
@@ -88,25 +87,26 @@ static void widened_binary(void *out, const void *const *in, size_t count,
 
 static ElementLoop *vector_loop(VectorOperation operation, DType dtype) {
     if (dtype == DTYPE_FLOAT32) {
-        return vector_loops()->float32[operation];
+        return vector_loops()->functions[operation].float32;
     }
-    return dtype == DTYPE_INT32 ? vector_loops()->int32[operation] : NULL;
+    return dtype == DTYPE_FLOAT64 ? vector_loops()->functions[operation].float64 : NULL;
 }
 
 void operation_choose(const Operation *operation, DType dtype, int operand_count, bool tuned,
                       ElementKernel *kernel) {
-    DType computed = operation->loops[dtype] ? dtype : widened(dtype);
+    DType computed = operation->loops[dtype] ? dtype : widened(operation, dtype);
     ElementLoop *vector = tuned ? vector_loop(operation->vector, computed) : NULL;
     kernel->loop = vector ? vector : operation->loops[computed];
     kernel->cost = vector ? operation->cost / VECTOR_GAIN : operation->cost;
     kernel->dtypes[0] = dtype;
     kernel->dtypes[1] = operation->is_predicate ? DTYPE_BOOL : dtype;
-    if (vector && dtype == DTYPE_FLOAT32 && can_chain(operation->vector)) {
+    if (tuned && dtype == DTYPE_FLOAT32 && can_chain(operation->vector)) {
         kernel->chain = vector_loops()->chain;
         kernel->chain_code = operation->vector;
     }
     if (computed != dtype) {
         kernel->inner = kernel->loop;
+        kernel->inner_dtype = computed;
         kernel->loop = operand_count == 1 ? widened_unary : widened_binary;
         kernel->cost += CONVERSION_COST;
     }
@@ -116,7 +116,7 @@ bool choose_operation(const OpCall *call, ElementKernel *out_kernel) {
     const Operation *operation = call->op->detail;
     // On scalars a plain loop is quicker than a masked vector.
     bool is_scalar = call->in[0].count == 1 && call->in[call->in_count - 1].count == 1;
-    bool tuned = call->tuned && !(is_scalar && operation->cost <= EXACT_COST);
+    bool tuned = call->tuned && !(is_scalar && can_chain(operation->vector));
     *out_kernel = (ElementKernel){0};
     operation_choose(operation, call->in[0].dtype, call->in_count, tuned, out_kernel);
     return true;

@@ -11,7 +11,7 @@
 typedef struct Operation {
     VectorOperation vector;
     ElementLoop *loops[DTYPE_COUNT];
-    float cost;        // cycles for one element in the plain loops
+    float cost;        // cycles for one element in these loops
     bool is_predicate; // the result is bool
 } Operation;
 
@@ -29,7 +29,7 @@ bool choose_operation(const OpCall *call, ElementKernel *out_kernel);
 // Casts `value` to `dtype`, and stores it as a parameter: in `reals` for floats, or in `ints`.
 void kernel_set_parameter(ElementKernel *kernel, int index, DType dtype, double value);
 
-ElementKernel cast_kernel(DType from, DType to, bool tuned);
+ElementKernel cast_kernel(DType from, DType to);
 
 // These run a loop on other tensors than the call's own, which broadcast to `out`.
 bool run_kernel_on(const OpCall *call, const ElementKernel *kernel, const Tensor *in, int in_count,
@@ -42,6 +42,7 @@ bool fill_with_bool(const OpCall *call, const Tensor *tensor, bool value);
     FORM(name##_float32, float, expression)                                                        \
     FORM(name##_float64, double, expression)
 #define FOR_FLOATS(name) [DTYPE_FLOAT32] = name##_float32, [DTYPE_FLOAT64] = name##_float64
+#define FOR_HALVES(name) [DTYPE_FLOAT16] = name##_half, [DTYPE_BFLOAT16] = name##_half
 
 #define UNSIGNED_LOOPS(FORM, name, expression)                                                     \
     FORM(name##_uint8, uint8_t, expression)                                                        \

@@ -68,7 +68,7 @@ static Slot add_conversion(Recipe *recipe, Slot value, DType dtype) {
         kernel.loop = loops_of(recipe)->widen[value.dtype];
     }
     if (!kernel.loop) {
-        kernel = cast_kernel(value.dtype, dtype, recipe->call->tuned);
+        kernel = cast_kernel(value.dtype, dtype);
     }
     return recipe_step(recipe, kernel, dtype, 1, &value);
 }

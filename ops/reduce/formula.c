@@ -76,9 +76,7 @@ bool compute_with_number(const OpCall *call, const Tensor *out, const char *op_n
     return compute(call, out, op_name, a, &scalar);
 }
 
-static bool is_half(DType dtype) { return dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16; }
-
-static DType without_half(DType dtype) { return is_half(dtype) ? DTYPE_FLOAT32 : dtype; }
+static DType without_half(DType dtype) { return dtype_in(dtype, HALVES) ? DTYPE_FLOAT32 : dtype; }
 
 static bool cast_unless_shared(const OpCall *call, const Tensor *from, const Tensor *to) {
     return from->dtype == to->dtype || run_cast(call, from, to);
@@ -86,7 +84,7 @@ static bool cast_unless_shared(const OpCall *call, const Tensor *from, const Ten
 
 bool kernel_without_halves(OpCall *call) {
     Kernel *kernel = *(Kernel *const *)call->op->detail;
-    if (!is_half(call->in[0].dtype)) {
+    if (!dtype_in(call->in[0].dtype, HALVES)) {
         return kernel(call);
     }
     Tensor *in = op_scratch(call, call->in_count + call->out_count, sizeof *in);

@@ -4,19 +4,7 @@
 // header says `SIMD_DECLARE(Kernels, name)`. Portable code then calls `name()->kernel(...)`.
 #pragma once
 
-#include <stdbool.h>
-
-typedef enum InstructionSet {
-    INSTRUCTIONS_BASELINE, // SSE2 or NEON
-    INSTRUCTIONS_AVX2,
-    INSTRUCTIONS_AVX512,
-} InstructionSet;
-
-// The best that the CPU has, unless TVMLITE_SIMD names a lesser one: baseline or avx2.
-InstructionSet instruction_set(void);
-
-// Whether the chosen build can multiply and sum groups of four bytes in one instruction (VNNI).
-bool has_byte_products(void);
+#include "vm/core/processor.h"
 
 // Whether 512-bit vectors can be added without taking turns from multiply-adds, as on AMD's Zen.
 bool has_spare_adders(void);

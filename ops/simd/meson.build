@@ -25,5 +25,3 @@ foreach name, flags : instruction_sets
     dependencies: runtime_dependencies,
   )
 endforeach
-
-ops_sources += files('instruction_set.c')

@@ -23,8 +23,6 @@ enum { LANES = 4, VECTOR_REGISTERS = 32 };
 enum { LANES = 4, VECTOR_REGISTERS = 16 };
 #endif
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
 // Loops with constant bounds must unroll, so that arrays of vectors stay in registers.
 // With a sanitizer's checks in each copy, that would take minutes to compile.
 #ifdef SANITIZE_ADDRESSES

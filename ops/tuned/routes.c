@@ -5,8 +5,6 @@
 #include "ops/tuned/image/image.h"
 #include "ops/tuned/lowerings.h"
 
-enum { HALVES = 1 << DTYPE_FLOAT16 | 1 << DTYPE_BFLOAT16 };
-
 Wire *add_cast(Graph *graph, Wire *wire, DType dtype) {
     return graph_call(graph, "cast", &wire, 1, NAMED({"dtype", DTYPE_VALUE(dtype)}));
 }

@@ -5,7 +5,17 @@ from math import floor, trunc
 
 import numpy as np
 import pytest
-from arrays import FLOATS, INTEGERS, NUMBERS, SIGNED, TOLERANCE, check_each, extremes, sample
+from arrays import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    SIGNED,
+    TOLERANCE,
+    check_each,
+    check_every_build,
+    extremes,
+    sample,
+)
 from command import EXIT_REFUSED, EXIT_RUNTIME, check, check_fails
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -34,6 +44,41 @@ def test_every_pair_of_extremes(dtype):
         "clip(%b, a_min=5f, a_max=2f)": np.maximum(np.minimum(b, 2), 5),
     }
     check_each(cases, a=a, b=b)
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_whole_vectors_and_their_tails(dtype):
+    values = np.concatenate([extremes(dtype), sample(dtype, 7)])
+    a, b = (x.ravel() for x in np.meshgrid(values, values))
+    cases = {"%a + %b": a + b, "%a * %b": a * b, "maximum(%a, %b)": np.maximum(a, b)}
+    cases |= {"-%a": -a, "abs(%a)": abs(a), "sign(%a)": (a > 0).astype(dtype) - (a < 0)}
+    cases |= {"%a == %b": a == b, "%a < %b": a < b, "%a > %b": a > b, "%a >= %b": a >= b}
+    cases["where(%a <= %b, %a, %b)"] = np.where(a <= b, a, b)
+    divisors = np.where((b == 0) | (b + 1 == 0), np.array(3, dtype), b)
+    if dtype in INTEGERS:
+        counts = b % (8 * a.itemsize)
+        cases |= {"floor_divide(%a, %d)": a // divisors, "floor_mod(%a, %d)": a % divisors}
+        cases["mod(%a, %d)"] = np.fmod(a, divisors)
+        cases["%a / %d"] = exactly(lambda x, y: trunc(Fraction(x, y)), a, divisors)
+        count = f'floor_mod(%b, cast({8 * a.itemsize}, dtype="{dtype}"))'
+        cases |= {f"left_shift(%a, {count})": a << counts, f"right_shift(%a, {count})": a >> counts}
+    else:
+        cases |= {"floor(%a)": np.floor(a), "round_even(%a)": np.rint(a), "sqrt(%a)": np.sqrt(a)}
+    check_every_build(cases, a=a, b=b, d=divisors)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "float64"])
+@pytest.mark.parametrize("length", [3, 131, 2053])
+def test_broadcasts_along_short_and_long_rows(dtype, length):
+    x, column = sample(dtype, 5, 7, length), sample(dtype, 7, 1)
+    row = sample(dtype, 5, 1, length)
+    cases = {
+        "%x - %column": x - column,
+        "%column - %row": column - row,
+        "(%x * %column + %row) * %column": (x * column + row) * column,
+        "where(%row > %column, %column, %x)": np.where(row > column, column, x),
+    }
+    check_every_build(cases, x=x, column=column, row=row)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

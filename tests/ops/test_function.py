@@ -44,6 +44,20 @@ def test_rounding(dtype):
     check_each({**cases, "round(%x)": away}, x=x)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_whole_results_are_exact(dtype):
+    n = np.arange(11, dtype=dtype)
+    bases, exponents = np.meshgrid(np.arange(1, 11, dtype=dtype), n[:8])
+    cases = {
+        "log2(%twos)": n,
+        "log10(%tens)": n,
+        "power(%bases, %exponents)": (bases.astype(int) ** exponents.astype(int)).astype(dtype),
+    }
+    powers = {"twos": 2 ** np.arange(11), "tens": 10 ** np.arange(11)}
+    inputs = {name: x.astype(dtype) for name, x in powers.items()}
+    check_each(cases, bases=bases, exponents=exponents, **inputs)
+
+
 def test_integers_are_whole_already():
     x = extremes("int64")
     check_each({f"{name}(%x)": x for name in ("floor", "ceil", "trunc", "round")}, x=x)

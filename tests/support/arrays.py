@@ -1,7 +1,8 @@
 """Seeded sample data for operator tests, and a way to check many calls in one program."""
 
 import numpy as np
-from command import check
+from command import assert_same, check, main_of, run
+from tuned import INSTRUCTION_SETS
 
 SIGNED = ["int8", "int16", "int32", "int64"]
 INTEGERS = [*SIGNED, "uint8", "uint16", "uint32", "uint64"]
@@ -34,3 +35,17 @@ def extremes(dtype):
 def check_each(cases, tolerance=0.0, **inputs):
     """Checks a dictionary from expressions to their expected values, with one program."""
     check(f"({', '.join(cases)},)", list(cases.values()), tolerance, tolerance, **inputs)
+
+
+def check_every_build(cases, tolerance=0.0, **inputs):
+    """The same for each instruction set. Another thread count must give the same bits."""
+    program = main_of(f"({', '.join(cases)},)", inputs)
+    for name in INSTRUCTION_SETS:
+        results = run(program, inputs, flags=["--threads", 1], env={"TVMLITE_SIMD": name})
+        for case, found in zip(cases, results, strict=True):
+            try:
+                assert_same([found], cases[case], tolerance, tolerance)
+            except AssertionError as error:
+                raise AssertionError(f"{case} on {name}: {error}") from None
+    for found, single in zip(run(program, inputs, flags=["--threads", 3]), results):
+        assert found.tobytes() == single.tobytes(), "the thread count changed the result"

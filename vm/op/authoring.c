@@ -222,7 +222,7 @@ bool op_stage(const OpCall *call, const Tensor *result, DType dtype, Tensor *out
 bool op_convert_into(const OpCall *call, const Tensor *from, const Tensor *to) {
     Conversion job = {.to = *to, .from = *from};
     return from->data == to->data ||
-           parallel_for(call->context, from->count, 2, convert_range, &job);
+           parallel_for(call->context, from->count, 0.5, convert_range, &job);
 }
 
 bool op_convert(const OpCall *call, const Tensor *tensor, DType dtype, Tensor *out_tensor) {

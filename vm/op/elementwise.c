@@ -2,10 +2,15 @@
 
 #include <math.h>
 
+#include "vm/core/copy.h"
+#include "vm/core/processor.h"
 #include "vm/op/authoring.h"
 
 // A tile's slots should stay in the first-level cache together.
-enum { TILE_BYTES = 4096, LONGEST_PERIOD_BYTES = TILE_BYTES };
+enum { TILE_BYTES = 4096, LONGEST_PERIOD_BYTES = TILE_BYTES, FILL_CHUNK = 32 };
+
+// Rows of this length are worth a tile each, in which a broadcast input needs no copy.
+enum { LONG_ROW_BYTES = 2048 };
 
 // A result of this size would only push its own operands out of the last-level cache.
 enum { STREAMED_BYTES = 12 << 20 };
@@ -57,34 +62,42 @@ static int64_t period_of(const Tensor *in, const Tensor *out) {
     return count == in->count && tensor_bytes(in) <= LONGEST_PERIOD_BYTES ? count : 0;
 }
 
-#define REPEAT(Element)                                                                            \
-    do {                                                                                           \
-        Element value;                                                                             \
-        memcpy(&value, element, sizeof value);                                                     \
-        for (size_t i = 0; i < count; i++) {                                                       \
-            ((Element *)to)[i] = value;                                                            \
-        }                                                                                          \
-    } while (false)
+typedef uint64_t Words __attribute__((vector_size(16)));
 
-static void repeat_element(void *to, const void *element, size_t size, size_t count) {
-    if (size == sizeof(uint32_t)) {
-        REPEAT(uint32_t);
-    } else if (size == sizeof(uint64_t)) {
-        REPEAT(uint64_t);
-    } else if (size == sizeof(uint16_t)) {
-        REPEAT(uint16_t);
-    } else {
-        memset(to, *(const unsigned char *)element, count);
+// Writes whole chunks of FILL_CHUNK bytes, so it may run on past the last element.
+ALWAYS_INLINE void repeat_element(char *to, const char *element, size_t size, size_t count) {
+    uint64_t word = 0;
+    memcpy(&word, element, size);
+    word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
+    const Words words = {word, word};
+    size_t at = 0;
+    do {
+        memcpy(to + at, &words, sizeof words);
+        memcpy(to + at + sizeof words, &words, sizeof words);
+        at += FILL_CHUNK;
+    } while (at < count * size);
+}
+
+ALWAYS_INLINE void repeat_each(char *to, const char *from, int64_t step, size_t rows, size_t length,
+                               size_t size) {
+    for (size_t row = 0; row < rows; row++) {
+        repeat_element(to + row * length * size, from + (int64_t)row * step, size, length);
     }
+}
+
+// Writes rows that each repeat one element. The elements lie `step` bytes apart.
+static void repeat_rows(char *to, const char *from, int64_t step, size_t rows, size_t length,
+                        size_t size) {
+    SPECIALISE_BY_SIZE(size, repeat_each, to, from, step, rows, length);
 }
 
 // Repeats the run until a tile can start anywhere in its first period.
 static bool unroll_period(Context *context, ElementSource *source, size_t tile) {
     size_t period = (size_t)source->period;
     size_t count = tile + period - 1;
-    char *unrolled = arena_buffer(&context->scratch, count, source->size);
+    char *unrolled = arena_buffer(&context->scratch, count + FILL_CHUNK, source->size);
     if (unrolled && period == 1) {
-        repeat_element(unrolled, source->data, source->size, count);
+        repeat_rows(unrolled, source->data, 0, 1, count, source->size);
     }
     for (size_t done = 0; unrolled && period > 1 && done < count;) {
         size_t length = (size_t)min_int((int64_t)(done ? done : period), (int64_t)(count - done));
@@ -96,8 +109,18 @@ static bool unroll_period(Context *context, ElementSource *source, size_t tile) 
     return unrolled;
 }
 
+static bool is_gathered(const ElementSource *source) {
+    return !source->is_dense && !source->period;
+}
+
+// Whether a slot holds the same element throughout a tile.
 static bool is_uniform(const ElementRun *run, int slot) {
-    return slot < run->program->input_count && run->sources[slot].period == 1;
+    if (slot >= run->program->input_count) {
+        return false;
+    }
+    const ElementSource *source = &run->sources[slot];
+    return source->period == 1 ||
+           (run->row && is_gathered(source) && source->strides[run->rank - 1] == 0);
 }
 
 // Describes a step as a link, and gives the slots that it must find whole in memory, as bits.
@@ -138,6 +161,26 @@ static uint64_t link_steps(ElementRun *run) {
     return read;
 }
 
+// `read` has a bit for each slot that must be whole in memory.
+static bool provide_buffers(Context *context, ElementRun *run, uint64_t read) {
+    const ElementProgram *program = run->program;
+    bool needs_tiles = __builtin_popcountll(read >> program->input_count) > 1;
+    run->worker_size = (size_t)program->step_count * run->slot_size;
+    for (int i = 0; i < program->input_count; i++) {
+        ElementSource *source = &run->sources[i];
+        source->is_read = read >> i & 1;
+        source->buffer = run->worker_size;
+        run->worker_size += is_gathered(source) ? run->slot_size + CACHE_LINE : 0;
+        needs_tiles |= source->is_read && !source->is_dense;
+        if (source->period && source->is_read && !unroll_period(context, source, run->tile)) {
+            return false;
+        }
+    }
+    run->tile = needs_tiles ? run->tile : INT32_MAX;
+    run->buffers = arena_buffer(&context->scratch, (size_t)context->thread_count, run->worker_size);
+    return run->buffers;
+}
+
 bool element_run_prepare(Context *context, const ElementProgram *program, const Tensor *in,
                          const Tensor *out, ElementRun *out_run) {
     ElementRun *run = out_run;
@@ -152,7 +195,7 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
         source->size = dtype_size(in[i].dtype);
         source->is_dense = in[i].count == out->count;
         source->period = source->is_dense ? 0 : period_of(&in[i], out);
-        broadcasts |= !source->is_dense && !source->period;
+        broadcasts |= is_gathered(source);
         widest = source->size > widest ? source->size : widest;
     }
     for (int i = 0; i < program->step_count; i++) {
@@ -160,24 +203,16 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
         widest = size > widest ? size : widest;
         run->cost += fmax(program->steps[i].kernel.cost, CHEAPEST_STEP_COST);
     }
+    run->row = 0;
     if (broadcasts) {
         lay_out_axes(run, in, out);
+        int64_t row = run->dims[run->rank - 1];
+        run->row = row * (int64_t)widest >= LONG_ROW_BYTES ? row : 0;
     }
-    uint64_t read = link_steps(run);
     run->streams = tensor_bytes(out) >= STREAMED_BYTES && in[0].data != out->data;
     run->tile = (size_t)min_int((int64_t)(TILE_BYTES / widest), out->count);
     run->slot_size = (size_t)round_up((int64_t)(run->tile * widest), CACHE_LINE);
-    run->worker_size = (size_t)program->step_count * run->slot_size;
-    for (int i = 0; i < program->input_count; i++) {
-        ElementSource *source = &run->sources[i];
-        source->buffer = run->worker_size;
-        run->worker_size += source->is_dense || source->period ? 0 : run->slot_size;
-        if (source->period && read >> i & 1 && !unroll_period(context, source, run->tile)) {
-            return false;
-        }
-    }
-    run->buffers = arena_buffer(&context->scratch, (size_t)context->thread_count, run->worker_size);
-    return run->buffers;
+    return provide_buffers(context, run, link_steps(run));
 }
 
 // A broadcast input's elements for one tile: in place if they lie in a row, otherwise in `buffer`.
@@ -191,22 +226,33 @@ static const void *gather_tile(const ElementRun *run, const ElementSource *sourc
         first /= run->dims[axis];
         offset += index[axis] * source->strides[axis];
     }
-    for (size_t done = 0; done < count;) {
-        size_t length = (size_t)min_int(run->dims[last] - index[last], (int64_t)(count - done));
-        const char *from = source->data + (size_t)offset * source->size;
-        if (source->strides[last] == 0) {
-            repeat_element(buffer + done * source->size, from, source->size, length);
-        } else if (length == count) {
-            return from;
-        } else {
-            memcpy(buffer + done * source->size, from, length * source->size);
+    const size_t size = source->size;
+    const int64_t length = run->dims[last];
+    const bool repeats = source->strides[last] == 0;
+    if (!source->is_read || (!repeats && index[last] + (int64_t)count <= length)) {
+        return source->data + (size_t)offset * size;
+    }
+    // There are two axes at least, or the input would be dense or a scalar.
+    const int64_t step = source->strides[last - 1] * (int64_t)size;
+    char *to = buffer;
+    for (int64_t left = (int64_t)count; left > 0;) {
+        int64_t width = min_int(length - index[last], left);
+        int64_t rows =
+            width < length ? 1 : min_int(left / length, run->dims[last - 1] - index[last - 1]);
+        const char *from = source->data + (size_t)offset * size;
+        if (repeats) {
+            repeat_rows(to, from, step, (size_t)rows, (size_t)width, size);
         }
-        done += length;
+        for (int64_t row = 0; !repeats && row < rows; row++) {
+            copy_run(to + row * width * size, from + row * step, width * (int64_t)size);
+        }
+        to += rows * width * size;
+        left -= rows * width;
         offset -= index[last] * source->strides[last];
         index[last] = 0;
-        for (int axis = last - 1; axis >= 0; axis--) {
-            offset += source->strides[axis];
-            if (++index[axis] < run->dims[axis]) {
+        for (int axis = last - 1; axis >= 0; axis--, rows = 1) {
+            offset += rows * source->strides[axis];
+            if ((index[axis] += rows) < run->dims[axis]) {
                 break;
             }
             offset -= run->dims[axis] * source->strides[axis];
@@ -236,6 +282,17 @@ static void run_steps(const ElementRun *run, const void *const *slots, size_t co
     }
 }
 
+static size_t tile_length(const ElementRun *run, int64_t first, int64_t end, size_t out_size) {
+    int64_t count = min_int((int64_t)run->tile, end - first);
+    if (run->row) {
+        count = min_int(count, run->row - first % run->row);
+    }
+    // A short tile brings the rest into line with the cache.
+    size_t head = -(uintptr_t)(run->out + (size_t)first * out_size) % CACHE_LINE;
+    bool aligns = (run->streams || run->row) && head >= out_size;
+    return (size_t)(aligns ? min_int(count, (int64_t)(head / out_size)) : count);
+}
+
 void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
     const ElementRun *run = data;
     const ElementProgram *program = run->program;
@@ -247,13 +304,8 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
     for (int i = 0; i < last; i++) {
         slots[inputs + i] = buffers + (size_t)i * run->slot_size;
     }
-    // A first, short tile brings the rest into line with the cache.
-    size_t count = run->streams
-                       ? -(uintptr_t)(run->out + (size_t)begin * out_size) % CACHE_LINE / out_size
-                       : 0;
-    for (int64_t first = begin; first < end; first += (int64_t)count) {
-        count =
-            (size_t)min_int((int64_t)(first == begin && count ? count : run->tile), end - first);
+    for (int64_t first = begin; first < end;) {
+        size_t count = tile_length(run, first, end, out_size);
         for (int i = 0; i < inputs; i++) {
             const ElementSource *source = &run->sources[i];
             if (source->is_dense) {
@@ -268,6 +320,7 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
         }
         slots[inputs + last] = run->out + (size_t)first * out_size;
         run_steps(run, slots, count);
+        first += (int64_t)count;
     }
     if (run->streams) {
         atomic_thread_fence(memory_order_seq_cst);

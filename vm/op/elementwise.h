@@ -48,6 +48,7 @@ typedef struct ElementSource {
     const char *data;
     size_t size;
     bool is_dense; // laid out like the result
+    bool is_read;  // a whole tile of it, and not just one element
     // If it is a short run that repeats throughout the result, such as a scalar or a bias: its
     // length.
     int64_t period;
@@ -63,6 +64,7 @@ typedef struct ElementRun {
     bool streams;
     int rank;
     int64_t dims[MAX_RANK];
+    int64_t row; // if not 0, tiles stay within rows of this length
     char *out;
     size_t tile;      // elements
     size_t slot_size; // bytes

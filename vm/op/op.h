@@ -59,6 +59,7 @@ struct ElementKernel {
     int chain_code;
     // The rest is the loop's own.
     ElementLoop *inner;
+    DType inner_dtype;
     DType dtypes[2];
     union {
         double reals[2];

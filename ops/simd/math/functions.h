@@ -59,17 +59,25 @@ ALWAYS_INLINE Floats times_power_of_two(Floats x, Floats n) {
 static const float LN2_HEAD = 0x1.62ep-1F;
 static const float LN2_TAIL = (float)(M_LN2 - 0x1.62ep-1);
 
-// e^x as (1 + excess) * 2^exponent.
+// A number as (1 + excess) * 2^exponent.
 typedef struct Exponential {
     Floats excess;
     Floats exponent;
 } Exponential;
 
+// (e^r - 1 - r) / r^2, for r within log(2) / 2.
+static const float EXP[] = {0.5F, 0.16666545F, 0.0416664034F, 0.00836640317F, 0.00139406545F};
+
 ALWAYS_INLINE Exponential split_exponential(Floats x) {
-    static const float EXP[] = {0.5F, 0.16666545F, 0.0416664034F, 0.00836640317F, 0.00139406545F};
     Floats n = multiply_add(x, splat((float)M_LOG2E), splat(ROUNDER)) - ROUNDER;
     Floats r = multiply_add(n, splat(-LN2_TAIL), multiply_add(n, splat(-LN2_HEAD), x));
     return (Exponential){multiply_add(POLYNOMIAL(r, EXP), r * r, r), n};
+}
+
+// e^x - 1, for an x from 0 to 88.
+ALWAYS_INLINE Floats less_one(Exponential e) {
+    Floats scale = power_of_two(e.exponent);
+    return multiply_add(e.excess, scale, scale - 1);
 }
 
 // For x <= 0 or NaN.
@@ -87,27 +95,127 @@ ALWAYS_INLINE Floats vector_exp_flushed(Floats x) {
     return multiply_add(e.excess, scale, scale);
 }
 
-ALWAYS_INLINE Floats vector_log(Floats x) {
-    static const float LOG[] = {-0.499999404F, 0.333331078F, -0.250075877F, 0.200159907F,
-                                -0.164195105F, 0.139218822F, -0.153720304F, 0.143699259F};
+ALWAYS_INLINE Floats vector_sqrt(Floats x) {
+    for (int i = 0; i < LANES; i++) {
+        x[i] = sqrtf(x[i]);
+    }
+    return x;
+}
+
+// x as (1 + excess) * 2^exponent, with the excess between -1/3 and 1/3. Where the logarithm of x is
+// not finite, it is the sum of the two.
+ALWAYS_INLINE Exponential split_float(Floats x) {
+#if defined(__AVX512F__)
+    Floats fraction =
+        _mm512_getmant_ps(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_nan | _MM_MANT_SIGN_zero);
+    Floats exponent = _mm512_getexp_ps(x);
+    __mmask16 is_high = _mm512_cmp_ps_mask(fraction, splat(4.0F / 3), _CMP_GE_OQ);
+    return (Exponential){_mm512_mask_mul_ps(fraction, is_high, fraction, splat(0.5F)) - 1,
+                         _mm512_mask_add_ps(exponent, is_high, exponent, splat(1))};
+#else
     Int32s is_subnormal = x < FLT_MIN;
     Uint32s bits = (Uint32s)choose(is_subnormal, x * 0x1p23F, x);
-    // x = (1 + f) * 2^n, with f between -1/3 and 1/3.
     Int32s exponent = (Int32s)(bits - (Uint32s)splat(2.0F / 3)) >> FRACTION_BITS;
-    Floats f = (Floats)(bits - ((Uint32s)exponent << FRACTION_BITS)) - 1;
     Floats n = __builtin_convertvector(exponent - (is_subnormal & FRACTION_BITS), Floats);
-    Floats fraction = multiply_add(POLYNOMIAL(f, LOG), f * f, f);
-    Floats result = multiply_add(n, splat(LN2_HEAD), multiply_add(n, splat(LN2_TAIL), fraction));
-    result = choose(x < INFINITY, result, x);
-    result = choose(x < 0, splat(NAN), result);
-    return choose(x == 0, splat(-INFINITY), result);
+    n = choose(x < 0, splat(NAN), choose(x < INFINITY, n, x));
+    return (Exponential){(Floats)(bits - ((Uint32s)exponent << FRACTION_BITS)) - 1,
+                         choose(x == 0, splat(-INFINITY), n)};
+#endif
+}
+
+// The logarithm to a base whose own logarithms of e and 2 are given. Both parts of the second are
+// positive, which keeps an infinity whole.
+ALWAYS_INLINE Floats logarithm(Exponential x, double of_e, float of_two_head) {
+    static const float LOG[] = {-0.499999404F, 0.333331078F, -0.250075877F, 0.200159907F,
+                                -0.164195105F, 0.139218822F, -0.153720304F, 0.143699259F};
+    Floats fraction = multiply_add(POLYNOMIAL(x.excess, LOG), x.excess * x.excess, x.excess);
+    Floats tail = multiply_add(x.exponent, splat((float)(M_LN2 * of_e - of_two_head)),
+                               fraction * (float)of_e);
+    return multiply_add(x.exponent, splat(of_two_head), tail);
+}
+
+ALWAYS_INLINE Floats vector_log(Floats x) { return logarithm(split_float(x), 1, LN2_HEAD); }
+ALWAYS_INLINE Floats vector_log2(Floats x) {
+    return logarithm(split_float(x), M_LOG2E, 0x1.ffep-1F);
+}
+ALWAYS_INLINE Floats vector_log10(Floats x) {
+    return logarithm(split_float(x), M_LOG10E, 0x1.344p-2F);
+}
+
+// log((1 + x) * 2^doublings), with a correction for what the sum rounds away. That matters only
+// while the sum is near 1, where 2 - sum will do for its reciprocal.
+ALWAYS_INLINE Floats log_of_one_plus(Floats x, Floats doublings) {
+    Floats sum = x + 1;
+    Exponential split = split_float(sum);
+    split.exponent += doublings;
+    return logarithm(split, 1, LN2_HEAD) + choose(sum < 2, (x - (sum - 1)) * (2 - sum), splat(0));
+}
+
+// Beyond this, asinh(x) and acosh(x) are log(2 x), and x * x might overflow.
+static const float HUGE_HYPERBOLIC = 0x1p26F;
+
+ALWAYS_INLINE Floats inverse_hyperbolic(Floats size, Floats excess) {
+    Int32s is_huge = size > HUGE_HYPERBOLIC;
+    return log_of_one_plus(choose(is_huge, size, excess), choose(is_huge, splat(1), splat(0)));
+}
+
+ALWAYS_INLINE Floats vector_asinh(Floats x) {
+    Floats size = magnitude_of(x);
+    Floats excess = size + x * x / (1 + vector_sqrt(multiply_add(x, x, splat(1))));
+    return with_sign_of(inverse_hyperbolic(size, excess), x);
+}
+
+ALWAYS_INLINE Floats vector_acosh(Floats x) {
+    return inverse_hyperbolic(x, x - 1 + vector_sqrt((x - 1) * (magnitude_of(x) + 1)));
+}
+
+ALWAYS_INLINE Floats vector_atanh(Floats x) {
+    Floats excess = magnitude_of(x + x) / (1 - magnitude_of(x));
+    return with_sign_of(0.5F * log_of_one_plus(excess, splat(0)), x);
+}
+
+// For a base that is positive and finite, and a finite exponent. Series in double leave
+// almost no error but the last rounding, so a whole result is exact.
+ALWAYS_INLINE Floats vector_positive_power(Floats base, Floats exponent) {
+    typedef double Wide __attribute__((vector_size(2 * sizeof(Floats))));
+    Exponential x = split_float(base);
+    Wide f = __builtin_convertvector(x.excess, Wide);
+    // log(1 + f) = 2 atanh(s)
+    Wide s = f / (f + 2);
+    Wide q = s * s;
+    Wide series = 1 + q * (1. / 3 + q * (1. / 5 + q * (1. / 7 + q * (1. / 9 + q * (1. / 11)))));
+    Wide power = (__builtin_convertvector(x.exponent, Wide) + s * (2 * M_LOG2E) * series) *
+                 __builtin_convertvector(exponent, Wide);
+    Floats estimate = __builtin_convertvector(power, Floats);
+    Floats n = at_least(at_most(estimate, splat(200)), splat(-200)) + ROUNDER - ROUNDER;
+    Wide r = (power - __builtin_convertvector(n, Wide)) * M_LN2;
+    Floats rest = __builtin_convertvector(r, Floats);
+    Wide whole = 1 + r + __builtin_convertvector(POLYNOMIAL(rest, EXP), Wide) * r * r;
+    return times_power_of_two(
+        choose(magnitude_of(n) < 200, __builtin_convertvector(whole, Floats), splat(1)), n);
+}
+
+// e^|x| / 2, which overflows later than e^|x|.
+ALWAYS_INLINE Floats half_exponential(Exponential e) {
+    return times_power_of_two(e.excess + 1, e.exponent - 1);
+}
+
+ALWAYS_INLINE Floats vector_cosh(Floats x) {
+    Floats half = half_exponential(split_exponential(at_most(magnitude_of(x), splat(90))));
+    return half + 0.25F / half;
+}
+
+// With m = e^|x| - 1, which is found without cancellation, it is (m + m / (m + 1)) / 2.
+ALWAYS_INLINE Floats vector_sinh(Floats x) {
+    Floats size = at_most(magnitude_of(x), splat(90));
+    Exponential e = split_exponential(size);
+    Floats m = less_one(e);
+    return with_sign_of(choose(size > 20, half_exponential(e), 0.5F * (m + m / (m + 1))), x);
 }
 
 // (e^2x - 1) / (e^2x + 1), where the numerator is found without cancellation.
 ALWAYS_INLINE Floats vector_tanh(Floats x) {
-    Exponential e = split_exponential(at_most(magnitude_of(x + x), splat(20)));
-    Floats scale = power_of_two(e.exponent);
-    Floats numerator = multiply_add(e.excess, scale, scale - 1);
+    Floats numerator = less_one(split_exponential(at_most(magnitude_of(x + x), splat(20))));
     return with_sign_of(numerator / (numerator + 2), x);
 }
 

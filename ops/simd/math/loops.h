@@ -1,37 +1,61 @@
-// Elementwise loops: the macro that writes one, and vector builds of the common ones on float32 and
-// int32.
+// Elementwise loops: the macros that write one for the compiler to vectorise, and the table of
+// those that are written on vectors.
 #pragma once
 
 #include "ops/simd/instruction_set.h"
 #include "vm/op/op.h"
 
+// Precedes the body of an ElementLoop over [begin, end), whose narrowest elements have this size.
+#define ELEMENT_LOOP(name, size)                                                                   \
+    static inline void name##_wide(void *out, const void *const *in, const ElementKernel *self,    \
+                                   int64_t count);                                                 \
+    __attribute__((noinline)) static void name(void *out, const void *const *in, size_t count,     \
+                                               const ElementKernel *self) {                        \
+        name##_wide(out, in, self, (int64_t)count);                                                \
+    }                                                                                              \
+    WIDE_LOOP(name##_wide, WIDEST_VECTOR / (size),                                                 \
+              (void *out, const void *const *in, const ElementKernel *self), (out, in, self))
+
 // `expression` sees the operands `a` and `b`, their type `Element`, and the `kernel`.
-#define LOOP(name, In, Out, operands, expression)                                                  \
-    static void name(void *out, const void *const *in, size_t count, const ElementKernel *self) {  \
+#define LOOP_BODY(In, Out, operands, expression)                                                   \
+    {                                                                                              \
         typedef In Element;                                                                        \
         __attribute__((unused)) const ElementKernel kernel = *self;                                \
         const Element *first = in[0];                                                              \
         const Element *last = in[operands - 1];                                                    \
-        _Pragma("omp simd") for (size_t i = 0; i < count; i++) {                                   \
+        _Pragma("omp simd") for (int64_t i = begin; i < end; i++) {                                \
             __attribute__((unused)) const Element a = first[i], b = last[i];                       \
             ((Out *)out)[i] = (Out)(expression);                                                   \
         }                                                                                          \
+    }
+#define LOOP(name, In, Out, operands, expression)                                                  \
+    ELEMENT_LOOP(name, sizeof(In) < sizeof(Out) ? sizeof(In) : sizeof(Out))                        \
+    LOOP_BODY(In, Out, operands, expression)
+
+// Has only the baseline build: for what has no vector instruction, or has a loop in the table
+// below.
+#define PLAIN_LOOP(name, In, operands, expression)                                                 \
+    static void name(void *out, const void *const *in, size_t count, const ElementKernel *self) {  \
+        const int64_t begin = 0, end = (int64_t)count;                                             \
+        LOOP_BODY(In, In, operands, expression)                                                    \
     }
 
 // The forms of loop.
 #define UNARY(name, In, expression) LOOP(name, In, In, 1, expression)
 #define BINARY(name, In, expression) LOOP(name, In, In, 2, expression)
+#define PLAIN_UNARY(name, In, expression) PLAIN_LOOP(name, In, 1, expression)
+#define PLAIN_BINARY(name, In, expression) PLAIN_LOOP(name, In, 2, expression)
 #define TEST(name, In, expression) LOOP(name, In, uint8_t, 1, expression)
 #define COMPARISON(name, In, expression) LOOP(name, In, uint8_t, 2, expression)
 
 // Chooses between two operands by a bool.
 #define SELECTION(name, Element, unused)                                                           \
-    static void name(void *out, const void *const *in, size_t count, const ElementKernel *self) {  \
+    ELEMENT_LOOP(name, 1) {                                                                        \
         (void)self;                                                                                \
         const uint8_t *condition = in[0];                                                          \
         const Element *if_true = in[1];                                                            \
         const Element *if_false = in[2];                                                           \
-        _Pragma("omp simd") for (size_t i = 0; i < count; i++) {                                   \
+        _Pragma("omp simd") for (int64_t i = begin; i < end; i++) {                                \
             Element mask = (Element)(0 - (Element)condition[i]);                                   \
             ((Element *)out)[i] = (Element)((if_true[i] & mask) | (if_false[i] & ~mask));          \
         }                                                                                          \
@@ -43,33 +67,19 @@
 
 typedef enum VectorOperation {
     VECTOR_NONE,
+    // These are steps of a chain.
     VECTOR_ADD,
     VECTOR_SUBTRACT,
     VECTOR_MULTIPLY,
     VECTOR_DIVIDE,
-    VECTOR_POWER,
     VECTOR_MAXIMUM,
     VECTOR_MINIMUM,
     VECTOR_CLIP,
     VECTOR_NEGATIVE,
     VECTOR_ABS,
-    VECTOR_FLOOR,
-    VECTOR_CEIL,
-    VECTOR_TRUNC,
-    VECTOR_ROUND,
-    VECTOR_ROUND_EVEN,
-    VECTOR_EQUAL,
-    VECTOR_NOT_EQUAL,
-    VECTOR_LESS,
-    VECTOR_LESS_EQUAL,
-    VECTOR_GREATER,
-    VECTOR_GREATER_EQUAL,
-    VECTOR_WHERE,
     VECTOR_RELU,
-    VECTOR_LEAKY_RELU,
-    VECTOR_PRELU,
-    VECTOR_SQRT,
-    VECTOR_RSQRT,
+    // The rest are functions, with loops of their own.
+    VECTOR_POWER,
     VECTOR_EXP,
     VECTOR_LOG,
     VECTOR_LOG2,
@@ -86,13 +96,16 @@ typedef enum VectorOperation {
     VECTOR_ASIN,
     VECTOR_ACOS,
     VECTOR_ATAN,
+    VECTOR_SINH,
+    VECTOR_COSH,
+    VECTOR_ASINH,
+    VECTOR_ACOSH,
     VECTOR_ATANH,
     VECTOR_OPERATION_COUNT,
 } VectorOperation;
 
 static inline bool can_chain(VectorOperation operation) {
-    return (operation >= VECTOR_ADD && operation <= VECTOR_ABS && operation != VECTOR_POWER) ||
-           operation == VECTOR_RELU;
+    return operation >= VECTOR_ADD && operation <= VECTOR_RELU;
 }
 
 #ifdef SIMD_NAME
@@ -101,10 +114,10 @@ ChainLoop SIMD_SYMBOL(run_chain);
 
 // An entry is NULL where there is no vector loop.
 typedef struct VectorLoops {
-    ElementLoop *float32[VECTOR_OPERATION_COUNT];
-    ElementLoop *int32[VECTOR_OPERATION_COUNT];
-    ElementLoop *to_float32[DTYPE_COUNT];
-    ElementLoop *from_float32[DTYPE_COUNT];
+    struct {
+        ElementLoop *float32;
+        ElementLoop *float64;
+    } functions[VECTOR_OPERATION_COUNT];
     ChainLoop *chain; // for the float32 operations that `can_chain`
 } VectorLoops;
 

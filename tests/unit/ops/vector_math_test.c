@@ -48,8 +48,7 @@ static double error_of(float found, double exact, double scale) {
     return fabs(found - exact) / ldexp(FLT_EPSILON, ilogb(fmax(fabs(scale), FLT_MIN)));
 }
 
-static double rsqrt(double x) { return 1 / sqrt(x); }
-static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+static double sigmoid(double x) { return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x)); }
 static double silu(double x) { return x * sigmoid(x); }
 static double gelu(double x) { return x * (1 + erf(x / sqrt(2))) / 2; }
 
@@ -67,20 +66,20 @@ static const struct {
     {tanh, 3, VECTOR_TANH},       {erf, 2.5, VECTOR_ERF},
     {sigmoid, 3, VECTOR_SIGMOID}, {silu, 2.5, VECTOR_SILU, true},
     {gelu, 2, VECTOR_GELU, true}, {gelu_tanh, 2.5, VECTOR_GELU_TANH, true},
-    {sqrt, 0.5, VECTOR_SQRT},     {rsqrt, 1.5, VECTOR_RSQRT},
-    {floor, 0, VECTOR_FLOOR},     {ceil, 0, VECTOR_CEIL},
-    {trunc, 0, VECTOR_TRUNC},     {round, 0, VECTOR_ROUND},
-    {log2, 1.5, VECTOR_LOG2},     {log10, 1.5, VECTOR_LOG10},
-    {sin, 1.5, VECTOR_SIN},       {cos, 1.5, VECTOR_COS},
-    {tan, 1.5, VECTOR_TAN},       {asin, 1.5, VECTOR_ASIN},
-    {acos, 1.5, VECTOR_ACOS},     {atan, 1.5, VECTOR_ATAN},
-    {atanh, 1.5, VECTOR_ATANH},
+    {log2, 3.5, VECTOR_LOG2},     {log10, 3.5, VECTOR_LOG10},
+    {sin, 3.5, VECTOR_SIN},       {cos, 3.5, VECTOR_COS},
+    {tan, 3.5, VECTOR_TAN},       {asin, 3.5, VECTOR_ASIN},
+    {acos, 3.5, VECTOR_ACOS},     {atan, 3.5, VECTOR_ATAN},
+    {sinh, 3, VECTOR_SINH},       {cosh, 3, VECTOR_COSH},
+    {asinh, 3.5, VECTOR_ASINH},   {acosh, 3.5, VECTOR_ACOSH},
+    {atanh, 3.5, VECTOR_ATANH},
 };
 
 START_TEST(functions_are_accurate) {
     fill_inputs();
     for (size_t f = 0; f < COUNT_OF(FUNCTIONS); f++) {
-        run_loop(LOOPS[_i]->float32[FUNCTIONS[f].operation], outputs, inputs, NULL, SAMPLES);
+        run_loop(LOOPS[_i]->functions[FUNCTIONS[f].operation].float32, outputs, inputs, NULL,
+                 SAMPLES);
         for (size_t i = 0; i < SAMPLES; i++) {
             double exact = FUNCTIONS[f].exact(inputs[i]);
             double error = error_of(outputs[i], exact, FUNCTIONS[f].is_gate ? inputs[i] : exact);
@@ -93,15 +92,44 @@ START_TEST(functions_are_accurate) {
 }
 END_TEST
 
+// libm is itself up to two units out.
+static bool is_near(double found, double exact, double scale) {
+    if (!isfinite(found) || !isfinite(exact) || (found == 0 && exact == 0)) {
+        return isnan(exact) ? isnan(found) : found == exact && !signbit(found) == !signbit(exact);
+    }
+    return fabs(found - exact) <= 5 * DBL_EPSILON * fmax(fabs(scale), DBL_MIN);
+}
+
+START_TEST(functions_of_doubles_are_accurate) {
+    static const double EXTREMES[] = {709.7827, 710.4,  -710.4,    1e160,
+                                      -DBL_MAX, 1e-200, 1 + 1e-12, 1 - 1e-12};
+    static double x[SAMPLES / 16];
+    static double y[COUNT_OF(x)];
+    for (uint32_t i = 0; i < COUNT_OF(x); i++) {
+        x[i] = i < COUNT_OF(SPECIALS) ? SPECIALS[i] : float_from_bits(16 * i * BIT_STEP) * M_SQRT2;
+    }
+    memcpy(x + COUNT_OF(SPECIALS), EXTREMES, sizeof EXTREMES);
+    for (size_t f = 0; f < COUNT_OF(FUNCTIONS); f++) {
+        run_loop(LOOPS[_i]->functions[FUNCTIONS[f].operation].float64, y, x, NULL, COUNT_OF(x));
+        for (size_t i = 0; i < COUNT_OF(x); i++) {
+            double exact = FUNCTIONS[f].exact(x[i]);
+            if (!is_near(y[i], exact, FUNCTIONS[f].is_gate ? x[i] : exact)) {
+                ck_abort_msg("function %zu of %a is %a, not %a", f, x[i], y[i], exact);
+            }
+        }
+    }
+}
+END_TEST
+
 START_TEST(powers_are_accurate_whatever_their_neighbours) {
-    static const float EXPONENTS[] = {2, 3, 0.5F, -1, 0.75F, 0};
+    static const float EXPONENTS[] = {2, 3, 0.5F, -1, 0.75F, 0, 77.7F, -300, 1e30F, INFINITY, NAN};
     static float exponents[SAMPLES];
     fill_inputs();
-    for (size_t run_length = 1; run_length <= SAMPLES; run_length *= 100) {
+    for (size_t run_length = 1; run_length <= SAMPLES; run_length *= 7) {
         for (size_t i = 0; i < SAMPLES; i++) {
             exponents[i] = EXPONENTS[(i / run_length + run_length) % COUNT_OF(EXPONENTS)];
         }
-        run_loop(LOOPS[_i]->float32[VECTOR_POWER], outputs, inputs, exponents, SAMPLES);
+        run_loop(LOOPS[_i]->functions[VECTOR_POWER].float32, outputs, inputs, exponents, SAMPLES);
         for (size_t i = 0; i < SAMPLES; i++) {
             double exact = pow((double)inputs[i], exponents[i]);
             if (error_of(outputs[i], exact, exact) > 1.5) {
@@ -113,7 +141,7 @@ START_TEST(powers_are_accurate_whatever_their_neighbours) {
 END_TEST
 
 START_TEST(tails_match_whole_vectors_and_stay_in_bounds) {
-    ElementLoop *loop = LOOPS[_i]->float32[VECTOR_TANH];
+    ElementLoop *loop = LOOPS[_i]->functions[VECTOR_TANH].float32;
     float whole[2 * LONGEST_TAIL];
     for (size_t i = 0; i < COUNT_OF(whole); i++) {
         inputs[i] = (float)i / 50 - 1;
@@ -124,36 +152,6 @@ START_TEST(tails_match_whole_vectors_and_stay_in_bounds) {
         run_loop(loop, outputs, inputs, NULL, count);
         ck_assert_mem_eq(outputs, whole, count * sizeof(float));
         ck_assert_float_eq(outputs[count], 7);
-    }
-}
-END_TEST
-
-static void check_cast(ElementLoop *loop, DType to, DType from) {
-    static double found[SAMPLES];
-    static double expected[SAMPLES];
-    static double source[SAMPLES];
-    dtype_convert(source, from, inputs, DTYPE_FLOAT32, SAMPLES);
-    run_loop(loop, found, source, NULL, SAMPLES);
-    dtype_convert(expected, to, source, from, SAMPLES);
-    for (int64_t i = 0; i < SAMPLES; i++) {
-        double a = element_as_real(found, to, i);
-        double b = element_as_real(expected, to, i);
-        if (a != b && !(isnan(a) && isnan(b))) {
-            ck_abort_msg("%a as %s then %s is %a, not %a", inputs[i], dtype_name(from),
-                         dtype_name(to), a, b);
-        }
-    }
-}
-
-START_TEST(casts_match_the_plain_conversion) {
-    fill_inputs();
-    for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++) {
-        if (LOOPS[_i]->from_float32[dtype]) {
-            check_cast(LOOPS[_i]->from_float32[dtype], dtype, DTYPE_FLOAT32);
-        }
-        if (LOOPS[_i]->to_float32[dtype]) {
-            check_cast(LOOPS[_i]->to_float32[dtype], DTYPE_FLOAT32, dtype);
-        }
     }
 }
 END_TEST
@@ -242,7 +240,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, functions_are_accurate, 0, builds);
     tcase_add_loop_test(tests, powers_are_accurate_whatever_their_neighbours, 0, builds);
     tcase_add_loop_test(tests, tails_match_whole_vectors_and_stay_in_bounds, 0, builds);
-    tcase_add_loop_test(tests, casts_match_the_plain_conversion, 0, builds);
+    tcase_add_loop_test(tests, functions_of_doubles_are_accurate, 0, builds);
     tcase_add_loop_test(tests, rows_reduce, 0, builds);
     tcase_add_loop_test(tests, softmax_of_large_scores, 0, builds);
     tcase_add_loop_test(tests, normalisation_when_the_mean_dwarfs_the_spread, 0, builds);

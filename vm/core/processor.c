@@ -1,4 +1,4 @@
-#include "ops/simd/instruction_set.h"
+#include "vm/core/processor.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,0 +1,56 @@
+// The instruction set that the processor offers, and a way to build a plain loop for each.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum InstructionSet {
+    INSTRUCTIONS_BASELINE, // SSE2 or NEON
+    INSTRUCTIONS_AVX2,
+    INSTRUCTIONS_AVX512,
+} InstructionSet;
+
+// The best that the CPU has, unless TVMLITE_SIMD names a lesser one: baseline or avx2.
+InstructionSet instruction_set(void);
+
+// Whether the chosen build can multiply and sum groups of four bytes in one instruction (VNNI).
+bool has_byte_products(void);
+
+enum { WIDEST_VECTOR = 64 }; // bytes
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNBRACKETED(...) __VA_ARGS__
+
+// Precedes the body of a loop over [begin, end), which the compiler is to vectorise, and defines
+// `name(parameters..., count)`. Whole blocks go to a build for the best instruction set, which
+// stays small because it has no tail, and the rest to the baseline's. `block` is a power of two.
+#define WIDE_LOOP(name, block, parameters, arguments)                                              \
+    ALWAYS_INLINE void name##_part(UNBRACKETED parameters, int64_t begin, int64_t end);            \
+    WIDE_DRIVER(name, (int64_t)(block), parameters, arguments)                                     \
+    ALWAYS_INLINE void name##_part(UNBRACKETED parameters, int64_t begin, int64_t end)
+
+// The files of ops/simd/ are already built for each instruction set as a whole.
+#if defined(__x86_64__) && !defined(SIMD_NAME)
+#define WIDE_BUILD(name, part, features, block, parameters, arguments)                             \
+    __attribute__((target(features))) static void name(UNBRACKETED parameters, int64_t count) {    \
+        part(UNBRACKETED arguments, 0, count & -block);                                            \
+    }
+#define WIDE_DRIVER(name, block, parameters, arguments)                                            \
+    WIDE_BUILD(name##_avx2, name##_part, "avx2", block, parameters, arguments)                     \
+    WIDE_BUILD(name##_avx512, name##_part, "avx512bw,avx512dq,avx512vl", block, parameters,        \
+               arguments)                                                                          \
+    static inline void name(UNBRACKETED parameters, int64_t count) {                               \
+        InstructionSet set = count < block ? INSTRUCTIONS_BASELINE : instruction_set();            \
+        if (set != INSTRUCTIONS_BASELINE) {                                                        \
+            (set == INSTRUCTIONS_AVX2 ? name##_avx2 : name##_avx512)(UNBRACKETED arguments,        \
+                                                                     count);                       \
+        }                                                                                          \
+        name##_part(UNBRACKETED arguments, set == INSTRUCTIONS_BASELINE ? 0 : count & -block,      \
+                    count);                                                                        \
+    }
+#else
+#define WIDE_DRIVER(name, block, parameters, arguments)                                            \
+    static inline void name(UNBRACKETED parameters, int64_t count) {                               \
+        name##_part(UNBRACKETED arguments, 0, count);                                              \
+    }
+#endif
