@@ -13,7 +13,9 @@ DTYPES = ["float64", "float32", "float16", "int64", "int32", "int8", "uint8"]
 def numbers(random, dtype, *shape):
     if "float" in dtype:
         return random.randint(-3, 4, shape).astype(dtype)
-    return np.frombuffer(random.bytes(8 * int(np.prod(shape))), "int64").astype(dtype).reshape(shape)
+    return (
+        np.frombuffer(random.bytes(8 * int(np.prod(shape))), "int64").astype(dtype).reshape(shape)
+    )
 
 
 def check_exactly(bodies, expected, inputs, weights):

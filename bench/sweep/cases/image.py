@@ -37,13 +37,17 @@ def sample(shape: Shape, size: list[int], ours: str, theirs: str) -> Case:
     grid = onnx.Transpose("b", perm=[0, *range(2, rank + 2), 1])
     layout = "NCHW" if rank == 2 else "NCDHW"
     relay = f'image.grid_sample(%a, %b, method="{ours}", layout="{layout}")'
-    return Case("sample", relay, operands, onnx=onnx.GridSample("a", grid, align_corners=1, mode=theirs))
+    return Case(
+        "sample", relay, operands, onnx=onnx.GridSample("a", grid, align_corners=1, mode=theirs)
+    )
 
 
 def deformable(channels: int, size: int) -> Case:
     offsets = Operand((1, 18, size - 2, size - 2), span=(0, 1))
     operands = [Operand((1, channels, size, size)), offsets, weight((29, channels, 3, 3))]
-    return Case("sample", "nn.deformable_conv2d(%a, %b, %c)", operands, onnx=onnx.DeformConv("a", "c", "b"))
+    return Case(
+        "sample", "nn.deformable_conv2d(%a, %b, %c)", operands, onnx=onnx.DeformConv("a", "c", "b")
+    )
 
 
 def cases() -> Iterator[Case]:
@@ -58,4 +62,6 @@ def cases() -> Iterator[Case]:
             yield sample(shape, size, "bicubic", "cubic")
     yield from (deformable(channels, 23) for channels in (3, 37))
     node = onnx.Transpose(onnx.AffineGrid("a", [3, 1, 67, 83], align_corners=1), perm=[0, 3, 1, 2])
-    yield Case("sample", "image.affine_grid(%a, target_shape=[67, 83])", [Operand((3, 2, 3))], onnx=node)
+    yield Case(
+        "sample", "image.affine_grid(%a, target_shape=[67, 83])", [Operand((3, 2, 3))], onnx=node
+    )

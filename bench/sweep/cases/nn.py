@@ -32,7 +32,13 @@ POOLS: list[tuple[Shape, int, int]] = [
     ((1, 3, 211, 223), 5, 3),
 ]
 # The batch, the rows, the depth and the columns.
-BATCHES = [(1, 211, 157, 263), (32, 37, 29, 43), (1009, 3, 5, 3), (1, 523, 409, 1), (37, 1, 67, 131)]
+BATCHES = [
+    (1, 211, 157, 263),
+    (32, 37, 29, 43),
+    (1009, 3, 5, 3),
+    (1, 523, 409, 1),
+    (37, 1, 67, 131),
+]
 EINSUMS: list[tuple[str, list[Shape]]] = [
     ("ij,jk->ik", [(131, 157), (157, 101)]),
     ("bhqd,bhkd->bhqk", [(3, 5, 37, 29), (3, 5, 43, 29)]),
@@ -44,12 +50,20 @@ EINSUMS: list[tuple[str, list[Shape]]] = [
 def products(dtype: str) -> Iterator[Case]:
     # NumPy is far slower than ONNX Runtime without BLAS.
     has_blas = dtype in ("float32", "float64")
-    for rows, depth, units in [(1, 1009, 523), (32, 301, 203), (211, 157, 263), (3, 19, 11), (5, 523, 409)]:
+    for rows, depth, units in [
+        (1, 1009, 523),
+        (32, 301, 203),
+        (211, 157, 263),
+        (3, 19, 11),
+        (5, 523, 409),
+    ]:
         node = onnx.MatMul("a", onnx.Transpose("b"))
         for right in weight((units, depth), dtype), Operand((units, depth), dtype):
             operands = [Operand((rows, depth), dtype), right]
             relay = "nn.dense(%a, %b)" if right.is_weight else "nn.matmul(%a, %b, transpose_b=1)"
-            yield Case("product", relay, operands, (lambda a, b: a @ b.T) if has_blas else None, node)
+            yield Case(
+                "product", relay, operands, (lambda a, b: a @ b.T) if has_blas else None, node
+            )
     for batch, rows, depth, units in BATCHES:
         operands = [Operand((batch, rows, depth), dtype), Operand((batch, depth, units), dtype)]
         function = np.matmul if has_blas else None

@@ -63,7 +63,9 @@ def products() -> Iterator[Case]:
             Operand((batch, depth, units), "int8", (-9, 9)),
         ]
         relay = 'qnn.batch_matmul(%a, %b, 3, 5, 1f, 1f, out_dtype="int32")'
-        yield Case("qnn", relay, operands, onnx=onnx.MatMulInteger("a", "b", np.uint8(3), np.int8(5)))
+        yield Case(
+            "qnn", relay, operands, onnx=onnx.MatMulInteger("a", "b", np.uint8(3), np.int8(5))
+        )
 
 
 def convolutions() -> Iterator[Case]:
