@@ -1,10 +1,10 @@
-"""Products and convolutions outside the packed float32 kernels, on every instruction set."""
+"""Products, convolutions and pools outside the packed float32 kernels, on every instruction set."""
 
 import numpy as np
 import pytest
 from command import assert_same, main_of, run, type_of
 from tuned import INSTRUCTION_SETS
-from windows import call, conv, conv_transpose, stored
+from windows import call, conv, conv_transpose, pool, pool_windows, stored
 
 # Small whole numbers make the sums of floats exact too.
 DTYPES = ["float64", "float32", "float16", "int64", "int32", "int8", "uint8"]
@@ -120,3 +120,32 @@ def test_random_quantised_convolutions(dtypes, layouts):
         sums = conv(x.astype("int32") - zero, w - zeros[:, None, None, None], **window)
         expected.append(stored(sums.astype("int32"), "NCHW", layouts[0]))
     check_exactly(bodies, expected, inputs, weights)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int8"])
+def test_pools_of_many_tiles(dtype):
+    random = np.random.RandomState(0)
+    inputs, bodies, expected = {}, [], []
+    for shape, size, strides, padding, layout in [
+        ((1, 2, 5003), [3], [2], [1, 1], "NCW"),
+        ((1, 3, 2500), [2100], [100], [0, 0], "NCW"),
+        ((1, 70, 1500), [1100], [300], [50, 50], "NWC"),
+        ((3, 50, 9, 13), [3, 3], [1, 1], [1, 1, 1, 1], "NCHW"),
+        ((2, 30, 11, 23), [2, 5], [3, 3], [0, 2, 1, 0], "NCHW"),
+        ((2, 37, 7, 7), [7, 7], [1, 1], [0, 0, 0, 0], "NCHW"),
+        ((1, 131, 5, 6, 9), [3, 2, 3], [1, 2, 2], [1, 0, 1, 1, 0, 1], "NDHWC"),
+    ]:
+        name, rank = f"x{len(inputs)}", len(size)
+        x = random.randint(-99, 100, shape).astype(dtype)
+        if "float" in dtype:
+            x.flat[random.randint(x.size)] = np.nan
+        letters = "NC" + "DHW"[-rank:]
+        inputs[name] = stored(x, letters, layout)
+        window = dict(pool_size=size, strides=strides, padding=padding)
+        for kind in "max", "avg":
+            bodies.append(call(f"nn.{kind}_pool{rank}d", f"%{name}", layout=layout, **window))
+            expected.append(stored(pool(kind, x, pool_windows(shape, **window)), letters, layout))
+    program = main_of(f"({', '.join(bodies)})", inputs)
+    for threads, name in enumerate(INSTRUCTION_SETS, 1):
+        results = run(program, inputs, {}, ["--threads", threads], {"TVMLITE_SIMD": name})
+        assert_same(results, expected, atol=1e-4)
