@@ -2,19 +2,32 @@
 
 #include <math.h>
 
-enum { BUTTERFLIES_PER_POLL = 1 << 16 };
+enum { BUTTERFLIES_PER_POLL = 1 << 12, SHORT_RUN = 256 };
 
-// A length that is not a power of two becomes a convolution with a chirp (Bluestein's algorithm),
-// which is done by transforms of a size that is.
+// A length with a large prime factor becomes a convolution with a chirp (Bluestein's algorithm),
+// which is done by transforms of a size without one.
 typedef struct Fourier {
     const Context *context;
     const FourierBatch *batch;
+    const ButterflyKernel *kernel;
     int64_t size;
-    Complex *roots;          // exp(-2 pi i k / size), for k below size / 2
+    int radices[64];         // the size's factors, and then 0
+    Complex *roots;          // exp(-2 pi i k / size)
     Complex *chirp;          // exp(-pi i k^2 / length); NULL if the length is the size
     Complex *chirp_spectrum; // of its conjugate, wrapped around and divided by the size
-    Complex *buffers;        // two for each worker
+    int64_t run;      // short signals take each pass together, so that none waits on its own stores
+    Complex *buffers; // two for each worker, with room for a run
 } Fourier;
+
+// Points on the unit circle, each as a coarse turn and a fine one, which saves on sines.
+typedef struct Circle {
+    int64_t whole;
+    int fine_bits;
+    Complex *coarse;
+    Complex *fine;
+    bool is_chirp; // `out[k]` is the point k^2 instead of the point k
+    Complex *out;
+} Circle;
 
 static Complex times(Complex a, Complex b) {
     return (Complex){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
@@ -32,45 +45,78 @@ static Complex clockwise_turn(int64_t part, int64_t whole) {
     return point;
 }
 
-static void compute_roots(void *data, int64_t begin, int64_t end, int worker) {
+static void compute_points(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    const Fourier *fourier = data;
+    const Circle circle = *(const Circle *)data;
+    int64_t point = circle.is_chirp ? (int64_t)((__int128)begin * begin % circle.whole) : begin;
     for (int64_t k = begin; k < end; k++) {
-        fourier->roots[k] = clockwise_turn(k, fourier->size);
+        circle.out[k] = times(circle.coarse[point >> circle.fine_bits],
+                              circle.fine[point & ((1LL << circle.fine_bits) - 1)]);
+        point += circle.is_chirp ? 2 * k + 1 : 1;
+        point -= point >= circle.whole ? circle.whole : 0;
     }
 }
 
-static void compute_chirp(void *data, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const Fourier *fourier = data;
-    int64_t period = 2 * fourier->batch->length;
-    for (int64_t k = begin; k < end; k++) {
-        fourier->chirp[k] = clockwise_turn((int64_t)((__int128)k * k % period), period);
+// The roots of unity for a length, or its chirp.
+static Complex *tabulate(const OpCall *call, int64_t length, bool is_chirp) {
+    Circle circle = {length << is_chirp, .is_chirp = is_chirp};
+    circle.fine_bits = (64 - __builtin_clzll((uint64_t)circle.whole)) / 2;
+    int64_t step = 1LL << circle.fine_bits;
+    if (!(circle.out = op_scratch(call, length, sizeof(Complex))) ||
+        !(circle.fine = op_scratch(call, 3 * step, sizeof(Complex)))) {
+        return NULL;
     }
+    circle.coarse = circle.fine + step;
+    for (int64_t k = 0; k < step; k++) {
+        circle.fine[k] = clockwise_turn(k, circle.whole);
+    }
+    for (int64_t k = 0; k * step < circle.whole; k++) {
+        circle.coarse[k] = clockwise_turn(k * step, circle.whole);
+    }
+    return parallel_for(call->context, length, 5, compute_points, &circle) ? circle.out : NULL;
 }
 
-static void butterflies(const Fourier *fourier, const Complex *restrict from, Complex *restrict to,
-                        int64_t span, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i++) {
-        int64_t group = i & -span;
-        Complex a = from[i];
-        Complex b = from[i + fourier->size / 2];
-        to[group + i] = (Complex){a.re + b.re, a.im + b.im};
-        to[group + i + span] = times((Complex){a.re - b.re, a.im - b.im}, fourier->roots[group]);
+// False if a factor is too large. Fours come first, so that the span soon fills whole vectors.
+static bool factorise(int64_t size, int *out_radices) {
+    for (; size % 4 == 0; size /= 4) {
+        *out_radices++ = 4;
     }
+    for (int radix = 2; radix <= LARGEST_RADIX && size > 1; radix++) {
+        for (; size % radix == 0; size /= radix) {
+            *out_radices++ = radix;
+        }
+    }
+    *out_radices = 0;
+    return size == 1;
+}
+
+// False if the run must stop.
+static bool run_pass(const Fourier *fourier, Butterflies pass) {
+    int64_t groups = max_int(BUTTERFLIES_PER_POLL / pass.span, 1);
+    for (; pass.first_group < pass.groups; pass.first_group += groups) {
+        pass.end_group = min_int(pass.first_group + groups, pass.groups);
+        for (pass.first = 0; pass.first < pass.span; pass.first = pass.end) {
+            if ((pass.first || pass.first_group) && context_must_stop(fourier->context)) {
+                return false;
+            }
+            pass.end = min_int(pass.first + BUTTERFLIES_PER_POLL, pass.span);
+            fourier->kernel->run(&pass);
+        }
+    }
+    return true;
 }
 
 // Stockham's algorithm, which moves between two buffers and leaves the result in `buffers[0]`. It
 // gives up when the run must stop.
-static void transform(const Fourier *fourier, Complex *buffers[2]) {
-    int64_t half = fourier->size / 2;
-    for (int64_t span = 1; span <= half; span *= 2) {
-        for (int64_t i = 0; i < half; i += BUTTERFLIES_PER_POLL) {
-            if (i > 0 && context_must_stop(fourier->context)) {
+static void transform(const Fourier *fourier, Complex *buffers[2], int64_t count) {
+    int64_t span = 1;
+    for (const int *radix = fourier->radices; *radix; span *= *radix++) {
+        Butterflies pass = {
+            buffers[0], buffers[1], fourier->roots, *radix, fourier->size / (span * *radix), span};
+        for (int64_t i = 0; i < count; i++, pass.from += fourier->size, pass.to += fourier->size) {
+            if (!run_pass(fourier, pass)) {
                 return;
             }
-            butterflies(fourier, buffers[0], buffers[1], span, i,
-                        min_int(half, i + BUTTERFLIES_PER_POLL));
         }
         Complex *result = buffers[1];
         buffers[1] = buffers[0];
@@ -84,11 +130,11 @@ static void transform_by_chirp(const Fourier *fourier, Complex *buffers[2]) {
     for (int64_t k = 0; k < fourier->size; k++) {
         buffers[0][k] = k < length ? times(buffers[0][k], fourier->chirp[k]) : (Complex){0};
     }
-    transform(fourier, buffers);
+    transform(fourier, buffers, 1);
     for (int64_t k = 0; k < fourier->size; k++) {
         buffers[0][k] = conjugate(times(buffers[0][k], fourier->chirp_spectrum[k]));
     }
-    transform(fourier, buffers);
+    transform(fourier, buffers, 1);
     for (int64_t k = 0; k < length; k++) {
         buffers[0][k] = times(conjugate(buffers[0][k]), fourier->chirp[k]);
     }
@@ -97,25 +143,30 @@ static void transform_by_chirp(const Fourier *fourier, Complex *buffers[2]) {
 static void transform_signals(void *data, int64_t begin, int64_t end, int worker) {
     const Fourier *fourier = data;
     const FourierBatch *batch = fourier->batch;
-    Complex *own = fourier->buffers + 2 * fourier->size * worker;
-    Complex *buffers[2] = {own, own + fourier->size};
-    for (int64_t i = begin; i < end; i++) {
-        batch->read(batch->data, i, buffers[0]);
+    int64_t size = fourier->size;
+    Complex *own = fourier->buffers + 2 * fourier->run * size * worker;
+    Complex *buffers[2] = {own, own + fourier->run * size};
+    for (int64_t first = begin; first < end; first += fourier->run) {
+        int64_t count = min_int(fourier->run, end - first);
+        for (int64_t i = 0; i < count; i++) {
+            batch->read(batch->data, first + i, buffers[0] + i * size);
+        }
         if (fourier->chirp) {
             transform_by_chirp(fourier, buffers);
         } else {
-            transform(fourier, buffers);
+            transform(fourier, buffers, count);
         }
-        batch->write(batch->data, i, buffers[0]);
+        for (int64_t i = 0; i < count; i++) {
+            batch->write(batch->data, first + i, buffers[0] + i * size);
+        }
     }
 }
 
 static bool prepare_chirp(const OpCall *call, Fourier *fourier) {
     int64_t length = fourier->batch->length;
     int64_t size = fourier->size;
-    if (!(fourier->chirp = op_scratch(call, length, sizeof(Complex))) ||
-        !(fourier->chirp_spectrum = op_scratch(call, size, sizeof(Complex))) ||
-        !parallel_for(call->context, length, 150, compute_chirp, fourier)) {
+    if (!(fourier->chirp = tabulate(call, length, true)) ||
+        !(fourier->chirp_spectrum = op_scratch(call, size, sizeof(Complex)))) {
         return false;
     }
     Complex *buffers[2] = {fourier->buffers, fourier->buffers + size};
@@ -125,22 +176,37 @@ static bool prepare_chirp(const OpCall *call, Fourier *fourier) {
         buffers[0][k] =
             distance < length ? times(conjugate(fourier->chirp[distance]), scale) : (Complex){0};
     }
-    transform(fourier, buffers);
+    transform(fourier, buffers, 1);
     memcpy(fourier->chirp_spectrum, buffers[0], size * sizeof(Complex));
     return true;
 }
 
-bool fft_run(const OpCall *call, const FourierBatch *batch) {
-    bool needs_chirp = batch->length & (batch->length - 1);
-    Fourier fourier = {.context = call->context, .batch = batch, .size = 1};
-    while (fourier.size < (needs_chirp ? 2 * batch->length - 1 : batch->length)) {
-        fourier.size *= 2;
+// The smallest of 4, 5 or 6 times a power of two that is at least `least`.
+static int64_t round_size(int64_t least) {
+    for (int64_t power = 1;; power *= 2) {
+        for (int64_t size = 4 * power; size <= 6 * power; size += power) {
+            if (size >= least) {
+                return size;
+            }
+        }
     }
+}
+
+bool fft_run(const OpCall *call, const FourierBatch *batch) {
+    Fourier fourier = {call->context, batch,
+                       call->tuned ? butterfly_kernel() : &butterfly_kernel_baseline,
+                       batch->length};
+    bool needs_chirp = !factorise(fourier.size, fourier.radices);
+    if (needs_chirp) {
+        fourier.size = round_size(2 * batch->length - 1);
+        factorise(fourier.size, fourier.radices);
+    }
+    fourier.run = needs_chirp ? 1 : max_int(SHORT_RUN / fourier.size, 1);
     int workers = batch->count > 1 ? call->context->thread_count : 1;
-    double cost = (needs_chirp ? 6 : 3) * (double)fourier.size * log2(2 * (double)fourier.size);
-    return (fourier.roots = op_scratch(call, fourier.size / 2, sizeof(Complex))) &&
-           (fourier.buffers = op_scratch(call, fourier.size, sizeof(Complex[2]) * workers)) &&
-           parallel_for(call->context, fourier.size / 2, 100, compute_roots, &fourier) &&
+    double cost = (needs_chirp ? 4 : 2) * (double)fourier.size * log2(2 * (double)fourier.size);
+    return (fourier.buffers =
+                op_scratch(call, fourier.run * fourier.size, sizeof(Complex[2]) * workers)) &&
+           (fourier.roots = tabulate(call, fourier.size, false)) &&
            (!needs_chirp || prepare_chirp(call, &fourier)) &&
            parallel_for(call->context, batch->count, cost, transform_signals, &fourier);
 }

@@ -1,12 +1,8 @@
 // The discrete Fourier transform, in O(n log n) steps for every length.
 #pragma once
 
+#include "ops/simd/layers/butterflies.h"
 #include "vm/op/authoring.h"
-
-typedef struct Complex {
-    double re;
-    double im;
-} Complex;
 
 // Many transforms of one length. The callbacks run on worker threads.
 typedef struct FourierBatch {

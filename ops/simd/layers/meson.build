@@ -1,1 +1,1 @@
-simd_sources += files('blocks.c', 'windows.c')
+simd_sources += files('blocks.c', 'butterflies.c', 'windows.c')
