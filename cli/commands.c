@@ -112,25 +112,20 @@ bool command_check(Session *session) {
     return true;
 }
 
-bool command_dis(Session *session) {
+static bool print_module(Session *session,
+                         tl_status describe(tl_vm *, const tl_module *, const char **)) {
     const char *text;
     if (!session_load(session) ||
-        !succeeded(session, tl_disassemble(session->vm, session->module, &text))) {
+        !succeeded(session, describe(session->vm, session->module, &text))) {
         return false;
     }
     print_text(text);
     return true;
 }
 
-bool command_graph(Session *session) {
-    const char *text;
-    if (!session_load(session) ||
-        !succeeded(session, tl_graph(session->vm, session->module, &text))) {
-        return false;
-    }
-    print_text(text);
-    return true;
-}
+bool command_dis(Session *session) { return print_module(session, tl_disassemble); }
+
+bool command_graph(Session *session) { return print_module(session, tl_graph); }
 
 bool command_ops(Session *session) {
     const Options *options = &session->options;
