@@ -97,7 +97,9 @@ static bool deformable_guess(const OpCall *call, int index, DType *out_dtype, Sh
     return guessed;
 }
 
-static void sample_tap(const void *data, const int64_t *place, double *pixel) {
+static void sample_tap(const void *data, const int64_t *place, Blend *blend, void *pixel,
+                       void *spare) {
+    (void)spare;
     const Deformation *job = data;
     const WindowAxis *axes = job->conv.window.axes;
     double undisplaced[2];
@@ -117,13 +119,15 @@ static void sample_tap(const void *data, const int64_t *place, double *pixel) {
         const double *shift = (const double *)job->offsets.data + 2 * tap;
         double y = undisplaced[0] + shift[0];
         double x = undisplaced[1] + shift[1];
+        blend_start(blend, channels, pixel);
         if (job->fades_near_edges || !(y < 0 || x < 0)) {
-            Taps taps[2] = {linear_taps(y, axes[0].in), linear_taps(x, axes[1].in)};
-            for (int i = 0; job->mask.data && i < taps[0].count; i++) {
-                taps[0].weights[i] *= ((const double *)job->mask.data)[tap];
-            }
-            image_sample(&job->image, place[0], taps, channels, pixel);
+            Taps taps[2];
+            linear_taps(y, axes[0].in, &taps[0]);
+            linear_taps(x, axes[1].in, &taps[1]);
+            blend_add(blend, place[0], taps,
+                      job->mask.data ? ((const double *)job->mask.data)[tap] : 1);
         }
+        blend_finish(blend);
         channels.first += channels.count;
         tap += axes[0].kernel * axes[1].kernel;
     }

@@ -1,6 +1,6 @@
 #include "ops/image/sampling.h"
 
-#include <math.h>
+#include "ops/nn/gemm.h"
 
 bool image_describe(const OpCall *call, const char *layout_attribute, int rank, Image *out_image) {
     Image image = {.rank = rank};
@@ -28,6 +28,7 @@ bool image_yield(OpCall *call, const Image *image, DType dtype, int64_t batch,
 
 bool image_load(const OpCall *call, Image *image) {
     DType dtype = dtype_size(call->in[0].dtype) == 8 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+    image->multiply = gemm_loops(call)->by_rows[dtype];
     return layout_unpack(call, &image->layout, &call->in[0], dtype, &image->pixels);
 }
 
@@ -44,80 +45,100 @@ bool image_index(const OpCall *call, const Image *image, int64_t box, double ind
     return true;
 }
 
-void taps_add(Taps *taps, double position, int64_t size, double weight) {
-    bool is_inside = position >= 0 && position < (double)size;
-    if (is_inside ? weight != 0 : isnan(position) && size > 0) {
-        taps->indices[taps->count] = is_inside ? (int64_t)position : 0;
-        taps->weights[taps->count++] = is_inside ? weight : NAN;
+void blend_start(Blend *blend, Terms channels, void *pixel) {
+    const Tensor *pixels = &blend->image->pixels;
+    int64_t skipped = channels.first * (int64_t)dtype_size(pixels->dtype);
+    blend->terms.depth = 0;
+    blend->terms.columns = channels.count;
+    blend->terms.right.data = pixels->count ? (const char *)pixels->data + skipped : NULL;
+    blend->terms.out = (char *)pixel + skipped;
+    blend->terms.resumes = false;
+}
+
+void blend_finish(Blend *blend) {
+    BlockProduct *terms = &blend->terms;
+    if (terms->depth) {
+        blend->image->multiply(terms);
+    } else if (!terms->resumes) {
+        memset(terms->out, 0, (size_t)(terms->columns * terms->left.column_stride));
     }
+    terms->depth = 0;
+    terms->resumes = true;
 }
 
-Taps linear_taps(double position, int64_t size) {
-    Taps taps = {0};
-    double whole = floor(position);
-    taps_add(&taps, whole, size, 1 - (position - whole));
-    taps_add(&taps, whole + 1, size, position - whole);
-    return taps;
-}
-
-static void add_pixel(const Image *image, int64_t index, double weight, Terms channels,
-                      double *restrict pixel) {
-    int64_t end = channels.first + channels.count;
-    if (image->pixels.dtype == DTYPE_FLOAT32) {
-        const float *source = (const float *)image->pixels.data + index * image->channels;
-        for (int64_t c = channels.first; c < end; c++) {
-            pixel[c] += weight * source[c];
-        }
-    } else {
-        const double *source = (const double *)image->pixels.data + index * image->channels;
-        for (int64_t c = channels.first; c < end; c++) {
-            pixel[c] += weight * source[c];
-        }
-    }
-}
-
-void image_sample(const Image *image, int64_t batch, const Taps *axes, Terms channels,
-                  double *pixel) {
+void blend_add(Blend *blend, int64_t batch, const Taps *axes, double weight) {
     static const Taps ONE_PLANE = {1, {0}, {1}};
+    const Image *image = blend->image;
     const Taps *planes = image->rank == 3 ? &axes[0] : &ONE_PLANE;
     const Taps *rows = &axes[image->rank - 2];
     const Taps *columns = rows + 1;
+    if (blend->terms.depth + planes->count * rows->count * columns->count > BLEND_TERMS) {
+        blend_finish(blend);
+    }
     int64_t first_plane = image->rank == 3 ? batch * image->sizes[0] : batch;
     const int64_t *sizes = &image->sizes[image->rank - 2];
+    int64_t pixel_size = image->channels * blend->terms.left.column_stride;
+    bool is_single = image->pixels.dtype == DTYPE_FLOAT32;
+    int64_t count = blend->terms.depth;
     for (int z = 0; z < planes->count; z++) {
         for (int y = 0; y < rows->count; y++) {
-            int64_t row = (first_plane + planes->indices[z]) * sizes[0] + rows->indices[y];
-            double weight = planes->weights[z] * rows->weights[y];
-            for (int x = 0; x < columns->count; x++) {
-                add_pixel(image, row * sizes[1] + columns->indices[x], weight * columns->weights[x],
-                          channels, pixel);
+            int64_t row =
+                ((first_plane + planes->indices[z]) * sizes[0] + rows->indices[y]) * sizes[1];
+            double row_weight = weight * planes->weights[z] * rows->weights[y];
+            for (int x = 0; x < columns->count; x++, count++) {
+                blend->offsets[count] = (row + columns->indices[x]) * pixel_size;
+                if (is_single) {
+                    blend->weights.floats[count] = (float)(row_weight * columns->weights[x]);
+                } else {
+                    blend->weights.doubles[count] = row_weight * columns->weights[x];
+                }
             }
+        }
+    }
+    blend->terms.depth = count;
+}
+
+void blend_point(Blend *blend, int64_t batch, const Taps *axes, void *pixel) {
+    blend_start(blend, (Terms){0, blend->image->channels}, pixel);
+    blend_add(blend, batch, axes, 1);
+    blend_finish(blend);
+}
+
+void pixel_fill(const Image *image, void *pixel, double value) {
+    for (int64_t c = 0; c < image->channels; c++) {
+        if (image->pixels.dtype == DTYPE_FLOAT32) {
+            ((float *)pixel)[c] = (float)value;
+        } else {
+            ((double *)pixel)[c] = value;
         }
     }
 }
 
 typedef struct Filling {
+    const Image *image;
     const PixelJob *job;
     const Tensor *out;
-    double *buffers;
-    int64_t buffer_length;
+    char *spares;
+    int64_t spare_size;
 } Filling;
 
 static void fill_pixels(void *data, int64_t begin, int64_t end, int worker) {
     const Filling *filling = data;
     const Tensor *out = filling->out;
     int last = out->rank - 2;
-    int64_t channels = out->dims[last + 1];
+    int64_t size = (int64_t)dtype_size(out->dtype);
     int64_t place[1 + MAX_SPATIAL_RANK] = {0};
     for (int64_t axis = last, rest = begin; axis >= 0; rest /= out->dims[axis--]) {
         place[axis] = rest % out->dims[axis];
     }
-    double *pixel = filling->buffers + worker * filling->buffer_length;
+    Blend blend;
+    blend.image = filling->image;
+    blend.terms = (BlockProduct){
+        .rows = 1, .left = {(char *)&blend.weights, 0, size}, .row_offsets = blend.offsets};
+    char *spare = filling->spares + worker * filling->spare_size;
     for (int64_t i = begin; i < end; i++) {
-        memset(pixel, 0, channels * sizeof *pixel);
-        filling->job->task(filling->job->data, place, pixel);
-        dtype_convert((char *)out->data + i * channels * dtype_size(out->dtype), out->dtype, pixel,
-                      DTYPE_FLOAT64, channels);
+        filling->job->task(filling->job->data, place, &blend,
+                           (char *)out->data + i * out->dims[last + 1] * size, spare);
         for (int axis = last; ++place[axis] == out->dims[axis] && axis > 0; axis--) {
             place[axis] = 0;
         }
@@ -128,11 +149,11 @@ bool image_fill(const OpCall *call, const Image *image, const PixelJob *job, con
     if (out->count == 0) {
         return true;
     }
-    Filling filling = {job, out, NULL, round_up(2 * image->channels, CACHE_LINE / sizeof(double))};
-    filling.buffers =
-        op_scratch(call, filling.buffer_length, call->context->thread_count * sizeof(double));
-    double cost = (1 + job->samples) * (100 + 4 * (double)image->channels);
-    return filling.buffers &&
+    Filling filling = {image, job, out, NULL,
+                       round_up(image->channels * (int64_t)dtype_size(out->dtype), CACHE_LINE)};
+    filling.spares = op_scratch(call, filling.spare_size, (size_t)call->context->thread_count);
+    double cost = (1 + job->samples) * (50 + (double)image->channels);
+    return filling.spares &&
            parallel_for(call->context, out->count / image->channels, cost, fill_pixels, &filling);
 }
 

@@ -2,8 +2,11 @@
 // neighbours is shared by all of them.
 #pragma once
 
+#include <math.h>
+
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
+#include "ops/simd/layers/blocks.h"
 
 // A call's first operand.
 typedef struct Image {
@@ -13,6 +16,7 @@ typedef struct Image {
     int64_t sizes[MAX_SPATIAL_RANK];
     int64_t channels;
     Tensor pixels; // after `image_load`: (batch, sizes..., channels), as float32 or float64
+    BlockLoop *multiply;
 } Image;
 
 bool image_describe(const OpCall *call, const char *layout_attribute, int rank, Image *out_image);
@@ -36,10 +40,30 @@ typedef struct Taps {
 
 // Adds a pixel at a whole-numbered position, unless it is outside or has no weight. A position that
 // is NaN makes the point NaN.
-void taps_add(Taps *taps, double position, int64_t size, double weight);
+static inline void taps_add(Taps *taps, double position, int64_t size, double weight) {
+    bool is_inside = position >= 0 && position < (double)size;
+    if (is_inside ? weight != 0 : isnan(position) && size > 0) {
+        taps->indices[taps->count] = is_inside ? (int64_t)position : 0;
+        taps->weights[taps->count++] = is_inside ? weight : NAN;
+    }
+}
 
 // Interpolates linearly, with zeros around the image.
-Taps linear_taps(double position, int64_t size);
+static inline void linear_taps(double position, int64_t size, Taps *out_taps) {
+    if (position > 0 && position < (double)(size - 1) && position != (double)(int64_t)position) {
+        int64_t index = (int64_t)position;
+        out_taps->count = 2;
+        out_taps->indices[0] = index;
+        out_taps->indices[1] = index + 1;
+        out_taps->weights[1] = position - (double)index;
+        out_taps->weights[0] = 1 - out_taps->weights[1];
+        return;
+    }
+    double whole = floor(position);
+    out_taps->count = 0;
+    taps_add(out_taps, whole, size, 1 - (position - whole));
+    taps_add(out_taps, whole + 1, size, position - whole);
+}
 
 // The nearest position inside an axis. NaN passes through.
 static inline double clamp_position(double position, int64_t size) {
@@ -47,13 +71,35 @@ static inline double clamp_position(double position, int64_t size) {
     return position < 0 ? 0 : position;
 }
 
-// Adds some channels of a point, which has taps for each axis, to the same channels of `pixel`.
-void image_sample(const Image *image, int64_t batch, const Taps *axes, Terms channels,
-                  double *pixel);
+enum { BLEND_TERMS = 128 };
 
-// Computes the pixel at `place`, which is a batch index and then a position on each axis. `pixel`
-// starts as zeros, and is followed by room for another. It runs on any thread.
-typedef void PixelTask(const void *data, const int64_t *place, double *pixel);
+// A weighted sum of pixels, whose terms are listed first and then summed in one go.
+typedef struct Blend {
+    const Image *image;
+    BlockProduct terms;
+    int64_t offsets[BLEND_TERMS];
+    union {
+        float floats[BLEND_TERMS];
+        double doubles[BLEND_TERMS];
+    } weights;
+} Blend;
+
+// Starts a sum of some channels, for the same channels of `pixel`.
+void blend_start(Blend *blend, Terms channels, void *pixel);
+
+// Adds a point, which has taps for each axis.
+void blend_add(Blend *blend, int64_t batch, const Taps *axes, double weight);
+void blend_finish(Blend *blend);
+
+// Sets a pixel to one point.
+void blend_point(Blend *blend, int64_t batch, const Taps *axes, void *pixel);
+
+void pixel_fill(const Image *image, void *pixel, double value);
+
+// Computes the pixel at `place`, which is a batch index and then a position on each axis. `spare`
+// has room for another. It runs on any thread.
+typedef void PixelTask(const void *data, const int64_t *place, Blend *blend, void *pixel,
+                       void *spare);
 
 typedef struct PixelJob {
     PixelTask *task;

@@ -18,6 +18,7 @@ static bool affine_grid_shape(OpCall *call) {
 typedef struct AffineGrid {
     Tensor theta;
     Tensor out;
+    double *across; // the position of each column
 } AffineGrid;
 
 // Evenly spaced from -1 to 1; a lone position is in the middle.
@@ -33,20 +34,24 @@ static void transform_rows(void *data, int64_t begin, int64_t end, int worker) {
     for (int64_t row = begin; row < end; row++) {
         const double *factors = (const double *)job->theta.data + row / height * 3;
         double base = factors[1] * unit_position(row % height, height) + factors[2];
-        double *out = (double *)job->out.data + row * width;
+        double factor = factors[0];
+        double *restrict out = (double *)job->out.data + row * width;
         for (int64_t x = 0; x < width; x++) {
-            out[x] = factors[0] * unit_position(x, width) + base;
+            out[x] = factor * job->across[x] + base;
         }
     }
 }
 
 static bool affine_grid_kernel(OpCall *call) {
-    AffineGrid job;
     int64_t width = call->out[0].dims[3];
-    return op_convert(call, &call->in[0], DTYPE_FLOAT64, &job.theta) &&
+    AffineGrid job = {.across = op_scratch(call, width, sizeof(double))};
+    for (int64_t x = 0; job.across && x < width; x++) {
+        job.across[x] = unit_position(x, width);
+    }
+    return job.across && op_convert(call, &call->in[0], DTYPE_FLOAT64, &job.theta) &&
            op_stage(call, &call->out[0], DTYPE_FLOAT64, &job.out) &&
-           parallel_for(call->context, job.out.count / width, 50 + 8 * (double)width,
-                        transform_rows, &job) &&
+           parallel_for(call->context, job.out.count / width, 50 + (double)width, transform_rows,
+                        &job) &&
            op_convert_into(call, &job.out, &call->out[0]);
 }
 
@@ -90,37 +95,41 @@ static double padded(const GridSample *job, double position, int64_t size) {
     return job->padding == PADDING_ZEROS ? position : clamp_position(position, size);
 }
 
-static Taps grid_taps(const GridSample *job, double unit, int64_t size) {
+static void grid_taps(const GridSample *job, double unit, int64_t size, Taps *out_taps) {
     double position = job->aligns_corners ? (unit + 1) * (double)(size - 1) / 2
                                           : (unit + 1) * (double)size / 2 - 0.5;
     if (job->method != INTERPOLATE_CUBIC) {
         position = padded(job, position, size);
-        return linear_taps(job->method == INTERPOLATE_LINEAR ? position : nearbyint(position),
-                           size);
+        linear_taps(job->method == INTERPOLATE_LINEAR ? position : nearbyint(position), size,
+                    out_taps);
+        return;
     }
     double whole = floor(position);
     double weights[4];
     cubic_weights(isinf(position) ? 0 : position - whole, -0.75, weights);
-    Taps taps = {0};
+    out_taps->count = 0;
     for (int k = 0; k < 4; k++) {
-        taps_add(&taps, padded(job, whole + k - 1, size), size, weights[k]);
+        taps_add(out_taps, padded(job, whole + k - 1, size), size, weights[k]);
     }
-    return taps;
 }
 
 // The grid gives a point's coordinates from the last axis to the first.
-static void sample_grid_point(const void *data, const int64_t *place, double *pixel) {
+static void sample_grid_point(const void *data, const int64_t *place, Blend *blend, void *pixel,
+                              void *spare) {
+    (void)spare;
     const GridSample *job = data;
     const Image *image = &job->image;
     Taps axes[MAX_SPATIAL_RANK];
-    for (int axis = 0; axis < image->rank; axis++) {
-        int64_t index = place[0] * image->rank + image->rank - 1 - axis;
-        for (int i = 0; i < image->rank; i++) {
-            index = index * job->grid.dims[2 + i] + place[1 + i];
-        }
-        axes[axis] = grid_taps(job, ((const double *)job->grid.data)[index], image->sizes[axis]);
+    int64_t index = place[0] * image->rank;
+    int64_t points = 1;
+    for (int i = 0; i < image->rank; i++) {
+        index = index * job->grid.dims[2 + i] + place[1 + i];
+        points *= job->grid.dims[2 + i];
     }
-    image_sample(image, place[0], axes, (Terms){0, image->channels}, pixel);
+    for (int axis = image->rank; axis-- > 0; index += points) {
+        grid_taps(job, ((const double *)job->grid.data)[index], image->sizes[axis], &axes[axis]);
+    }
+    blend_point(blend, place[0], axes, pixel);
 }
 
 static bool grid_sample_kernel(OpCall *call) {
@@ -156,7 +165,9 @@ static bool crop_shape(OpCall *call) {
                        sizes.items);
 }
 
-static void sample_crop_point(const void *data, const int64_t *place, double *pixel) {
+static void sample_crop_point(const void *data, const int64_t *place, Blend *blend, void *pixel,
+                              void *spare) {
+    (void)spare;
     const Crops *job = data;
     const Image *image = &job->image;
     const float *box = job->boxes + 4 * place[0];
@@ -166,14 +177,12 @@ static void sample_crop_point(const void *data, const int64_t *place, double *pi
         float position =
             crop_position(place[1 + axis], job->sizes[axis], box[axis], box[2 + axis], size);
         if (!(position >= 0 && position <= (float)(size - 1))) {
-            for (int64_t c = 0; c < image->channels; c++) {
-                pixel[c] = job->extrapolation;
-            }
+            pixel_fill(image, pixel, job->extrapolation);
             return;
         }
-        axes[axis] = linear_taps(job->takes_nearest ? roundf(position) : position, size);
+        linear_taps(job->takes_nearest ? roundf(position) : position, size, &axes[axis]);
     }
-    image_sample(image, job->indices[place[0]], axes, (Terms){0, image->channels}, pixel);
+    blend_point(blend, job->indices[place[0]], axes, pixel);
 }
 
 static bool crop_kernel(OpCall *call) {

@@ -122,7 +122,7 @@ static bool suits_dots(const Gemm *gemm, int64_t size) {
 
 // Sets the method, and the shape of the pieces that it works on.
 static bool choose_method(const OpCall *call, const Gemm *gemm, Job *job) {
-    const BlockKernels *kernels = call->tuned ? block_kernels() : &block_kernels_baseline;
+    const BlockKernels *kernels = gemm_loops(call);
     job->width = STRIP_BYTES / job->size;
     if (suits_dots(gemm, job->size)) {
         job->multiply = kernels->by_dots[gemm->dtype];

@@ -10,6 +10,10 @@ DType gemm_dtype(DType result);
 // An operand rounded or wrapped to the result's dtype, as TVM does first, then as `gemm_dtype`.
 bool gemm_operand(const OpCall *call, const Tensor *operand, DType result, Tensor *out_operand);
 
+static inline const BlockKernels *gemm_loops(const OpCall *call) {
+    return call->tuned ? block_kernels() : &block_kernels_baseline;
+}
+
 // The sum of no products.
 bool fill_zeros(const OpCall *call, const Tensor *out);
 

@@ -1,7 +1,7 @@
 // Functions of one quantised tensor.
 #include <math.h>
 
-#include "ops/qnn/quantization.h"
+#include "ops/qnn/bytes.h"
 #include "ops/table.h"
 
 static bool activation_shape(OpCall *call) {
@@ -33,27 +33,25 @@ static bool tabulate(const OpCall *call, uint8_t *out_table) {
         out_table[i] = (uint8_t)i;
     }
     Tensor table = tensor_view(call->in[0].dtype, 1, (int64_t[]){BYTE_VALUES}, out_table);
-    Recipe recipe = {call};
-    Slot bytes = recipe_input(&recipe, &table);
+    float values[BYTE_VALUES];
+    Tensor reals = tensor_view(DTYPE_FLOAT32, 1, table.dims, values);
     Quantization from;
     Quantization to;
-    Tensor reals;
-    if (!quantizations_read(call, &from, &to) ||
-        !recipe_evaluate(&recipe, dequantize(&recipe, bytes, &from), &reals)) {
+    if (!quantizations_read(call, &from, &to) || !dequantize_into(call, &table, &from, &reals)) {
         return false;
     }
     const Tabulated *tabulated = call->op->detail;
-    float *values = reals.data;
+
     for (int i = 0; i < BYTE_VALUES; i++) {
         values[i] = tabulated->function(values[i]);
     }
-    recipe = (Recipe){call};
-    return recipe_run(&recipe, quantize(&recipe, recipe_input(&recipe, &reals), &to), &table);
+    return quantize_into(call, &reals, &to, &table);
 }
 
 static void look_up(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Lookup job = *(const Lookup *)data;
+#pragma GCC unroll 4
     for (int64_t i = begin; i < end; i++) {
         job.out[i] = job.table[job.in[i]];
     }

@@ -1,5 +1,6 @@
 // Sums, differences and products of quantised tensors.
-#include "ops/qnn/quantization.h"
+#include "ops/elementwise/operation.h"
+#include "ops/qnn/bytes.h"
 
 enum { SIDES = 2, RESULT_SCALE = 6 };
 
@@ -34,6 +35,11 @@ static bool sum_kernel(OpCall *call) {
     if (!binary_read(call, &binary)) {
         return false;
     }
+    ElementKernel kernel;
+    if (choose_byte_kernel(call, call->op->variant, call->in, binary.from, &binary.to,
+                           &call->out[0], &kernel)) {
+        return run_kernel_on(call, &kernel, call->in, SIDES, &call->out[0]);
+    }
     Quantization centred = {binary.to.scale, tensor_view(DTYPE_INT32, 0, NULL, &(int32_t){0})};
     Recipe recipe = {call};
     Slot lhs =
@@ -46,6 +52,11 @@ static bool multiply_kernel(OpCall *call) {
     Binary binary;
     if (!binary_read(call, &binary)) {
         return false;
+    }
+    ElementKernel kernel;
+    if (choose_byte_kernel(call, BYTES_MULTIPLY, call->in, binary.from, &binary.to, &call->out[0],
+                           &kernel)) {
+        return run_kernel_on(call, &kernel, call->in, SIDES, &call->out[0]);
     }
     Recipe recipe = {call};
     Slot sides[SIDES];
@@ -76,9 +87,10 @@ static const AttrSpec BINARY_ATTRS[] = {
 
 const Op qnn_arithmetic_ops[] = {
     {"qnn.add", "Requantises two tensors to the result's scale, and adds them.", BINARY_OPERANDS,
-     BINARY_ATTRS, binary_shape, sum_kernel, .detail = "add"},
+     BINARY_ATTRS, binary_shape, sum_kernel, .variant = BYTES_ADD, .detail = "add"},
     {"qnn.subtract", "Requantises two tensors to the result's scale, and subtracts the second.",
-     BINARY_OPERANDS, BINARY_ATTRS, binary_shape, sum_kernel, .detail = "subtract"},
+     BINARY_OPERANDS, BINARY_ATTRS, binary_shape, sum_kernel, .variant = BYTES_SUBTRACT,
+     .detail = "subtract"},
     {"qnn.mul", "Multiplies two quantised tensors, and requantises the product.", BINARY_OPERANDS,
      BINARY_ATTRS, binary_shape, multiply_kernel},
     {0},

@@ -1,5 +1,5 @@
 // Conversions to, from and between quantisations.
-#include "ops/qnn/quantization.h"
+#include "ops/qnn/bytes.h"
 
 // The quantisation at `operand`, which may vary along the data's `axis`.
 static bool read_along_axis(const OpCall *call, int operand, Quantization *out_quantization) {
@@ -17,11 +17,9 @@ static bool yield_converted(OpCall *call, unsigned allowed) {
 static bool quantize_shape(OpCall *call) { return yield_converted(call, QUANTIZED); }
 
 static bool quantize_kernel(OpCall *call) {
-    Recipe recipe = {call};
     Quantization to;
-    Slot real = recipe_input(&recipe, &call->in[0]);
     return read_along_axis(call, INPUT_SCALE, &to) &&
-           recipe_run(&recipe, quantize(&recipe, real, &to), &call->out[0]);
+           quantize_into(call, &call->in[0], &to, &call->out[0]);
 }
 
 static bool dequantize_shape(OpCall *call) {
@@ -29,17 +27,9 @@ static bool dequantize_shape(OpCall *call) {
 }
 
 static bool dequantize_kernel(OpCall *call) {
-    static const double FLOAT16_MAX = 65504;
-    Recipe recipe = {call};
     Quantization from;
-    if (!read_along_axis(call, INPUT_SCALE, &from)) {
-        return false;
-    }
-    Slot real = dequantize(&recipe, recipe_input(&recipe, &call->in[0]), &from);
-    if (call->out[0].dtype == DTYPE_FLOAT16) {
-        real = recipe_clip(&recipe, real, -FLOAT16_MAX, FLOAT16_MAX);
-    }
-    return recipe_run(&recipe, real, &call->out[0]);
+    return read_along_axis(call, INPUT_SCALE, &from) &&
+           dequantize_into(call, &call->in[0], &from, &call->out[0]);
 }
 
 static bool requantize_shape(OpCall *call) {
@@ -48,13 +38,11 @@ static bool requantize_shape(OpCall *call) {
 }
 
 static bool requantize_kernel(OpCall *call) {
-    Recipe recipe = {call};
     Quantization from;
     Quantization to;
-    Slot data = recipe_input(&recipe, &call->in[0]);
     return read_along_axis(call, INPUT_SCALE, &from) &&
            quantization_read(call, OUTPUT_SCALE, NULL, 0, &to) &&
-           recipe_run(&recipe, requantize(&recipe, data, &from, &to), &call->out[0]);
+           requantize_into(call, &call->in[0], &from, &to, &call->out[0]);
 }
 
 enum { DTYPE_CODE = 1, SIMULATED_SCALE };

@@ -2,7 +2,7 @@
 #include "ops/nn/product.h"
 #include "ops/nn/window/conv.h"
 #include "ops/nn/window/pool.h"
-#include "ops/qnn/quantization.h"
+#include "ops/qnn/bytes.h"
 #include "ops/table.h"
 
 // Products and convolutions are exact sums over centred operands. Their scales only describe the
@@ -190,9 +190,9 @@ static bool requantize_part(const OpCall *call, int part, Tensor *out_part) {
         *(const int32_t *)from.zero_point.data == *(const int32_t *)to.zero_point.data) {
         return true;
     }
-    Recipe recipe = {call};
-    Slot value = requantize(&recipe, recipe_input(&recipe, &call->in[part]), &from, &to);
-    return recipe_evaluate(&recipe, recipe_convert(&recipe, value, out_part->dtype), out_part);
+    Shape shape = tensor_shape(out_part);
+    return op_temporary(call, out_part->dtype, &shape, out_part) &&
+           requantize_into(call, &call->in[part], &from, &to, out_part);
 }
 
 static bool concatenate_kernel(OpCall *call) {

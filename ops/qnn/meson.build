@@ -1,6 +1,7 @@
 ops_sources += files(
   'activation.c',
   'arithmetic.c',
+  'bytes.c',
   'conversion.c',
   'layer.c',
   'quantization.c',

@@ -1,5 +1,7 @@
 #include "ops/sparse/compressed.h"
 
+#include "ops/nn/gemm.h"
+
 enum { VALUES, INDICES, INDPTR };
 // A tile stays in the cache, and is shorter where a long row would keep a stop waiting.
 enum { LONGEST_TILE = 1024, PRODUCTS_PER_TILE = 1 << 24 };
@@ -58,6 +60,13 @@ bool compressed_load(const OpCall *call, int64_t width, Compressed *matrix) {
         return false;
     }
     int64_t limit = width / matrix->block_columns;
+    int64_t signs = 0;
+    for (int64_t i = 0; i < indices->count; i++) {
+        signs |= columns[i] | (int64_t)((uint64_t)limit - 1 - (uint64_t)columns[i]);
+    }
+    if (signs >= 0) {
+        return true;
+    }
     int64_t lowest = dtype_in(indices->dtype, SIGNED_INTEGERS) ? -limit : 0;
     for (int64_t i = matrix->row_starts[0]; i < matrix->row_starts[matrix->rows]; i++) {
         if (columns[i] < lowest || columns[i] >= limit) {
@@ -71,73 +80,79 @@ bool compressed_load(const OpCall *call, int64_t width, Compressed *matrix) {
     return true;
 }
 
-DType compressed_work_dtype(DType result) {
-    if (!dtype_in(result, FLOATS)) {
-        return DTYPE_UINT64;
-    }
-    return result == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
-}
-
 typedef struct SparseProduct {
     const Compressed *matrix;
+    BlockLoop *multiply;
     Tensor values;
-    const void *dense;
-    void *out;
+    const int64_t *offsets; // of the dense row that each column of each entry meets
+    const char *dense;
+    char *out;
     int64_t length;
     int64_t tile;
 } SparseProduct;
 
-// Computes `count` elements of one row of the result, from column `first`.
-#define DEFINE_ROW_PRODUCT(name, Element)                                                          \
-    static void name(const SparseProduct *job, int64_t row, int64_t first, int64_t count) {        \
-        const Compressed *matrix = job->matrix;                                                    \
-        const int64_t *starts = &matrix->row_starts[row / matrix->block_rows];                     \
-        int64_t within = row % matrix->block_rows;                                                 \
-        int64_t width = matrix->block_columns;                                                     \
-        Element *restrict out = (Element *)job->out + row * job->length + first;                   \
-        memset(out, 0, count * sizeof *out);                                                       \
-        for (int64_t entry = starts[0]; entry < starts[1]; entry++) {                              \
-            const Element *values =                                                                \
-                (const Element *)job->values.data + (entry * matrix->block_rows + within) * width; \
-            const Element *in = (const Element *)job->dense +                                      \
-                                matrix->columns[entry] * width * job->length + first;              \
-            for (int64_t k = 0; k < width; k++) {                                                  \
-                for (int64_t i = 0; i < count; i++) {                                              \
-                    out[i] += values[k] * in[k * job->length + i];                                 \
-                }                                                                                  \
-            }                                                                                      \
-        }                                                                                          \
+// A row of blocks is one small dense product, unless its blocks have both rows and columns.
+static void multiply_row(const SparseProduct *job, int64_t row, BlockProduct *block) {
+    const Compressed *matrix = job->matrix;
+    int64_t size = (int64_t)dtype_size(job->values.dtype);
+    const int64_t *starts = &matrix->row_starts[row];
+    int64_t step = matrix->block_rows > 1 && matrix->block_columns > 1 ? 1 : starts[1] - starts[0];
+    block->depth = step * matrix->block_columns;
+    for (int64_t entry = starts[0]; entry < starts[1]; entry += step) {
+        block->left.data =
+            (const char *)job->values.data + entry * matrix->block_columns * block->rows * size;
+        block->row_offsets = job->offsets + entry * matrix->block_columns;
+        block->resumes = entry > starts[0];
+        job->multiply(block);
     }
+    for (int64_t i = 0; starts[0] == starts[1] && i < block->rows; i++) {
+        memset(block->out + i * block->out_stride, 0, (size_t)(block->columns * size));
+    }
+}
 
-DEFINE_ROW_PRODUCT(multiply_float32, float)
-DEFINE_ROW_PRODUCT(multiply_float64, double)
-DEFINE_ROW_PRODUCT(multiply_uint64, uint64_t)
-
-// An item is one tile of one row. All rows take a tile in turn, while it is in the cache.
+// An item is one tile of one row of blocks. All rows take a tile in turn, while it is in the cache.
 static void multiply_tiles(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const SparseProduct *job = data;
-    int64_t rows = job->matrix->rows * job->matrix->block_rows;
-    for (int64_t item = begin; item < end; item++) {
-        int64_t first = item / rows * job->tile;
-        int64_t count = min_int(job->tile, job->length - first);
-        if (job->values.dtype == DTYPE_FLOAT32) {
-            multiply_float32(job, item % rows, first, count);
-        } else if (job->values.dtype == DTYPE_FLOAT64) {
-            multiply_float64(job, item % rows, first, count);
-        } else {
-            multiply_uint64(job, item % rows, first, count);
+    const Compressed *matrix = job->matrix;
+    int64_t size = (int64_t)dtype_size(job->values.dtype);
+    BlockProduct block = {matrix->block_rows, .out_stride = job->length * size};
+    block.left = (Matrix){NULL, matrix->block_columns * size,
+                          matrix->block_columns > 1 ? size : block.rows * size};
+    int64_t first = begin / matrix->rows * job->tile;
+    for (int64_t item = begin, row = begin % matrix->rows; item < end; item++) {
+        block.columns = min_int(job->tile, job->length - first);
+        block.right.data = job->dense ? job->dense + first * size : NULL;
+        block.out = job->out + row * block.rows * block.out_stride + first * size;
+        multiply_row(job, row, &block);
+        row = row + 1 < matrix->rows ? row + 1 : 0;
+        first += row ? 0 : job->tile;
+    }
+}
+
+static const int64_t *find_offsets(const OpCall *call, const Compressed *matrix, int64_t row_size) {
+    int64_t width = matrix->block_columns;
+    int64_t end = matrix->row_starts[matrix->rows];
+    int64_t *offsets = op_scratch(call, end * width, sizeof *offsets);
+    for (int64_t k = 0; offsets && end && k < width; k++) {
+        for (int64_t entry = matrix->row_starts[0]; entry < end; entry++) {
+            offsets[entry * width + k] = (matrix->columns[entry] * width + k) * row_size;
         }
     }
+    return offsets;
 }
 
 bool compressed_multiply(const OpCall *call, const Compressed *matrix, const Tensor *dense,
                          int64_t length, const Tensor *out) {
-    SparseProduct job = {matrix, .dense = dense->data, .out = out->data, .length = length};
-    int64_t terms = matrix->longest_row * matrix->block_columns + 1;
+    SparseProduct job = {matrix, gemm_loops(call)->by_rows[out->dtype],
+                         .dense = dense->count ? dense->data : NULL, .out = out->data,
+                         .length = length};
+    job.offsets = find_offsets(call, matrix, length * (int64_t)dtype_size(out->dtype));
+    int64_t terms = matrix->longest_row * matrix->block_columns * matrix->block_rows + 1;
     job.tile = min_int(min_int(length, LONGEST_TILE), ceil_divide(PRODUCTS_PER_TILE, terms));
-    double cost = 50 + (double)terms * (5 + 0.5 * (double)job.tile);
-    return op_convert(call, &call->in[matrix->first_operand], out->dtype, &job.values) &&
-           parallel_for(call->context, out->count / length * ceil_divide(length, job.tile), cost,
+    double cost = 50 + (double)terms * (4 + 0.2 * (double)job.tile);
+    return job.offsets &&
+           op_convert(call, &call->in[matrix->first_operand], out->dtype, &job.values) &&
+           parallel_for(call->context, matrix->rows * ceil_divide(length, job.tile), cost,
                         multiply_tiles, &job);
 }

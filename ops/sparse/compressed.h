@@ -21,10 +21,7 @@ bool compressed_describe(const OpCall *call, int first_operand, Compressed *out_
 // Reads the structure, and checks it against the values and the matrix's width in elements.
 bool compressed_load(const OpCall *call, int64_t width, Compressed *matrix);
 
-// The dtype in which products that give `result` are summed. Integer sums wrap.
-DType compressed_work_dtype(DType result);
-
 // Multiplies a loaded matrix by a dense one, whose rows have `length` elements as do the result's.
-// Both tensors have the work dtype, and the result is not empty.
+// Both tensors have one `gemm_dtype`, and the result is not empty.
 bool compressed_multiply(const OpCall *call, const Compressed *matrix, const Tensor *dense,
                          int64_t length, const Tensor *out);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/image/sampling.h"
+#include "ops/nn/window/pool.h"
 
 enum { MAX_SAMPLE_RATIO = 1024, SAMPLES_PER_POLL = 1024 };
 
@@ -18,6 +19,7 @@ typedef struct Regions {
     const Context *context;
     Image image;
     const Region *regions;
+    WindowLoop *maximum;
     bool is_aligned;
     bool takes_maximum;
     bool compares_terms; // the maximum is over the weighted pixels that would be summed to a point
@@ -68,7 +70,7 @@ static Region measure_region(const OpCall *call, bool is_aligned, const double *
 }
 
 static int64_t whole_within(double value, int64_t highest) {
-    return value > 0 ? (int64_t)fmin(value, (double)highest) : 0;
+    return value >= (double)highest ? highest : value > 0 ? (int64_t)value : 0;
 }
 
 // Points count as inside up to a pixel from the image, and `point_taps` decides those on the brink.
@@ -78,6 +80,9 @@ static Points aligned_points(const Region *region, int axis, int64_t bin, int64_
     double start = region->start[axis] + (double)bin * region->bin[axis] + step / 2;
     if (!(step > 0)) {
         return (Points){start, step, whole_within(samples, MAX_SAMPLE_RATIO)};
+    }
+    if (start >= 0 && start + samples * step <= (double)size) {
+        return (Points){start, step, whole_within(samples, INT32_MAX)};
     }
     double skipped = fmax(0, floor((-1 - start) / step));
     double count = fmin(samples - skipped, ((double)size + 1) / step + 3);
@@ -92,87 +97,96 @@ static Points pooled_points(const Region *region, int axis, int64_t bin, int64_t
     return (Points){(double)first, 1, max_int(end - first, 0)};
 }
 
-static Taps point_taps(const Points *points, int64_t index, int64_t size) {
+static void point_taps(const Points *points, int64_t index, int64_t size, Taps *out_taps) {
     double position = points->start + (double)index * points->step;
-    bool is_inside = position >= -1 && position <= (double)size;
-    return is_inside ? linear_taps(clamp_position(position, size), size) : (Taps){0};
-}
-
-static void set_all(double *pixel, int64_t channels, double value) {
-    for (int64_t c = 0; c < channels; c++) {
-        pixel[c] = value;
+    out_taps->count = 0;
+    if (position >= -1 && position <= (double)size) {
+        linear_taps(clamp_position(position, size), size, out_taps);
     }
 }
 
-// Raises `pixel` to the point where that is larger or NaN. The room after it is overwritten.
-static void keep_larger(const Image *image, int64_t batch, const Taps taps[2], double *pixel) {
-    double *sample = pixel + image->channels;
-    set_all(sample, image->channels, 0);
-    image_sample(image, batch, taps, (Terms){0, image->channels}, sample);
-    for (int64_t c = 0; c < image->channels; c++) {
-        pixel[c] = sample[c] > pixel[c] || sample[c] != sample[c] ? sample[c] : pixel[c];
-    }
+// Raises `pixel` to each of some neighbouring pixels, where that is larger or NaN.
+static void keep_larger(const Regions *job, const void *others, int64_t count, void *pixel) {
+    int64_t channels = job->image.channels;
+    job->maximum(&(WindowFold){pixel, others, .repeats = 1, .width = channels, .taps = count,
+                               .tap_step = channels, .resumes = true, .divisor = 1});
 }
 
-// The same for each of the point's four terms. One without a tap is 0.
-static void keep_larger_terms(const Image *image, int64_t batch, const Taps taps[2],
-                              double *pixel) {
-    for (int y = 0; y < 2; y++) {
-        for (int x = 0; x < 2; x++) {
-            Taps corner[2] = {{y < taps[0].count, {taps[0].indices[y]}, {taps[0].weights[y]}},
-                              {x < taps[1].count, {taps[1].indices[x]}, {taps[1].weights[x]}}};
-            keep_larger(image, batch, corner, pixel);
+// The same for a point, or for each of its four terms. One without a tap is 0.
+static void keep_larger_point(const Regions *job, Blend *blend, int64_t batch, const Taps taps[2],
+                              void *pixel, void *spare) {
+    for (int term = 0; term < (job->compares_terms ? 4 : 1); term++) {
+        Taps corner[2] = {0};
+        for (int axis = 0; axis < 2; axis++) {
+            int tap = term >> axis & 1;
+            if (tap < taps[axis].count) {
+                corner[axis] = (Taps){1, {taps[axis].indices[tap]}, {taps[axis].weights[tap]}};
+            }
         }
+        blend_point(blend, batch, job->compares_terms ? corner : taps, spare);
+        keep_larger(job, spare, 1, pixel);
     }
 }
 
-// Sums the points into `pixel`, or takes their maximum.
-static void sample_bin(const Regions *job, const Region *region, const Points points[2],
-                       double *pixel) {
+// Takes the points' average or their maximum. Those that are left out count as zeros.
+static void align_bin(const Regions *job, const Region *region, const Points points[2],
+                      Blend *blend, void *pixel, void *spare) {
     const Image *image = &job->image;
-    int64_t done = 0;
-    for (int64_t y = 0; y < points[0].count; y++) {
-        Taps taps[2] = {point_taps(&points[0], y, image->sizes[0])};
+    double total = region->samples[0] * region->samples[1];
+    double visited = (double)points[0].count * (double)points[1].count;
+    if (job->takes_maximum) {
+        pixel_fill(image, pixel, visited == total ? -INFINITY : 0);
+    }
+    blend_start(blend, (Terms){0, image->channels}, pixel);
+    for (int64_t y = 0, done = 0; y < points[0].count; y++) {
+        Taps taps[2];
+        point_taps(&points[0], y, image->sizes[0], &taps[0]);
         for (int64_t x = 0; x < points[1].count; x++) {
             if (++done % SAMPLES_PER_POLL == 0 && context_must_stop(job->context)) {
                 return;
             }
-            taps[1] = point_taps(&points[1], x, image->sizes[1]);
+            point_taps(&points[1], x, image->sizes[1], &taps[1]);
             if (job->takes_maximum) {
-                (job->compares_terms ? keep_larger_terms : keep_larger)(image, region->image, taps,
-                                                                        pixel);
+                keep_larger_point(job, blend, region->image, taps, pixel, spare);
             } else {
-                image_sample(image, region->image, taps, (Terms){0, image->channels}, pixel);
+                blend_add(blend, region->image, taps, 1 / total);
             }
         }
     }
+    if (!job->takes_maximum) {
+        blend_finish(blend);
+    }
 }
 
-static void pool_bin(const void *data, const int64_t *place, double *pixel) {
+static void pool_whole_pixels(const Regions *job, const Region *region, const Points points[2],
+                              void *pixel) {
+    const Image *image = &job->image;
+    int64_t pixel_size = image->channels * (int64_t)dtype_size(image->pixels.dtype);
+    int64_t top = region->image * image->sizes[0] + (int64_t)points[0].start;
+    const char *row = (const char *)image->pixels.data +
+                      (top * image->sizes[1] + (int64_t)points[1].start) * pixel_size;
+    memcpy(pixel, row, (size_t)pixel_size);
+    for (int64_t y = 0; y < points[0].count && (y % 16 < 15 || !context_must_stop(job->context));
+         y++) {
+        keep_larger(job, row + y * image->sizes[1] * pixel_size, points[1].count, pixel);
+    }
+}
+
+static void pool_bin(const void *data, const int64_t *place, Blend *blend, void *pixel,
+                     void *spare) {
     const Regions *job = data;
     const Region *region = &job->regions[place[0]];
-    int64_t channels = job->image.channels;
-    if (!region->is_finite) {
-        set_all(pixel, channels, NAN);
-        return;
-    }
-    Points points[2];
-    for (int axis = 0; axis < 2; axis++) {
+    Points points[2] = {0};
+    for (int axis = 0; region->is_finite && axis < 2; axis++) {
         points[axis] = (job->is_aligned ? aligned_points : pooled_points)(
             region, axis, place[1 + axis], job->image.sizes[axis]);
     }
-    double visited = (double)points[0].count * (double)points[1].count;
-    if (visited == 0) {
-        return;
-    }
-    // The points of roi_align that are left out count as zeros.
-    double total = job->is_aligned ? region->samples[0] * region->samples[1] : visited;
-    if (job->takes_maximum && visited == total) {
-        set_all(pixel, channels, -INFINITY);
-    }
-    sample_bin(job, region, points, pixel);
-    for (int64_t c = 0; !job->takes_maximum && c < channels; c++) {
-        pixel[c] /= total;
+    if (!points[0].count || !points[1].count) {
+        pixel_fill(&job->image, pixel, region->is_finite ? 0 : NAN);
+    } else if (job->is_aligned) {
+        align_bin(job, region, points, blend, pixel, spare);
+    } else {
+        pool_whole_pixels(job, region, points, pixel);
     }
 }
 
@@ -200,8 +214,11 @@ static bool regions_kernel(OpCall *call) {
             return false;
         }
     }
-    return image_load(call, &job.image) && image_fill_result(call, &job.image, &pixels) &&
-           context_poll(call->context);
+    if (!image_load(call, &job.image)) {
+        return false;
+    }
+    job.maximum = pool_loops(call, job.image.pixels.dtype)->maximum;
+    return image_fill_result(call, &job.image, &pixels) && context_poll(call->context);
 }
 
 #define REGION_ATTRS                                                                               \

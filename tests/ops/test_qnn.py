@@ -6,7 +6,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from arrays import check_each, sample
-from command import EXIT_REFUSED, EXIT_RUNTIME, check, check_fails, main_of, run
+from command import EXIT_REFUSED, EXIT_RUNTIME, assert_same, check, check_fails, main_of, run
+from tuned import INSTRUCTION_SETS
 from windows import call, conv, conv_transpose, pool, pool_windows, stored
 
 QUANTIZED = ["int8", "uint8", "int16", "uint16", "int32"]
@@ -278,3 +279,30 @@ def test_concatenate():
 )
 def test_errors(body, status, mentions):
     check_fails(body, status, mentions, q=sample("int8", 3, 4), **PER_CHANNEL)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_formulas_on_bytes_are_exact_at_every_size_of_scale(dtype):
+    random, limits = np.random.RandomState(0), np.iinfo(dtype)
+    a = np.tile(np.arange(256), 2).astype(dtype)
+    b = np.concatenate([a[:256], random.permutation(a[:256])])
+    reals = np.float32([*np.arange(-300, 300, 0.5), 0.49999997, np.nan, np.inf, -1e30])
+    cases = {}
+    for exponent in [-18, -17, -16, -9, -8, -3, -1, 0, 2, 13, 14, 15]:
+        scale = float(np.float32(random.uniform(0.5, 1) * 2.0**exponent))
+        zero, other = map(int, random.choice([limits.min, limits.max, 7], 2))
+        first, second = requantized(a, scale, zero, 1, other), requantized(b, 0.75, zero, 1, 0)
+        product = (a.astype("int64") - zero) * (b.astype("int64") - zero)
+        sides = "%a", "%b", f"{scale}f", zero
+        for text, expected in {
+            call("qnn.requantize", "%a", f"{scale}f", zero, "1f", other): first,
+            call("qnn.add", *sides, "0.75f", zero, "1f", other): first + second,
+            call("qnn.subtract", *sides, "0.75f", zero, "1f", other): first - second,
+            call("qnn.mul", *sides, "1f", zero, "1f", other): requantized(product, scale, 0, 1, other),
+            call("qnn.quantize", "%reals", "1f", zero, out_dtype=dtype): np.nan_to_num(round_away(reals) + zero),
+        }.items():
+            cases[text] = saturate(expected, dtype)
+    for name in INSTRUCTION_SETS:
+        inputs = {"a": a, "b": b, "reals": reals}
+        results = run(main_of(f"({', '.join(cases)})", inputs), inputs, env={"TVMLITE_SIMD": name})
+        assert_same(results, list(cases.values()))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench.sweep.case import Case, Node, Operand, Shape, onnx, weight
+from bench.sweep.case import Case, Node, Operand, Shape, constant, onnx, weight
 
 SCALE, ZERO = np.float32(0.03125), np.int8(3)
 BYTES = (0, 256)
@@ -33,6 +33,11 @@ def conversions() -> Iterator[Case]:
         relay = 'qnn.requantize(%a, 0.03125, 3, 0.05, 3, out_dtype="int8")'
         node = onnx.QuantizeLinear(node, np.float32(0.05), ZERO)
         yield Case("qnn", relay, [Operand(shape, "int8")], onnx=node, tolerance=0.02)
+        scales = np.linspace(0.01, 0.02, shape[1], dtype=np.float32)
+        relay = 'qnn.requantize(%a, %b, 0, 1f, 3, axis=1, out_dtype="int8")'
+        operands = [Operand(shape, "int32", (-9000, 9000)), constant(scales, "float32")]
+        node = onnx.QuantizeLinear(onnx.DequantizeLinear("a", "b"), np.float32(1), ZERO)
+        yield Case("qnn", relay, operands, onnx=node, tolerance=0.02)
 
 
 def arithmetic() -> Iterator[Case]:

@@ -3,6 +3,7 @@
 
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
+#include "ops/simd/layers/windows.h"
 
 // An operator's `variant` is its spatial rank, with these flags.
 enum { POOL_AVERAGE = 4, POOL_ADAPTIVE = 8, POOL_GLOBAL = 16 };
@@ -29,6 +30,9 @@ Terms pool_inputs(const Pool *pool, int axis, int64_t output);
 
 // An average's divisor is the product of these over the axes. Never 0.
 int64_t pool_divisor(const Pool *pool, int axis, int64_t output);
+
+// For a dtype of at least four bytes, other than uint32. There is no average of int32.
+const WindowKernels *pool_loops(const OpCall *call, DType dtype);
 
 // Computes a result that is not empty. Averages of integers are truncated.
 bool pool_compute(const OpCall *call, const Pool *pool, const Tensor *data, const Tensor *out);

@@ -3,7 +3,6 @@
 #include <float.h>
 
 #include "ops/nn/window/pool.h"
-#include "ops/simd/layers/windows.h"
 #include "ops/transform/strided.h"
 
 // A tile's input stays in cache, and it looks for a stop between batches of taps.
@@ -40,7 +39,7 @@ WINDOW_LOOP(average_int64, int64_t, (uint64_t)a + (uint64_t)b)
 WINDOW_LOOP(average_uint64, uint64_t, a + b)
 WINDOW_LOOP(average_float64, double, a + b)
 
-static WindowLoop *loop_for(const OpCall *call, const Pool *pool, DType dtype) {
+const WindowKernels *pool_loops(const OpCall *call, DType dtype) {
     static const WindowKernels LOOPS[DTYPE_COUNT] = {
         [DTYPE_INT32] = {max_int32},
         [DTYPE_INT64] = {max_int64, average_int64},
@@ -48,8 +47,7 @@ static WindowLoop *loop_for(const OpCall *call, const Pool *pool, DType dtype) {
         [DTYPE_FLOAT64] = {max_float64, average_float64},
     };
     const WindowKernels *floats = call->tuned ? window_kernels() : &window_kernels_baseline;
-    const WindowKernels *loops = dtype == DTYPE_FLOAT32 ? floats : &LOOPS[dtype];
-    return pool->is_average ? loops->average : loops->maximum;
+    return dtype == DTYPE_FLOAT32 ? floats : &LOOPS[dtype];
 }
 
 // float32 holds the narrow integers exactly.
@@ -281,9 +279,10 @@ static bool pool_each_axis(const OpCall *call, const Pool *pool, const Tensor *d
                            const Tensor *out) {
     DType dtype = working_dtype(pool, data->dtype);
     int rank = pool->window.rank;
+    const WindowKernels *loops = pool_loops(call, dtype);
     Pass pass = {call->context,
                  pool,
-                 loop_for(call, pool, dtype),
+                 pool->is_average ? loops->average : loops->maximum,
                  pool->is_average ? 0 : lowest_value(data->dtype),
                  .folds = true,
                  .divides = pool->is_average && dtype_in(dtype, FLOATS),

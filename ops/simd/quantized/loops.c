@@ -1,5 +1,7 @@
 #include "ops/simd/quantized/loops.h"
 
+#include <math.h>
+
 #include "ops/elementwise/fixed_point.h"
 #include "ops/simd/math/loops.h"
 
@@ -33,6 +35,89 @@ static inline int32_t multiply_to_nearest(int32_t x, int32_t multiplier, int32_t
 SCALING(scale_upward, fixed_point_multiply)
 SCALING(scale_to_nearest, multiply_to_nearest)
 
+static ByteScaling scaling_of(const ElementKernel *kernel) {
+    ByteScaling how;
+    memcpy(&how, kernel->ints, sizeof how);
+    return how;
+}
+
+// NaN gives a byte of 0.
+static void quantize(void *out, const void *const *in, size_t count, const ElementKernel *self) {
+    const float *reals = in[0];
+    float scale = scaling_of(self).scale;
+    int32_t zero = scaling_of(self).result_zero;
+    float lowest = (float)((self->dtypes[1] == DTYPE_INT8 ? INT8_MIN : 0) - zero);
+    float highest = lowest + UINT8_MAX;
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) {
+        float steps = reals[i] / scale;
+        float away = steps + copysignf(0x1.fffffep-2F, steps);
+        away = away > lowest ? away : lowest;
+        away = away < highest ? away : highest;
+        ((uint8_t *)out)[i] = (uint8_t)(((int32_t)away + zero) & -(steps == steps));
+    }
+}
+
+static void dequantize(void *out, const void *const *in, size_t count, const ElementKernel *self) {
+    const uint8_t *bytes = in[0];
+    float scale = scaling_of(self).scale;
+    uint8_t flip = self->dtypes[0] == DTYPE_INT8 ? 0x80 : 0;
+    int32_t zero = scaling_of(self).zeros[0] + flip;
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) {
+        ((float *)out)[i] = (float)((bytes[i] ^ flip) - zero) * scale;
+    }
+}
+
+// These are `fixed_point_multiply`, with the multiplier in pieces whose products fit 32 bits.
+ALWAYS_INLINE int32_t scale_byte(int32_t x, int32_t multiplier, int shift) {
+    int32_t upper = x * (multiplier >> 16) + (x * (multiplier & 0xffff) >> 16);
+    return (upper + (1 << (HIGHEST_BYTE_SHIFT - shift))) >> (HIGHEST_BYTE_SHIFT + 1 - shift);
+}
+
+ALWAYS_INLINE int32_t scale_product(int32_t x, int32_t multiplier, int shift) {
+    int32_t lower = x * (multiplier >> 8 & 0xff) + (x * (multiplier & 0xff) >> 8);
+    return (((x * (multiplier >> 16) + (lower >> 8)) >> (HIGHEST_BYTE_SHIFT - shift)) + 1) >> 1;
+}
+
+// Signed bytes are made unsigned by adding 128.
+ALWAYS_INLINE void run_formula(uint8_t *out, const void *const *in, int64_t count,
+                               const ElementKernel *kernel, ByteFormula formula) {
+    ByteScaling how = scaling_of(kernel);
+    uint8_t flip = kernel->dtypes[0] == DTYPE_INT8 ? 0x80 : 0;
+    uint8_t result_flip = kernel->dtypes[1] == DTYPE_INT8 ? 0x80 : 0;
+    int32_t zeros[] = {how.zeros[0] + flip, how.zeros[1] + flip, how.result_zero + result_flip};
+    int32_t multipliers[] = {how.multipliers[0], how.multipliers[1]};
+    int shifts[] = {how.shifts[0], how.shifts[1]};
+
+    const uint8_t *first = in[0];
+    const uint8_t *second = in[formula > BYTES_REQUANTIZE];
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+        int32_t a = (first[i] ^ flip) - zeros[0];
+        int32_t b = (second[i] ^ flip) - zeros[1];
+        int32_t x = formula == BYTES_MULTIPLY ? scale_product(a * b, multipliers[0], shifts[0])
+                                              : scale_byte(a, multipliers[0], shifts[0]);
+        if (formula == BYTES_ADD || formula == BYTES_SUBTRACT) {
+            int32_t y = scale_byte(b, multipliers[1], shifts[1]);
+            x = formula == BYTES_ADD ? x + y : x - y;
+        }
+        x += zeros[2];
+        x = x > 0 ? x : 0;
+        out[i] = (uint8_t)(x < UINT8_MAX ? x : UINT8_MAX) ^ result_flip;
+    }
+}
+
+#define FORMULA(name, formula)                                                                     \
+    static void name(void *out, const void *const *in, size_t count, const ElementKernel *self) {  \
+        run_formula(out, in, (int64_t)count, self, formula);                                       \
+    }
+
+FORMULA(requantize, BYTES_REQUANTIZE)
+FORMULA(add, BYTES_ADD)
+FORMULA(subtract, BYTES_SUBTRACT)
+FORMULA(multiply, BYTES_MULTIPLY)
+
 static void centre(int16_t *restrict to, const uint8_t *from, int64_t count, Centring how) {
     for (int64_t i = 0; i < count; i++) {
         to[i] = (int16_t)((from[i] ^ how.flip) - how.zero);
@@ -54,4 +139,10 @@ static void interleave(int16_t *restrict to, const uint8_t *first, const uint8_t
     [DTYPE_UINT16] = name##_uint16
 
 const QuantizedLoops SIMD_SYMBOL(quantized_loops) = {
-    centre, interleave, {FOR_NARROW(widen)}, {FOR_NARROW(narrow)}, scale_upward, scale_to_nearest};
+    {quantize, dequantize, requantize, add, subtract, multiply},
+    centre,
+    interleave,
+    {FOR_NARROW(widen)},
+    {FOR_NARROW(narrow)},
+    scale_upward,
+    scale_to_nearest};
