@@ -6,9 +6,6 @@
 
 #include "vm/core/processor.h"
 
-// Whether 512-bit vectors can be added without taking turns from multiply-adds, as on AMD's Zen.
-bool has_spare_adders(void);
-
 #define SIMD_PASTE(name, set) name##_##set
 #define SIMD_EXPAND(name, set) SIMD_PASTE(name, set)
 #define SIMD_SYMBOL(name) SIMD_EXPAND(name, SIMD_NAME)

@@ -1,6 +1,5 @@
 #include "vm/core/processor.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,26 +17,18 @@ static InstructionSet best_supported(void) {
     return INSTRUCTIONS_BASELINE;
 }
 
-static InstructionSet detect(void) {
+atomic_int detected_instruction_set = -1;
+
+InstructionSet detect_instruction_set(void) {
     static const char *const NAMES[] = {"baseline", "avx2", "avx512"};
     const char *ceiling = getenv("TVMLITE_SIMD");
     InstructionSet best = best_supported();
-    for (InstructionSet set = 0; ceiling && set < best; set++) {
-        if (strcmp(ceiling, NAMES[set]) == 0) {
-            return set;
-        }
+    InstructionSet set = ceiling ? INSTRUCTIONS_BASELINE : best;
+    while (set < best && strcmp(ceiling, NAMES[set]) != 0) {
+        set++;
     }
-    return best;
-}
-
-InstructionSet instruction_set(void) {
-    static atomic_int chosen = -1;
-    int set = atomic_load_explicit(&chosen, memory_order_relaxed);
-    if (set < 0) {
-        set = (int)detect();
-        atomic_store_explicit(&chosen, set, memory_order_relaxed);
-    }
-    return (InstructionSet)set;
+    atomic_store_explicit(&detected_instruction_set, (int)set, memory_order_relaxed);
+    return set;
 }
 
 bool has_byte_products(void) {

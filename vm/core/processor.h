@@ -1,6 +1,7 @@
 // The instruction set that the processor offers, and a way to build a plain loop for each.
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -11,10 +12,20 @@ typedef enum InstructionSet {
 } InstructionSet;
 
 // The best that the CPU has, unless TVMLITE_SIMD names a lesser one: baseline or avx2.
-InstructionSet instruction_set(void);
+InstructionSet detect_instruction_set(void);
+
+extern atomic_int detected_instruction_set; // negative until then
+
+static inline InstructionSet instruction_set(void) {
+    int set = atomic_load_explicit(&detected_instruction_set, memory_order_relaxed);
+    return __builtin_expect(set >= 0, 1) ? (InstructionSet)set : detect_instruction_set();
+}
 
 // Whether the chosen build can multiply and sum groups of four bytes in one instruction (VNNI).
 bool has_byte_products(void);
+
+// Whether 512-bit vectors can be added without taking turns from multiply-adds, as on AMD's Zen.
+bool has_spare_adders(void);
 
 enum { WIDEST_VECTOR = 64 }; // bytes
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 // In cycles: the smallest job worth sharing, and the longest stretch between looks at the clock.
-static const double SHARED_JOB_COST = 24e3;
+static const double SHARED_JOB_COST = 14e3;
 static const double LONGEST_PIECE_COST = 4e6;
 // A worker stays awake over the gaps between one call's kernels, and no longer.
 static const double SPIN_SECONDS = 300e-6;

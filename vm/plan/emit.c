@@ -35,8 +35,9 @@ static bool give_constant_slot(Graph *graph, Wire *wire) {
     return true;
 }
 
-// Only the last of a step's mentions of a wire may take its value, so this runs backwards.
-static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, size_t position,
+// Only the last of a step's mentions of a wire may take its value, so this runs backwards. A
+// step that leaves the frame may also take what a later branch would read.
+static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, size_t position, bool leaves_frame,
                                Slot *slots) {
     for (int i = count - 1; i >= 0; i--) {
         Wire *wire = in[i]->base ? in[i]->base : in[i];
@@ -44,10 +45,13 @@ static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, size_t 
             return false;
         }
         slots[i] = wire->slot;
-        if (wire->slot.home == HOME_OBJECT && wire->last_use == position && !wire->is_pinned) {
+        if (wire->slot.home == HOME_OBJECT && (wire->last_use == position || leaves_frame) && !wire->is_pinned) {
             slots[i].is_last_use = true;
             wire->is_pinned = true;
         }
+    }
+    for (int i = 0; leaves_frame && i < count; i++) {
+        in[i]->is_pinned &= !slots[i].is_last_use;
     }
     return true;
 }
@@ -61,7 +65,8 @@ static bool start_step(Graph *graph, const Node *node, Step *step) {
     *step = (Step){.site = node->site, .slots = slots};
     step->in_count = (uint32_t)node->in_count;
     step->out_count = (uint32_t)node->out_count;
-    return slots && fill_operand_slots(graph, node->in, node->in_count, node->position, slots);
+    bool leaves_frame = !node->op && (node->opcode == OPCODE_TAIL_CALL || node->opcode == OPCODE_TAIL_CALL_VALUE);
+ return slots && fill_operand_slots(graph, node->in, node->in_count, node->position, leaves_frame, slots);
 }
 
 static bool note_names(Emitter *emitter, const Type *type) {
@@ -89,7 +94,7 @@ static bool checks_names(const Emitter *emitter, const Type *type) {
 static bool emit_check(Emitter *emitter, Wire *wire, const Type *type, StepKind kind,
                        uint32_t site) {
     Slot *slot = graph_keep(emitter->graph, 1, sizeof *slot);
-    return slot && fill_operand_slots(emitter->graph, &wire, 1, SIZE_MAX, slot) &&
+    return slot && fill_operand_slots(emitter->graph, &wire, 1, SIZE_MAX, false, slot) &&
            (kind == STEP_GUARD || note_names(emitter, type)) &&
            push(emitter, (Step){kind, site, .in_count = 1, .slots = slot, .type = type});
 }
@@ -148,6 +153,9 @@ static bool emit_operator(Emitter *emitter, Node *node) {
     step.attrs = node->attrs;
     step.state = node->state;
     step.is_static = node->is_static;
+    for (int i = 0; i < node->in_count; i++) {
+        step.releases |= step.slots[i].is_last_use;
+    }
     step.kind = node->is_static ? STEP_STATIC_KERNEL : STEP_DYNAMIC_KERNEL;
     if (node_is_view(graph, node)) {
         step.kind = STEP_VIEW;
@@ -195,6 +203,8 @@ static bool emit_repeat(Emitter *emitter, Node *node) {
     }
     step.kind = STEP_REPEAT;
     step.target = is_certain ? emitter->step_at[0] : 0;
+    // The workspace never shrinks.
+    step.target += step.target < emitter->steps.count && emitter->steps.items[step.target].kind == STEP_RESERVE;
     return push(emitter, step);
 }
 

@@ -74,7 +74,8 @@ typedef struct Step {
         uint32_t field;
         ValueKind record_kind;
         bool is_static; // STEP_VIEW
-    };
+ };
+ bool releases; // whether any operand is at its last use
 } Step;
 
 // A function, specialised to the constants that it is known to receive. Its registers start with

@@ -40,9 +40,14 @@ static bool reserve_workspace(Vm *vm, size_t size) {
 __attribute__((always_inline)) static inline bool run_loop(const Activation *at) {
     const Step *step = at->step;
     Value *registers = at->registers;
+    char *workspace = at->vm->workspace;
     const void *in[MAX_ELEMENT_OPERANDS];
-    for (uint32_t i = 0; i < step->in_count; i++) {
-        in[i] = slot_data(&step->slots[i], registers, at->vm->workspace);
+    in[0] = slot_data(&step->slots[0], registers, workspace);
+#pragma GCC unroll 2
+    for (uint32_t i = 1; i < MAX_ELEMENT_OPERANDS; i++) {
+        if (i < step->in_count) {
+            in[i] = slot_data(&step->slots[i], registers, workspace);
+        }
     }
     const Tensor *view = &step->views[step->in_count];
     void *out = open_result(at, &step->slots[step->in_count], view);
@@ -50,7 +55,9 @@ __attribute__((always_inline)) static inline bool run_loop(const Activation *at)
         return false;
     }
     step->element_kernel->loop(out, in, (size_t)view->count, step->element_kernel);
-    release_last_uses(at);
+ if (step->releases) {
+ release_last_uses(at);
+ }
     return true;
 }
 

@@ -34,6 +34,11 @@ ALWAYS_INLINE Floats itself(Floats x, Floats offset) {
     return x;
 }
 
+ALWAYS_INLINE Floats square(Floats x, Floats offset) {
+    (void)offset;
+    return x * x;
+}
+
 ALWAYS_INLINE Floats deviation(Floats x, Floats offset) { return x - offset; }
 ALWAYS_INLINE Floats squared_deviation(Floats x, Floats offset) {
     return (x - offset) * (x - offset);
@@ -47,17 +52,19 @@ typedef struct Fold {
     float offset;
     bool keeps_terms;
     float *terms;
-    // Kept terms are slow to compute, so what will be read and written next is fetched meanwhile.
+    const float *next_out; // fetched while terms are kept, since those are slow to compute
+    bool fetches;
     const float *next_in;
-    const float *next_out;
 } Fold;
 
 ALWAYS_INLINE Floats fold_vector(Fold fold, Floats so_far, const float *row, int64_t at) {
     Floats terms = fold.term(load(row + at), splat(fold.offset));
     if (fold.keeps_terms) {
         store(fold.terms + at, terms);
-        __builtin_prefetch(fold.next_in + at);
         __builtin_prefetch(fold.next_out + at);
+    }
+    if (fold.fetches) {
+        __builtin_prefetch(fold.next_in + at);
     }
     return fold.combine(so_far, terms);
 }
@@ -147,7 +154,7 @@ ALWAYS_INLINE void affine_row(float *out, const float *row, int64_t length, Affi
     for (; at + LANES <= length; at += LANES) {
         store(out + at, affine_vector(&affine, row, at, LANES));
         if (out != row) {
-            __builtin_prefetch(row + at + (length < AHEAD ? length : AHEAD));
+            __builtin_prefetch(out + at + (length < AHEAD ? length : AHEAD));
         }
     }
     int rest = (int)(length - at);
@@ -168,7 +175,7 @@ static void softmax(float *out, const float *row, int64_t length) {
     int64_t ahead = length < AHEAD ? length : AHEAD;
     float total = fold_row(row, length,
                            (Fold){plus, 0, decay_from, peak_of(row, length), true, terms,
-                                  row + ahead, length <= SHORT_ROW ? out : out + ahead});
+                                  length <= SHORT_ROW ? out : out + ahead, true, row + ahead});
     affine_row(out, terms, length, (Affine){{.scale = 1 / total}});
 }
 
@@ -181,11 +188,13 @@ static void log_softmax(float *out, const float *row, int64_t length) {
 static Moments moments_of(const float *row, int64_t length, float epsilon, bool centred) {
     float share = 1 / (float)length;
     float mean = centred ? fold_row(row, length, (Fold){plus, 0, itself}) * share : 0;
-    float variance = fold_row(row, length, (Fold){plus, 0, squared_deviation, mean}) * share;
+    Fold squares = {plus, 0, square, .fetches = true, row + (length < AHEAD ? length : AHEAD)};
+    float variance = fold_row(row, length, squares) * share - mean * mean;
     float residue = 0;
-    if (mean * mean > variance) {
-        residue = fold_row(row, length, (Fold){plus, 0, deviation, mean}) * share;
-        variance -= residue * residue;
+    // That difference loses too much if the mean is larger than the spread.
+    if (!(mean * mean <= variance && variance < INFINITY)) {
+        residue = centred ? fold_row(row, length, (Fold){plus, 0, deviation, mean}) * share : 0;
+        variance = fold_row(row, length, (Fold){plus, 0, squared_deviation, mean}) * share - residue * residue;
     }
     return (Moments){mean, residue, 1 / sqrtf((variance < 0 ? 0 : variance) + epsilon)};
 }

@@ -296,7 +296,7 @@ static bool reserve_buffers(Context *context, ProductJob *job) {
 }
 
 bool multiply_packed(Context *context, const PackedProduct *product) {
-    enum { SMALL_PRODUCT = 1 << 18 };
+    enum { SMALL_PRODUCT = 1 << 17 };
     const GemmKernels *kernels = gemm_kernels();
     ProductJob job = {product, kernels, product->rows};
     double work =

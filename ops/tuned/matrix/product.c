@@ -153,7 +153,13 @@ static bool product_kernel(OpCall *call) {
     if (!tuned->packed) {
         return multiply_operands(call);
     }
-    PackedProduct packed = describe(call, &tuned->packing, tuned->packed->data);
+    const Packing *packing = &tuned->packing;
+    if (call->out[0].count == packing->columns && tuned->weights.count < SMALLEST_NARROWED && !packing->stretch && !call->epilogue) {
+        // So little work that blocking it would take longer.
+        gemm_kernels()->multiply_row(&(RowProduct){call->in[0].data, packing->depth, tuned->packed->data, packing->columns, .out = call->out[0].data, tuned_finish(call)});
+        return true;
+    }
+    PackedProduct packed = describe(call, packing, tuned->packed->data);
     return multiply_packed(call->context, &packed);
 }
 
