@@ -106,8 +106,9 @@ ALWAYS_INLINE Floats load_before(const float *row, int64_t at, int64_t end) {
     return at < end ? load_lanes(row + at, lanes_left(end - at)) : splat(0);
 }
 
-// Every element is multiplied by the next. Over three vectors, the pairs fall in fixed lanes.
-ALWAYS_INLINE RowFacts survey_row(const float *row, int64_t length) {
+// Gives the terms of the row's facts: its squares, and its own products. Every element is multiplied
+// by the next, since over three vectors the pairs fall in fixed lanes.
+ALWAYS_INLINE void survey_row(const float *row, int64_t length, Floats out_terms[2]) {
     Floats squares[3] = {0};
     Floats neighbours[3] = {0};
     int64_t k = 0;
@@ -129,9 +130,10 @@ ALWAYS_INLINE RowFacts survey_row(const float *row, int64_t length) {
             neighbours[i] =
                 multiply_add(x, load_before(row, at + 1, length / 3 * 3), neighbours[i]);
         }
-        own += choose((lane_numbers() + i * LANES) % 3 == 0, neighbours[i], splat(0));
+        own = choose((lane_numbers() + i * LANES) % 3 == 0, neighbours[i], own);
     }
-    return (RowFacts){sum_lanes(squares[0] + squares[1] + squares[2]), sum_lanes(own)};
+    out_terms[0] = squares[0] + squares[1] + squares[2];
+    out_terms[1] = own;
 }
 
 static bool is_all_zero(const float *row, int64_t length) {
@@ -146,13 +148,17 @@ static bool is_all_zero(const float *row, int64_t length) {
 ALWAYS_INLINE void balance_row(float *out, const float *row, int64_t length, RowFacts found) {
     bool suits = found.size >= SHORTEST && found.size <= LONGEST;
     float size = suits ? size_from(found.size) : 1;
-    float factor = 1 / size;
+    float factor = float_from_bits((2 * EXPONENT_BIAS << FRACTION_BITS) - float_to_bits(size));
     RowFacts facts = {size, found.own_products * factor * factor};
     if (!suits) {
         facts = is_all_zero(row, length) ? (RowFacts){0} : (RowFacts){1, NAN};
     }
-    for (int64_t k = 0; k < length; k += LANES) {
-        store(out + k, load_before(row, k, length) * factor);
+    int64_t k = 0;
+    for (; k + LANES <= length; k += LANES) {
+        store(out + k, load(row + k) * factor);
+    }
+    if (k < length) {
+        store(out + k, load_some(row + k, (int)(length - k)) * factor);
     }
     memcpy(out + length, &facts, sizeof facts);
 }
@@ -160,20 +166,23 @@ ALWAYS_INLINE void balance_row(float *out, const float *row, int64_t length, Row
 // Each stage takes several rows, so that their chains of latencies overlap.
 static void balance_rows(const PanelProduct *given, int64_t first, int64_t length, float *out,
                          int64_t out_stride) {
-    enum { GROUP = 4 };
+    enum { GROUP = LANES / 2 };
     const PanelProduct rows = *given; // which the stores cannot alias
     int64_t tap = first / rows.run;
     int64_t start = first % rows.run;
     for (int row = 0; row < rows.row_count; row += GROUP, out += GROUP * out_stride) {
         int count = (int)min_int(GROUP, rows.row_count - row);
         const float *gathered[GROUP];
-        RowFacts found[GROUP];
+        Floats terms[LANES];
         for (int i = 0; i < count; i++) {
             gathered[i] = gather_row(&rows, row + i, tap, start, length, out + i * out_stride);
         }
-        for (int i = 0; i < count; i++) {
-            found[i] = survey_row(gathered[i], length);
+        for (int i = 0; i < GROUP; i++) {
+            survey_row(gathered[i < count ? i : 0], i < count ? length : 0, terms + 2 * i);
         }
+        Floats sums = sum_each(terms);
+        RowFacts found[GROUP];
+        memcpy(found, &sums, sizeof found);
         for (int i = 0; i < count; i++) {
             balance_row(out + i * out_stride, gathered[i], length, found[i]);
         }

@@ -32,3 +32,22 @@ ALWAYS_INLINE Floats finish_lanes(Floats sum, const Finish *finish, int64_t elem
     }
     return at_most(at_least(sum, splat(finish->low)), splat(finish->high));
 }
+
+// Lane `i` of the result is the sum of the lanes of `vectors[i]`, which are used up.
+ALWAYS_INLINE Floats sum_each(Floats vectors[LANES]) {
+#if defined(__AVX512F__)
+    __m512i evens = (__m512i)(2 * lane_numbers());
+    __m512i odds = (__m512i)(2 * lane_numbers() + 1);
+    UNROLLED for (int count = LANES / 2; count > 0; count /= 2) {
+        UNROLLED for (int i = 0; i < count; i++) {
+            vectors[i] = _mm512_permutex2var_ps(vectors[2 * i], evens, vectors[2 * i + 1]) +
+                         _mm512_permutex2var_ps(vectors[2 * i], odds, vectors[2 * i + 1]);
+        }
+    }
+    return vectors[0];
+#else
+    Floats sums;
+    UNROLLED for (int i = 0; i < LANES; i++) { sums[i] = sum_lanes(vectors[i]); }
+    return sums;
+#endif
+}

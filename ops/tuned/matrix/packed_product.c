@@ -267,7 +267,8 @@ static int64_t choose_block_rows(const ProductJob *job, int threads) {
     if (threads > 1 && !divides && items * blocks < ITEMS_PER_THREAD * threads) {
         blocks = max_int(min_int(round_up(blocks, threads), product->rows / FEWEST_ROWS), blocks);
     }
-    return round_up(ceil_divide(product->rows, blocks), job->kernels->tile_rows);
+    int64_t rows = ceil_divide(product->rows, blocks);
+    return rows < 2 * FEWEST_ROWS ? rows : round_up(rows, job->kernels->tile_rows);
 }
 
 static bool reserve_buffers(Context *context, ProductJob *job) {
