@@ -38,7 +38,7 @@ ALWAYS_INLINE void accumulate(Tile *tile, const PanelProduct *product, Lookahead
     const float *weights = product->panel;
     int lines = (tile->vectors + VECTORS_PER_LINE - 1) / VECTORS_PER_LINE;
     uintptr_t ahead = lookahead->address;
-    size_t step = lookahead->step * tile->vectors / VECTORS_PER_LINE;
+    size_t step = lookahead->step;
     for (int64_t tap = 0; tap < product->tap_count; tap++) {
         const float *a[TILE_ROWS];
         UNROLLED for (int r = 0; r < tile->rows; r++) {
@@ -106,7 +106,7 @@ static void multiply_panel(const PanelProduct *product) {
     int tiles = (product->row_count + TILE_ROWS - 1) / TILE_ROWS;
     int rows = product->row_count / tiles;
     int longer = product->row_count % tiles;
-    Lookahead lookahead = start_lookahead(product, tiles);
+    Lookahead lookahead = start_lookahead(product, tiles, vectors);
     for (int tile = 0, row = 0; tile < tiles; tile++) {
         int count = rows + (tile < longer);
         TILES[product->format][count - 1][vectors - 1](product, row, &lookahead);

@@ -68,24 +68,25 @@ ALWAYS_INLINE void accumulate(Tile *tile, PairedProduct *product, const float *c
     int64_t run = product->panel->run;
     int64_t paired_run = pairs ? run - run % 3 : 0;
     uintptr_t ahead = product->lookahead.address;
-    size_t step = 3 * product->lookahead.step * tile->vectors;
+    size_t step = product->lookahead.step;
     int64_t k = 0;
     for (; k < paired_run; k += 3, weights += 3 * tile->vectors * LANES, ahead += step) {
         fetch_lines(ahead, 0, tile->vectors);
-        if (step > (size_t)tile->vectors * LINE + LINE / 2) {
+        if (step > (size_t)tile->vectors * LINE) {
             fetch_lines(ahead, tile->vectors, 3 * tile->vectors);
         }
         UNROLLED for (int first = 0; first < tile->vectors; first += 2) {
             add_triple(tile, a, k, weights, first);
         }
     }
-    product->lookahead.address = ahead;
-    for (; k < run; k++, weights += tile->vectors * LANES) {
+    for (; k < run; k++, weights += tile->vectors * LANES, ahead += (step + 2) / 3) {
+        fetch_lines(ahead, 0, tile->vectors);
         EACH_SUM(tile) {
             tile->sums[r][v] =
                 multiply_add(splat_word(a[r] + k), load(weights + v * LANES), tile->sums[r][v]);
         }
     }
+    product->lookahead.address = ahead;
 }
 
 ALWAYS_INLINE RowFacts facts_of(const float *row, int64_t length) {
@@ -158,8 +159,13 @@ static void multiply_panel(const PanelProduct *panel, const float *sizes,
     int tiles = (panel->row_count + TILE_ROWS - 1) / TILE_ROWS;
     int rows = panel->row_count / tiles;
     int longer = panel->row_count % tiles;
+    for (int v = 0; v < vectors; v++) {
+        __builtin_prefetch(sizes + v * LANES);
+        __builtin_prefetch(own_products + v * LANES);
+    }
     bool pairs = !isnan(own_products[0]);
-    PairedProduct product = {panel, sizes, own_products, start_lookahead(panel, tiles)};
+    PairedProduct product = {panel, sizes, own_products,
+                             start_lookahead(panel, tiles, 3 * vectors)};
     for (int tile = 0, row = 0; tile < tiles; tile++) {
         int count = rows + (tile < longer);
         unsigned doubtful = TILES[count - 1][vectors - 1](&product, row, pairs);

@@ -22,15 +22,16 @@ typedef struct Tile {
     UNROLLED for (int r = 0; r < (tile)->rows; r++)                                                \
         UNROLLED for (int v = 0; v < (tile)->vectors; v++)
 
-// Where the fetching of the upcoming weights has got to, and its step for each line of these.
+// Where the fetching of the upcoming weights has got to, and its step at each turn of a loop.
 typedef struct Lookahead {
     uintptr_t address;
     size_t step;
 } Lookahead;
 
-// Spreads the fetching evenly over the tiles.
-ALWAYS_INLINE Lookahead start_lookahead(const PanelProduct *product, int tiles) {
-    return product->upcoming ? (Lookahead){(uintptr_t)product->upcoming, (LINE + tiles - 1) / tiles}
+// Spreads the fetching evenly over the tiles. Each turn uses so many vectors of weights.
+ALWAYS_INLINE Lookahead start_lookahead(const PanelProduct *product, int tiles, int vectors) {
+    size_t step = (vectors * sizeof(Floats) + tiles - 1) / tiles;
+    return product->upcoming ? (Lookahead){(uintptr_t)product->upcoming, step}
                              : (Lookahead){(uintptr_t)product->panel, 0};
 }
 
