@@ -13,7 +13,7 @@ enum { TYPICAL_SIZE = 28 };
 
 // Costs are in multiply-adds: those that could be done while a weight comes from memory, that
 // transforming one position of one channel takes, and that starting and storing a sum takes.
-static const double FETCH_COST = 9.6;
+static const double FETCH_COST = 24;
 static const double TRANSFORM_COST = 14;
 static const double SUM_COST = 4;
 

@@ -3,7 +3,7 @@
 #include "vm/core/thread_pool.h"
 
 // A block of rows, a stretch of the depth and a run of columns share the second-level cache.
-enum { MOST_ROWS = 216, USUAL_ROWS = 96, FEWEST_ROWS = 24, COLUMN_RUN = 512 };
+enum { MOST_ROWS = 216, USUAL_ROWS = 96, OWN_ROWS = 48, FEWEST_ROWS = 24, COLUMN_RUN = 512 };
 enum { ITEMS_PER_THREAD = 8 };
 
 // A lone row reads this many panels together.
@@ -258,17 +258,20 @@ static void multiply_items(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
-// One block, so that the weights are read once, unless the threads need more items to share.
+// One block reads the weights only once. But given enough rows, each thread takes its own, which
+// then stay in its cache from one operator to the next. The threads may also need more items.
 static int64_t choose_block_rows(const ProductJob *job, int threads) {
     const PackedProduct *product = job->product;
     int64_t blocks = product->rows <= MOST_ROWS ? 1 : ceil_divide(product->rows, USUAL_ROWS);
     int64_t items = product->count * job->column_items;
     bool divides = items % threads == 0 && product->columns % job->item_columns == 0;
-    if (threads > 1 && !divides && items * blocks < ITEMS_PER_THREAD * threads) {
+    if (product->count == 1 && product->rows >= OWN_ROWS * threads) {
+        blocks = product->rows <= MOST_ROWS * threads ? threads : round_up(blocks, threads);
+    } else if (threads > 1 && !divides && items * blocks < ITEMS_PER_THREAD * threads) {
         blocks = max_int(min_int(round_up(blocks, threads), product->rows / FEWEST_ROWS), blocks);
     }
     int64_t rows = ceil_divide(product->rows, blocks);
-    return rows < 2 * FEWEST_ROWS ? rows : round_up(rows, job->kernels->tile_rows);
+    return blocks <= threads ? rows : round_up(rows, job->kernels->tile_rows);
 }
 
 static bool reserve_buffers(Context *context, ProductJob *job) {
