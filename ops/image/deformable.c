@@ -97,23 +97,21 @@ static bool deformable_guess(const OpCall *call, int index, DType *out_dtype, Sh
     return guessed;
 }
 
+// The place is a row of the batch's outputs, a row of taps, a column of outputs and one of taps.
 static void sample_tap(const void *data, const int64_t *place, Blend *blend, void *pixel,
                        void *spare) {
     (void)spare;
     const Deformation *job = data;
     const WindowAxis *axes = job->conv.window.axes;
+    int64_t batch = place[0] / axes[0].out;
+    int64_t windows[] = {place[0] - batch * axes[0].out, place[2]};
     double undisplaced[2];
-    int64_t output = place[0];
-    int64_t tap = 0;
     for (int i = 0; i < 2; i++) {
-        int64_t window = place[1 + i] / axes[i].kernel;
-        int64_t within = place[1 + i] % axes[i].kernel;
-        undisplaced[i] =
-            (double)(window * axes[i].stride + within * axes[i].dilation - axes[i].pad_before);
-        output = output * axes[i].out + window;
-        tap = tap * axes[i].kernel + within;
+        undisplaced[i] = (double)(windows[i] * axes[i].stride +
+                                  place[1 + 2 * i] * axes[i].dilation - axes[i].pad_before);
     }
-    tap += output * (job->offsets.dims[3] / 2);
+    int64_t tap = (place[0] * axes[1].out + place[2]) * (job->offsets.dims[3] / 2) +
+                  place[1] * axes[1].kernel + place[3];
     Terms channels = {0, job->image.channels / job->groups};
     for (int64_t group = 0; group < job->groups; group++) {
         const double *shift = (const double *)job->offsets.data + 2 * tap;
@@ -124,7 +122,7 @@ static void sample_tap(const void *data, const int64_t *place, Blend *blend, voi
             Taps taps[2];
             linear_taps(y, axes[0].in, &taps[0]);
             linear_taps(x, axes[1].in, &taps[1]);
-            blend_add(blend, place[0], taps,
+            blend_add(blend, batch, taps,
                       job->mask.data ? ((const double *)job->mask.data)[tap] : 1);
         }
         blend_finish(blend);
@@ -151,9 +149,13 @@ static bool deformable_kernel(OpCall *call) {
     }
     Shape shape = {4, {conv.batch, axes[0].in, axes[1].in, conv.in_channels}};
     Tensor windows;
-    return op_temporary(call, job.image.pixels.dtype, &shape, &windows) &&
-           image_fill(call, &job.image, &(PixelJob){sample_tap, &job, (double)job.groups},
-                      &windows) &&
+    if (!op_temporary(call, job.image.pixels.dtype, &shape, &windows)) {
+        return false;
+    }
+    int64_t dims[] = {conv.batch * axes[0].out, axes[0].kernel, axes[1].out, axes[1].kernel,
+                      conv.in_channels};
+    Tensor taps = tensor_view(windows.dtype, COUNT_OF(dims), dims, windows.data);
+    return image_fill(call, &job.image, &(PixelJob){sample_tap, &job, (double)job.groups}, &taps) &&
            conv_compute(call, &conv, &windows, &call->in[WEIGHT], &call->out[0]);
 }
 

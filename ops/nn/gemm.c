@@ -9,6 +9,10 @@ enum { STRIP_DEPTH = 128, BLOCK_ROWS = 252, DOT_DEPTH = 1 << 13 };
 // Fewer rows than these do not repay transposing a strip, or copying one to align it.
 enum { TRANSPOSED_ROWS = 9, COPIED_ROWS = 48 };
 
+// A matrix that comes from memory is read a few long rows at a time, which the processor can fetch
+// ahead. The first two are in bytes.
+enum { STREAMED_ROW = 1 << 10, STREAMED_MATRIX = 1 << 20, STREAMS = 8 };
+
 DType gemm_dtype(DType result) {
     bool is_wide = dtype_size(result) == sizeof(uint64_t);
     if (dtype_in(result, FLOATS)) {
@@ -130,8 +134,11 @@ static bool choose_method(const OpCall *call, const Gemm *gemm, Job *job) {
         return true;
     }
     job->multiply = kernels->by_rows[gemm->dtype];
-    job->stretch = ceil_divide(gemm->depth, ceil_divide(gemm->depth, STRIP_DEPTH));
     bool copies = gemm->right.column_stride != job->size || gemm->rows >= COPIED_ROWS;
+    bool streams = !copies && gemm->right.row_stride >= STREAMED_ROW &&
+                   gemm->right.row_stride * gemm->depth >= STREAMED_MATRIX;
+    job->stretch =
+        ceil_divide(gemm->depth, ceil_divide(gemm->depth, streams ? STREAMS : STRIP_DEPTH));
     for (int64_t k = 0; k < job->stretch; k++) {
         job->row_offsets[k] = k * (copies ? STRIP_BYTES : gemm->right.row_stride);
     }

@@ -124,10 +124,20 @@ static bool multiply(const OpCall *call, const Product *product, const Tensor *a
     }
     gemm.left = matrix_of(a, gemm.rows, gemm.depth, product->transpose_a);
     gemm.right = matrix_of(b, gemm.depth, gemm.columns, product->transpose_b);
+    if (gemm.columns == 1 && product->transpose_a) {
+        // The result is also a lone row, and as that it fills whole vectors.
+        gemm.left = matrix_of(b, 1, gemm.depth, false);
+        gemm.right = matrix_of(a, gemm.depth, gemm.rows, false);
+        gemm.columns = gemm.rows;
+        gemm.rows = 1;
+        Stack first = stacks[0];
+        stacks[0] = stacks[1];
+        stacks[1] = first;
+    }
     return gemm_run(call, &gemm);
 }
 
-bool product_of_bytes(const OpCall *call, const Product *product, const Factor *factors,
+bool product_of_pairs(const OpCall *call, const Product *product, const Factor *factors,
                       const Tensor *out) {
     Product halved = *product;
     halved.depth = ceil_divide(product->depth, 2);
@@ -144,9 +154,9 @@ bool product_of_bytes(const OpCall *call, const Product *product, const Factor *
 
 bool product_compute(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
                      const Tensor *out) {
-    Factor bytes[] = {{*a}, {*b}};
-    if (can_pair(call, bytes, out->dtype)) {
-        return product_of_bytes(call, product, bytes, out);
+    Factor narrow[] = {{*a}, {*b}};
+    if (can_pair(call, narrow, out->dtype)) {
+        return product_of_pairs(call, product, narrow, out);
     }
     Tensor factors[2];
     Tensor sums;

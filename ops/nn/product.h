@@ -35,7 +35,7 @@ bool product_compute(const OpCall *call, const Product *product, const Tensor *a
                      const Tensor *out);
 
 // The same for two factors that `can_pair`.
-bool product_of_bytes(const OpCall *call, const Product *product, const Factor *factors,
+bool product_of_pairs(const OpCall *call, const Product *product, const Factor *factors,
                       const Tensor *out);
 
 ShapeRule product_shape;

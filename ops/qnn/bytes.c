@@ -90,11 +90,37 @@ bool dequantize_into(const OpCall *call, const Tensor *data, const Quantization 
     return recipe_run(&recipe, real, out);
 }
 
+static bool suit_sums(const Tensor *shifts) {
+    bool suit = true;
+    for (int64_t i = 0; i < shifts->count; i++) {
+        int32_t shift = ((const int32_t *)shifts->data)[i];
+        suit &= shift >= LOWEST_SUM_SHIFT && shift <= HIGHEST_SUM_SHIFT;
+    }
+    return suit;
+}
+
+static bool is_sum(const Tensor *data, const Quantization *from) {
+    return data->dtype == DTYPE_INT32 && from->zero_point.count == 1 &&
+           *(const int32_t *)from->zero_point.data == 0;
+}
+
 bool requantize_into(const OpCall *call, const Tensor *data, const Quantization *from,
                      const Quantization *to, const Tensor *out) {
     ElementKernel kernel;
     if (choose_byte_kernel(call, BYTES_REQUANTIZE, data, from, to, out, &kernel)) {
         return run_kernel_on(call, &kernel, data, 1, out);
+    }
+    ByteScaling how = {0};
+    if (call->tuned && is_sum(data, from) && read_zero(to, out->dtype, &how.result_zero) &&
+        rounds_upward_in_integers(call)) {
+        Tensor in[3] = {*data};
+        if (!fixed_point_ratios(call, &from->scale, to, &in[1], &in[2])) {
+            return false;
+        }
+        if (suit_sums(&in[2])) {
+            kernel = byte_kernel(BYTES_FROM_SUMS, &how, data, out);
+            return run_kernel_on(call, &kernel, in, COUNT_OF(in), out);
+        }
     }
     Recipe recipe = {call};
     return recipe_run(&recipe, requantize(&recipe, recipe_input(&recipe, data), from, to), out);

@@ -1,7 +1,7 @@
 // Quantised forms of the products, convolutions, pooling and concatenation.
+#include "ops/nn/pooling/pool.h"
 #include "ops/nn/product.h"
 #include "ops/nn/window/conv.h"
-#include "ops/nn/window/pool.h"
 #include "ops/qnn/bytes.h"
 #include "ops/table.h"
 
@@ -41,12 +41,13 @@ static bool quantized_product_kernel(OpCall *call) {
     if (!read_product(call, &product, zero_points)) {
         return false;
     }
-    Factor bytes[] = {{call->in[DATA], zero_points[DATA]}, {call->in[WEIGHT], zero_points[WEIGHT]}};
+    Factor narrow[] = {{call->in[DATA], zero_points[DATA]},
+                       {call->in[WEIGHT], zero_points[WEIGHT]}};
     bool has_zero_for_each_row =
         product.transpose_b && call->in[WEIGHT].count == product.columns * product.depth;
     if ((has_zero_for_each_row || zero_points[WEIGHT].count == 1) &&
-        can_pair(call, bytes, product.dtype)) {
-        return product_of_bytes(call, &product, bytes, &call->out[0]);
+        can_pair(call, narrow, product.dtype)) {
+        return product_of_pairs(call, &product, narrow, &call->out[0]);
     }
     Tensor data;
     Tensor weight;
@@ -94,10 +95,10 @@ static bool read_factor(const OpCall *call, const Conv *conv, int operand, Chann
     const Tensor *stored = &call->in[operand];
     if (!read_channels(call, conv, operand, out_channels) ||
         !layout_unpack(call, operand == DATA ? &conv->data : &conv->weight, stored, stored->dtype,
-                       &out_factor->bytes)) {
+                       &out_factor->elements)) {
         return false;
     }
-    out_factor->bytes.dims = out_channels->shape.dims;
+    out_factor->elements.dims = out_channels->shape.dims;
     out_factor->zeros = out_channels->zero_point;
     return true;
 }
@@ -112,14 +113,14 @@ static bool quantized_conv_kernel(OpCall *call) {
         return false;
     }
     if (factors[DATA].zeros.count == 1 && can_pair(call, factors, call->out[0].dtype)) {
-        return conv_of_bytes(call, &conv, factors, &call->out[0]);
+        return conv_of_pairs(call, &conv, factors, &call->out[0]);
     }
     conv.data = layout_in_order(data_letters(conv.window.rank));
     conv.weight = layout_in_order(weight_letters(conv.window.rank));
     Tensor data;
     Tensor weight;
-    return centred_copy(call, &factors[DATA].bytes, &factors[DATA].zeros, &data) &&
-           centred_copy(call, &factors[WEIGHT].bytes, &factors[WEIGHT].zeros, &weight) &&
+    return centred_copy(call, &factors[DATA].elements, &factors[DATA].zeros, &data) &&
+           centred_copy(call, &factors[WEIGHT].elements, &factors[WEIGHT].zeros, &weight) &&
            conv_compute(call, &conv, &data, &weight, &call->out[0]);
 }
 

@@ -111,19 +111,25 @@ static bool scale_ratios(const OpCall *call, const Tensor *scale, const Quantiza
     return true;
 }
 
-Slot rescale(Recipe *recipe, Slot centred, const Tensor *scale, const Quantization *to) {
-    const OpCall *call = recipe->call;
+bool fixed_point_ratios(const OpCall *call, const Tensor *scale, const Quantization *to,
+                        Tensor *out_multipliers, Tensor *out_shifts) {
     Tensor ratios;
-    Tensor multipliers;
-    Tensor shifts;
-    bool ready = !recipe->has_failed && scale_ratios(call, scale, to, &ratios) &&
-                 op_stage(call, &ratios, DTYPE_INT32, &multipliers) &&
-                 op_stage(call, &ratios, DTYPE_INT32, &shifts);
+    bool ready = scale_ratios(call, scale, to, &ratios) &&
+                 op_stage(call, &ratios, DTYPE_INT32, out_multipliers) &&
+                 op_stage(call, &ratios, DTYPE_INT32, out_shifts);
     for (int64_t i = 0; ready && i < scale->count; i++) {
         ready = fixed_point_from_real(call, ((const double *)ratios.data)[i],
-                                      (int32_t *)multipliers.data + i, (int32_t *)shifts.data + i);
+                                      (int32_t *)out_multipliers->data + i,
+                                      (int32_t *)out_shifts->data + i);
     }
-    if (!ready) {
+    return ready;
+}
+
+Slot rescale(Recipe *recipe, Slot centred, const Tensor *scale, const Quantization *to) {
+    const OpCall *call = recipe->call;
+    Tensor multipliers;
+    Tensor shifts;
+    if (recipe->has_failed || !fixed_point_ratios(call, scale, to, &multipliers, &shifts)) {
         recipe->has_failed = true;
         return centred;
     }

@@ -51,6 +51,10 @@ Slot dequantize(Recipe *recipe, Slot value, const Quantization *from);
 bool fixed_point_from_real(const OpCall *call, double factor, int32_t *out_multiplier,
                            int32_t *out_shift);
 
+// The same for the ratio of each of `scale`'s elements to the one of `to`, in scratch.
+bool fixed_point_ratios(const OpCall *call, const Tensor *scale, const Quantization *to,
+                        Tensor *out_multipliers, Tensor *out_shifts);
+
 // Multiplies a centred int32 by the ratio of the scales, and adds `to`'s zero point. Halves are
 // rounded up, unless the call has a `rounding` attribute that says otherwise.
 Slot rescale(Recipe *recipe, Slot centred, const Tensor *scale, const Quantization *to);

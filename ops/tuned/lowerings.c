@@ -119,9 +119,9 @@ const Lowering LOWERINGS[] = {
     {"matmul", route_product},
     {"qnn.dense", lower_integer_product},
     {"nn.attention", route_attention},
-    {"nn.rnn", lower_recurrence},
-    {"nn.gru", lower_recurrence},
-    {"nn.lstm", lower_recurrence},
+    {"nn.rnn", route_recurrence},
+    {"nn.gru", route_recurrence},
+    {"nn.lstm", route_recurrence},
 
     {"nn.conv1d", route_conv},
     {"nn.conv2d", route_conv},

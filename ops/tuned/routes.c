@@ -1,6 +1,7 @@
 #include "ops/tuned/routes.h"
 
 #include "ops/nn/product.h"
+#include "ops/nn/recurrent/recurrence.h"
 #include "ops/tuned/channels_last.h"
 #include "ops/tuned/image/image.h"
 #include "ops/tuned/lowerings.h"
@@ -92,12 +93,18 @@ static bool is_better_by_pixels(const Node *node, const Conv *conv) {
         return conv->in_channels < FEW_INPUTS;
     }
     if (is_depthwise(conv)) {
+        return conv->out_channels < FEW_OUTPUTS;
+    }
+    if (conv->groups == 1 && axis_from_end(&conv->window, 1).stride > 2) {
         return false;
     }
-    bool is_shallow = node->in[1]->tensor.count / FEW_INPUTS < conv->out_channels;
+    const Wire *weights = node->in[1];
+    bool is_light = conv->in_channels < FEW_INPUTS &&
+                    weights->tensor.count == dim_multiply(conv->in_channels, conv->out_channels);
     bool needs_transposes = is_channels_first(&conv->data) && !has_channels_last_form(node->in[0]);
-    return conv->out_channels / conv->groups < FEW_OUTPUTS ||
-           (needs_transposes && (is_shallow || !node->in[1]->constant));
+    int64_t outputs = conv->out_channels / conv->groups;
+    return outputs < FEW_OUTPUTS ||
+           (needs_transposes && (outputs < 2 * FEW_OUTPUTS || is_light || !weights->constant));
 }
 
 void route_conv(Graph *graph, const Node *node, Wire **results) {
@@ -117,5 +124,20 @@ void route_conv(Graph *graph, const Node *node, Wire **results) {
 void route_attention(Graph *graph, const Node *node, Wire **results) {
     if (!widen_halves(graph, node, results)) {
         lower_attention(graph, node, results);
+    }
+}
+
+// The engine converts the other operands itself.
+void route_recurrence(Graph *graph, const Node *node, Wire **results) {
+    Wire *in[MAX_RECURRENCE_OPERANDS];
+    memcpy(in, node->in, (size_t)node->in_count * sizeof(Wire *));
+    Wire **weights = &in[RECURRENCE_WEIGHTS];
+    if (dtype_in((*weights)->tensor.dtype, HALVES) && (*weights)->constant) {
+        *weights = add_cast(graph, *weights, DTYPE_FLOAT32);
+    }
+    Node widened = *node;
+    widened.in = in;
+    if (*weights) {
+        lower_recurrence(graph, &widened, results);
     }
 }

@@ -1,4 +1,4 @@
-// Sends each product, convolution and attention to the engine that suits its dtype and shape.
+// Sends each layer with weights or products to the engine that suits its dtype and shape.
 #pragma once
 
 #include "vm/plan/graph.h"
@@ -6,6 +6,7 @@
 Lower route_product;
 Lower route_conv;
 Lower route_attention;
+Lower route_recurrence;
 
 // Whether a node makes int32 sums of bytes, and its weights are constant and not empty.
 bool has_constant_bytes(const Node *node);

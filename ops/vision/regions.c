@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/image/sampling.h"
-#include "ops/nn/window/pool.h"
+#include "ops/nn/pooling/pool.h"
 
 enum { MAX_SAMPLE_RATIO = 1024, SAMPLES_PER_POLL = 1024 };
 

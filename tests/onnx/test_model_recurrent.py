@@ -111,6 +111,13 @@ def test_activations_take_their_parameters_in_turn():
     check("LSTM", layer("LSTM", 4, 2), functions, activations=names, activation_alpha=[0.25, 0.125])
 
 
+@pytest.mark.parametrize("cell", GATES)
+def test_float16(cell):
+    inputs = [a if a is None else a.astype("float16") for a in layer(cell, 20, 2)]
+    expected = reference(cell, [a if a is None else a.astype("float32") for a in inputs])
+    check_node(cell, inputs, [x.astype("float16") for x in expected], fixed=[1, 2], atol=1e-2)
+
+
 def test_float64_and_no_steps():
     check("GRU", [a if a is None else a.astype(float) for a in layer("GRU", 4, 2)])
     check("LSTM", layer("LSTM", 4, 2, steps=0))

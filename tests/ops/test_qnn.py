@@ -306,3 +306,13 @@ def test_formulas_on_bytes_are_exact_at_every_size_of_scale(dtype):
         inputs = {"a": a, "b": b, "reals": reals}
         results = run(main_of(f"({', '.join(cases)})", inputs), inputs, env={"TVMLITE_SIMD": name})
         assert_same(results, list(cases.values()))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_sums_become_bytes_exactly(dtype):
+    random = np.random.RandomState(0)
+    scales = np.float32([0.2499, 0.125, 3e-3, 7e-6, 1.1e-7, 2.0**-34])[:, None]
+    sums = saturate(random.uniform(-300, 300, (6, 150)) / scales, "int32")
+    expected = saturate(requantized(sums, scales, 0, 1, 9), dtype)
+    body = call("qnn.requantize", "%x", "%scales", 0, "1f", 9, axis=0, out_dtype=dtype)
+    check(body, expected, x=sums, scales=scales[:, 0])

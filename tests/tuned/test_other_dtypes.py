@@ -7,7 +7,7 @@ from tuned import INSTRUCTION_SETS
 from windows import call, conv, conv_transpose, pool, pool_windows, stored
 
 # Small whole numbers make the sums of floats exact too.
-DTYPES = ["float64", "float32", "float16", "int64", "int32", "int8", "uint8"]
+DTYPES = ["float64", "float32", "float16", "int64", "int32", "int16", "int8", "uint8"]
 
 
 def numbers(random, dtype, *shape):
@@ -34,9 +34,9 @@ def check_exactly(bodies, expected, inputs, weights):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_shape_of_block(dtype):
     random = np.random.RandomState(0)
-    result = "int32" if dtype.endswith("8") else dtype
+    result = "int32" if dtype in DTYPES[-3:] else dtype
     inputs, weights, bodies, expected = {}, {}, [], []
-    shapes = [(1, 8201, 5), (70, 33, 1), (3, 131, 71), (11, 3, 203), (259, 131, 37), (50, 1, 17)]
+    shapes = [(1, 8201, 5), (70, 33, 1), (3, 131, 71), (11, 3, 203), (259, 131, 37), (50, 1, 17), (2, 500, 601)]
     for i, (rows, depth, columns) in enumerate(shapes):
         a, b = numbers(random, dtype, 2, rows, depth), numbers(random, dtype, 2, depth, columns)
         inputs |= {f"a{i}": a, f"at{i}": a.transpose(0, 2, 1).copy()}
@@ -87,7 +87,7 @@ def random_layer(random, dtype, rank):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_random_convolutions(dtype):
     random = np.random.RandomState(DTYPES.index(dtype))
-    result = "int32" if dtype.endswith("8") else dtype
+    result = "int32" if dtype in DTYPES[-3:] else dtype
     inputs, weights, bodies, expected = {}, {}, [], []
     for i in range(24):
         rank = 1 + i % 3

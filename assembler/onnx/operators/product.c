@@ -37,6 +37,11 @@ IrValue *build_zero_point(OnnxNode *node, IrValue *zero) {
                       DTYPE_INT32);
 }
 
+IrValue *build_centred(OnnxNode *node, IrValue *value, IrValue *zero) {
+    DType dtype = dtype_size(dtype_of(value)) == 1 ? DTYPE_INT16 : DTYPE_INT32;
+    return APPLY(node, "subtract", build_cast(node, value, dtype), build_cast(node, zero, dtype));
+}
+
 IrValue *build_integer_product(OnnxNode *node, IrValue *a, IrValue *b, IrValue *a_zero,
                                IrValue *b_zero) {
     a_zero = build_zero_point(node, a_zero);
@@ -47,8 +52,8 @@ IrValue *build_integer_product(OnnxNode *node, IrValue *a, IrValue *b, IrValue *
                           build_transpose(node, b, INT_LIST(1, 0)), a_zero, b_zero, one, one);
     }
     a_zero = build_unsqueeze(node, a_zero, 1, rank_of(a_zero) == 1);
-    return APPLY(node, "matmul", APPLY(node, "subtract", build_cast(node, a, DTYPE_INT32), a_zero),
-                 APPLY(node, "subtract", build_cast(node, b, DTYPE_INT32), b_zero));
+    return APPLY_WITH(node, "matmul", NAMED({"out_dtype", DTYPE_VALUE(DTYPE_INT32)}),
+                      build_centred(node, a, a_zero), build_centred(node, b, b_zero));
 }
 
 static IrValue *translate_mat_mul_integer(OnnxNode *node) {

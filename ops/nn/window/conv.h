@@ -38,7 +38,7 @@ bool conv_compute(const OpCall *call, const Conv *conv, const Tensor *data, cons
                   const Tensor *out);
 
 // The same for two factors in logical order that `can_pair`.
-bool conv_of_bytes(const OpCall *call, const Conv *conv, const Factor *factors, const Tensor *out);
+bool conv_of_pairs(const OpCall *call, const Conv *conv, const Factor *factors, const Tensor *out);
 
 // Adds the result that the geometry describes.
 bool conv_yield(OpCall *call, const Conv *conv);

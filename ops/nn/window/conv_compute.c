@@ -87,13 +87,13 @@ static bool convolve(const OpCall *call, const Conv *conv, const Tensor *data, c
 }
 
 // Channels are paired within their groups.
-bool conv_of_bytes(const OpCall *call, const Conv *conv, const Factor *factors, const Tensor *out) {
+bool conv_of_pairs(const OpCall *call, const Conv *conv, const Factor *factors, const Tensor *out) {
     int64_t inputs = conv->in_channels / conv->groups;
     Conv halved = *conv;
     halved.in_channels = ceil_divide(inputs, 2) * conv->groups;
     Tensor pairs[2];
     for (int i = 0; i < 2; i++) {
-        int64_t plane = dims_product(factors[i].bytes.dims + AXIS_SPATIAL, conv->window.rank);
+        int64_t plane = dims_product(factors[i].elements.dims + AXIS_SPATIAL, conv->window.rank);
         if (!pair_up(call, &factors[i], inputs, plane, &pairs[i])) {
             return false;
         }
@@ -112,9 +112,9 @@ bool conv_compute(const OpCall *call, const Conv *conv, const Tensor *data, cons
         !layout_unpack(call, &conv->weight, weight, weight->dtype, &filters)) {
         return false;
     }
-    Factor bytes[] = {{images}, {filters}};
-    if (can_pair(call, bytes, out->dtype)) {
-        return conv_of_bytes(call, conv, bytes, out);
+    Factor narrow[] = {{images}, {filters}};
+    if (can_pair(call, narrow, out->dtype)) {
+        return conv_of_pairs(call, conv, narrow, out);
     }
     return gemm_operand(call, &images, out->dtype, &images) &&
            gemm_operand(call, &filters, out->dtype, &filters) &&

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "ops/nn/gemm.h"
+#include "ops/nn/pooling/pool.h"
 #include "ops/nn/window/correlation.h"
-#include "ops/nn/window/pool.h"
 #include "ops/transform/strided.h"
 
 enum { GRADIENT, DATA };

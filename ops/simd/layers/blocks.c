@@ -58,27 +58,27 @@ ALWAYS_INLINE Uint32s pair_products(Uint32s a, Uint32s b) {
 #define DTYPE FLOAT32
 #define Lanes Floats
 #define ADD_PRODUCT multiply_add
-#include "ops/simd/layers/block_loops.inc"
+#include "ops/simd/layers/block_loops.h"
 
 #define DTYPE FLOAT64
 #define Lanes Doubles
 #define ADD_PRODUCT multiply_add_doubles
-#include "ops/simd/layers/block_loops.inc"
+#include "ops/simd/layers/block_loops.h"
 
 #define DTYPE INT32
 #define Lanes Uint32s
 #define ADD_PRODUCT(a, b, sum) ((a) * (b) + (sum))
-#include "ops/simd/layers/block_loops.inc"
+#include "ops/simd/layers/block_loops.h"
 
 #define DTYPE INT64
 #define Lanes Uint64s
 #define ADD_PRODUCT(a, b, sum) ((a) * (b) + (sum))
-#include "ops/simd/layers/block_loops.inc"
+#include "ops/simd/layers/block_loops.h"
 
 #define DTYPE PAIRS
 #define Lanes Uint32s
 #define ADD_PRODUCT(a, b, sum) (pair_products(a, b) + (sum))
-#include "ops/simd/layers/block_loops.inc"
+#include "ops/simd/layers/block_loops.h"
 
 #define FOR_EACH_DTYPE(name)                                                                       \
     [DTYPE_FLOAT32] = name##_FLOAT32, [DTYPE_FLOAT64] = name##_FLOAT64,                            \

@@ -5,6 +5,11 @@
 enum { MOST_VECTORS = 4 };
 
 ALWAYS_INLINE Floats combine(Floats a, Floats b, bool averages) {
+#if defined(__AVX512F__)
+    if (!averages) { // `larger`, in two instructions
+        return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+    }
+#endif
     return averages ? a + b : larger(a, b);
 }
 

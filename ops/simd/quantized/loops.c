@@ -118,19 +118,64 @@ FORMULA(add, BYTES_ADD)
 FORMULA(subtract, BYTES_SUBTRACT)
 FORMULA(multiply, BYTES_MULTIPLY)
 
-static void centre(int16_t *restrict to, const uint8_t *from, int64_t count, Centring how) {
+static void requantize_sums(void *out, const void *const *in, size_t count,
+                            const ElementKernel *self) {
+    const int32_t *sums = in[0];
+    const int32_t *multipliers = in[1];
+    const int32_t *shifts = in[2];
+    int32_t zero = scaling_of(self).result_zero;
+    int32_t lowest = self->dtypes[1] == DTYPE_INT8 ? INT8_MIN : 0;
+    int32_t highest = lowest + UINT8_MAX;
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) {
+        int32_t upper = (int32_t)((int64_t)sums[i] * multipliers[i] >> 32);
+        int32_t x = (((upper >> (HIGHEST_SUM_SHIFT - shifts[i])) + 1) >> 1) + zero;
+        x = x > lowest ? x : lowest;
+        ((uint8_t *)out)[i] = (uint8_t)(x < highest ? x : highest);
+    }
+}
+
+// Runs are often short, so the last block moves back to overlap its neighbour.
+enum { BLOCK = 16 };
+
+ALWAYS_INLINE void centre_block(int16_t *restrict to, const uint8_t *from, int64_t count,
+                                Centring how) {
+#pragma omp simd
     for (int64_t i = 0; i < count; i++) {
         to[i] = (int16_t)((from[i] ^ how.flip) - how.zero);
     }
 }
 
-static void interleave(int16_t *restrict to, const uint8_t *first, const uint8_t *second,
-                       int64_t count, Centring how) {
-    int16_t kept = second ? -1 : 0;
-    second = second ? second : first;
+static void centre(int16_t *to, const uint8_t *from, int64_t count, Centring how) {
+    for (int64_t i = 0; count < BLOCK && i < count; i++) {
+        centre_block(to + i, from + i, 1, how);
+    }
+    for (int64_t i = 0; count >= BLOCK && i < count; i += BLOCK) {
+        int64_t at = i + BLOCK < count ? i : count - BLOCK;
+        centre_block(to + at, from + at, BLOCK, how);
+    }
+}
+
+ALWAYS_INLINE void interleave_block(int16_t *restrict to, const uint8_t *first,
+                                    const uint8_t *second, int16_t kept, int64_t count,
+                                    Centring how) {
+#pragma omp simd
     for (int64_t i = 0; i < count; i++) {
         to[2 * i] = (int16_t)((first[i] ^ how.flip) - how.zero);
         to[2 * i + 1] = (int16_t)(((second[i] ^ how.flip) - how.zero) & kept);
+    }
+}
+
+static void interleave(int16_t *to, const uint8_t *first, const uint8_t *second, int64_t count,
+                       Centring how) {
+    int16_t kept = second ? -1 : 0;
+    second = second ? second : first;
+    for (int64_t i = 0; count < BLOCK && i < count; i++) {
+        interleave_block(to + 2 * i, first + i, second + i, kept, 1, how);
+    }
+    for (int64_t i = 0; count >= BLOCK && i < count; i += BLOCK) {
+        int64_t at = i + BLOCK < count ? i : count - BLOCK;
+        interleave_block(to + 2 * at, first + at, second + at, kept, BLOCK, how);
     }
 }
 
@@ -139,7 +184,7 @@ static void interleave(int16_t *restrict to, const uint8_t *first, const uint8_t
     [DTYPE_UINT16] = name##_uint16
 
 const QuantizedLoops SIMD_SYMBOL(quantized_loops) = {
-    {quantize, dequantize, requantize, add, subtract, multiply},
+    {quantize, dequantize, requantize, add, subtract, multiply, requantize_sums},
     centre,
     interleave,
     {FOR_NARROW(widen)},

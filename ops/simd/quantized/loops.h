@@ -24,6 +24,7 @@ typedef struct ByteScaling {
 } ByteScaling;
 
 enum { LOWEST_BYTE_SHIFT = -16, HIGHEST_BYTE_SHIFT = 14 };
+enum { LOWEST_SUM_SHIFT = -33, HIGHEST_SUM_SHIFT = -2 };
 
 typedef enum ByteFormula {
     BYTES_QUANTIZE,
@@ -32,6 +33,7 @@ typedef enum ByteFormula {
     BYTES_ADD,
     BYTES_SUBTRACT,
     BYTES_MULTIPLY,
+    BYTES_FROM_SUMS, // of int32, with multipliers and shifts as two more operands
     BYTE_FORMULA_COUNT,
 } ByteFormula;
 

@@ -1,8 +1,8 @@
 // The tuned kernels for channels-last float32 images.
 #pragma once
 
+#include "ops/nn/pooling/pool.h"
 #include "ops/nn/window/conv.h"
-#include "ops/nn/window/pool.h"
 #include "ops/simd/matrix/sliding.h"
 #include "ops/tuned/matrix/packed_product.h"
 #include "ops/tuned/tuned.h"

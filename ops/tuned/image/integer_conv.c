@@ -111,9 +111,13 @@ static Wire *centred_floats(Graph *graph, Wire *bytes, Wire *zeros, int axis) {
     return graph_call(graph, "subtract", in, 2, NULL);
 }
 
+// Bytes are cheaper to transpose than floats.
 static Wire *as_floats(Graph *graph, const Node *node, const Conv *conv, Wire *const *zeros) {
+    bool transposes = is_channels_first(&conv->data);
+    Wire *data = transposes ? to_channels_last(graph, node->in[DATA]) : node->in[DATA];
+    data = data ? centred_floats(graph, data, zeros[DATA], 0) : NULL;
     Wire *in[] = {
-        centred_floats(graph, node->in[DATA], zeros[DATA], 0),
+        transposes && data ? to_channels_first(graph, data) : data,
         centred_floats(graph, node->in[WEIGHT], zeros[WEIGHT], conv->weight.axes[AXIS_OUTPUTS])};
     const char *name = conv->window.rank == 1 ? "nn.conv1d" : "nn.conv2d";
     return add_cast(graph, add_like(graph, name, node, in, 2), DTYPE_INT32);

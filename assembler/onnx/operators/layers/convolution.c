@@ -17,14 +17,14 @@ static IrValue *add_bias(OnnxNode *node, IrValue *sums, IrValue *bias) {
     return bias ? APPLY(node, "nn.bias_add", sums, bias) : sums;
 }
 
-static IrValue *build_convolution(OnnxNode *node, IrValue *data, IrValue *weights, IrValue *bias) {
+static IrValue *convolve(OnnxNode *node, IrValue *data, IrValue *weights, Attr out_dtype) {
     OnnxWindow window = read_window(node, data, weights);
     if (!settle_padding(&window, data)) {
         data = build_same_padding(node, &window, data, 0);
     }
-    IrValue *sums = APPLY_WITH(node, window_op_name("nn.conv", &window, "").text,
-                               NAMED(CONVOLUTION_ATTRS(node, &window)), data, weights);
-    return add_bias(node, sums, bias);
+    return APPLY_WITH(node, window_op_name("nn.conv", &window, "").text,
+                      NAMED(CONVOLUTION_ATTRS(node, &window), {"out_dtype", out_dtype}), data,
+                      weights);
 }
 
 IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weights,
@@ -41,13 +41,13 @@ IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weigh
     }
     weight_zeros =
         build_unsqueeze(node, weight_zeros, 1, rank_of(weight_zeros) ? rank_of(weights) - 1 : 0);
-    return build_convolution(
-        node, APPLY(node, "subtract", build_cast(node, data, DTYPE_INT32), data_zero),
-        APPLY(node, "subtract", build_cast(node, weights, DTYPE_INT32), weight_zeros), NULL);
+    return convolve(node, build_centred(node, data, data_zero),
+                    build_centred(node, weights, weight_zeros), (Attr)DTYPE_VALUE(DTYPE_INT32));
 }
 
 static IrValue *translate_conv(OnnxNode *node) {
-    return build_convolution(node, node->in[DATA], node->in[WEIGHTS], node->in[BIAS]);
+    return add_bias(node, convolve(node, node->in[DATA], node->in[WEIGHTS], (Attr){ATTR_NONE}),
+                    node->in[BIAS]);
 }
 
 // Pads so that the result has the size that output_shape or auto_pad asks for.

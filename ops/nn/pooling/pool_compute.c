@@ -2,7 +2,7 @@
 // time: a pass sees its tensor as (outer, axis, inner).
 #include <float.h>
 
-#include "ops/nn/window/pool.h"
+#include "ops/nn/pooling/pool.h"
 #include "ops/transform/strided.h"
 
 // A tile's input stays in cache, and it looks for a stop between batches of taps.

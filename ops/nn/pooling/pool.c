@@ -1,4 +1,4 @@
-#include "ops/nn/window/pool.h"
+#include "ops/nn/pooling/pool.h"
 
 static int spatial_rank(const OpCall *call) { return call->op->variant & MAX_SPATIAL_RANK; }
 
