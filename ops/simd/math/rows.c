@@ -61,7 +61,7 @@ ALWAYS_INLINE Floats fold_vector(Fold fold, Floats so_far, const float *row, int
     Floats terms = fold.term(load(row + at), splat(fold.offset));
     if (fold.keeps_terms) {
         store(fold.terms + at, terms);
-        __builtin_prefetch(fold.next_out + at);
+        __builtin_prefetch(fold.next_out + at, 1);
     }
     if (fold.fetches) {
         __builtin_prefetch(fold.next_in + at);
@@ -154,7 +154,7 @@ ALWAYS_INLINE void affine_row(float *out, const float *row, int64_t length, Affi
     for (; at + LANES <= length; at += LANES) {
         store(out + at, affine_vector(&affine, row, at, LANES));
         if (out != row) {
-            __builtin_prefetch(out + at + (length < AHEAD ? length : AHEAD));
+            __builtin_prefetch(out + at + (length < AHEAD ? length : AHEAD), 1);
         }
     }
     int rest = (int)(length - at);
@@ -194,7 +194,8 @@ static Moments moments_of(const float *row, int64_t length, float epsilon, bool 
     // That difference loses too much if the mean is larger than the spread.
     if (!(mean * mean <= variance && variance < INFINITY)) {
         residue = centred ? fold_row(row, length, (Fold){plus, 0, deviation, mean}) * share : 0;
-        variance = fold_row(row, length, (Fold){plus, 0, squared_deviation, mean}) * share - residue * residue;
+        variance = fold_row(row, length, (Fold){plus, 0, squared_deviation, mean}) * share -
+                   residue * residue;
     }
     return (Moments){mean, residue, 1 / sqrtf((variance < 0 ? 0 : variance) + epsilon)};
 }

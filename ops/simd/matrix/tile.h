@@ -51,10 +51,14 @@ ALWAYS_INLINE Floats splat_word(const float *from) {
 }
 
 // A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.
-ALWAYS_INLINE void fetch_rows(const Tile *tile, const float *matrix, int64_t stride) {
+ALWAYS_INLINE void fetch_rows(const Tile *tile, const float *matrix, int64_t stride,
+                              bool to_write) {
     EACH_SUM(tile) {
-        if (v % VECTORS_PER_LINE == 0) {
-            __builtin_prefetch(matrix + (tile->first_row + r) * stride + v * LANES, 0, 3);
+        const float *line = matrix + (tile->first_row + r) * stride + v * LANES;
+        if (v % VECTORS_PER_LINE == 0 && to_write) {
+            __builtin_prefetch(line, 1);
+        } else if (v % VECTORS_PER_LINE == 0) {
+            __builtin_prefetch(line);
         }
     }
 }
@@ -67,10 +71,10 @@ ALWAYS_INLINE void start_tile(Tile *tile, const PanelProduct *product, int first
     tile->last_lanes = product->columns - (vectors - 1) * LANES;
     EACH_SUM(tile) { tile->sums[r][v] = splat(0); }
     if (product->finish && product->finish->residual) {
-        fetch_rows(tile, product->finish->residual, product->out_stride);
+        fetch_rows(tile, product->finish->residual, product->out_stride, false);
     }
     if (product->finish) {
-        fetch_rows(tile, product->out, product->out_stride);
+        fetch_rows(tile, product->out, product->out_stride, true);
     }
 }
 

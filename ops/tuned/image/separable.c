@@ -1,6 +1,7 @@
 // A depthwise convolution with the convolutions before and after it, computed a row at a time, so
 // that the wide images between them never leave the cache.
 #include "ops/tuned/image/image.h"
+#include "ops/tuned/worker_blocks.h"
 
 // Narrower rows make poor products, and larger weights would be read again for every row.
 enum { NARROWEST_ROW = 20, MOST_WEIGHTS = 48 << 10 };
@@ -21,13 +22,10 @@ typedef struct SeparableJob {
     Patches patches;
     SlidingJob depthwise;
     PackedProduct project;
-    int64_t worker_size;
-    // For each worker: a cache line that holds the next row to expand, a ring of expanded rows, and
-    // one filtered row.
-    float *buffers;
+    WorkerBlocks
+        rows; // a ring of expanded rows, named for the row that it ends at, and one filtered row
+    int64_t ring_size;
 } SeparableJob;
-
-enum { RING_START = CACHE_LINE / sizeof(float) };
 
 static const Conv *last_conv(const Separable *separable) {
     return &separable->convs[separable->stages[PROJECT] ? PROJECT : DEPTHWISE];
@@ -36,38 +34,37 @@ static const Conv *last_conv(const Separable *separable) {
 static int64_t row_size(const Conv *conv) { return conv->window.axes[1].out * conv->out_channels; }
 
 // Brings into the ring the rows that output row `index` needs and that are not there already.
-static void expand_rows(const SeparableJob *job, int64_t index, float *buffer) {
+static void expand_rows(const SeparableJob *job, int64_t index, WorkerBlock *ring) {
     const WindowAxis *height = &job->depthwise.height;
     int64_t image = index / height->out;
     int64_t top = index % height->out * height->stride - height->pad_before;
     int64_t first = image * height->in + max_int(top, 0);
     int64_t end = image * height->in + min_int(top + height->kernel, height->in);
-    int64_t next; // the ring holds the window of rows that ends here
-    memcpy(&next, buffer, sizeof next);
     PackedProduct product = job->expand;
     product.rows = job->depthwise.first_row.in_width;
-    for (int64_t row = next > first && next < end ? next : first; row < end; row++) {
+    for (int64_t row = ring->name > first && ring->name < end ? ring->name : first; row < end;
+         row++) {
         product.a = job->expand.a + image * job->patches.strides[0] +
                     row % height->in * job->patches.strides[2];
-        product.out = buffer + RING_START + row % height->kernel * product.rows * product.columns;
+        product.out = ring->elements + row % height->kernel * product.rows * product.columns;
         multiply_packed_here(&product);
     }
-    memcpy(buffer, &end, sizeof end);
+    ring->name = end;
 }
 
 static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
     const SeparableJob *job = data;
     const Separable *separable = job->separable;
-    float *buffer = job->buffers + worker * job->worker_size;
+    WorkerBlock *rows = worker_block(&job->rows, worker);
     int64_t out_row = row_size(last_conv(separable));
     for (int64_t index = begin; index < end; index++) {
-        SlidingRow row = sliding_row(&job->depthwise, index,
-                                     separable->stages[EXPAND] ? buffer + RING_START : NULL);
+        SlidingRow row =
+            sliding_row(&job->depthwise, index, separable->stages[EXPAND] ? rows->elements : NULL);
         if (separable->stages[EXPAND]) {
-            expand_rows(job, index, buffer);
+            expand_rows(job, index, rows);
         }
         if (separable->stages[PROJECT]) {
-            row.out = buffer + job->worker_size - row_size(&separable->convs[DEPTHWISE]);
+            row.out = rows->elements + job->ring_size;
         }
         sliding_kernels()->slide_row(&row);
         if (separable->stages[PROJECT]) {
@@ -106,7 +103,7 @@ static bool separable_kernel(OpCall *call) {
     if (stages[PROJECT]) {
         job.depthwise.first_row.out = NULL;
     }
-    job.worker_size = RING_START + row_size(depthwise);
+
     if (stages[EXPAND]) {
         Conv conv = separable->convs[EXPAND];
         conv.batch = call->in[0].dims[0];
@@ -115,7 +112,8 @@ static bool separable_kernel(OpCall *call) {
         }
         job.expand.weights = stages[EXPAND]->packed->data;
         job.expand.finish = finish_of(call, stages[EXPAND]);
-        job.worker_size += job.depthwise.height.kernel * row_size(&conv);
+        job.ring_size =
+            round_up(job.depthwise.height.kernel * row_size(&conv), CACHE_LINE / sizeof(float));
     }
     if (stages[PROJECT]) {
         const Packing *packing = &stages[PROJECT]->packing;
@@ -129,14 +127,9 @@ static bool separable_kernel(OpCall *call) {
                                       .out_stride = packing->columns,
                                       .finish = tuned_finish(call)};
     }
-    job.worker_size = round_up(job.worker_size, RING_START);
-    job.buffers = op_scratch(call, call->context->thread_count * job.worker_size, sizeof(float));
-    for (int worker = 0; job.buffers && worker < call->context->thread_count; worker++) {
-        memset(job.buffers + worker * job.worker_size, 0, CACHE_LINE);
-    }
     double cost =
         row_cost(separable, EXPAND) + row_cost(separable, DEPTHWISE) + row_cost(separable, PROJECT);
-    return job.buffers &&
+    return reserve_worker_blocks(call->context, job.ring_size + row_size(depthwise), &job.rows) &&
            parallel_for(call->context, call->in[0].dims[0] * job.depthwise.height.out, cost,
                         convolve_rows, &job);
 }

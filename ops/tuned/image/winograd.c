@@ -5,9 +5,12 @@
 
 #include "ops/transform/strided.h"
 #include "ops/tuned/image/image.h"
+#include "ops/tuned/worker_blocks.h"
 
-// The transformed patches of a block of tiles stay in the second-level cache.
-enum { BLOCK_BYTES = 256 << 10, FEWEST_TILES = 12, MOST_TILES = 48, MOST_SHARED_TILES = 64 };
+// The transformed patches of a block of tiles stay in the second-level cache, which is larger where
+// vectors are wider.
+enum { BLOCK_BYTES_PER_LANE = 32 << 10, FEWEST_TILES = 12, MOST_TILES = 48 };
+enum { MOST_SHARED_TILES = 64, CHANNELS_PER_SHARED_TILE = 6 };
 // Assumed for a height or width that is not known.
 enum { TYPICAL_SIZE = 28 };
 
@@ -66,15 +69,14 @@ typedef struct WinogradJob {
     int64_t down;
     int64_t tile_count;
     int64_t block_tiles;
-    int64_t block_count;
+
     int64_t panel_width;
     int64_t patch_stride; // from a tile's transformed channels to the next tile's
-    // Each has a row for each tile of a block, and that for each position. Every worker has its own
-    // sums, and its own patches too unless all work on one block.
-    float *patches;
+    int64_t panel_count;
+    // Patches and sums have a row for each tile of a block, and that for each position.
     int64_t patches_position;
-    float *sums;
     int64_t sums_position;
+    WorkerBlocks blocks; // of patches and then sums
     atomic_bool finite;
 } WinogradJob;
 
@@ -126,13 +128,13 @@ static void transform_outputs(WinogradJob *job, int64_t first, int64_t end, int6
 
 // Computes one panel of channels for the tiles [first, end), whose patches are transformed.
 static void convolve_panel(WinogradJob *job, int64_t first, int64_t end, int64_t column,
-                           const float *patches, int worker) {
+                           float *patches) {
     const GemmKernels *kernels = gemm_kernels();
     int64_t channels = job->conv->in_channels;
     int64_t width =
         round_up(min_int(job->panel_width, job->conv->out_channels - column), kernels->lanes);
     int64_t table_width = round_up(job->conv->out_channels, kernels->lanes);
-    float *sums = job->sums + worker * job->positions * job->sums_position;
+    float *sums = patches + job->positions * job->patches_position;
     PanelProduct product = {.row_stride = job->patch_stride,
                             .row_count = (int)(end - first),
                             .taps = &ONE_TAP,
@@ -156,44 +158,35 @@ static void convolve_panel(WinogradJob *job, int64_t first, int64_t end, int64_t
     transform_outputs(job, first, end, column, sums);
 }
 
-static void convolve_blocks(void *data, int64_t begin, int64_t end, int worker) {
+// An item is one block of tiles by one panel. Workers that share a block each transform it, which
+// costs less than passing the patches from one core to another.
+static void convolve_items(void *data, int64_t begin, int64_t end, int worker) {
     WinogradJob *job = data;
-    float *patches = job->patches + worker * job->positions * job->patches_position;
-    for (int64_t block = begin; block < end; block++) {
-        int64_t first = block * job->block_tiles;
+    WorkerBlock *patches = worker_block(&job->blocks, worker);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t first = item / job->panel_count * job->block_tiles;
         int64_t last = min_int(first + job->block_tiles, job->tile_count);
-        transform_inputs(job, first, last, patches);
-        for (int64_t column = 0; column < job->conv->out_channels; column += job->panel_width) {
-            convolve_panel(job, first, last, column, patches, worker);
+        if (patches->name != first) {
+            transform_inputs(job, first, last, patches->elements);
+            patches->name = first;
         }
+        convolve_panel(job, first, last, item % job->panel_count * job->panel_width,
+                       patches->elements);
     }
 }
 
-static void transform_shared(void *data, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const WinogradJob *job = data;
-    transform_inputs(job, begin, end, job->patches + begin * job->patch_stride);
-}
-
-static void convolve_shared(void *data, int64_t begin, int64_t end, int worker) {
-    WinogradJob *job = data;
-    for (int64_t panel = begin; panel < end; panel++) {
-        convolve_panel(job, 0, job->tile_count, panel * job->panel_width, job->patches, worker);
-    }
-}
-
-// Few tiles with many channels are one block, whose panels the threads share, so that the weights
-// are read once. Otherwise each thread takes whole blocks.
-static void choose_blocks(WinogradJob *job, int threads) {
+// Few tiles with many channels are one block, so that the weights are read once.
+static int64_t choose_block_tiles(const WinogradJob *job, int threads) {
     int64_t tile_bytes =
         job->positions * max_int(job->patch_stride, job->panel_width) * (int64_t)sizeof(float);
-    int64_t fitting = max_int(min_int(BLOCK_BYTES / tile_bytes, MOST_TILES), FEWEST_TILES);
-    int64_t panels = ceil_divide(job->conv->out_channels, job->panel_width);
+    int64_t fitting =
+        max_int(min_int(BLOCK_BYTES_PER_LANE * gemm_kernels()->lanes / tile_bytes, MOST_TILES),
+                FEWEST_TILES);
     int64_t blocks = round_up(ceil_divide(job->tile_count, fitting), threads);
-    bool shares = job->tile_count <= MOST_SHARED_TILES &&
-                  job->tile_count < 2 * job->conv->out_channels && panels >= threads;
-    job->block_tiles = shares ? job->tile_count : ceil_divide(job->tile_count, blocks);
-    job->block_count = ceil_divide(job->tile_count, job->block_tiles);
+    bool is_one = job->tile_count <= MOST_SHARED_TILES &&
+                  job->tile_count * CHANNELS_PER_SHARED_TILE < job->conv->out_channels &&
+                  job->panel_count >= threads;
+    return is_one ? job->tile_count : ceil_divide(job->tile_count, blocks);
 }
 
 // Makes each two by two pixels one pixel, so that a stride of 2 becomes a stride of 1.
@@ -249,28 +242,18 @@ bool convolve_winograd(const OpCall *call, const Conv *original, bool *out_finit
                                      WEIGHTS_FLOAT32);
         job.patch_stride = balanced_stride(conv->in_channels);
     }
-    choose_blocks(&job, context->thread_count);
+    job.panel_count = ceil_divide(conv->out_channels, job.panel_width);
+    job.block_tiles = choose_block_tiles(&job, context->thread_count);
     // A line more keeps the positions out of each other's cache sets.
     job.patches_position = job.block_tiles * job.patch_stride + CACHE_LINE / sizeof(float);
     job.sums_position = job.block_tiles * job.panel_width + CACHE_LINE / sizeof(float);
-    int64_t patch_owners = job.block_count > 1 ? context->thread_count : 1;
-    job.patches =
-        op_scratch(call, patch_owners * job.positions * job.patches_position, sizeof(float));
-    job.sums =
-        op_scratch(call, context->thread_count * job.positions * job.sums_position, sizeof(float));
-    if (!job.patches || !job.sums) {
-        return false;
-    }
-    double tile_cost = (double)(job.positions * job.patch_stride) / 16;
-    double column_cost = tile_cost * (double)job.block_tiles;
+    double cost =
+        (double)(job.positions * job.patch_stride * job.block_tiles * job.panel_width) / 16;
     bool done =
-        job.block_count > 1
-            ? parallel_for(context, job.block_count, column_cost * (double)conv->out_channels,
-                           convolve_blocks, &job)
-            : parallel_for(context, job.tile_count, tile_cost * TRANSFORM_COST, transform_shared,
-                           &job) &&
-                  parallel_for(context, ceil_divide(conv->out_channels, job.panel_width),
-                               column_cost * (double)job.panel_width, convolve_shared, &job);
+        reserve_worker_blocks(context, job.positions * (job.patches_position + job.sums_position),
+                              &job.blocks) &&
+        parallel_for(context, ceil_divide(job.tile_count, job.block_tiles) * job.panel_count, cost,
+                     convolve_items, &job);
     *out_finite = done && atomic_load(&job.finite);
     return done;
 }

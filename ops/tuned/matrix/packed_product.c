@@ -1,5 +1,6 @@
 #include "ops/tuned/matrix/packed_product.h"
 
+#include "ops/tuned/worker_blocks.h"
 #include "vm/core/thread_pool.h"
 
 // A block of rows, a stretch of the depth and a run of columns share the second-level cache.
@@ -17,16 +18,9 @@ typedef struct ProductJob {
     int64_t row_blocks;
     int64_t item_columns;
     int64_t column_items;
-    float *widened; // for each worker, a stretch of one panel, if the weights have 16 bits
-    char *balanced; // a BalancedBlock for each worker, if the product is paired
-    size_t balanced_size;
+    float *widened;        // for each worker, a stretch of one panel, if the weights have 16 bits
+    WorkerBlocks balanced; // rows, if the product is paired
 } ProductJob;
-
-// A worker keeps the rows that it has balanced, since its next item usually has the same.
-typedef struct BalancedBlock {
-    int64_t name; // its first row, counted through all the products
-    _Alignas(CACHE_LINE) float stretches[];
-} BalancedBlock;
 
 // The part of one product that a worker is on.
 typedef struct Region {
@@ -145,18 +139,14 @@ static void multiply_in_place(const ProductJob *job, const Region *region, Panel
     }
 }
 
-static BalancedBlock *balanced_block(const ProductJob *job, int worker) {
-    return (BalancedBlock *)(job->balanced + (size_t)worker * job->balanced_size);
-}
-
 static void multiply_balanced(const ProductJob *job, const Region *region, PanelProduct rows) {
     const PackedProduct *product = job->product;
-    BalancedBlock *block = balanced_block(job, region->worker);
+    WorkerBlock *block = worker_block(&job->balanced, region->worker);
     int64_t name = region->index * product->rows + region->row;
     PanelProduct part = rows;
     part.tap_count = 1;
     part.row_stride = balanced_stride(product->stretch);
-    float *balanced = block->stretches;
+    float *balanced = block->elements;
     for (int64_t k = 0; k < product->depth; k += product->stretch) {
         part.a = balanced;
         part.run = min_int(product->stretch, product->depth - k);
@@ -288,15 +278,8 @@ static bool reserve_buffers(Context *context, ProductJob *job) {
     }
     int64_t row_size =
         ceil_divide(product->depth, product->stretch) * balanced_stride(product->stretch);
-    job->balanced_size =
-        sizeof(BalancedBlock) +
-        (size_t)(min_int(job->block_rows, product->rows) * row_size) * sizeof(float);
-    job->balanced =
-        arena_buffer(&context->scratch, (size_t)context->thread_count, job->balanced_size);
-    for (int worker = 0; job->balanced && worker < context->thread_count; worker++) {
-        balanced_block(job, worker)->name = -1;
-    }
-    return job->balanced;
+    return reserve_worker_blocks(context, min_int(job->block_rows, product->rows) * row_size,
+                                 &job->balanced);
 }
 
 bool multiply_packed(Context *context, const PackedProduct *product) {
