@@ -3,7 +3,7 @@
 #pragma once
 
 #include "vm/bytecode/module.h"
-#include "vm/core/file.h"
+#include "vm/file/reader.h"
 
 // A verified module, from a reader that has only just been opened.
 Module *source_load(Reader *reader, bool optimise);

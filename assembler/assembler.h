@@ -3,7 +3,7 @@
 
 #include "assembler/ir/ir.h"
 #include "vm/bytecode/module.h"
-#include "vm/core/file.h"
+#include "vm/file/reader.h"
 
 // Gives a module that is not verified yet, or NULL. `name` is the file that errors cite. The text
 // need not be terminated, and the module keeps its own copy. `optimise` is false for -O0.

@@ -1,8 +1,9 @@
 // The contents of a tensor file: named tensors, in order.
 #pragma once
 
-#include "vm/core/file.h"
 #include "vm/core/map.h"
+#include "vm/file/reader.h"
+#include "vm/file/writer.h"
 #include "vm/value/value.h"
 
 typedef struct NamedTensor {

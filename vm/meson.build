@@ -1,7 +1,6 @@
 vm_sources = files(
   'core/arena.c',
   'core/context.c',
-  'core/file.c',
   'core/heap.c',
   'core/lines.c',
   'core/machine.c',
@@ -11,6 +10,8 @@ vm_sources = files(
   'core/suggestion.c',
   'core/text.c',
   'core/thread_pool.c',
+  'file/reader.c',
+  'file/writer.c',
   'op/attribute.c',
   'op/authoring.c',
   'op/elementwise.c',

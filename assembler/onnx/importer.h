@@ -2,7 +2,7 @@
 #pragma once
 
 #include "assembler/ir/ir.h"
-#include "vm/core/file.h"
+#include "vm/file/reader.h"
 
 // Whether a file that has only just been opened is meant as a model, by its name or first bytes.
 bool onnx_recognise(const Reader *reader);

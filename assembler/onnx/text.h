@@ -1,7 +1,7 @@
 // Writes an ONNX model as Relay text, with its weights in a file of their own.
 #pragma once
 
-#include "vm/core/file.h"
+#include "vm/file/reader.h"
 #include "vm/op/op.h"
 
 // The weights become parameters of @main, after the inputs.

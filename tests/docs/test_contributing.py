@@ -8,6 +8,7 @@ import sys
 
 from command import BUILD, ROOT
 
+TABLE = "ops/libops.a.p/meson-generated_.._table.c.o"
 GUIDE = (ROOT / "docs" / "contributing.md").read_text()
 
 
@@ -24,7 +25,7 @@ def build_command(target):
 
 
 def compile_like_the_table(source):
-    words = build_command("ops/libops.a.p/meson-generated_.._table.c.o")
+    words = build_command(TABLE)
     flags = words[: words.index("-MD")]
     output = source.with_suffix(".o")
     in_build(*flags, "-Werror", "-c", source, "-o", output)
@@ -33,14 +34,15 @@ def compile_like_the_table(source):
 
 def test_the_operator_works(tmp_path):
     """Rebuilding would take minutes, so this links the new file, and a table that has its family,
-    in front of the libraries that are already built."""
+    with the objects that are already built."""
     array = re.search(r"op_families \+= \['(\w+)'\]", block("meson"))[1] + "_ops"
     table = (BUILD / "ops" / "table.c").read_text().replace(" NULL}", f" {array}, NULL}}")
     (tmp_path / "operator.c").write_text(block("c") + table)
     library = tmp_path / "library.o"
     merge = build_command("api/tvmlite-merged.o")
-    merge.insert(merge.index("-r"), compile_like_the_table(tmp_path / "operator.c"))
-    in_build(*merge[:-1], library, "-Wl,--allow-multiple-definition")
+    merge.remove("ops/libops.a")
+    kept = [word for word in build_command("ops/libops.a") if word.endswith(".o") and word != TABLE]
+    in_build(*merge[:-1], library, *kept, compile_like_the_table(tmp_path / "operator.c"))
     in_build("objcopy", "--localize-hidden", library)
     replacements = {"api/libtvmlite.a": library, "tvmlite": tmp_path / "tvmlite"}
     in_build(*(replacements.get(word, word) for word in build_command("tvmlite")))

@@ -9,7 +9,21 @@ def signal(*shape, dtype="float64", seed=2):
     return np.random.default_rng(seed).uniform(-1, 1, shape).astype(dtype)
 
 
-@pytest.mark.parametrize("shape", [(1,), (3, 2), (2, 3, 7), (5, 64), (40, 400), (3, 1155), (2, 194), (2, 202), (73728,), (100003,)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (1,),
+        (3, 2),
+        (2, 3, 7),
+        (5, 64),
+        (40, 400),
+        (3, 1155),
+        (2, 194),
+        (2, 202),
+        (73728,),
+        (100003,),
+    ],
+)
 def test_dft(shape):
     re, im = signal(*shape), signal(*shape, seed=3)
     forward, inverse = np.fft.fft(re + 1j * im), np.fft.ifft(re + 1j * im)

@@ -298,8 +298,12 @@ def test_formulas_on_bytes_are_exact_at_every_size_of_scale(dtype):
             call("qnn.requantize", "%a", f"{scale}f", zero, "1f", other): first,
             call("qnn.add", *sides, "0.75f", zero, "1f", other): first + second,
             call("qnn.subtract", *sides, "0.75f", zero, "1f", other): first - second,
-            call("qnn.mul", *sides, "1f", zero, "1f", other): requantized(product, scale, 0, 1, other),
-            call("qnn.quantize", "%reals", "1f", zero, out_dtype=dtype): np.nan_to_num(round_away(reals) + zero),
+            call("qnn.mul", *sides, "1f", zero, "1f", other): requantized(
+                product, scale, 0, 1, other
+            ),
+            call("qnn.quantize", "%reals", "1f", zero, out_dtype=dtype): np.nan_to_num(
+                round_away(reals) + zero
+            ),
         }.items():
             cases[text] = saturate(expected, dtype)
     for name in INSTRUCTION_SETS:

@@ -36,7 +36,15 @@ def test_every_shape_of_block(dtype):
     random = np.random.RandomState(0)
     result = "int32" if dtype in DTYPES[-3:] else dtype
     inputs, weights, bodies, expected = {}, {}, [], []
-    shapes = [(1, 8201, 5), (70, 33, 1), (3, 131, 71), (11, 3, 203), (259, 131, 37), (50, 1, 17), (2, 500, 601)]
+    shapes = [
+        (1, 8201, 5),
+        (70, 33, 1),
+        (3, 131, 71),
+        (11, 3, 203),
+        (259, 131, 37),
+        (50, 1, 17),
+        (2, 500, 601),
+    ]
     for i, (rows, depth, columns) in enumerate(shapes):
         a, b = numbers(random, dtype, 2, rows, depth), numbers(random, dtype, 2, depth, columns)
         inputs |= {f"a{i}": a, f"at{i}": a.transpose(0, 2, 1).copy()}

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "vm/bytecode/module.h"
-#include "vm/core/file.h"
+#include "vm/file/reader.h"
+#include "vm/file/writer.h"
 
 // Whether these first bytes, such as `reader_start` gives, are those of a bytecode file.
 bool tbc_recognise(Bytes start);

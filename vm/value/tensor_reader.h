@@ -1,7 +1,7 @@
 // Reads a tensor's elements from a file into their final place, trusting no size.
 #pragma once
 
-#include "vm/core/file.h"
+#include "vm/file/reader.h"
 #include "vm/value/value.h"
 
 bool reader_check_rank(Reader *reader, uint64_t rank);

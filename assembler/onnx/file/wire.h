@@ -3,7 +3,7 @@
 
 #include <pb.h>
 
-#include "vm/core/file.h"
+#include "vm/file/reader.h"
 
 typedef struct Message {
     Reader *reader;

@@ -1,5 +1,6 @@
 // The bounded reader, and writing whole or not at all.
-#include "vm/core/file.h"
+#include "vm/file/reader.h"
+#include "vm/file/writer.h"
 
 #include <fcntl.h>
 #include <signal.h>

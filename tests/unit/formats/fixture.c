@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "vm/core/file.h"
 #include "vm/core/thread_pool.h"
+#include "vm/file/reader.h"
 
 Context context;
 static Label folder;

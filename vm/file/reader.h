@@ -1,12 +1,9 @@
-// Files: a bounded reader that all binary formats share, and a writer that is whole or not at all.
+// A bounded reader that all binary formats share. Numbers are little-endian.
 //
 // Nothing is mapped into memory, so a file that shrinks while it is read is an error, not a SIGBUS.
-// Numbers are little-endian.
 #pragma once
 
 #include "vm/core/text.h"
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read without swapping bytes");
 
 typedef struct Bytes {
     const unsigned char *data;
@@ -16,9 +13,6 @@ typedef struct Bytes {
 // Reads the rest of an open stream, which errors call `name`, into a heap block with a zero byte
 // after its `*out_size`.
 char *file_read_stream(Context *context, int descriptor, const char *name, size_t *out_size);
-
-// Writes a file through a Writer.
-bool file_write(Context *context, const char *path, const void *bytes, size_t size);
 
 typedef struct Reader Reader;
 
@@ -83,37 +77,3 @@ bool bytes_start_with(Bytes bytes, const char *prefix);
 // Fails if the reader holds what is often taken for a binary file: nothing, a Git LFS pointer, a
 // web page, a pickle or a compressed file.
 bool reader_refuse_lookalike(Reader *reader);
-
-// Collects a file's contents under a temporary name, which `writer_finish` renames. A replaced file
-// keeps its permissions, a symbolic link is followed, and a device or pipe is written to at the
-// end. Failure is remembered as it is in a Reader.
-typedef struct Writer {
-    Context *context;
-    const char *path; // NULL for a writer to memory
-    bool failed;
-    Text pending; // the contents that have not been written out
-    uint64_t pending_offset;
-    Text target; // the path after symbolic links
-    Text temporary;
-    int descriptor; // of the temporary file, or -1
-} Writer;
-
-// Keeps the contents in `pending`, for the caller to take before `writer_finish`.
-Writer writer_to_memory(Context *context);
-
-// Finish the writer either way.
-bool writer_open(Writer *writer, Context *context, const char *path);
-
-// Puts the file in place if `is_complete` and nothing failed. Otherwise it leaves no trace, and
-// returns false.
-bool writer_finish(Writer *writer, bool is_complete);
-
-static inline uint64_t writer_size(const Writer *writer) {
-    return writer->pending_offset + writer->pending.size;
-}
-
-bool writer_put(Writer *writer, const void *bytes, size_t size);
-bool writer_number(Writer *writer, uint64_t number, size_t size);
-
-// Replaces bytes that were put earlier.
-bool writer_patch(Writer *writer, uint64_t offset, const void *bytes, size_t size);
