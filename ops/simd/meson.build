@@ -8,7 +8,7 @@ subdir('quantized')
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
-  avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mprfchw']
+  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   instruction_sets += {
     'avx2': avx2_flags,
     'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],

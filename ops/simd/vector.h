@@ -154,15 +154,25 @@ ALWAYS_INLINE Floats at_most(Floats x, Floats high) {
 ALWAYS_INLINE Floats larger(Floats a, Floats b) { return choose(b == b, at_least(a, b), b); }
 ALWAYS_INLINE Floats smaller(Floats a, Floats b) { return choose(b == b, at_most(a, b), b); }
 
-ALWAYS_INLINE float sum_lanes(Floats vector) {
+typedef Floats Combine(Floats a, Floats b);
+
+// Combines lanes that lie ever closer, which leaves the result in all of them.
+ALWAYS_INLINE float fold_lanes(Floats x, Combine combine) {
 #if defined(__AVX512F__)
-    return _mm512_reduce_add_ps(vector);
+    x = combine(x, _mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(1, 0, 3, 2)));
+    x = combine(x, _mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(2, 3, 0, 1)));
+    x = combine(x, _mm512_permute_ps(x, _MM_SHUFFLE(1, 0, 3, 2)));
+    return combine(x, _mm512_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)))[0];
+#elif defined(__AVX2__)
+    x = combine(x, _mm256_permute2f128_ps(x, x, 1));
+    x = combine(x, _mm256_permute_ps(x, _MM_SHUFFLE(1, 0, 3, 2)));
+    return combine(x, _mm256_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)))[0];
 #else
-    for (int width = LANES / 2; width > 0; width /= 2) {
-        for (int i = 0; i < width; i++) {
-            vector[i] += vector[i + width];
-        }
-    }
-    return vector[0];
+    x = combine(x, __builtin_shufflevector(x, x, 2, 3, 0, 1));
+    return combine(x, __builtin_shufflevector(x, x, 1, 0, 3, 2))[0];
 #endif
 }
+
+ALWAYS_INLINE Floats plus(Floats a, Floats b) { return a + b; }
+
+ALWAYS_INLINE float sum_lanes(Floats vector) { return fold_lanes(vector, plus); }

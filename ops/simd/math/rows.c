@@ -5,27 +5,6 @@
 // Independent accumulators hide the latency of an addition. Long sums go by blocks, for accuracy.
 enum { CHAINS = 4, STRIDE = CHAINS * LANES, BLOCK = 32 * STRIDE, AHEAD = 1024, SHORT_ROW = 2048 };
 
-typedef Floats Combine(Floats a, Floats b);
-
-ALWAYS_INLINE Floats plus(Floats a, Floats b) { return a + b; }
-
-// Combines lanes that lie ever closer, which leaves the result in all of them.
-ALWAYS_INLINE float fold_lanes(Floats x, Combine combine) {
-#if defined(__AVX512F__)
-    x = combine(x, _mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(1, 0, 3, 2)));
-    x = combine(x, _mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(2, 3, 0, 1)));
-    x = combine(x, _mm512_permute_ps(x, _MM_SHUFFLE(1, 0, 3, 2)));
-    return combine(x, _mm512_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)))[0];
-#elif defined(__AVX2__)
-    x = combine(x, _mm256_permute2f128_ps(x, x, 1));
-    x = combine(x, _mm256_permute_ps(x, _MM_SHUFFLE(1, 0, 3, 2)));
-    return combine(x, _mm256_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)))[0];
-#else
-    x = combine(x, __builtin_shufflevector(x, x, 2, 3, 0, 1));
-    return combine(x, __builtin_shufflevector(x, x, 1, 0, 3, 2))[0];
-#endif
-}
-
 // What is folded in place of each element.
 typedef Floats Term(Floats x, Floats offset);
 
@@ -61,7 +40,7 @@ ALWAYS_INLINE Floats fold_vector(Fold fold, Floats so_far, const float *row, int
     Floats terms = fold.term(load(row + at), splat(fold.offset));
     if (fold.keeps_terms) {
         store(fold.terms + at, terms);
-        __builtin_prefetch(fold.next_out + at, 1);
+        __builtin_prefetch(fold.next_out + at);
     }
     if (fold.fetches) {
         __builtin_prefetch(fold.next_in + at);
@@ -154,7 +133,7 @@ ALWAYS_INLINE void affine_row(float *out, const float *row, int64_t length, Affi
     for (; at + LANES <= length; at += LANES) {
         store(out + at, affine_vector(&affine, row, at, LANES));
         if (out != row) {
-            __builtin_prefetch(out + at + (length < AHEAD ? length : AHEAD), 1);
+            __builtin_prefetch(out + at + (length < AHEAD ? length : AHEAD));
         }
     }
     int rest = (int)(length - at);

@@ -1,5 +1,6 @@
 #include "ops/simd/matrix/attention.h"
 
+#include "ops/simd/math/functions.h"
 #include "ops/simd/matrix/lanes.h"
 
 enum { SUMS = 4 };
@@ -52,11 +53,46 @@ static void weigh_rows(float *out, const float *weights, const Rows *rows) {
     }
 }
 
-static void adjust_scores(float *scores, int64_t count, float scale, const float *mask) {
+ALWAYS_INLINE Floats adjusted(const float *scores, float scale, const float *mask, int64_t at,
+                              int lanes) {
+    Floats scaled = load_lanes(scores + at, lanes) * scale;
+    scaled = mask ? scaled + load_lanes(mask + at, lanes) : scaled;
+    return lanes == LANES ? scaled : choose(lane_numbers() < lanes, scaled, splat(-INFINITY));
+}
+
+// The peak may pass over a NaN, which then spoils the sum anyway.
+ALWAYS_INLINE float exponentiate_row(float *scores, int64_t count, float scale, const float *mask) {
+    int64_t whole = count - count % LANES;
+    int rest = (int)(count - whole);
+    Floats last = adjusted(scores, scale, mask, whole, rest);
+    Floats peaks = last;
+    for (int64_t i = 0; i < whole; i += LANES) {
+        peaks = at_least(peaks, adjusted(scores, scale, mask, i, LANES));
+    }
+    float peak = fold_lanes(peaks, at_least);
+    Floats sums = {0};
+    for (int64_t i = 0; i < whole; i += LANES) {
+        Floats terms = vector_exp_nonpositive(adjusted(scores, scale, mask, i, LANES) - peak);
+        store(scores + i, terms);
+        sums += terms;
+    }
+    if (rest) {
+        Floats terms = vector_exp_nonpositive(last - peak);
+        store_some(scores + whole, terms, rest);
+        sums += terms;
+    }
+    return sum_lanes(sums);
+}
+
+static float exponentiate(float *scores, int64_t count, float scale, const float *mask) {
+    return mask ? exponentiate_row(scores, count, scale, mask)
+                : exponentiate_row(scores, count, scale, NULL);
+}
+
+static void scale_row(float *row, int64_t count, float scale) {
     for (int64_t i = 0; i < count; i += LANES) {
         int lanes = lanes_left(count - i);
-        Floats scaled = load_lanes(scores + i, lanes) * scale;
-        store_lanes(scores + i, mask ? scaled + load_lanes(mask + i, lanes) : scaled, lanes);
+        store_lanes(row + i, load_lanes(row + i, lanes) * scale, lanes);
     }
 }
 
@@ -88,5 +124,5 @@ static void rotate_halves(float *out, const float *row, const float *cos, const 
     }
 }
 
-const AttentionKernels SIMD_SYMBOL(attention_kernels) = {dot_rows, weigh_rows, adjust_scores,
-                                                         select_scores, rotate_halves};
+const AttentionKernels SIMD_SYMBOL(attention_kernels) = {dot_rows,  weigh_rows,    exponentiate,
+                                                         scale_row, select_scores, rotate_halves};

@@ -19,8 +19,10 @@ typedef struct AttentionKernels {
     void (*dot_rows)(float *out, const float *vector, const Rows *rows);
     // out = the sum of weights[i] * rows[i]
     void (*weigh_rows)(float *out, const float *weights, const Rows *rows);
-    // scores = scores * scale + mask. The mask may be NULL.
-    void (*adjust_scores)(float *scores, int64_t count, float scale, const float *mask);
+    // Turns scores * scale + mask into the terms of their softmax, and gives the terms' sum. The
+    // mask may be NULL.
+    float (*exponentiate)(float *scores, int64_t count, float scale, const float *mask);
+    void (*scale_row)(float *row, int64_t count, float scale);
     // scores = keep ? scores * scale : fill
     void (*select_scores)(float *scores, int64_t count, float scale, const uint8_t *keep,
                           float fill);

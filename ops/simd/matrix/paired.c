@@ -69,9 +69,11 @@ ALWAYS_INLINE void accumulate(Tile *tile, PairedProduct *product, const float *c
     int64_t paired_run = pairs ? run - run % 3 : 0;
     uintptr_t ahead = product->lookahead.address;
     size_t step = product->lookahead.step;
+    uintptr_t next_rows = (uintptr_t)(a[tile->rows - 1] + product->panel->row_stride);
     int64_t k = 0;
     for (; k < paired_run; k += 3, weights += 3 * tile->vectors * LANES, ahead += step) {
         fetch_lines(ahead, 0, tile->vectors);
+        fetch_lines(next_rows + k * TILE_ROWS * sizeof(float), 0, 2);
         if (step > (size_t)tile->vectors * LINE) {
             fetch_lines(ahead, tile->vectors, 3 * tile->vectors);
         }

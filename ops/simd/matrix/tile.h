@@ -50,15 +50,19 @@ ALWAYS_INLINE Floats splat_word(const float *from) {
     return (Floats)(word + (Bits){0});
 }
 
+// The assembly hides where the address came from. Otherwise the compiler works out every vector's
+// offset in advance, to share it among the matrices, and has nowhere to keep them.
+ALWAYS_INLINE float *tile_row(const Tile *tile, const float *matrix, int64_t stride, int r) {
+    float *row = (float *)matrix + tile->first_row * stride + r * stride;
+    __asm__("" : "+r"(row));
+    return row;
+}
+
 // A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.
-ALWAYS_INLINE void fetch_rows(const Tile *tile, const float *matrix, int64_t stride,
-                              bool to_write) {
+ALWAYS_INLINE void fetch_rows(const Tile *tile, const float *matrix, int64_t stride) {
     EACH_SUM(tile) {
-        const float *line = matrix + (tile->first_row + r) * stride + v * LANES;
-        if (v % VECTORS_PER_LINE == 0 && to_write) {
-            __builtin_prefetch(line, 1);
-        } else if (v % VECTORS_PER_LINE == 0) {
-            __builtin_prefetch(line);
+        if (v % VECTORS_PER_LINE == 0) {
+            __builtin_prefetch(tile_row(tile, matrix, stride, r) + v * LANES);
         }
     }
 }
@@ -71,17 +75,17 @@ ALWAYS_INLINE void start_tile(Tile *tile, const PanelProduct *product, int first
     tile->last_lanes = product->columns - (vectors - 1) * LANES;
     EACH_SUM(tile) { tile->sums[r][v] = splat(0); }
     if (product->finish && product->finish->residual) {
-        fetch_rows(tile, product->finish->residual, product->out_stride, false);
+        fetch_rows(tile, product->finish->residual, product->out_stride);
     }
     if (product->finish) {
-        fetch_rows(tile, product->out, product->out_stride, true);
+        fetch_rows(tile, product->out, product->out_stride);
     }
 }
 
 // With AVX-512, a mask costs less than the test for needing one.
 ALWAYS_INLINE Floats load_part(const Tile *tile, const float *matrix, int64_t stride, int r,
                                int v) {
-    const float *from = matrix + (tile->first_row + r) * stride + v * LANES;
+    const float *from = tile_row(tile, matrix, stride, r) + v * LANES;
     if (v < tile->vectors - 1) {
         return load(from);
     }
@@ -110,7 +114,7 @@ ALWAYS_INLINE void finish_tile(Tile *tile, const Finish *finish, int64_t stride)
 // Leaves out the rows whose bits are set in `skipped`.
 ALWAYS_INLINE void store_tile(const Tile *tile, float *out, int64_t stride, unsigned skipped) {
     UNROLLED for (int r = 0; r < tile->rows; r++) {
-        float *row = out + (tile->first_row + r) * stride;
+        float *row = tile_row(tile, out, stride, r);
         if (!(skipped >> r & 1)) {
             UNROLLED for (int v = 0; v < tile->vectors; v++) {
                 store_lanes(row + v * LANES, tile->sums[r][v],

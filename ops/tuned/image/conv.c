@@ -124,8 +124,10 @@ static bool convolve_packed(const OpCall *call, const Conv *conv, const Packing 
     product.weights = weights;
     product.out = call->out[0].data;
     product.finish = tuned_finish(call);
-    product.epilogue = call->epilogue;
-    return multiply_packed(call->context, &product);
+    // A group's share of each pixel is too short a run for the epilogue.
+    product.epilogue = conv->groups == 1 ? call->epilogue : NULL;
+    return multiply_packed(call->context, &product) &&
+           (product.epilogue || tuned_run_epilogue(call));
 }
 
 static bool conv_kernel(OpCall *call) {
@@ -158,7 +160,7 @@ bool pack_conv(Graph *graph, Node *node, const Conv *conv, WinogradMethod method
     if (method.patch) {
         int64_t channels = conv->in_channels * method.stride * method.stride;
         packing.stretch = choose_stretch(channels, packing.columns) ? channels : 0;
-    } else if (!is_depthwise(conv) && !((const Tuned *)node->state)->separable) {
+    } else if (!is_depthwise(conv)) {
         packing.stretch = choose_stretch(packing.depth, packing.columns);
     }
     // Winograd's method keeps the weights as they are too, for images that are not finite.

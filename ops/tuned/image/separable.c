@@ -1,7 +1,6 @@
 // A depthwise convolution with the convolutions before and after it, computed a row at a time, so
 // that the wide images between them never leave the cache.
 #include "ops/tuned/image/image.h"
-#include "ops/tuned/worker_blocks.h"
 
 // Narrower rows make poor products, and larger weights would be read again for every row.
 enum { NARROWEST_ROW = 20, MOST_WEIGHTS = 48 << 10 };
@@ -25,6 +24,7 @@ typedef struct SeparableJob {
     WorkerBlocks
         rows; // a ring of expanded rows, named for the row that it ends at, and one filtered row
     int64_t ring_size;
+    WorkerBlocks balanced;
 } SeparableJob;
 
 static const Conv *last_conv(const Separable *separable) {
@@ -34,7 +34,8 @@ static const Conv *last_conv(const Separable *separable) {
 static int64_t row_size(const Conv *conv) { return conv->window.axes[1].out * conv->out_channels; }
 
 // Brings into the ring the rows that output row `index` needs and that are not there already.
-static void expand_rows(const SeparableJob *job, int64_t index, WorkerBlock *ring) {
+static void expand_rows(const SeparableJob *job, int64_t index, int worker) {
+    WorkerBlock *ring = worker_block(&job->rows, worker);
     const WindowAxis *height = &job->depthwise.height;
     int64_t image = index / height->out;
     int64_t top = index % height->out * height->stride - height->pad_before;
@@ -47,7 +48,7 @@ static void expand_rows(const SeparableJob *job, int64_t index, WorkerBlock *rin
         product.a = job->expand.a + image * job->patches.strides[0] +
                     row % height->in * job->patches.strides[2];
         product.out = ring->elements + row % height->kernel * product.rows * product.columns;
-        multiply_packed_here(&product);
+        multiply_packed_here(&product, worker_block(&job->balanced, worker));
     }
     ring->name = end;
 }
@@ -61,7 +62,7 @@ static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
         SlidingRow row =
             sliding_row(&job->depthwise, index, separable->stages[EXPAND] ? rows->elements : NULL);
         if (separable->stages[EXPAND]) {
-            expand_rows(job, index, rows);
+            expand_rows(job, index, worker);
         }
         if (separable->stages[PROJECT]) {
             row.out = rows->elements + job->ring_size;
@@ -72,7 +73,7 @@ static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
             product.a = row.out;
             product.out += index * out_row;
             product.finish = finish_from(&product.finish, index * out_row, 0);
-            multiply_packed_here(&product);
+            multiply_packed_here(&product, worker_block(&job->balanced, worker));
         }
         if (job->call->epilogue) {
             element_run_range((void *)job->call->epilogue, index * out_row, (index + 1) * out_row,
@@ -123,13 +124,18 @@ static bool separable_kernel(OpCall *call) {
                                       packing->columns,
                                       .a_stride = packing->depth,
                                       .weights = stages[PROJECT]->packed->data,
+                                      .stretch = packing->stretch,
                                       .out = call->out[0].data,
                                       .out_stride = packing->columns,
                                       .finish = tuned_finish(call)};
     }
     double cost =
         row_cost(separable, EXPAND) + row_cost(separable, DEPTHWISE) + row_cost(separable, PROJECT);
-    return reserve_worker_blocks(call->context, job.ring_size + row_size(depthwise), &job.rows) &&
+    int64_t width = depthwise->window.axes[1].in;
+    int64_t balanced =
+        max_int(balanced_size(&job.expand, width), balanced_size(&job.project, job.project.rows));
+    return reserve_worker_blocks(call->context, balanced, &job.balanced) &&
+           reserve_worker_blocks(call->context, job.ring_size + row_size(depthwise), &job.rows) &&
            parallel_for(call->context, call->in[0].dims[0] * job.depthwise.height.out, cost,
                         convolve_rows, &job);
 }
@@ -199,7 +205,6 @@ bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
         return false;
     }
     // The head becomes the consumer, on the head's data.
-    tuned->separable = separable;
     if (!pack_conv(graph, head, &separable->convs[role - 1], (WinogradMethod){0}) ||
         !graph_add_operand(graph, head, consumer->in[1])) {
         graph->failed = true;

@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-#include "ops/simd/math/rows.h"
 #include "ops/simd/matrix/attention.h"
 #include "ops/transform/strided.h"
 #include "ops/tuned/channels_last.h"
@@ -34,7 +33,7 @@ typedef struct AttentionJob {
     Packing keys;   // without their data
     Packing values;
     size_t worker_size;
-    char *buffers; // for each worker: scores, weights, packed keys and packed values
+    char *buffers; // for each worker: scores, packed keys, packed values and rows' shares
 } AttentionJob;
 
 static Tensor swapped(const Tensor *tensor, int64_t *dims) {
@@ -89,21 +88,23 @@ static void multiply(const Rows *left, const Packing *packing, const void *packe
                              .out_stride = out_stride,
                              .finish = NO_FINISH};
     product.out = out;
-    multiply_packed_here(&product);
+    multiply_packed_here(&product, NULL);
 }
 
-static void find_weights(const AttentionJob *job, float *weights, float *scores, const float *mask,
-                         const uint8_t *keep) {
+// Turns a row of scores into weights, and gives what their weighted sum is to be multiplied by.
+static float find_weights(const AttentionJob *job, float *scores, const float *mask,
+                          const uint8_t *keep) {
     int64_t keys = job->attention.keys;
     float scale = (float)job->attention.scale;
     if (keep) {
         attention_kernels()->select_scores(scores, keys, scale, keep, (float)job->attention.fill);
     }
-    attention_kernels()->adjust_scores(scores, keys, keep ? 1 : scale, mask);
-    row_kernels()->softmax(weights, scores, keys);
-    if (job->attention.zeroes_nan && isnan(weights[0])) {
-        memset(weights, 0, (size_t)keys * sizeof *weights);
+    float total = attention_kernels()->exponentiate(scores, keys, keep ? 1 : scale, mask);
+    if (job->attention.zeroes_nan && isnan(total)) {
+        memset(scores, 0, (size_t)keys * sizeof *scores);
+        return 1;
     }
+    return 1 / total;
 }
 
 static void pack_head(Packing packing, const Rows *rows, void *packed) {
@@ -125,10 +126,10 @@ static void attend(const AttentionJob *job, int64_t item, char *buffer, int64_t 
     queries.count = min_int(queries.count, job->block_queries);
 
     int64_t stride = round_up(a->keys, CACHE_LINE / sizeof(float));
-    float *weights = (float *)buffer;
-    float *scores = weights + stride; // each row's weights replace the scores of the row before
+    float *scores = (float *)buffer;
     char *packed_keys = (char *)(scores + job->block_queries * stride);
     char *packed_values = packed_keys + packed_matrix_size(&job->keys);
+    float *shares = (float *)(packed_values + packed_matrix_size(&job->values));
     int64_t out_stride = a->heads * a->value_depth;
     float *out = job->out + (batch * a->queries + first) * out_stride + head * a->value_depth;
     bool packs = a->queries > MOST_UNPACKED_QUERIES && a->depth > 0;
@@ -145,17 +146,19 @@ static void attend(const AttentionJob *job, int64_t item, char *buffer, int64_t 
             attention_kernels()->dot_rows(scores + i * stride, queries.data + i * queries.stride,
                                           &keys);
         }
-        find_weights(job, weights + i * stride, scores + i * stride,
-                     mask.data ? mask.data + i * mask.stride : NULL,
-                     job->has_keep ? row_at(&job->in[ATTENTION_KEEP], batch, head, first + i)
-                                   : NULL);
+        shares[i] = find_weights(
+            job, scores + i * stride, mask.data ? mask.data + i * mask.stride : NULL,
+            job->has_keep ? row_at(&job->in[ATTENTION_KEEP], batch, head, first + i) : NULL);
         if (!packs) {
-            attention_kernels()->weigh_rows(out + i * out_stride, weights + i * stride, &values);
+            attention_kernels()->weigh_rows(out + i * out_stride, scores + i * stride, &values);
         }
     }
     if (packs) {
-        multiply(&(Rows){weights, stride, queries.count}, &job->values, packed_values, out,
+        multiply(&(Rows){scores, stride, queries.count}, &job->values, packed_values, out,
                  out_stride);
+    }
+    for (int64_t i = 0; i < queries.count; i++) {
+        attention_kernels()->scale_row(out + i * out_stride, a->value_depth, shares[i]);
     }
 }
 
@@ -222,8 +225,9 @@ static bool attention_kernel(OpCall *call) {
                            .taps = 1,
                            gemm_kernels()->panel_width};
     job.values.depth_stride = rows_of(&job.in[ATTENTION_VALUE], 0, 0, 0).stride;
-    job.worker_size = (size_t)((job.block_queries + 1) * stride) * sizeof(float) +
-                      packed_matrix_size(&job.keys) + packed_matrix_size(&job.values);
+    job.worker_size =
+        (size_t)round_up(job.block_queries * (stride + 1) * (int64_t)sizeof(float), CACHE_LINE) +
+        packed_matrix_size(&job.keys) + packed_matrix_size(&job.values);
     job.buffers = op_scratch(call, call->context->thread_count, job.worker_size);
     double cost = (double)(max_int(job.block_queries, 4) * a->keys) *
                   (1 + (double)(a->depth + a->value_depth) / 16);

@@ -1,6 +1,5 @@
 #include "ops/tuned/matrix/packed_product.h"
 
-#include "ops/tuned/worker_blocks.h"
 #include "vm/core/thread_pool.h"
 
 // A block of rows, a stretch of the depth and a run of columns share the second-level cache.
@@ -264,6 +263,11 @@ static int64_t choose_block_rows(const ProductJob *job, int threads) {
     return blocks <= threads ? rows : round_up(rows, job->kernels->tile_rows);
 }
 
+int64_t balanced_size(const PackedProduct *product, int64_t rows) {
+    int64_t stretches = product->stretch ? ceil_divide(product->depth, product->stretch) : 0;
+    return min_int(rows, product->rows) * stretches * balanced_stride(product->stretch);
+}
+
 static bool reserve_buffers(Context *context, ProductJob *job) {
     const PackedProduct *product = job->product;
     if (is_half_format(product->format)) {
@@ -273,13 +277,8 @@ static bool reserve_buffers(Context *context, ProductJob *job) {
             return false;
         }
     }
-    if (!product->stretch) {
-        return true;
-    }
-    int64_t row_size =
-        ceil_divide(product->depth, product->stretch) * balanced_stride(product->stretch);
-    return reserve_worker_blocks(context, min_int(job->block_rows, product->rows) * row_size,
-                                 &job->balanced);
+    return !product->stretch ||
+           reserve_worker_blocks(context, balanced_size(product, job->block_rows), &job->balanced);
 }
 
 bool multiply_packed(Context *context, const PackedProduct *product) {
@@ -308,8 +307,11 @@ bool multiply_packed(Context *context, const PackedProduct *product) {
                         multiply_items, &job);
 }
 
-void multiply_packed_here(const PackedProduct *product) {
-    ProductJob job = {product, gemm_kernels()};
+void multiply_packed_here(const PackedProduct *product, WorkerBlock *balanced) {
+    ProductJob job = {product, gemm_kernels(), .balanced.first = (char *)balanced};
+    if (balanced) {
+        balanced->name = -1;
+    }
     for (int64_t row = 0; row < product->rows; row += MOST_ROWS) {
         multiply_region(
             &job, &(Region){0, row, min_int(MOST_ROWS, product->rows - row), 0, product->columns});

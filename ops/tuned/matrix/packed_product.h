@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/tuned/matrix/packing.h"
+#include "ops/tuned/worker_blocks.h"
 #include "vm/op/elementwise.h"
 
 enum { PATCH_AXES = 4 };
@@ -39,5 +40,9 @@ typedef struct PackedProduct {
 
 bool multiply_packed(Context *context, const PackedProduct *product);
 
-// For use inside a task: one product with plain float32 weights and no epilogue, on this thread.
-void multiply_packed_here(const PackedProduct *product);
+// How many elements so many balanced rows of the product take.
+int64_t balanced_size(const PackedProduct *product, int64_t rows);
+
+// For use inside a task: one product with float32 weights and no epilogue, on this thread. A paired
+// one needs room for its balanced rows.
+void multiply_packed_here(const PackedProduct *product, WorkerBlock *balanced);

@@ -29,18 +29,20 @@ static Packing packing_of(int gates, int64_t units, const float *weights) {
 static void multiply_gate(const Recurrence *recurrence, const GateProduct *product) {
     int64_t units = recurrence->units;
     int64_t column = product->gate * round_up(units, gemm_kernels()->lanes) + product->first_unit;
-    multiply_packed_here(&(PackedProduct){
-        .count = 1,
-        .rows = product->rows,
-        .depth = units,
-        .columns = product->unit_count,
-        .a = product->left,
-        .a_stride = units,
-        .weights = (const char *)((const float *)product->weights + column * units),
-        .out = product->out,
-        .out_stride = recurrence->gates * units,
-        .finish = NO_FINISH,
-    });
+    multiply_packed_here(
+        &(PackedProduct){
+            .count = 1,
+            .rows = product->rows,
+            .depth = units,
+            .columns = product->unit_count,
+            .a = product->left,
+            .a_stride = units,
+            .weights = (const char *)((const float *)product->weights + column * units),
+            .out = product->out,
+            .out_stride = recurrence->gates * units,
+            .finish = NO_FINISH,
+        },
+        NULL);
 }
 
 static void update_standard(const Recurrence *recurrence, CellStage stage, const CellRun *run) {
