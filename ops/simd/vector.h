@@ -58,6 +58,13 @@ ALWAYS_INLINE void store_past_cache(float *to, Floats vector) {
 #endif
 }
 
+// Hides where an address came from. Otherwise the compiler works out the offset of every vector
+// near it in advance, to share that among arrays, and has nowhere to keep them.
+ALWAYS_INLINE float *as_base(const float *address) {
+    __asm__("" : "+r"(address));
+    return (float *)address;
+}
+
 ALWAYS_INLINE Int32s lane_numbers(void) {
     Int32s numbers;
     for (int i = 0; i < LANES; i++) {

@@ -92,11 +92,15 @@ bool all_finite(const float *values, int64_t count) {
     return finite;
 }
 
-static bool is_per_channel(const Tuned *tuned, const Wire *wire, const Wire *result) {
+bool fits_channels(const Tuned *tuned, const Wire *wire, const Wire *result) {
     const Tensor *tensor = &wire->tensor;
-    return wire->constant && tensor->rank <= result->tensor.rank &&
+    return tensor->rank <= result->tensor.rank &&
            (tensor->count == 1 || (tensor->count == tuned->channels &&
                                    tensor->dims[tensor->rank - 1] == tuned->channels));
+}
+
+static bool is_per_channel(const Tuned *tuned, const Wire *wire, const Wire *result) {
+    return wire->constant && fits_channels(tuned, wire, result);
 }
 
 static float channel_value(const Wire *wire, int64_t channel) {

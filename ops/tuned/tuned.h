@@ -39,6 +39,9 @@ typedef struct OriginalCall {
 
 void tuned_original(const OpCall *call, OriginalCall *out_original);
 
+// Whether the wire has one element, or one for each channel of the result.
+bool fits_channels(const Tuned *tuned, const Wire *wire, const Wire *result);
+
 // A `Tuning.absorb` for a bias, a residual addition and a clamp, in that order.
 bool tuned_absorb(Graph *graph, Node *head, const Node *consumer);
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from command import assert_same, main_of, run
-from tuned import INSTRUCTION_SETS
+from tuned import INSTRUCTION_SETS, floats
 
 
 def extremes(random, dtype, *shape):
@@ -44,3 +44,22 @@ def test_sums_are_exact(data_dtype, weight_dtype, weight_zeros, rows, depth, col
                 main_of(body, {**inputs, **weights}), inputs, weights, env={"TVMLITE_SIMD": name}
             )
             assert_same(results, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("rows", ["40", "?"])
+def test_sums_are_dequantised_with_a_scale_of_the_call(rows):
+    random = np.random.RandomState(0)
+    inputs = {
+        "x": extremes(random, "uint8", 40, 2200),
+        "scales": floats(random, 150),
+        "skip": 1e5 * floats(random, 40, 150),
+    }
+    weights = {"w": extremes(random, "int8", 150, 2200), "bias": 1e5 * floats(random, 150)}
+    body = """%0 = qnn.dense(%x, %w, 9, 0, 1f, 1f, units=150, out_dtype="int32");
+        nn.relu(%scales * cast(%0, dtype="float32") + %bias + %skip)"""
+    sums = ((inputs["x"].astype("int64") - 9) @ weights["w"].astype("int64").T).astype("float32")
+    expected = np.maximum(inputs["scales"] * sums + weights["bias"] + inputs["skip"], 0)
+    program = main_of(body, {**inputs, **weights}).replace("(40,", f"({rows},")
+    for name in INSTRUCTION_SETS:
+        results = run(program, inputs, weights, env={"TVMLITE_SIMD": name})
+        assert_same(results, expected, rtol=0, atol=0)

@@ -31,7 +31,7 @@ ALWAYS_INLINE Floats apply(VectorOperation operation, Floats a, Floats b) {
 }
 
 ALWAYS_INLINE Floats fetch(const float *from, Block block, int i) {
-    return block.lanes == LANES ? load(from + block.at + i * LANES)
+    return block.lanes == LANES ? load(as_base(from + block.at) + i * LANES)
                                 : load_some(from + block.at, block.lanes);
 }
 
@@ -89,7 +89,7 @@ ALWAYS_INLINE void run_block(const Chain *chain, Block block, bool streams) {
             EACH_VECTOR(fetch(start, block, i))
         }
         advance(held, link, chain->slots[link->other], block);
-        float *kept = (float *)chain->slots[link->result] + block.at;
+        float *kept = as_base((const float *)chain->slots[link->result] + block.at);
         if (streams && link == chain->links + chain->length - 1) {
             UNROLLED for (int i = 0; i < block.count; i++) {
                 store_past_cache(kept + i * LANES, held[i]);

@@ -58,6 +58,21 @@ ALWAYS_INLINE void accumulate(Tile *tile, const PanelProduct *product, Lookahead
     lookahead->address = ahead;
 }
 
+// Whether the sums have become floats.
+ALWAYS_INLINE bool finish_integers(Tile *tile, IntegerFinish finish) {
+    EACH_SUM(tile) {
+        tile->sums[r][v] = (Floats)((Bits)tile->sums[r][v] +
+                                    (Bits)load_part(tile, (const float *)finish.offsets, 0, r, v));
+    }
+    if (finish.scales) {
+        EACH_SUM(tile) {
+            tile->sums[r][v] = __builtin_convertvector((Int32s)tile->sums[r][v], Floats) *
+                               load_part(tile, finish.scales, 0, r, v);
+        }
+    }
+    return finish.scales;
+}
+
 ALWAYS_INLINE void multiply_tile(const PanelProduct *product, int first_row, Lookahead *lookahead,
                                  int rows, int vectors, WeightFormat format) {
     Tile tile;
@@ -68,13 +83,9 @@ ALWAYS_INLINE void multiply_tile(const PanelProduct *product, int first_row, Loo
         }
     }
     accumulate(&tile, product, lookahead, format);
-    if (product->finish && format == WEIGHTS_FLOAT32) {
+    if (product->finish &&
+        (format == WEIGHTS_FLOAT32 || finish_integers(&tile, product->integers))) {
         finish_tile(&tile, product->finish, product->out_stride);
-    } else if (product->finish) {
-        EACH_SUM(&tile) {
-            tile.sums[r][v] = (Floats)((Bits)tile.sums[r][v] +
-                                       (Bits)load_part(&tile, product->finish->bias, 0, r, v));
-        }
     }
     store_tile(&tile, product->out, product->out_stride, 0);
 }

@@ -19,7 +19,7 @@ typedef enum WeightFormat {
     WEIGHTS_BFLOAT16,
     WEIGHTS_FLOAT16,
     // With these, each "float" of either matrix is a group of integers along the depth, which are
-    // unsigned on the left. The sums and the bias are int32, and there is nothing more to finish.
+    // unsigned on the left. The sums are int32, and need an IntegerFinish.
     WEIGHTS_INT16_PAIRS,
     WEIGHTS_INT8_QUADS, // only if `has_byte_products`
 } WeightFormat;
@@ -27,6 +27,13 @@ typedef enum WeightFormat {
 static inline bool is_half_format(WeightFormat format) {
     return format == WEIGHTS_BFLOAT16 || format == WEIGHTS_FLOAT16;
 }
+
+// Comes before the Finish, which applies only if the sums are scaled. Both have an element a
+// column.
+typedef struct IntegerFinish {
+    const uint32_t *offsets;
+    const float *scales; // turn the sums into floats, unless NULL
+} IntegerFinish;
 
 static const int64_t ONE_TAP = 0; // the taps of a plain matrix
 
@@ -48,6 +55,7 @@ typedef struct PanelProduct {
     int64_t out_stride;
     bool resumes;         // `out` holds the sums so far
     const Finish *finish; // NULL to store the sums as they are
+    IntegerFinish integers;
     // The weights to be used next, as many as these, are fetched under the arithmetic.
     const void *upcoming;
 } PanelProduct;

@@ -50,12 +50,8 @@ ALWAYS_INLINE Floats splat_word(const float *from) {
     return (Floats)(word + (Bits){0});
 }
 
-// The assembly hides where the address came from. Otherwise the compiler works out every vector's
-// offset in advance, to share it among the matrices, and has nowhere to keep them.
 ALWAYS_INLINE float *tile_row(const Tile *tile, const float *matrix, int64_t stride, int r) {
-    float *row = (float *)matrix + tile->first_row * stride + r * stride;
-    __asm__("" : "+r"(row));
-    return row;
+    return as_base(matrix + tile->first_row * stride + r * stride);
 }
 
 // A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.

@@ -3,17 +3,18 @@
 
 #include "ops/tuned/lowerings.h"
 #include "ops/tuned/matrix/packed_product.h"
-#include "vm/op/authoring.h"
+#include "ops/tuned/tuned.h"
 
 enum { DATA, WEIGHT, DATA_ZERO, WEIGHT_ZERO };
 
-// The operands are the data and its zero point. The weights' zero points are already subtracted,
-// and the data's is accounted for afterwards, with each column's sum of weights.
+// The operands are the data, its zero point, and those of what is absorbed. The weights' zero
+// points are already subtracted, and the data's is accounted for afterwards, with each column's sum
+// of weights.
 typedef struct IntegerProduct {
-    Op op;
+    Tuned tuned;
+    bool gives_floats;
+    bool has_scale;
     int64_t depth;
-    Packing packing;
-    const PackedWeights *packed;
     const uint32_t *column_sums;
 } IntegerProduct;
 
@@ -33,9 +34,10 @@ static void make_words(void *data, int64_t begin, int64_t end, int worker) {
     int64_t depth = job.product->depth;
     for (int64_t row = begin; row < end; row++) {
         const uint8_t *restrict from = job.data + row * depth;
-        char *words = (char *)job.words + row * job.product->packing.depth * (int64_t)sizeof(float);
-        memset(words + (job.product->packing.depth - 1) * sizeof(float), 0, sizeof(float));
-        if (job.product->packing.format == WEIGHTS_INT8_QUADS) {
+        char *words =
+            (char *)job.words + row * job.product->tuned.packing.depth * (int64_t)sizeof(float);
+        memset(words + (job.product->tuned.packing.depth - 1) * sizeof(float), 0, sizeof(float));
+        if (job.product->tuned.packing.format == WEIGHTS_INT8_QUADS) {
             for (int64_t k = 0; k < depth; k++) {
                 ((uint8_t *)words)[k] = from[k] ^ job.flip;
             }
@@ -50,8 +52,8 @@ static void make_words(void *data, int64_t begin, int64_t end, int worker) {
 static bool integer_product_shape(OpCall *call) {
     const IntegerProduct *product = call->state;
     Shape shape = tensor_shape(&call->in[0]);
-    shape.dims[shape.rank - 1] = product->packing.columns;
-    return op_yield(call, DTYPE_INT32, &shape);
+    shape.dims[shape.rank - 1] = product->tuned.packing.columns;
+    return op_yield(call, product->gives_floats ? DTYPE_FLOAT32 : DTYPE_INT32, &shape);
 }
 
 static double integer_product_flops(const OpCall *call) {
@@ -59,9 +61,29 @@ static double integer_product_flops(const OpCall *call) {
     return 2 * (double)call->out[0].count * (double)product->depth;
 }
 
+static bool prepare_finish(const OpCall *call, uint8_t flip, IntegerFinish *out_finish) {
+    static const float ONE = 1;
+    const IntegerProduct *product = call->state;
+    int64_t columns = product->tuned.channels;
+    uint32_t *offsets = op_scratch(call, columns, sizeof *offsets);
+    float *scales = op_scratch(call, columns, sizeof *scales);
+    if (!offsets || !scales) {
+        return false;
+    }
+    uint32_t zero = *(const uint32_t *)call->in[1].data + flip;
+    const float *given = product->has_scale ? call->in[2].data : &ONE;
+    bool varies = product->has_scale && call->in[2].count > 1;
+    for (int64_t i = 0; i < columns; i++) {
+        offsets[i] = 0 - zero * product->column_sums[i];
+        scales[i] = varies ? given[i] : given[0];
+    }
+    *out_finish = (IntegerFinish){offsets, product->gives_floats ? scales : NULL};
+    return true;
+}
+
 static bool integer_product_kernel(OpCall *call) {
     const IntegerProduct *product = call->state;
-    const Packing *packing = &product->packing;
+    const Packing *packing = &product->tuned.packing;
     const Tensor *data = &call->in[0];
     int64_t rows = data->count / product->depth;
     WordsJob job = {product, data->data, data->dtype == DTYPE_INT8 ? 0x80 : 0, data->data};
@@ -73,11 +95,6 @@ static bool integer_product_kernel(OpCall *call) {
             return false;
         }
     }
-    uint32_t zero = *(const uint32_t *)call->in[1].data + job.flip;
-    uint32_t *corrections = op_scratch(call, packing->columns, sizeof *corrections);
-    for (int64_t i = 0; corrections && i < packing->columns; i++) {
-        corrections[i] = 0 - zero * product->column_sums[i];
-    }
     PackedProduct packed = {
         .count = 1,
         .rows = rows,
@@ -85,14 +102,15 @@ static bool integer_product_kernel(OpCall *call) {
         .columns = packing->columns,
         .a = job.words,
         .a_stride = packing->depth,
-        .weights = product->packed->data,
+        .weights = product->tuned.packed->data,
         .format = packing->format,
         .out = call->out[0].data,
         .out_stride = packing->columns,
-        .finish = {.bias = (const float *)corrections},
+        .finish = tuned_finish(call),
         .epilogue = call->epilogue,
     };
-    return corrections && multiply_packed(call->context, &packed);
+    return prepare_finish(call, job.flip, &packed.integers) &&
+           multiply_packed(call->context, &packed);
 }
 
 // Row `column` of the weights, less its zero point.
@@ -127,21 +145,21 @@ static WeightFormat choose_format(const Node *node) {
 static void centre_weights(const Node *node, const IntegerProduct *product, char *words,
                            uint32_t *sums) {
     int64_t depth = product->depth;
-    for (int64_t column = 0; column < product->packing.columns; column++) {
+    for (int64_t column = 0; column < product->tuned.packing.columns; column++) {
         CentredRow row = centred_row(node, column);
-        memset(words + (product->packing.depth - 1) * sizeof(float), 0, sizeof(float));
+        memset(words + (product->tuned.packing.depth - 1) * sizeof(float), 0, sizeof(float));
         uint32_t sum = 0;
         for (int64_t k = 0; k < depth; k++) {
             int16_t weight = (int16_t)((row.bytes[k] ^ row.flip) - (int)row.zero);
             sum += (uint32_t)weight;
-            if (product->packing.format == WEIGHTS_INT8_QUADS) {
+            if (product->tuned.packing.format == WEIGHTS_INT8_QUADS) {
                 ((int8_t *)words)[k] = (int8_t)weight;
             } else {
                 ((int16_t *)words)[k] = weight;
             }
         }
         sums[column] = sum;
-        words += product->packing.depth * sizeof(float);
+        words += product->tuned.packing.depth * sizeof(float);
     }
 }
 
@@ -155,8 +173,26 @@ static bool suits_tuned_path(const Node *node) {
            dtype_in(weights->dtype, BYTES) && node->out[0]->tensor.dtype == DTYPE_INT32;
 }
 
+// A cast to float32, a scale for each column, and then what a float32 product would absorb.
+static bool absorb_dequantising(Graph *graph, Node *head, const Node *consumer) {
+    IntegerProduct *product = head->state;
+    const Wire *made = consumer->out[0];
+    if (!product->gives_floats) {
+        product->gives_floats = wire_made_by(made, "cast") && made->tensor.dtype == DTYPE_FLOAT32;
+        return product->gives_floats;
+    }
+    if (product->has_scale) {
+        return tuned_absorb(graph, head, consumer);
+    }
+    Wire *other = consumer->in[wire_made_by(made, "multiply") && consumer->in[0] == head->out[0]];
+    product->has_scale = wire_made_by(made, "multiply") &&
+                         fits_channels(&product->tuned, other, head->out[0]) &&
+                         graph_add_operand(graph, head, other);
+    return product->has_scale;
+}
+
 void lower_integer_product(Graph *graph, const Node *node, Wire **results) {
-    static const Tuning TUNING = {.takes_epilogue = true};
+    static const Tuning TUNING = {absorb_dequantising, .takes_epilogue = true};
     WeightFormat format = suits_tuned_path(node) ? choose_format(node) : WEIGHTS_FLOAT32;
     if (format == WEIGHTS_FLOAT32) {
         return;
@@ -169,24 +205,25 @@ void lower_integer_product(Graph *graph, const Node *node, Wire **results) {
     if (graph->failed) {
         return;
     }
-    *product = (IntegerProduct){{node->op->name, .shape = integer_product_shape,
-                                 .kernel = integer_product_kernel, .flops = integer_product_flops},
-                                dims[1],
-                                .column_sums = sums};
-
-    product->packing = (Packing){centred->tensor.data,
-                                 NULL,
-                                 1,
-                                 words[1],
-                                 words[0],
-                                 .depth_stride = 1,
-                                 .column_stride = words[1],
-                                 .taps = 1,
-                                 gemm_kernels()->panel_width,
-                                 .format = format};
+    *product = (IntegerProduct){.depth = dims[1], .column_sums = sums};
+    product->tuned = (Tuned){{node->op->name, .shape = integer_product_shape,
+                              .kernel = integer_product_kernel, .flops = integer_product_flops},
+                             .channels = dims[0],
+                             .low = -INFINITY,
+                             .high = INFINITY};
+    product->tuned.packing = (Packing){centred->tensor.data,
+                                       NULL,
+                                       1,
+                                       words[1],
+                                       words[0],
+                                       .depth_stride = 1,
+                                       .column_stride = words[1],
+                                       .taps = 1,
+                                       gemm_kernels()->panel_width,
+                                       .format = format};
     centre_weights(node, product, centred->tensor.data, sums);
-    product->packed = pack_for_plan(graph, centred, &product->packing);
-    results[0] = graph_add(graph, &product->op, NULL, product,
+    product->tuned.packed = pack_for_plan(graph, centred, &product->tuned.packing);
+    results[0] = graph_add(graph, &product->tuned.op, NULL, product,
                            (Wire *[]){node->in[DATA], node->in[DATA_ZERO]}, 2);
     if (results[0]) {
         results[0]->producer->tuning = &TUNING;

@@ -102,6 +102,11 @@ static void multiply_stretch(const ProductJob *job, const Region *region, PanelP
         part->out = product->out + origin;
         part->resumes = k > 0;
         part->finish = is_last ? &finish : NULL;
+        if (product->integers.offsets) {
+            const float *scales = product->integers.scales;
+            part->integers = (IntegerFinish){product->integers.offsets + column,
+                                             scales ? scales + column : NULL};
+        }
         if (job->widened) {
             float *widened = job->widened + region->worker * DEPTH_BLOCK * kernels->panel_width;
             kernels->widen(widened, (const uint16_t *)part->panel,

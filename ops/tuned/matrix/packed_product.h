@@ -34,6 +34,7 @@ typedef struct PackedProduct {
     int64_t out_stride;
     int64_t out_step;
     Finish finish;
+    IntegerFinish integers;
     int64_t bias_step;
     const ElementRun *epilogue; // over `out`, or NULL
 } PackedProduct;
