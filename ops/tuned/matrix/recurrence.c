@@ -29,6 +29,12 @@ static Packing packing_of(int gates, int64_t units, const float *weights) {
 static void multiply_gate(const Recurrence *recurrence, const GateProduct *product) {
     int64_t units = recurrence->units;
     int64_t column = product->gate * round_up(units, gemm_kernels()->lanes) + product->first_unit;
+    const float *weights = (const float *)product->weights + column * units;
+    if (product->rows == 1) {
+        gemm_kernels()->multiply_row(&(RowProduct){
+            product->left, units, weights, product->unit_count, .out = product->out, NO_FINISH});
+        return;
+    }
     multiply_packed_here(
         &(PackedProduct){
             .count = 1,
@@ -37,7 +43,7 @@ static void multiply_gate(const Recurrence *recurrence, const GateProduct *produ
             .columns = product->unit_count,
             .a = product->left,
             .a_stride = units,
-            .weights = (const char *)((const float *)product->weights + column * units),
+            .weights = (const char *)weights,
             .out = product->out,
             .out_stride = recurrence->gates * units,
             .finish = NO_FINISH,
