@@ -11,7 +11,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers cross without
 
 enum {
     BUFFER_SIZE = 16 << 10,
-    HUGE_PAGE = 2 << 20,
     TRANSFER_SIZE = 4 << 20, // between looks at whether to stop
 };
 
