@@ -69,6 +69,10 @@ static bool take_kernel(OpCall *call) {
     }
     IndexedAxis axis = axis_of(&take.data, take.axis);
     axis.mode = (IndexMode)attr_choice(call, "mode");
+    if (take.data.rank == 1) {
+        const Tensor flat = tensor_view(indices->dtype, 1, &indices->count, indices->data);
+        return gather_along_axis(call, &take.data, &flat, axis, result->data);
+    }
     Offsets offsets = {.count = indices->count};
     if (!offsets_advance(call, &offsets, indices->data, indices->dtype, axis)) {
         return false;
@@ -101,10 +105,9 @@ static bool gather_shape(OpCall *call) {
 
 static bool gather_kernel(OpCall *call) {
     int axis;
-    Offsets offsets;
     return expect_indices_along_axis(call, &axis) &&
-           offsets_along_axis(call, &call->in[1], &call->in[0], axis, &offsets) &&
-           gather_result(call, offsets);
+           gather_along_axis(call, &call->in[0], &call->in[1], axis_of(&call->in[0], axis),
+                             call->out[0].data);
 }
 
 static bool gather_nd_shape(OpCall *call) {

@@ -1,5 +1,7 @@
 #include "ops/index/offsets.h"
 
+#include "vm/core/processor.h"
+
 enum { INDEX_CHUNK = 256 };
 
 // Longer runs are shared among the threads one at a time.
@@ -81,28 +83,69 @@ static void note_fault(Advance *job, int64_t position) {
     }
 }
 
+WIDE_LOOP(gather_signs, WIDEST_VECTOR / sizeof(int64_t),
+          (int64_t * seen, const int64_t *indices, int64_t size), (seen, indices, size)) {
+    // Outside [0, size), one of these two has its sign bit set.
+    uint64_t signs = 0;
+    for (int64_t i = begin; i < end; i++) {
+        signs |= (uint64_t)indices[i] | ((uint64_t)size - 1 - (uint64_t)indices[i]);
+    }
+    *seen |= (int64_t)signs;
+}
+
+// A chunk of indices as positions on the axis, in place or in the buffer. NULL after a fault.
+static const int64_t *resolve_chunk(Advance *job, int64_t first, int64_t count, int64_t *buffer) {
+    const int64_t *indices = (const void *)(job->indices + first * dtype_size(job->dtype));
+    if (job->dtype != DTYPE_INT64) {
+        dtype_convert(buffer, DTYPE_INT64, indices, job->dtype, (size_t)count);
+        indices = buffer;
+    }
+    int64_t signs = 0;
+    gather_signs(&signs, indices, job->axis.size, count);
+    for (int64_t i = 0; signs < 0 && i < count; i++) {
+        bool is_inside = (uint64_t)indices[i] < (uint64_t)job->axis.size;
+        buffer[i] = is_inside ? indices[i] : resolve_index(job, indices[i]);
+        if (buffer[i] < 0) {
+            note_fault(job, first + i);
+            return NULL;
+        }
+    }
+    return signs < 0 ? buffer : indices;
+}
+
+static bool report_fault(const OpCall *call, const Advance *job) {
+    if (job->first_fault == INT64_MAX) {
+        return true;
+    }
+    uint64_t index = (uint64_t)element_as_int(job->indices, job->dtype, job->first_fault);
+    bool is_negative = job->dtype != DTYPE_UINT64 && index > INT64_MAX;
+    return op_fail(call, "index %s%" PRIu64 " is outside axis %d of size %" PRId64,
+                   is_negative ? "-" : "", is_negative ? -index : index, job->axis.number,
+                   job->axis.size);
+}
+
+WIDE_LOOP(add_steps, WIDEST_VECTOR / sizeof(int64_t),
+          (int64_t * offsets, const int64_t *indices, int64_t stride), (offsets, indices, stride)) {
+#pragma omp simd
+    for (int64_t i = begin; i < end; i++) {
+        offsets[i] += indices[i] * stride;
+    }
+}
+
 static void advance_range(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     Advance *job = data;
-    const IndexedAxis axis = job->axis;
-    const bool starts_at_zero = job->starts_at_zero;
-    int64_t indices[INDEX_CHUNK];
+    _Alignas(WIDEST_VECTOR) int64_t buffer[INDEX_CHUNK];
     for (; begin < end; begin += INDEX_CHUNK) {
         int64_t count = min_int(INDEX_CHUNK, end - begin);
-        int64_t *offsets = job->offsets + begin;
-        dtype_convert(indices, DTYPE_INT64, job->indices + begin * dtype_size(job->dtype),
-                      job->dtype, (size_t)count);
-        for (int64_t i = 0; i < count; i++) {
-            int64_t index = indices[i];
-            if ((uint64_t)index >= (uint64_t)axis.size) {
-                index = resolve_index(job, index);
-            }
-            if (index < 0) {
-                note_fault(job, begin + i);
-                return;
-            }
-            offsets[i] = (starts_at_zero ? 0 : offsets[i]) + index * axis.stride;
+        const int64_t *indices = resolve_chunk(job, begin, count, buffer);
+        if (!indices) {
+            return;
         }
+        if (job->starts_at_zero) {
+            memset(job->offsets + begin, 0, (size_t)count * sizeof(int64_t));
+        }
+        add_steps(job->offsets + begin, indices, job->axis.stride, count);
     }
 }
 
@@ -112,16 +155,8 @@ bool offsets_advance(const OpCall *call, Offsets *offsets, const void *indices, 
     if (job.starts_at_zero) {
         job.offsets = offsets->items = op_scratch(call, offsets->count, sizeof(int64_t));
     }
-    if (!job.offsets || !parallel_for(call->context, offsets->count, 3, advance_range, &job)) {
-        return false;
-    }
-    if (job.first_fault == INT64_MAX) {
-        return true;
-    }
-    uint64_t index = (uint64_t)element_as_int(indices, dtype, job.first_fault);
-    bool is_negative = dtype != DTYPE_UINT64 && index > INT64_MAX;
-    return op_fail(call, "index %s%" PRIu64 " is outside axis %d of size %" PRId64,
-                   is_negative ? "-" : "", is_negative ? -index : index, axis.number, axis.size);
+    return job.offsets && parallel_for(call->context, offsets->count, 1, advance_range, &job) &&
+           report_fault(call, &job);
 }
 
 bool offsets_advance_rows(const OpCall *call, Offsets *offsets, const Tensor *indices,
@@ -145,12 +180,73 @@ bool offsets_along_axis(const OpCall *call, const Tensor *indices, const Tensor 
            offsets_advance(call, out_offsets, indices->data, indices->dtype, axis_of(data, axis));
 }
 
-static inline __attribute__((always_inline)) void copy_runs(char *to, const char *from,
-                                                            const int64_t *offsets, int64_t count,
-                                                            int64_t scale, int64_t size) {
+ALWAYS_INLINE void copy_runs(char *to, const char *from, const int64_t *offsets, int64_t count,
+                             int64_t scale, int64_t size) {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++) {
         copy_run(to + i * size, from + offsets[i] * scale, size);
     }
+}
+
+// `advance.offsets` has one for each row of the indices.
+typedef struct ElementGather {
+    Advance advance;
+    int64_t row_length;
+    int64_t column_stride;
+    const Tensor *data;
+    char *to;
+} ElementGather;
+
+ALWAYS_INLINE void gather_chunk(const ElementGather *job, const int64_t *indices, int64_t first,
+                                int64_t count, int64_t size) {
+    const int64_t stride = job->advance.axis.stride;
+    const int64_t column_stride = job->column_stride;
+    char *to = job->to + first * size;
+    int64_t column = first % job->row_length;
+    for (int64_t i = 0, row = first / job->row_length; i < count; row++, column = 0) {
+        const char *from = (const char *)job->data->data + job->advance.offsets[row] * size;
+        const int64_t end = min_int(count, i + job->row_length - column);
+        if (stride == 1 && column_stride == 0) {
+            copy_runs(to + i * size, from, indices + i, end - i, size, size);
+            i = end;
+        }
+        for (int64_t offset = column * column_stride; i < end; i++, offset += column_stride) {
+            copy_run(to + i * size, from + (offset + indices[i] * stride) * size, size);
+        }
+    }
+}
+
+static void gather_elements(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    ElementGather *job = data;
+    _Alignas(WIDEST_VECTOR) int64_t buffer[INDEX_CHUNK];
+    for (; begin < end; begin += INDEX_CHUNK) {
+        int64_t count = min_int(INDEX_CHUNK, end - begin);
+        const int64_t *indices = resolve_chunk(&job->advance, begin, count, buffer);
+        if (!indices) {
+            return;
+        }
+        SPECIALISE_BY_ELEMENT(element_size(job->data), gather_chunk, job, indices, begin, count);
+    }
+}
+
+bool gather_along_axis(const OpCall *call, const Tensor *data, const Tensor *indices,
+                       IndexedAxis axis, void *to) {
+    const int last = data->rank - 1;
+    int64_t strides[MAX_RANK];
+    dims_strides(data->dims, data->rank, strides);
+    strides[axis.number] = 0;
+    Offsets rows;
+    if (!offsets_of_grid(call, indices->dims, strides, last, &rows)) {
+        return false;
+    }
+    ElementGather job = {{rows.items, false, indices->data, indices->dtype, axis, INT64_MAX},
+                         indices->dims[last],
+                         strides[last],
+                         data,
+                         to};
+    return parallel_for(call->context, indices->count, 3, gather_elements, &job) &&
+           report_fault(call, &job.advance);
 }
 
 // Items are runs, counted through all rounds.

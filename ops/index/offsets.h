@@ -46,6 +46,10 @@ bool offsets_advance_rows(const OpCall *call, Offsets *offsets, const Tensor *in
 bool offsets_along_axis(const OpCall *call, const Tensor *indices, const Tensor *data, int axis,
                         Offsets *out_offsets);
 
+// Copies the elements at those places, without keeping their offsets.
+bool gather_along_axis(const OpCall *call, const Tensor *data, const Tensor *indices,
+                       IndexedAxis axis, void *to);
+
 // Each of `rounds` rounds copies one run of the data for each offset, to the next place in `to`.
 // Lengths are in elements.
 typedef struct Gather {

@@ -46,6 +46,7 @@ static inline __attribute__((always_inline)) void update_runs(Piece piece, int64
         }                                                                                          \
     }
 
+DEFINE_COMBINER(combine_int32, int32_t, uint32_t)
 DEFINE_COMBINER(combine_int64, int64_t, uint64_t)
 DEFINE_COMBINER(combine_uint64, uint64_t, uint64_t)
 DEFINE_COMBINER(combine_float32, float, float)
@@ -53,9 +54,8 @@ DEFINE_COMBINER(combine_float64, double, double)
 
 // Other dtypes are combined in one of these.
 static void (*const COMBINERS[DTYPE_COUNT])(Piece, Combination) = {
-    [DTYPE_INT64] = combine_int64,
-    [DTYPE_UINT64] = combine_uint64,
-    [DTYPE_FLOAT32] = combine_float32,
+    [DTYPE_INT32] = combine_int32,     [DTYPE_INT64] = combine_int64,
+    [DTYPE_UINT64] = combine_uint64,   [DTYPE_FLOAT32] = combine_float32,
     [DTYPE_FLOAT64] = combine_float64,
 };
 
@@ -90,7 +90,9 @@ bool scatter_runs(const OpCall *call, const Tensor *target, Offsets offsets, con
     }
     DType dtype = target->dtype;
     if (combination != COMBINE_UPDATE && !COMBINERS[dtype]) {
-        dtype = dtype_in(dtype, FLOATS) ? DTYPE_FLOAT32 : DTYPE_INT64;
+        dtype = dtype_in(dtype, FLOATS) ? DTYPE_FLOAT32
+                : dtype == DTYPE_UINT32 ? DTYPE_INT64
+                                        : DTYPE_INT32;
     }
     Tensor wide_target;
     Tensor wide_updates;

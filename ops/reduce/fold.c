@@ -5,10 +5,14 @@
 #include "ops/elementwise/operation.h"
 #include "ops/reduce/formula.h"
 #include "ops/simd/math/rows.h"
+#include "ops/simd/movement/squares.h"
 
 // A pass shortens one axis by folding chunks of it. A chunk of narrow rows is one block of up to
 // CHUNK_ELEMENTS; wide rows are cut into strips.
 enum { CHUNK_ELEMENTS = 4096, WIDEST_NARROW_ROW = 64, STRIP_WIDTH = 1024, STRIP_ROWS = 128 };
+
+// Slabs of up to SMALL_SLAB elements are folded side by side, in groups that fit a worker's buffer.
+enum { SMALL_SLAB = 256, GROUP_BYTES = 16384, BUFFER_BYTES = CHUNK_ELEMENTS * sizeof(double) };
 
 static const char *combiner(Fold fold, DType dtype) {
     static const char *const NAMES[] = {"add", "multiply", "maximum", "minimum"};
@@ -86,15 +90,15 @@ bool folds_vector_rows(const OpCall *call, const Tensor *tensor, Axes axes) {
 // From (outer, length, inner) to (outer, chunks, inner).
 typedef struct Pass {
     ElementKernel combine;
-    RowReduction *fold_rows; // or NULL
-    int64_t size;            // of an element
+    RowFold *fold_rows; // or NULL
+    int64_t size;       // of an element
     Lanes lanes;
     int64_t chunk_rows;
     int64_t chunks;
     int64_t strips;
     const char *in;
     char *out;
-    char *buffers; // of CHUNK_ELEMENTS for each worker
+    char *buffers;
 } Pass;
 
 static void combine(const Pass *pass, void *out, const void *a, const void *b, int64_t count) {
@@ -102,15 +106,17 @@ static void combine(const Pass *pass, void *out, const void *a, const void *b, i
 }
 
 // Folds the second half of the rows onto the first until one is left, so that every loop is long.
-static void fold_block(const Pass *pass, char *out, const char *in, int64_t rows, char *buffer) {
-    int64_t row_size = pass->lanes.inner * pass->size;
-    if (rows % 2 == 1) {
+// `in` may be the buffer.
+static void fold_block(const Pass *pass, char *out, const char *in, int64_t rows, int64_t width,
+                       char *buffer) {
+    int64_t row_size = width * pass->size;
+    if (rows == 1 || (rows % 2 == 1 && in != buffer)) {
         memcpy(rows == 1 ? out : buffer + rows / 2 * row_size, in + rows / 2 * row_size,
                (size_t)row_size);
     }
     for (; rows > 1; rows -= rows / 2, in = buffer) {
         combine(pass, rows == 2 ? out : buffer, in, in + (rows - rows / 2) * row_size,
-                rows / 2 * pass->lanes.inner);
+                rows / 2 * width);
     }
 }
 
@@ -123,14 +129,59 @@ static void fold_strip(const Pass *pass, char *out, const char *in, int64_t rows
     }
 }
 
+static bool has_vector_rows(const Pass *pass, Lanes lanes) {
+    return pass->fold_rows && lanes.inner == 1 && lanes.length * pass->size >= WIDEST_VECTOR;
+}
+
+// Folds `group.outer` slabs at once. Transposed, each is one column of long rows.
+static void fold_group(const Pass *pass, char *out, const char *in, Lanes group, char *buffer) {
+    const int64_t size = pass->size;
+    if (has_vector_rows(pass, group)) {
+        pass->fold_rows(out, in, group.outer, group.length);
+        return;
+    }
+    int64_t slab = group.length * group.inner;
+    if (group.outer == 1) {
+        fold_block(pass, out, in, group.length, group.inner, buffer);
+        return;
+    }
+    transpose_block(buffer, group.outer * size, in, slab * size, slab, group.outer, size);
+    fold_block(pass, group.inner == 1 ? out : buffer, buffer, group.length,
+               group.inner * group.outer, buffer);
+    if (group.inner > 1) {
+        transpose_block(out, group.inner * size, buffer, group.outer * size, group.outer,
+                        group.inner, size);
+    }
+}
+
+// How many slabs to fold at once, or 0 if they are better folded a chunk at a time.
+static int64_t group_length(const Pass *pass) {
+    const Lanes lanes = pass->lanes;
+    int64_t slab = lanes.length * lanes.inner;
+    if (has_vector_rows(pass, lanes)) {
+        return pass->chunks == 1 ? lanes.outer : 0;
+    }
+    if (slab > SMALL_SLAB || lanes.inner * pass->size >= WIDEST_VECTOR) {
+        return 0;
+    }
+    int64_t most = GROUP_BYTES / (slab * pass->size);
+    return most > WIDEST_VECTOR ? most & -WIDEST_VECTOR : most;
+}
+
+static void fold_groups(void *data, int64_t begin, int64_t end, int worker) {
+    const Pass *pass = data;
+    const int64_t most = group_length(pass);
+    for (Lanes group = pass->lanes; begin < end; begin += group.outer) {
+        group.outer = min_int(most, end - begin);
+        int64_t offset = begin * group.inner * pass->size;
+        fold_group(pass, pass->out + offset, pass->in + offset * group.length, group,
+                   pass->buffers + worker * BUFFER_BYTES);
+    }
+}
+
 static void fold_chunks(void *data, int64_t begin, int64_t end, int worker) {
     const Pass *pass = data;
     const Lanes lanes = pass->lanes;
-    if (pass->fold_rows && pass->chunks == 1) {
-        pass->fold_rows((float *)pass->out + begin, (const float *)pass->in + begin * lanes.length,
-                        end - begin, lanes.length);
-        return;
-    }
     for (int64_t item = begin; item < end; item++) {
         int64_t chunk = item / pass->strips;
         int64_t column = item % pass->strips * STRIP_WIDTH;
@@ -139,46 +190,54 @@ static void fold_chunks(void *data, int64_t begin, int64_t end, int worker) {
         int64_t offset = (chunk / pass->chunks * lanes.length + first) * lanes.inner + column;
         const void *in = pass->in + offset * pass->size;
         void *out = pass->out + (chunk * lanes.inner + column) * pass->size;
-        if (pass->fold_rows) {
-            pass->fold_rows(out, in, 1, rows);
-        } else if (lanes.inner <= WIDEST_NARROW_ROW) {
-            fold_block(pass, out, in, rows, pass->buffers + worker * pass->size * CHUNK_ELEMENTS);
+        if (lanes.inner <= WIDEST_NARROW_ROW) {
+            fold_group(pass, out, in, (Lanes){1, rows, lanes.inner},
+                       pass->buffers + worker * BUFFER_BYTES);
         } else {
             fold_strip(pass, out, in, rows, min_int(STRIP_WIDTH, lanes.inner - column));
         }
     }
 }
 
+int64_t rows_in_chunk(Lanes lanes) {
+    return lanes.inner <= WIDEST_NARROW_ROW ? CHUNK_ELEMENTS / lanes.inner : STRIP_ROWS;
+}
+
+static Pass start_passes(const OpCall *call, Fold fold, const Tensor *tensor) {
+    return (Pass){.combine = binary_kernel(call, combiner(fold, tensor->dtype), tensor->dtype),
+                  .fold_rows = call->tuned ? fold_kernels()->folds[tensor->dtype][fold] : NULL,
+                  .size = (int64_t)dtype_size(tensor->dtype),
+                  .in = tensor->data,
+                  .buffers = op_scratch(call, call->context->thread_count, BUFFER_BYTES)};
+}
+
 // Leaves `pass` ready for the next one. The result goes to `out` if it has just `out_count`
 // elements.
 static bool run_pass(const OpCall *call, Pass *pass, void *out, int64_t out_count) {
     const Lanes lanes = pass->lanes;
-    bool is_narrow = lanes.inner <= WIDEST_NARROW_ROW;
-    pass->chunk_rows = min_int(lanes.length, is_narrow ? CHUNK_ELEMENTS / lanes.inner : STRIP_ROWS);
+    pass->chunk_rows = min_int(lanes.length, rows_in_chunk(lanes));
     pass->chunks = ceil_divide(lanes.length, pass->chunk_rows);
     pass->strips = ceil_divide(lanes.inner, STRIP_WIDTH);
     int64_t count = lanes.outer * pass->chunks * lanes.inner;
-    pass->out = count == out_count ? out : op_scratch(call, count, (size_t)pass->size);
-    if (is_narrow && !pass->fold_rows && !pass->buffers) {
-        pass->buffers =
-            op_scratch(call, call->context->thread_count, (size_t)pass->size * CHUNK_ELEMENTS);
-        if (!pass->buffers) {
-            return false;
-        }
+    if (!pass->buffers) {
+        return false;
     }
-    double cost = 8 + (double)(pass->chunk_rows * min_int(lanes.inner, STRIP_WIDTH)) *
-                          (pass->fold_rows ? 0.15 : 0.3);
+    pass->out = count == out_count ? out : op_scratch(call, count, (size_t)pass->size);
+    double cost = 2 + (double)(pass->chunk_rows * min_int(lanes.inner, STRIP_WIDTH)) * 0.2;
     bool ok = pass->out && parallel_for(call->context, lanes.outer * pass->chunks * pass->strips,
-                                        cost, fold_chunks, pass);
+                                        cost, group_length(pass) ? fold_groups : fold_chunks, pass);
     pass->in = pass->out;
     pass->lanes.length = pass->chunks;
     return ok;
 }
 
-static RowReduction *row_reduction(const OpCall *call, Fold fold, DType dtype) {
-    const RowKernels *kernels = row_kernels();
-    RowReduction *const reductions[] = {kernels->sum, NULL, kernels->max, kernels->min};
-    return call->tuned && dtype == DTYPE_FLOAT32 ? reductions[fold] : NULL;
+bool fold_each_chunk(const OpCall *call, Fold fold, const Tensor *tensor, Tensor *out_chunks) {
+    Pass pass = start_passes(call, fold, tensor);
+    pass.lanes = lanes_along(tensor, 1);
+    Shape shape = tensor_shape(tensor);
+    shape.dims[1] = ceil_divide(pass.lanes.length, rows_in_chunk(pass.lanes));
+    return pass.buffers && op_temporary(call, tensor->dtype, &shape, out_chunks) &&
+           run_pass(call, &pass, out_chunks->data, out_chunks->count);
 }
 
 // A cast takes an infinity to the end of an integer's range.
@@ -197,12 +256,9 @@ bool fold_into(const OpCall *call, Fold fold, const Tensor *tensor, Axes axes, v
     if (tensor->count == result.count) {
         return run_cast(call, tensor, &result);
     }
-    Pass pass = {.combine = binary_kernel(call, combiner(fold, tensor->dtype), tensor->dtype),
-                 .size = (int64_t)dtype_size(tensor->dtype),
-                 .in = tensor->data};
+    Pass pass = start_passes(call, fold, tensor);
     Shape left = tensor_shape(tensor);
     while (pass.lanes.length > 1 || (pass.lanes = take_last_run(&left, axes)).length > 1) {
-        pass.fold_rows = pass.lanes.inner == 1 ? row_reduction(call, fold, tensor->dtype) : NULL;
         if (!run_pass(call, &pass, out, result.count)) {
             return false;
         }

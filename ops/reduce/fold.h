@@ -2,9 +2,8 @@
 // the shape alone, and is a tree, which keeps long sums accurate.
 #pragma once
 
+#include "ops/simd/reduction/folds.h"
 #include "vm/op/authoring.h"
-
-typedef enum Fold { FOLD_SUM, FOLD_PRODUCT, FOLD_MAX, FOLD_MIN } Fold;
 
 // A bit for each axis.
 typedef unsigned Axes;
@@ -33,6 +32,14 @@ typedef struct Lanes {
 
 Lanes lanes_along(const Tensor *tensor, int axis);
 
+// Where a lane's first element is. Lanes are counted through the outer and inner axes.
+static inline int64_t lane_start(Lanes lanes, int64_t lane) {
+    if (lanes.inner == 1) {
+        return lane * lanes.length;
+    }
+    return lane + lane / lanes.inner * lanes.inner * (lanes.length - 1);
+}
+
 // Whether the vector row kernels apply: each result comes from one contiguous float32 row, of
 // `folded_count` elements.
 bool folds_vector_rows(const OpCall *call, const Tensor *tensor, Axes axes);
@@ -44,3 +51,8 @@ bool fold_into(const OpCall *call, Fold fold, const Tensor *tensor, Axes axes, v
 bool fold_to_scratch(const OpCall *call, Fold fold, const Tensor *tensor, Axes axes,
                      Tensor *out_result);
 bool mean_to_scratch(const OpCall *call, const Tensor *floats, Axes axes, Tensor *out_mean);
+
+// The first pass of a long fold. It takes a tensor with the three axes of its lanes, and gives one
+// result for each `rows_in_chunk` rows.
+int64_t rows_in_chunk(Lanes lanes);
+bool fold_each_chunk(const OpCall *call, Fold fold, const Tensor *tensor, Tensor *out_chunks);

@@ -4,10 +4,12 @@ ops_sources += files(
   'formula.c',
   'loss.c',
   'normalisation.c',
-  'order.c',
+  'position.c',
   'reduction.c',
   'scan.c',
   'softmax.c',
-  'sort.c',
+  'sort/order.c',
+  'sort/search.c',
+  'sort/sort.c',
 )
-op_families += ['determinant', 'loss', 'normalisation', 'reduction', 'scan', 'softmax', 'sort']
+op_families += ['determinant', 'loss', 'normalisation', 'reduction', 'scan', 'search', 'softmax', 'sort']

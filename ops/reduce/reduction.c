@@ -2,7 +2,7 @@
 #include "ops/elementwise/operation.h"
 #include "ops/reduce/fold.h"
 #include "ops/reduce/formula.h"
-#include "ops/simd/math/rows.h"
+#include "ops/reduce/position.h"
 #include "ops/transform/arguments.h"
 
 // The internal reductions have their axes as an operand.
@@ -175,60 +175,11 @@ static bool shape_position(OpCall *call) {
     return yield_reduced(call, DTYPE_INT32, axes);
 }
 
-static void find_in_rows(void *data, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const OpCall *call = data;
-    const RowKernels *kernels = row_kernels();
-    RowReduction *extreme = call->op->variant == FOLD_MAX ? kernels->max : kernels->min;
-    int64_t length = call->in[0].count / call->out[0].count;
-    for (int64_t i = begin; i < end; i++) {
-        const float *row = (const float *)call->in[0].data + i * length;
-        float best;
-        extreme(&best, row, 1, length);
-        ((int32_t *)call->out[0].data)[i] = (int32_t)kernels->find(row, length, best);
-    }
-}
-
-static void count_up(void *numbers, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    for (int64_t i = begin; i < end; i++) {
-        ((int32_t *)numbers)[i] = (int32_t)i;
-    }
-}
-
-// Finds the extreme values, and then the least or greatest position that holds one, or a NaN.
 static bool position(OpCall *call) {
-    const Tensor *data = &call->in[0];
-    bool takes_last = attr_bool(call, "select_last_index");
     Axes axes;
-    if (!reduced_axes(call, &axes)) {
-        return false;
-    }
-    if (!takes_last && folds_vector_rows(call, data, axes)) {
-        return parallel_for(call->context, call->out[0].count,
-                            20 + 0.3 * (double)folded_count(data, axes), find_in_rows, call);
-    }
-    Shape whole = tensor_shape(data);
-    Shape reduced = folded_shape(data, ~axes);
-    Tensor best;
-    Tensor positions;
-    Tensor candidates;
-    if (!fold_to_scratch(call, call->op->variant, data, axes, &best) ||
-        !op_temporary(call, DTYPE_INT32, &reduced, &positions) ||
-        !op_temporary(call, DTYPE_INT32, &whole, &candidates) ||
-        !parallel_for(call->context, positions.count, 0.5, count_up, positions.data)) {
-        return false;
-    }
-    Formula formula = {call};
-    Term x = formula_tensor(&formula, data);
-    Term wins = APPLY(&formula, "equal", x, formula_tensor(&formula, &best));
-    if (dtype_in(data->dtype, FLOATS)) {
-        wins = APPLY(&formula, "logical_or", wins, APPLY(&formula, "not_equal", x, x));
-    }
-    APPLY(&formula, "where", wins, formula_tensor(&formula, &positions),
-          formula_number(&formula, DTYPE_INT32, takes_last ? 0 : INT32_MAX));
-    return formula_run(&formula, &candidates) &&
-           fold_into(call, takes_last ? FOLD_MAX : FOLD_MIN, &candidates, axes, call->out[0].data);
+    return reduced_axes(call, &axes) &&
+           find_extremes(call, call->op->variant, &call->in[0], axes,
+                         attr_bool(call, "select_last_index"), call->out[0].data);
 }
 
 #define AXIS_ATTRS                                                                                 \

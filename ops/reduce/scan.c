@@ -7,15 +7,45 @@
 // Long lanes are scanned a stretch at a time, so that a stop is noticed between stretches.
 enum { STRETCH_ELEMENTS = 1 << 20, STRIP_WIDTH = 1024, WIDEST_NARROW_ROW = 7 };
 
-// Continues one lane, whose elements lie `stride` apart, from the result before `out`.
-typedef void LaneScan(void *out, const void *in, int64_t count, int64_t stride);
+// The lanes of a narrow slab take turns, so its stretch should stay in the cache.
+enum { NARROW_STRETCH = 4096 };
+
+typedef struct Scan Scan;
+
+// Scans the stretch of each lane in some narrow slabs.
+typedef void LaneScan(const Scan *scan, int64_t begin, int64_t end);
+
+struct Scan {
+    ElementKernel combine;
+    LaneScan *scan_lanes;
+    Lanes lanes;
+    int64_t strips;
+    int64_t size;
+    bool is_exclusive;
+    Element identity;
+    const char *in;
+    char *out;
+    int64_t first_row; // of the stretch
+    int64_t end_row;
+};
 
 #define LANE_SCAN(name, Number, operator)                                                          \
-    static void name(void *out, const void *in, int64_t count, int64_t stride) {                   \
-        Number running = ((Number *)out)[-stride];                                                 \
-        for (int64_t i = 0; i < count * stride; i += stride) {                                     \
-            running = running operator((const Number *)in)[i];                                     \
-            ((Number *)out)[i] = running;                                                          \
+    static void name(const Scan *shared, int64_t begin, int64_t end) {                             \
+        const Scan scan = *shared;                                                                 \
+        const int64_t inner = scan.lanes.inner;                                                    \
+        const int64_t lag = scan.is_exclusive ? inner : 0;                                         \
+        Number identity;                                                                           \
+        memcpy(&identity, &scan.identity, sizeof identity);                                        \
+        for (int64_t slab = begin; slab < end; slab++) {                                           \
+            const Number *in = (const Number *)scan.in + slab * scan.lanes.length * inner;         \
+            Number *out = (Number *)scan.out + slab * scan.lanes.length * inner;                   \
+            for (int64_t column = 0; column < inner; column++) {                                   \
+                int64_t i = max_int(scan.first_row - 1, 0) * inner + column;                       \
+                Number running = out[i] = scan.first_row ? out[i] : lag ? identity : in[i];        \
+                _Pragma("GCC unroll 2") for (i += inner; i < scan.end_row * inner; i += inner) {   \
+                    out[i] = running = running operator in[i - lag];                               \
+                }                                                                                  \
+            }                                                                                      \
         }                                                                                          \
     }
 #define LANE_SCANS(name, operator)                                                                 \
@@ -27,40 +57,20 @@ typedef void LaneScan(void *out, const void *in, int64_t count, int64_t stride);
 LANE_SCANS(running_sums, +)
 LANE_SCANS(running_products, *)
 
-typedef struct Scan {
-    ElementKernel combine;
-    LaneScan *scan_lane;
-    Lanes lanes;
-    int64_t strips;
-    int64_t size;
-    bool is_exclusive;
-    Element identity;
-    const char *in;
-    char *out;
-    int64_t first_row; // of the stretch
-    int64_t end_row;
-} Scan;
-
 static void scan_strip(const Scan *scan, char *out, const char *in, int64_t width) {
     int64_t size = scan->size;
     int64_t row_size = scan->lanes.inner * size;
     int64_t row = scan->first_row;
     if (row == 0) {
-        for (int64_t i = 0; i < width; i++) {
-            copy_run(out + i * size,
-                     scan->is_exclusive ? (const char *)&scan->identity : in + i * size, size);
+        memcpy(out, in, (size_t)(width * size));
+        for (int64_t i = 0; scan->is_exclusive && i < width; i++) {
+            copy_run(out + i * size, (const char *)&scan->identity, size);
         }
         row++;
     }
     int64_t rows = scan->end_row - row;
     out += row * row_size;
     in += (row - scan->is_exclusive) * row_size;
-    if (scan->lanes.inner <= WIDEST_NARROW_ROW) {
-        for (int64_t i = 0; rows > 0 && i < width; i++) {
-            scan->scan_lane(out + i * size, in + i * size, rows, scan->lanes.inner);
-        }
-        return;
-    }
     for (int64_t at = 0; at < rows * row_size; at += row_size) {
         scan->combine.loop(out + at, (const void *[]){out + at - row_size, in + at}, (size_t)width,
                            &scan->combine);
@@ -71,6 +81,10 @@ static void scan_strips(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Scan *scan = data;
     const Lanes lanes = scan->lanes;
+    if (lanes.inner <= WIDEST_NARROW_ROW) {
+        scan->scan_lanes(scan, begin, end);
+        return;
+    }
     for (int64_t item = begin; item < end; item++) {
         int64_t column = item % scan->strips * STRIP_WIDTH;
         int64_t offset = (item / scan->strips * lanes.length * lanes.inner + column) * scan->size;
@@ -92,7 +106,7 @@ static bool shape_scan(OpCall *call) {
 static bool scan_into(const OpCall *call, const Tensor *in, int axis, const Tensor *out) {
     bool sums = call->op->variant == FOLD_SUM;
     Scan scan = {.combine = binary_kernel(call, sums ? "add" : "multiply", in->dtype),
-                 .scan_lane = (sums ? running_sums : running_products)[in->dtype],
+                 .scan_lanes = (sums ? running_sums : running_products)[in->dtype],
                  .lanes = lanes_along(in, axis),
                  .size = (int64_t)dtype_size(in->dtype),
                  .is_exclusive = attr_bool(call, "exclusive"),
@@ -101,11 +115,13 @@ static bool scan_into(const OpCall *call, const Tensor *in, int axis, const Tens
     element_set_int(&scan.identity, in->dtype, 0, !sums);
     scan.strips = ceil_divide(scan.lanes.inner, STRIP_WIDTH);
     int64_t width = min_int(scan.lanes.inner, STRIP_WIDTH);
+    int64_t stretch = width > 1 && width <= WIDEST_NARROW_ROW ? NARROW_STRETCH : STRETCH_ELEMENTS;
     for (; scan.first_row < scan.lanes.length; scan.first_row = scan.end_row) {
-        int64_t rows = min_int(scan.lanes.length - scan.first_row, STRETCH_ELEMENTS / width);
+        int64_t rows = min_int(scan.lanes.length - scan.first_row, stretch / width);
         scan.end_row = scan.first_row + rows;
         if (!parallel_for(call->context, scan.lanes.outer * scan.strips,
-                          20 + 2 * (double)(rows * width), scan_strips, &scan)) {
+                          20 + 2 * (double)(rows * width), scan_strips, &scan) ||
+            !context_poll(call->context)) {
             return false;
         }
     }

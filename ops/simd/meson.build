@@ -5,6 +5,7 @@ subdir('math')
 subdir('matrix')
 subdir('movement')
 subdir('quantized')
+subdir('reduction')
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

@@ -116,6 +116,19 @@ ALWAYS_INLINE Floats choose(Int32s mask, Floats if_set, Floats if_clear) {
     return (Floats)((mask & (Int32s)if_set) | (~mask & (Int32s)if_clear));
 }
 
+// Lane i takes lane i ^ `pattern`, which is a constant.
+ALWAYS_INLINE Floats exchange_lanes(Floats x, int pattern) {
+#if defined(__clang__)
+    Floats exchanged;
+    for (int i = 0; i < LANES; i++) {
+        exchanged[i] = x[i ^ pattern];
+    }
+    return exchanged;
+#else
+    return __builtin_shuffle(x, lane_numbers() ^ pattern);
+#endif
+}
+
 // A comparison's result as a bit for each lane.
 ALWAYS_INLINE unsigned lane_bits(Int32s mask) {
 #if defined(__AVX512F__)

@@ -55,3 +55,18 @@ bool copy_to_result(const OpCall *call, int index);
 static inline int64_t element_size(const Tensor *tensor) {
     return (int64_t)dtype_size(tensor->dtype);
 }
+
+enum { ALPHABET = 26 };
+
+// A layout such as NCHW4c, which stores C in blocks of 4: C counts blocks, and c is inside one.
+typedef struct BlockedLayout {
+    int rank;
+    int letters[MAX_RANK]; // from 0 for A
+    bool is_inner[MAX_RANK];
+    int64_t blocks[ALPHABET]; // 0 for a letter that is not split
+    uint32_t letter_set;
+    bool has_blocks;
+} BlockedLayout;
+
+// False, with no status, if the text is not a layout.
+bool parse_layout(const char *text, BlockedLayout *layout);

@@ -39,41 +39,6 @@ static bool transpose_kernel(OpCall *call) {
            copy_transposed(call->context, call->out[0].data, &call->in[0], order);
 }
 
-enum { LETTERS = 26, MAX_BLOCK_SIZE = INT32_MAX };
-
-// A layout such as NCHW4c, which stores C in blocks of 4: C counts blocks, and c is inside one.
-typedef struct BlockedLayout {
-    int rank;
-    int letters[MAX_RANK]; // from 0 for A
-    bool is_inner[MAX_RANK];
-    int64_t blocks[LETTERS]; // 0 for a letter that is not split
-    uint32_t letter_set;
-    bool has_blocks;
-} BlockedLayout;
-
-static bool parse_layout(const char *text, BlockedLayout *layout) {
-    *layout = (BlockedLayout){0};
-    uint32_t split_set = 0;
-    for (; *text && layout->rank < MAX_RANK; text++) {
-        bool is_inner = *text >= '0' && *text <= '9';
-        int64_t block = 0;
-        for (; *text >= '0' && *text <= '9' && block <= MAX_BLOCK_SIZE; text++) {
-            block = block * 10 + (*text - '0');
-        }
-        int letter = *text - (is_inner ? 'a' : 'A');
-        uint32_t *seen = is_inner ? &split_set : &layout->letter_set;
-        if (letter < 0 || letter >= LETTERS || *seen >> letter & 1 || (is_inner && block == 0)) {
-            return false;
-        }
-        *seen |= 1U << letter;
-        layout->blocks[letter] += block;
-        layout->letters[layout->rank] = letter;
-        layout->is_inner[layout->rank++] = is_inner;
-    }
-    layout->has_blocks = split_set != 0;
-    return !*text && (split_set & ~layout->letter_set) == 0;
-}
-
 static bool read_layout(const OpCall *call, const char *name, BlockedLayout *layout) {
     const char *text = attr_string(call, name);
     return parse_layout(text, layout) ||
@@ -84,7 +49,7 @@ static bool read_layout(const OpCall *call, const char *name, BlockedLayout *lay
 typedef struct LayoutChange {
     BlockedLayout from;
     BlockedLayout to;
-    int64_t sizes[LETTERS]; // of whole axes
+    int64_t sizes[ALPHABET]; // of whole axes
 } LayoutChange;
 
 static bool layout_geometry(const OpCall *call, LayoutChange *change) {
@@ -133,7 +98,7 @@ static bool layout_transform_shape(OpCall *call) {
 static View view_in_blocks(const Tensor *whole, const BlockedLayout *order, const Tensor *blocked,
                            const BlockedLayout *layout) {
     View view = view_of(whole);
-    int64_t strides[LETTERS] = {0};
+    int64_t strides[ALPHABET] = {0};
     for (int i = 0, axis = 0; i < order->rank; i++) {
         if (!order->is_inner[i]) {
             strides[order->letters[i]] = view.axes[axis++].stride;

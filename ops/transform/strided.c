@@ -2,11 +2,15 @@
 
 #include <stdlib.h>
 
-#include "ops/simd/movement/transpose.h"
+#include "ops/simd/movement/squares.h"
+#include "vm/core/processor.h"
 #include "vm/core/thread_pool.h"
 
 // A block's source and destination fit the first-level cache together.
 enum { BLOCK_BYTES = 16 << 10, TRANSPOSED_BLOCK_SIDE = 64, MIN_PLANE_UNITS = 16 };
+
+// Contiguous runs gain nothing from the cache, and are cut only to share them among threads.
+enum { RUNS_BYTES = 64 << 10 };
 
 // A contiguous run up to this long is moved as if it were one element.
 enum { MAX_UNIT_BYTES = 32 };
@@ -111,16 +115,39 @@ typedef struct Copy {
     Axis axes[MAX_VIEW_RANK + 2];
 } Copy;
 
-// Dense destinations get loops of their own, which the compiler vectorises.
-static inline __attribute__((always_inline)) void
-copy_line(char *restrict to, const char *restrict from, Axis line, int64_t unit) {
-    if (line.to == unit && line.from == 0) {
+ALWAYS_INLINE void copy_stepped(char *restrict to, const char *restrict from, int64_t count,
+                                int64_t step, int64_t unit) {
+    for (int64_t i = 0; i < count; i++) {
+        memcpy(to + i * unit, from + i * step * unit, (size_t)unit);
+    }
+}
+
+// Bytes have no shuffle in SSE2, but a word's can be swapped.
+ALWAYS_INLINE void reverse_bytes(char *restrict to, const char *restrict from, int64_t count) {
+    int64_t i = 0;
+    for (uint64_t word; i + (int64_t)sizeof word <= count; i += sizeof word) {
+        memcpy(&word, from - i + 1 - sizeof word, sizeof word);
+        word = __builtin_bswap64(word);
+        memcpy(to + i, &word, sizeof word);
+    }
+    copy_stepped(to + i, from - i, count - i, -1, 1);
+}
+
+// The common steps through the source get loops of their own, which the compiler vectorises.
+ALWAYS_INLINE void copy_line(char *restrict to, const char *restrict from, Axis line,
+                             int64_t unit) {
+    bool is_dense = __builtin_constant_p(unit) && line.to == unit;
+    if (is_dense && line.from == 0) {
+        copy_stepped(to, from, line.size, 0, unit);
+    } else if (is_dense && line.from == -unit) {
+        unit == 1 ? reverse_bytes(to, from, line.size)
+                  : copy_stepped(to, from, line.size, -1, unit);
+    } else if (is_dense && line.from == 2 * unit) {
+        copy_stepped(to, from, line.size, 2, unit);
+    } else if (__builtin_constant_p(unit) && line.to == 2 * unit && line.from == unit) {
+#pragma GCC unroll 8
         for (int64_t i = 0; i < line.size; i++) {
-            copy_run(to + i * unit, from, unit);
-        }
-    } else if (line.to == unit && line.from == -unit) {
-        for (int64_t i = 0; i < line.size; i++) {
-            copy_run(to + i * unit, from - i * unit, unit);
+            memcpy(to + 2 * i * unit, from + i * unit, (size_t)unit);
         }
     } else {
 #pragma GCC unroll 4
@@ -130,7 +157,7 @@ copy_line(char *restrict to, const char *restrict from, Axis line, int64_t unit)
     }
 }
 
-static inline __attribute__((always_inline)) void copy_units(Block block, int64_t unit) {
+ALWAYS_INLINE void copy_units(Block block, int64_t unit) {
     bool is_narrow = block.columns.size < 8 && block.rows.size > block.columns.size;
     Axis outer = is_narrow ? block.columns : block.rows;
     Axis inner = is_narrow ? block.rows : block.columns;
@@ -141,32 +168,30 @@ static inline __attribute__((always_inline)) void copy_units(Block block, int64_
 
 static bool is_contiguous(Axis axis, int64_t unit) { return axis.to == unit && axis.from == unit; }
 
-// The widest vector kernel that fits the block, or NULL.
-static const TransposeKernel *choose_transposer(const Block *block) {
-    if (block->unit != 4 || block->columns.to != 4 || block->rows.from != 4 ||
-        block->rows.size < TRANSPOSE_MIN_ROWS ||
-        block->columns.size < transpose_kernel_baseline.min_columns) {
-        return NULL;
-    }
-    const TransposeKernel *widest = transpose_kernel();
-    return block->columns.size >= widest->min_columns ? widest : &transpose_kernel_baseline;
+static bool is_transposition(const Block *block) {
+    int64_t unit = block->unit;
+    return block->columns.to == unit && block->rows.from == unit && unit <= 8 &&
+           (unit & (unit - 1)) == 0;
 }
 
-static void copy_block(const Block *block) {
-    Axis rows = block->rows;
-    Axis columns = block->columns;
-    if (is_contiguous(columns, block->unit)) {
-        for (int64_t row = 0; row < rows.size; row++) {
-            memcpy(block->to + row * rows.to, block->from + row * rows.from,
-                   (size_t)(columns.size * block->unit));
-        }
-        return;
-    }
-    const TransposeKernel *transposer = choose_transposer(block);
-    if (transposer) {
-        transposer->run(block->to, rows.to, block->from, columns.from, rows.size, columns.size);
+static void copy_scattered(const Block *block) {
+    if (is_transposition(block)) {
+        transpose_block(block->to, block->rows.to, block->from, block->columns.from,
+                        block->rows.size, block->columns.size, block->unit);
     } else {
         SPECIALISE_BY_SIZE(block->unit, copy_units, *block);
+    }
+}
+
+ALWAYS_INLINE void copy_block(const Block *block) {
+    const Axis rows = block->rows;
+    const size_t size = (size_t)(block->columns.size * block->unit);
+    if (!is_contiguous(block->columns, block->unit)) {
+        copy_scattered(block);
+        return;
+    }
+    for (int64_t row = 0; row < rows.size; row++) {
+        memcpy(block->to + row * rows.to, block->from + row * rows.from, size);
     }
 }
 
@@ -174,7 +199,9 @@ static void copy_blocks(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Copy *copy = data;
     const Axis *axes = copy->axes;
-    int last = copy->rank - 1;
+    // Most planes are a single block, and their loop is kept short.
+    const bool is_cut = axes[copy->rank - 2].size * axes[copy->rank - 1].size > 1;
+    const int last = copy->rank - (is_cut ? 1 : 3);
     Block block = copy->plane;
     int64_t position[COUNT_OF(copy->axes)];
     int64_t rest = begin;
@@ -185,10 +212,13 @@ static void copy_blocks(void *data, int64_t begin, int64_t end, int worker) {
         block.from += position[i] * axes[i].from;
     }
     for (int64_t item = begin;;) {
-        int64_t rows_left = copy->plane.rows.size - position[last - 1] * copy->block_rows;
-        int64_t columns_left = copy->plane.columns.size - position[last] * copy->block_columns;
-        block.rows.size = min_int(rows_left, copy->block_rows);
-        block.columns.size = min_int(columns_left, copy->block_columns);
+        if (is_cut) {
+            block.rows.size = min_int(copy->plane.rows.size - position[last - 1] * copy->block_rows,
+                                      copy->block_rows);
+            block.columns.size =
+                min_int(copy->plane.columns.size - position[last] * copy->block_columns,
+                        copy->block_columns);
+        }
         copy_block(&block);
         if (++item == end) {
             return;
@@ -283,8 +313,9 @@ static void cut_into_blocks(Copy *copy, bool is_transposed) {
     const Block *plane = &copy->plane;
     copy->block_rows = plane->rows.size;
     copy->block_columns = plane->columns.size;
-    if (plane->rows.size * plane->columns.size * plane->unit > BLOCK_BYTES) {
-        int64_t units = BLOCK_BYTES / plane->unit;
+    int64_t bytes = is_contiguous(plane->columns, plane->unit) ? RUNS_BYTES : BLOCK_BYTES;
+    if (plane->rows.size * plane->columns.size * plane->unit > bytes) {
+        int64_t units = bytes / plane->unit;
         int64_t least_rows = is_transposed ? min_int(plane->rows.size, TRANSPOSED_BLOCK_SIDE) : 1;
         copy->block_columns = min_int(plane->columns.size, units / least_rows);
         copy->block_rows = min_int(plane->rows.size, units / copy->block_columns);

@@ -1,6 +1,6 @@
 #include "ops/vision/boxes.h"
 
-#include "ops/reduce/order.h"
+#include "ops/reduce/sort/order.h"
 #include "ops/transform/strided.h"
 
 enum { MAX_DETECTION_TENSORS = 5, COMPARISONS_PER_POLL = 1 << 18 };

@@ -86,3 +86,20 @@ def test_coordinates():
 def test_errors(body, status, mentions):
     x, i = sample("float32", 2, 3), np.int32([[0, 1], [3, 4]])
     check_fails(body, status, mentions, x=x, i=i, huge=np.uint64(2**64 - 1))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_many_indices_on_every_axis(dtype):
+    x = sample(dtype, 11, 11, 131)
+    near = sample("int64", 9, 11, 127) % 11
+    # Most chunks of these hold no negative index.
+    mixed = np.where(sample("uint16", *near.shape) < 64, near - 11, near).astype("int32")
+    cases = {"take(%x, %near)": x.take(near), 'take(%x, %mixed, mode="wrap")': x.take(mixed)}
+    for axis in range(x.ndim):
+        corner = x[tuple(slice(None if i == axis else n) for i, n in enumerate(near.shape))]
+        cases[f"gather(%x, %near, axis={axis})"] = np.take_along_axis(corner, near, axis)
+        cases[f"gather(%x, %mixed, axis={axis})"] = np.take_along_axis(corner, mixed, axis)
+    check_each(cases, x=x, near=near, mixed=mixed)
+    near[8, 3, 100] = 11
+    message = "index 11 is outside axis 1"
+    check_fails("gather(%x, %near, axis=1)", EXIT_RUNTIME, message, x=x, near=near)

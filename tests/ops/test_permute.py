@@ -20,10 +20,11 @@ def test_every_permutation(dtype, shape):
 
 
 @pytest.mark.parametrize("instructions", ["baseline", "avx2", "avx512"])
-def test_transposes_around_the_block_sizes(instructions):
-    sides = [3, 4, 7, 8, 15, 16, 17, 65, 130]
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "uint64"])
+def test_transposes_around_the_block_sizes(instructions, dtype):
+    sides = [2, 3, 4, 7, 8, 15, 16, 17, 65, 130]
     shapes = [*itertools.product(sides, sides), (3, 40001), (40001, 5), (515, 1027)]
-    inputs = {f"x{i}": sample("uint32", *shape) for i, shape in enumerate(shapes)}
+    inputs = {f"x{i}": sample(dtype, *shape) for i, shape in enumerate(shapes)}
     body = ", ".join(f"transpose(%{name})" for name in inputs)
     program = main_of(f"({body})", inputs)
     results = run(program, inputs, flags=["--threads", 3], env={"TVMLITE_SIMD": instructions})

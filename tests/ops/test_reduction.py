@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from arrays import FLOATS, NUMBERS, TOLERANCE, check_each, sample
+from arrays import FLOATS, NUMBERS, TOLERANCE, check_each, check_every_build, extremes, sample
 from command import EXIT_REFUSED, EXIT_RUNTIME, assert_same, check, check_fails, main_of, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -51,6 +51,30 @@ def test_chunks_and_strips(dtype, shape):
     for axis in range(x.ndim):
         cases[f"cumsum(%x, axis={axis})"] = x.cumsum(axis, dtype)
     check_each(cases, x=x)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["int8", "uint8", "int16", "int32", "int64", "float32", "float64"]
+)
+def test_rows_around_the_vector_lengths(dtype):
+    lengths = [2, 3, 7, 8, 15, 16, 17, 63, 64, 65, 131, 320, 321, 4097]
+    shapes = [*((67, n) for n in lengths), (2, 8200), (2, 12289), (1031, 5, 3), (2, 513, 9)]
+    inputs, cases = {}, {}
+    for i, shape in enumerate(shapes):
+        x = inputs[f"x{i}"] = sample(dtype, *shape)
+        # Every other lane has an extreme value at both of two places.
+        for lane, special in zip(x[::2], np.resize(extremes(dtype), len(x))):
+            lane[sample("uint32", 2, seed=i) % len(lane)] = special
+        signs = inputs[f"s{i}"] = np.where(x > 0, 1, -1).astype(dtype)
+        cases[f"sum(%s{i}, axis=[1])"] = widened(signs).sum(1).astype(dtype)
+        cases[f"prod(%s{i}, axis=[1])"] = signs.prod(1, dtype)
+        cases[f"all(%x{i} == %x{i}, axis=[1])"] = (x == x).all(1)
+        for name in ("max", "min"):
+            cases[f"{name}(%x{i}, axis=[1])"] = getattr(np, name)(x, 1)
+            for last in (False, True):
+                found = position(getattr(np, f"arg{name}"), x, (1,), last)
+                cases[f"arg{name}(%x{i}, axis=[1], select_last_index={last})"] = found
+    check_every_build(cases, **inputs)
 
 
 def test_attributes():

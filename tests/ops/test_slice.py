@@ -66,3 +66,14 @@ def test_bounds_as_operands():
 )
 def test_errors(body, status, mentions):
     check_fails(body, status, mentions, x=X, n=np.int32([0]))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "uint64"])
+def test_common_steps_along_long_rows(dtype):
+    x = sample(dtype, 3, 131)
+    cases = {
+        "reverse(%x, axis=1)": x[:, ::-1],
+        "strided_slice(%x, begin=[0], end=[131], strides=[2], axes=[1])": x[:, ::2],
+        "stack((%x, bitwise_not(%x)), axis=2)": np.stack([x, ~x], 2),
+    }
+    check_each(cases, x=x)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from arrays import NUMBERS, check_each, extremes, sample
+from arrays import NUMBERS, check_each, check_every_build, extremes, sample
 from command import EXIT_REFUSED, EXIT_RUNTIME, check, check_fails
 
 
@@ -31,6 +31,38 @@ def test_sorts_are_stable_with_nan_on_top(dtype):
             for k in (1, 5, 300, 2000) if axis == 1 else ():
                 cases[f'topk(%x, k={k}, ret_type="indices", {attributes})'] = indices[:, :k]
     check_each(cases, x=x)
+
+
+@pytest.mark.parametrize("dtype", ["bool", *NUMBERS])
+def test_lengths_around_the_sorting_networks_blocks(dtype):
+    lengths = [2, 7, 8, 9, 16, 17, 33, 63, 64, 65, 129, 200, 257, 1025, 4099]
+    inputs, cases = {}, {}
+    for length in lengths:
+        x = inputs[f"x{length}"] = sample(dtype, 3, length)
+        if dtype != "bool":
+            # Only a row without NaN or -0 is sorted by its values alone.
+            special = with_ties(dtype, length)
+            x[1], x[2] = special, np.where((special == special) & (special != 0), special, 0)
+        for ascends in (True, False):
+            indices = order(x, 1, ascends)
+            values = np.take_along_axis(x, indices, 1)
+            arguments = f"%x{length}, is_ascend={ascends}"
+            cases |= {f"sort({arguments})": values, f"argsort({arguments})": indices}
+            for k in (1, 2):
+                cases[f"topk({arguments}, k={k}).0"] = values[:, :k]
+                cases[f"topk({arguments}, k={k}).1"] = indices[:, :k]
+    check_every_build(cases, **inputs)
+
+
+def test_zeros_keep_their_signs_in_order():
+    x = np.tile(np.float32([0, -0.0, 1, -0.0, -1]), 9)
+    expected = x[order(x, 0)].view("int32")
+    check_every_build({'reinterpret(sort(%x), dtype="int32")': expected}, x=x)
+
+
+def test_wide_keys_that_differ_only_in_their_lowest_bits():
+    x = (sample("int64", 3, 1).repeat(700, 1) + sample("int8", 3, 700)).T.ravel()
+    check_every_build({"argsort(%x)": order(x, 0), "sort(%x)": np.sort(x)}, x=x)
 
 
 def test_long_and_ordered_sequences():

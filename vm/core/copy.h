@@ -31,3 +31,10 @@ static inline void copy_run(char *to, const char *from, int64_t size) {
      : (size) == 1 ? function(__VA_ARGS__, 1)                                                      \
      : (size) == 2 ? function(__VA_ARGS__, 2)                                                      \
                    : function(__VA_ARGS__, size))
+
+// The same for a size that is 1, 2, 4 or 8.
+#define SPECIALISE_BY_ELEMENT(size, function, ...)                                                 \
+    ((size) == 4   ? function(__VA_ARGS__, 4)                                                      \
+     : (size) == 8 ? function(__VA_ARGS__, 8)                                                      \
+     : (size) == 1 ? function(__VA_ARGS__, 1)                                                      \
+                   : function(__VA_ARGS__, 2))

@@ -62,33 +62,33 @@ static int64_t period_of(const Tensor *in, const Tensor *out) {
     return count == in->count && tensor_bytes(in) <= LONGEST_PERIOD_BYTES ? count : 0;
 }
 
-typedef uint64_t Words __attribute__((vector_size(16)));
+typedef uint64_t Words __attribute__((vector_size(FILL_CHUNK), aligned(1), may_alias));
 
-// Writes whole chunks of FILL_CHUNK bytes, so it may run on past the last element.
-ALWAYS_INLINE void repeat_element(char *to, const char *element, size_t size, size_t count) {
-    uint64_t word = 0;
-    memcpy(&word, element, size);
-    word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
-    const Words words = {word, word};
-    size_t at = 0;
-    do {
-        memcpy(to + at, &words, sizeof words);
-        memcpy(to + at + sizeof words, &words, sizeof words);
-        at += FILL_CHUNK;
-    } while (at < count * size);
-}
+// Rows that each repeat one element. The elements lie `step` bytes apart.
+typedef struct Repeats {
+    char *to;
+    const char *from;
+    int64_t step;
+    size_t length;
+} Repeats;
 
-ALWAYS_INLINE void repeat_each(char *to, const char *from, int64_t step, size_t rows, size_t length,
-                               size_t size) {
-    for (size_t row = 0; row < rows; row++) {
-        repeat_element(to + row * length * size, from + (int64_t)row * step, size, length);
+// Writes whole chunks, so it may run on past the last element.
+ALWAYS_INLINE void repeat_sized(Repeats rows, int64_t begin, int64_t end, size_t size) {
+    for (int64_t row = begin; row < end; row++) {
+        char *to = rows.to + row * rows.length * size;
+        uint64_t word = 0;
+        memcpy(&word, rows.from + row * rows.step, size);
+        word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
+        const Words words = {word, word, word, word};
+#pragma GCC unroll 2
+        for (size_t at = 0; at < rows.length * size; at += FILL_CHUNK) {
+            *(Words *)(to + at) = words;
+        }
     }
 }
 
-// Writes rows that each repeat one element. The elements lie `step` bytes apart.
-static void repeat_rows(char *to, const char *from, int64_t step, size_t rows, size_t length,
-                        size_t size) {
-    SPECIALISE_BY_SIZE(size, repeat_each, to, from, step, rows, length);
+WIDE_LOOP(repeat_rows, 1, (const Repeats *rows, size_t size), (rows, size)) {
+    SPECIALISE_BY_ELEMENT(size, repeat_sized, *rows, begin, end);
 }
 
 // Repeats the run until a tile can start anywhere in its first period.
@@ -97,7 +97,7 @@ static bool unroll_period(Context *context, ElementSource *source, size_t tile) 
     size_t count = tile + period - 1;
     char *unrolled = arena_buffer(&context->scratch, count + FILL_CHUNK, source->size);
     if (unrolled && period == 1) {
-        repeat_rows(unrolled, source->data, 0, 1, count, source->size);
+        repeat_rows(&(Repeats){unrolled, source->data, 0, count}, source->size, 1);
     }
     for (size_t done = 0; unrolled && period > 1 && done < count;) {
         size_t length = (size_t)min_int((int64_t)(done ? done : period), (int64_t)(count - done));
@@ -164,7 +164,9 @@ static uint64_t link_steps(ElementRun *run) {
 // `read` has a bit for each slot that must be whole in memory.
 static bool provide_buffers(Context *context, ElementRun *run, uint64_t read) {
     const ElementProgram *program = run->program;
-    bool needs_tiles = __builtin_popcountll(read >> program->input_count) > 1;
+    // One loop or one chain that uses no buffer can take the whole range at once.
+    bool needs_tiles = program->step_count > max_int(run->links[0].length, 1) ||
+                       __builtin_popcountll(read >> program->input_count) > 1;
     run->worker_size = (size_t)program->step_count * run->slot_size;
     for (int i = 0; i < program->input_count; i++) {
         ElementSource *source = &run->sources[i];
@@ -215,21 +217,45 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
     return provide_buffers(context, run, link_steps(run));
 }
 
-// A broadcast input's elements for one tile: in place if they lie in a row, otherwise in `buffer`.
+// The offset of a broadcast input's element for one of the result's, and that one's coordinates.
+static int64_t locate(const ElementRun *run, const ElementSource *source, int64_t place,
+                      int64_t *out_index) {
+    int64_t offset = 0;
+    for (int axis = run->rank - 1; axis >= 0; axis--) {
+        out_index[axis] = place % run->dims[axis];
+        place /= run->dims[axis];
+        offset += out_index[axis] * source->strides[axis];
+    }
+    return offset;
+}
+
+// A broadcast input's elements for a tile within a long row. The buffer, if they need it, already
+// repeats the element that `held` points to.
+static const void *row_tile(const ElementRun *run, const ElementSource *source, int64_t first,
+                            int64_t end, char *buffer, const char **held) {
+    int64_t index[MAX_RANK];
+    const char *from = source->data + (size_t)locate(run, source, first, index) * source->size;
+    if (!source->is_read || source->strides[run->rank - 1] != 0) {
+        return from;
+    }
+    if (*held != from) {
+        *held = from;
+        size_t length = (size_t)min_int(min_int((int64_t)run->tile, run->row), end - first);
+        repeat_rows(&(Repeats){buffer, from, 0, length}, source->size, 1);
+    }
+    return buffer;
+}
+
+// The same for any other tile: in place if they lie in a row, otherwise in the buffer.
 static const void *gather_tile(const ElementRun *run, const ElementSource *source, int64_t first,
                                size_t count, char *buffer) {
-    int last = run->rank - 1;
+    const int last = run->rank - 1;
     int64_t index[MAX_RANK];
-    int64_t offset = 0;
-    for (int axis = last; axis >= 0; axis--) {
-        index[axis] = first % run->dims[axis];
-        first /= run->dims[axis];
-        offset += index[axis] * source->strides[axis];
-    }
+    int64_t offset = locate(run, source, first, index);
     const size_t size = source->size;
     const int64_t length = run->dims[last];
     const bool repeats = source->strides[last] == 0;
-    if (!source->is_read || (!repeats && index[last] + (int64_t)count <= length)) {
+    if (!repeats && index[last] + (int64_t)count <= length) {
         return source->data + (size_t)offset * size;
     }
     // There are two axes at least, or the input would be dense or a scalar.
@@ -241,7 +267,7 @@ static const void *gather_tile(const ElementRun *run, const ElementSource *sourc
             width < length ? 1 : min_int(left / length, run->dims[last - 1] - index[last - 1]);
         const char *from = source->data + (size_t)offset * size;
         if (repeats) {
-            repeat_rows(to, from, step, (size_t)rows, (size_t)width, size);
+            repeat_rows(&(Repeats){to, from, step, (size_t)width}, size, rows);
         }
         for (int64_t row = 0; !repeats && row < rows; row++) {
             copy_run(to + row * width * size, from + row * step, width * (int64_t)size);
@@ -304,6 +330,7 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
     for (int i = 0; i < last; i++) {
         slots[inputs + i] = buffers + (size_t)i * run->slot_size;
     }
+    const char *held[MAX_PROGRAM_INPUTS] = {0};
     for (int64_t first = begin; first < end;) {
         size_t count = tile_length(run, first, end, out_size);
         for (int i = 0; i < inputs; i++) {
@@ -314,6 +341,8 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
                 slots[i] =
                     source->data +
                     (source->period > 1 ? (size_t)(first % source->period) * source->size : 0);
+            } else if (run->row) {
+                slots[i] = row_tile(run, source, first, end, buffers + source->buffer, &held[i]);
             } else {
                 slots[i] = gather_tile(run, source, first, count, buffers + source->buffer);
             }

@@ -1,31 +1,22 @@
 #include "ops/nn/window/layout.h"
 
-#include "ops/transform/strided.h"
+#include "ops/transform/arguments.h"
 
 static bool read_axes(const char *text, const char *letters, Layout *layout) {
-    unsigned seen = 0;
-    for (const char *next = text; *next; next++, layout->rank++) {
-        int64_t block = 0;
-        for (; *next >= '0' && *next <= '9' && block <= INT32_MAX; next++) {
-            block = block * 10 + (*next - '0');
-        }
-        const char *letter = strchr(letters, block ? *next - 'a' + 'A' : *next);
-        if (!letter || !*letter) {
-            return false;
-        }
-        int axis = (int)(letter - letters);
-        if (block ? layout->blocks[axis] : seen >> axis & 1) {
-            return false;
-        }
-        if (block) {
-            layout->blocks[axis] = block;
-            layout->block_axes[axis] = layout->rank;
-        } else {
-            layout->axes[axis] = layout->rank;
-            seen |= 1U << axis;
-        }
+    BlockedLayout parsed;
+    if (!parse_layout(text, &parsed)) {
+        return false;
     }
-    return seen + 1 == 1U << layout->logical_rank;
+    layout->rank = parsed.rank;
+    for (int i = 0; i < parsed.rank; i++) {
+        const char *letter = strchr(letters, 'A' + parsed.letters[i]);
+        if (!letter) {
+            return false;
+        }
+        (parsed.is_inner[i] ? layout->block_axes : layout->axes)[letter - letters] = i;
+        layout->blocks[letter - letters] = parsed.blocks[parsed.letters[i]];
+    }
+    return __builtin_popcount(parsed.letter_set) == layout->logical_rank;
 }
 
 bool layout_parse(const OpCall *call, const char *attribute, const char *letters,

@@ -78,34 +78,6 @@ ALWAYS_INLINE float fold_row(const float *row, int64_t length, Fold fold) {
     return fold_lanes(total, fold.combine);
 }
 
-ALWAYS_INLINE void fold_rows(float *out, const float *in, int64_t rows, int64_t length, Fold fold) {
-    for (int64_t row = 0; row < rows; row++) {
-        out[row] = fold_row(in + row * length, length, fold);
-    }
-}
-
-static void sum_rows(float *out, const float *in, int64_t rows, int64_t length) {
-    fold_rows(out, in, rows, length, (Fold){plus, 0, itself});
-}
-
-static void max_rows(float *out, const float *in, int64_t rows, int64_t length) {
-    fold_rows(out, in, rows, length, (Fold){larger, -INFINITY, itself});
-}
-
-static void min_rows(float *out, const float *in, int64_t rows, int64_t length) {
-    fold_rows(out, in, rows, length, (Fold){smaller, INFINITY, itself});
-}
-
-static int64_t find(const float *row, int64_t length, float value) {
-    for (int64_t at = 0;; at += LANES) {
-        Floats x = at + LANES <= length ? load(row + at) : load_some(row + at, (int)(length - at));
-        unsigned matches = lane_bits((x == value) | (x != x));
-        if (matches) {
-            return at + __builtin_ctz(matches);
-        }
-    }
-}
-
 // out = ((x - mean) - residue) * scale * gamma + beta. A NULL gamma is 1, and a NULL beta is
 // `uniform_beta`.
 typedef struct Affine {
@@ -192,6 +164,5 @@ static void normalise_all(float *out, const float *row, int64_t length, const Mo
 }
 
 const RowKernels SIMD_SYMBOL(row_kernels) = {
-    sum_rows,    max_rows,   min_rows,       find,          softmax,
-    log_softmax, moments_of, normalise_each, normalise_all,
+    softmax, log_softmax, moments_of, normalise_each, normalise_all,
 };

@@ -1,4 +1,4 @@
-// Vector kernels on contiguous rows of float32: reductions, softmax and normalisation.
+// Vector kernels on contiguous rows of float32: softmax and normalisation.
 #pragma once
 
 #include <stdbool.h>
@@ -9,9 +9,6 @@
 // Within this length a row takes well under the time in which a stop must be noticed.
 enum { LONGEST_VECTOR_ROW = 1 << 20 };
 
-// Reduces each of `rows` consecutive rows, which are not empty, to one element.
-typedef void RowReduction(float *out, const float *in, int64_t rows, int64_t length);
-
 // A row is standardised as ((x - mean) - residue) * scale. The residue is what rounding left out of
 // the mean, which matters when that dwarfs the spread.
 typedef struct Moments {
@@ -21,11 +18,6 @@ typedef struct Moments {
 } Moments;
 
 typedef struct RowKernels {
-    RowReduction *sum;
-    RowReduction *max;
-    RowReduction *min;
-    // The position of the first element that equals `value` or is NaN. There must be one.
-    int64_t (*find)(const float *row, int64_t length, float value);
     void (*softmax)(float *out, const float *row, int64_t length);
     void (*log_softmax)(float *out, const float *row, int64_t length);
     // Without `centred`, the mean counts as 0.

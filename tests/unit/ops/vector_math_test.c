@@ -165,32 +165,6 @@ static void fill_row(int64_t length, float centre) {
     }
 }
 
-START_TEST(rows_reduce) {
-    for (int64_t length = 1; length < SAMPLES; length = next_length(length)) {
-        fill_row(length, -5);
-        double sum = 0;
-        int64_t highest = 0;
-        int64_t lowest = 0;
-        for (int64_t i = 0; i < length; i++) {
-            sum += inputs[i];
-            highest = inputs[i] > inputs[highest] ? i : highest;
-            lowest = inputs[i] < inputs[lowest] ? i : lowest;
-        }
-        float found;
-        ROWS[_i]->sum(&found, inputs, 1, length);
-        ck_assert_double_le(error_of(found, sum, sum), 8);
-        ROWS[_i]->max(&found, inputs, 1, length);
-        ck_assert_int_eq(ROWS[_i]->find(inputs, length, found), highest);
-        ROWS[_i]->min(&found, inputs, 1, length);
-        ck_assert_int_eq(ROWS[_i]->find(inputs, length, found), lowest);
-        inputs[highest] = NAN;
-        ROWS[_i]->max(&found, inputs, 1, length);
-        ck_assert_float_nan(found);
-        ck_assert_int_eq(ROWS[_i]->find(inputs, length, found), highest);
-    }
-}
-END_TEST
-
 START_TEST(softmax_of_large_scores) {
     static float logarithms[SAMPLES];
     for (int64_t length = 1; length < SAMPLES; length = next_length(length)) {
@@ -241,7 +215,6 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, powers_are_accurate_whatever_their_neighbours, 0, builds);
     tcase_add_loop_test(tests, tails_match_whole_vectors_and_stay_in_bounds, 0, builds);
     tcase_add_loop_test(tests, functions_of_doubles_are_accurate, 0, builds);
-    tcase_add_loop_test(tests, rows_reduce, 0, builds);
     tcase_add_loop_test(tests, softmax_of_large_scores, 0, builds);
     tcase_add_loop_test(tests, normalisation_when_the_mean_dwarfs_the_spread, 0, builds);
 }

@@ -19,7 +19,9 @@ typedef struct Sequence {
     bool descends;
 } Sequence;
 
-// The keys of elements [first, first + count).
+enum { KEY_BATCH = 256 };
+
+// The keys of elements [first, first + count), which are at most KEY_BATCH.
 void sequence_keys(Sequence sequence, int64_t first, int64_t count, uint64_t *out_keys);
 
 // How many entries `sequence_rank` needs as its workspace.

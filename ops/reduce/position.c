@@ -1,0 +1,158 @@
+// The extremes are folded first. A search for them then runs either along contiguous rows or across
+// many short lanes at once, and the tensor is transposed if it suits neither.
+#include "ops/reduce/position.h"
+
+#include "ops/elementwise/operation.h"
+#include "ops/reduce/formula.h"
+#include "ops/transform/strided.h"
+
+enum { NARROWEST_STRIP = 8, STRIP_WIDTH = 1024, LONGEST_STRIP = 512 };
+
+// Notes the row in `ints[0]` for each lane where it holds the extreme. If a lane has a NaN, that is
+// its extreme.
+#define NOTE_MATCHES(name, Element, unused)                                                        \
+    ELEMENT_LOOP(name, sizeof(Element) < sizeof(int32_t) ? sizeof(Element) : sizeof(int32_t)) {    \
+        const Element *row = in[0];                                                                \
+        const Element *extremes = in[1];                                                           \
+        const int32_t number = (int32_t)self->ints[0];                                             \
+        _Pragma("omp simd") for (int64_t i = begin; i < end; i++) {                                \
+            int32_t mask = -((row[i] == extremes[i]) | (row[i] != row[i]));                        \
+            ((int32_t *)out)[i] = (number & mask) | (((int32_t *)out)[i] & ~mask);                 \
+        }                                                                                          \
+    }
+UNSIGNED_LOOPS(NOTE_MATCHES, note, )
+FLOAT_LOOPS(NOTE_MATCHES, note, )
+
+typedef struct Search {
+    DType dtype;
+    Lanes lanes;
+    const char *in;
+    const char *extremes;
+    int32_t *positions;
+} Search;
+
+// Goes backwards, so that the first match is the last to be noted.
+static void search_across(void *data, int64_t begin, int64_t end, int worker) {
+    static ElementLoop *const NOTE[DTYPE_COUNT] = {FOR_BITS(note),
+                                                   FOR_FLOATS(note), [DTYPE_BOOL] = note_uint8};
+    (void)worker;
+    const Search *search = data;
+    const Lanes lanes = search->lanes;
+    const int64_t size = (int64_t)dtype_size(search->dtype);
+    ElementKernel kernel = {0};
+    memset(search->positions + begin, 0, (size_t)(end - begin) * sizeof(int32_t));
+    for (int64_t width; begin < end; begin += width) {
+        width = min_int(min_int(end - begin, lanes.inner - begin % lanes.inner), STRIP_WIDTH);
+        const char *strip = search->in + lane_start(lanes, begin) * size;
+        for (kernel.ints[0] = lanes.length - 1; kernel.ints[0] >= 0; kernel.ints[0]--) {
+            const void *in[] = {strip + kernel.ints[0] * lanes.inner * size,
+                                search->extremes + begin * size};
+            NOTE[search->dtype](search->positions + begin, in, (size_t)width, &kernel);
+        }
+    }
+}
+
+static void search_along(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Search *search = data;
+    const int64_t size = (int64_t)dtype_size(search->dtype);
+    fold_kernels()->searches[search->dtype](
+        search->positions + begin, search->in + begin * search->lanes.length * size,
+        search->extremes + begin * size, end - begin, search->lanes.length);
+}
+
+// On entry, each position is the number of the first chunk that holds its row's extreme.
+static void search_chunks(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Search *search = data;
+    const int64_t size = (int64_t)dtype_size(search->dtype);
+    const int64_t length = search->lanes.length;
+    const int64_t chunk = rows_in_chunk(search->lanes);
+    for (int64_t row = begin; row < end; row++) {
+        int64_t start = min_int(search->positions[row] * chunk, length - chunk);
+        fold_kernels()->searches[search->dtype](&search->positions[row],
+                                                search->in + (row * length + start) * size,
+                                                search->extremes + row * size, 1, chunk);
+        search->positions[row] += (int32_t)start;
+    }
+}
+
+static bool is_shorter_than_vector(const Tensor *tensor, int64_t length) {
+    return length * (int64_t)dtype_size(tensor->dtype) < WIDEST_VECTOR;
+}
+
+// The tensor has the three axes of its lanes.
+static bool find_first(const OpCall *call, Fold fold, const Tensor *tensor, int32_t *positions,
+                       Tensor *out_extremes) {
+    Search search = {tensor->dtype, lanes_along(tensor, 1), tensor->data, .positions = positions};
+    const int64_t length = search.lanes.length;
+    RangeTask *task = search.lanes.inner > 1 || is_shorter_than_vector(tensor, length)
+                          ? search_across
+                          : search_along;
+    Tensor chunks;
+    if (task == search_along && length > 2 * rows_in_chunk(search.lanes)) {
+        task = search_chunks;
+        if (!fold_each_chunk(call, fold, tensor, &chunks) ||
+            !find_first(call, fold, &chunks, positions, out_extremes)) {
+            return false;
+        }
+    } else if (!fold_to_scratch(call, fold, tensor, 1U << 1, out_extremes)) {
+        return false;
+    }
+    search.extremes = out_extremes->data;
+    return parallel_for(call->context, out_extremes->count, 2 + 0.2 * (double)length, task,
+                        &search);
+}
+
+// Copies the tensor with the folded axes together, before the others or after them.
+static bool rearrange(const OpCall *call, const Tensor *tensor, Axes axes, bool reverses,
+                      bool leads, void *to) {
+    View view = view_of(tensor);
+    int order[MAX_RANK];
+    int count = __builtin_popcount(axes);
+    int folded = leads ? 0 : tensor->rank - count;
+    int kept = leads ? count : 0;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        if (has_axis(axes, axis) && reverses) {
+            view_slice(&view, axis, tensor->dims[axis] - 1, tensor->dims[axis], -1);
+        }
+        order[has_axis(axes, axis) ? folded++ : kept++] = axis;
+    }
+    view = view_permuted(&view, order);
+    return view_pack(call->context, to, &view);
+}
+
+// Sees the tensor, or a copy of it, as lanes that suit one of the searches.
+static bool lay_out_lanes(const OpCall *call, const Tensor *tensor, Axes axes, bool reverses,
+                          int64_t *dims, Tensor *out_lanes) {
+    const int first = axes ? __builtin_ctz(axes) : 0;
+    const int64_t length = folded_count(tensor, axes);
+    const int64_t outer = dims_product(tensor->dims, first);
+    const int64_t inner = tensor->count / length / outer;
+    const bool is_short = is_shorter_than_vector(tensor, length);
+    bool suits = inner == 1 ? !is_short : inner >= NARROWEST_STRIP && length <= LONGEST_STRIP;
+    suits &= axes == axes_from(first, first + __builtin_popcount(axes)) && !reverses;
+    dims[0] = suits ? outer : is_short ? 1 : outer * inner;
+    dims[1] = length;
+    dims[2] = outer * inner / dims[0];
+    *out_lanes = tensor_view(tensor->dtype, 3, dims,
+                             suits ? tensor->data
+                                   : op_scratch(call, tensor->count, dtype_size(tensor->dtype)));
+    return suits ||
+           (out_lanes->data && rearrange(call, tensor, axes, reverses, is_short, out_lanes->data));
+}
+
+bool find_extremes(const OpCall *call, Fold fold, const Tensor *tensor, Axes axes, bool takes_last,
+                   int32_t *out_positions) {
+    int64_t dims[3];
+    Tensor lanes;
+    Tensor extremes;
+    if (!lay_out_lanes(call, tensor, axes, takes_last, dims, &lanes) ||
+        !find_first(call, fold, &lanes, out_positions, &extremes)) {
+        return false;
+    }
+    int32_t last = (int32_t)dims[1] - 1;
+    const Tensor end = tensor_view(DTYPE_INT32, 0, NULL, &last);
+    const Tensor positions = tensor_view(DTYPE_INT32, 1, &extremes.count, out_positions);
+    return !takes_last || compute(call, &positions, "subtract", &end, &positions);
+}
