@@ -54,7 +54,9 @@ foreach name, variant : variants
     sealed,
     dependencies: variant['dependencies'],
     # nanopb comes as a static library, whose symbols would be exported too.
-    link_args: '-Wl,--exclude-libs,ALL',
+    # The operators' descriptors are full of pointers, whose relocations pack well.
+    link_args: ['-Wl,--exclude-libs,ALL']
+    + cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs'),
     version: meson.project_version(),
     install: true,
   )

@@ -21,6 +21,13 @@ static inline int64_t floored_remainder(int64_t a, int64_t b) {
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+// While the quotient is this small, every step is exact in double, and far quicker than fmod.
+static inline double float_remainder(double a, double b) {
+    double quotient = a / b;
+    return fabs(quotient) < 0x1p28 && isfinite(b) ? copysign(a - (int32_t)quotient * b, a)
+                                                  : fmod(a, b);
+}
+
 static inline uint64_t wrapping_power(uint64_t base, uint64_t exponent) {
     uint64_t result = 1;
     for (; exponent; exponent >>= 1, base *= base) {
@@ -35,7 +42,16 @@ BINARY(divide_int32, int32_t, (double)a / b)
 BINARY(floor_divide_int32, int32_t, floor((double)a / b))
 BINARY(mod_int32, int32_t, a - trunc((double)a / b) * b)
 BINARY(floor_mod_int32, int32_t, a - floor((double)a / b) * b)
-PLAIN_BINARY(power_int32, uint32_t, wrapping_power(a, b))
+PLAIN_BINARY(any_power, uint32_t, wrapping_power(a, b))
+BINARY(low_power, uint32_t, (b & 1 ? a : 1) * (b & 2 ? a * a : 1) * (b & 4 ? a * a * (a * a) : 1))
+
+static void power_int32(void *out, const void *const *in, size_t count, const ElementKernel *self) {
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count; i++) {
+        bits |= ((const uint32_t *)in[1])[i];
+    }
+    (bits < 8 ? low_power : any_power)(out, in, count, self);
+}
 
 PLAIN_BINARY(divide_int64, int64_t, a / b)
 PLAIN_BINARY(floor_divide_int64, int64_t, a / b - (a % b != 0 && (a < 0) != (b < 0)))
@@ -51,7 +67,8 @@ SIGNED_LOOPS(BINARY, right_shift, a >> b)
 FLOAT_LOOPS(BINARY, divide, a / b)
 FLOAT_LOOPS(BINARY, trunc_divide, trunc(a / b))
 FLOAT_LOOPS(BINARY, floor_divide, floor(a / b))
-FLOAT_LOOPS(PLAIN_BINARY, mod, fmod(a, b))
+PLAIN_BINARY(mod_float32, float, float_remainder(a, b))
+PLAIN_BINARY(mod_float64, double, fmod(a, b))
 FLOAT_LOOPS(BINARY, trunc_mod, a - trunc(a / b) * b)
 FLOAT_LOOPS(BINARY, floor_mod, a - floor(a / b) * b)
 FLOAT_LOOPS(PLAIN_BINARY, power, b == 2 ? a * a : pow(a, b))

@@ -24,6 +24,7 @@ static int find_flags(const Tensor *flags, int64_t begin, int *found) {
     const uint8_t *chunk = (const uint8_t *)flags->data + begin;
     int size = (int)min_int(FLAG_CHUNK, flags->count - begin);
     int count = 0;
+#pragma GCC unroll 8
     for (int i = 0; i < size; i++) {
         found[count] = i;
         count += chunk[i];
@@ -34,9 +35,11 @@ static int find_flags(const Tensor *flags, int64_t begin, int *found) {
 static bool count_flags(const OpCall *call, const Tensor *flags, int64_t *out_count) {
     int64_t count = 0;
     for (int64_t begin = 0; begin < flags->count; begin += ITEMS_PER_POLL) {
+        uint32_t some = 0;
         for (int64_t i = begin; i < min_int(begin + ITEMS_PER_POLL, flags->count); i++) {
-            count += ((const uint8_t *)flags->data)[i];
+            some += ((const uint8_t *)flags->data)[i];
         }
+        count += some;
         if (!context_poll(call->context)) {
             return false;
         }
@@ -45,9 +48,9 @@ static bool count_flags(const OpCall *call, const Tensor *flags, int64_t *out_co
     return true;
 }
 
-// Moves on by so many elements, and divides only where an axis overflows.
-static void advance_position(int64_t *position, const Tensor *tensor, int64_t distance) {
-    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+// Moves on by so many rows of the last axis, and divides only where an axis overflows.
+static void advance_rows(int64_t *position, const Tensor *tensor, int64_t distance) {
+    for (int axis = tensor->rank - 2; axis >= 0; axis--) {
         position[axis] += distance;
         if (position[axis] < tensor->dims[axis]) {
             return;
@@ -57,31 +60,39 @@ static void advance_position(int64_t *position, const Tensor *tensor, int64_t di
     }
 }
 
-static bool argwhere_kernel(OpCall *call) {
-    Tensor flags;
-    Shape shape = {2, {0, call->in[0].rank}};
-    if (!op_convert(call, &call->in[0], DTYPE_BOOL, &flags) ||
-        !count_flags(call, &flags, &shape.dims[0]) || !op_allocate(call, 0, &shape)) {
-        return false;
-    }
-    int32_t *next = call->out[0].data;
+static bool list_positions(const OpCall *call, const Tensor *flags, int32_t *restrict next) {
+    const int last = flags->rank - 1;
+    const int64_t length = flags->dims[last];
     int64_t position[MAX_RANK] = {0};
-    int64_t reached = 0;
+    int64_t row_start = 0;
     int found[FLAG_CHUNK] = {0};
-    for (int64_t begin = 0; begin < flags.count; begin += FLAG_CHUNK) {
-        int count = find_flags(&flags, begin, found);
-        for (int i = 0; i < count; i++) {
-            advance_position(position, &flags, begin + found[i] - reached);
-            reached = begin + found[i];
-            for (int axis = 0; axis < flags.rank; axis++) {
-                *next++ = (int32_t)position[axis];
+    for (int64_t begin = 0; begin < flags->count; begin += FLAG_CHUNK) {
+        int count = find_flags(flags, begin, found);
+        for (int i = 0; i < count; i++, next += last + 1) {
+            int64_t column = begin + found[i] - row_start;
+            if (column >= length) {
+                advance_rows(position, flags, column / length);
+                row_start += column - column % length;
+                column %= length;
             }
+            for (int axis = 0; axis < last; axis++) {
+                next[axis] = (int32_t)position[axis];
+            }
+            next[last] = (int32_t)column;
         }
         if (!poll_at(call, begin)) {
             return false;
         }
     }
     return true;
+}
+
+static bool argwhere_kernel(OpCall *call) {
+    Tensor flags;
+    Shape shape = {2, {0, call->in[0].rank}};
+    return op_convert(call, &call->in[0], DTYPE_BOOL, &flags) &&
+           count_flags(call, &flags, &shape.dims[0]) && op_allocate(call, 0, &shape) &&
+           (call->out[0].count == 0 || list_positions(call, &flags, call->out[0].data));
 }
 
 // Writes an offset's coordinates `step` apart. The first takes all that is left.

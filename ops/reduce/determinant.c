@@ -1,6 +1,7 @@
 // Determinants, by Gaussian elimination.
 #include <math.h>
 
+#include "vm/core/processor.h"
 #include "vm/op/authoring.h"
 
 // All float64.
@@ -38,6 +39,14 @@ static bool choose_pivot(double *matrix, int64_t size, int64_t column) {
     return best != column;
 }
 
+WIDE_LOOP(subtract_multiple, WIDEST_VECTOR / sizeof(double),
+          (double *row, const double *pivots, double factor), (row, pivots, factor)) {
+#pragma omp simd
+    for (int64_t i = begin; i < end; i++) {
+        row[i] -= factor * pivots[i];
+    }
+}
+
 static double eliminate(const Context *context, double *matrix, int64_t size) {
     double determinant = 1;
     for (int64_t column = 0; column < size && !context_must_stop(context); column++) {
@@ -46,9 +55,8 @@ static double eliminate(const Context *context, double *matrix, int64_t size) {
         determinant *= has_swapped ? -pivots[column] : pivots[column];
         for (int64_t row = column + 1; pivots[column] != 0 && row < size; row++) {
             double factor = matrix[row * size + column] / pivots[column];
-            for (int64_t i = column + 1; i < size; i++) {
-                matrix[row * size + i] -= factor * pivots[i];
-            }
+            subtract_multiple(matrix + row * size + column + 1, pivots + column + 1, factor,
+                              size - column - 1);
         }
     }
     return determinant;

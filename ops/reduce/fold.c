@@ -9,7 +9,7 @@
 
 // A pass shortens one axis by folding chunks of it. A chunk of narrow rows is one block of up to
 // CHUNK_ELEMENTS; wide rows are cut into strips.
-enum { CHUNK_ELEMENTS = 4096, WIDEST_NARROW_ROW = 64, STRIP_WIDTH = 1024, STRIP_ROWS = 128 };
+enum { CHUNK_ELEMENTS = 4096, WIDEST_NARROW_ROW = 64, STRIP_WIDTH = 2048, STRIP_ROWS = 128 };
 
 // Slabs of up to SMALL_SLAB elements are folded side by side, in groups that fit a worker's buffer.
 enum { SMALL_SLAB = 256, GROUP_BYTES = 16384, BUFFER_BYTES = CHUNK_ELEMENTS * sizeof(double) };
@@ -90,8 +90,8 @@ bool folds_vector_rows(const OpCall *call, const Tensor *tensor, Axes axes) {
 // From (outer, length, inner) to (outer, chunks, inner).
 typedef struct Pass {
     ElementKernel combine;
-    RowFold *fold_rows; // or NULL
-    int64_t size;       // of an element
+    const MatrixFolds *vectors; // or NULL
+    int64_t size;               // of an element
     Lanes lanes;
     int64_t chunk_rows;
     int64_t chunks;
@@ -120,24 +120,32 @@ static void fold_block(const Pass *pass, char *out, const char *in, int64_t rows
     }
 }
 
+static bool fills_vector(const Pass *pass, int64_t count) {
+    return pass->vectors && count * pass->size >= WIDEST_VECTOR;
+}
+
 static void fold_strip(const Pass *pass, char *out, const char *in, int64_t rows, int64_t width) {
+    const int64_t pitch = pass->lanes.inner * pass->size;
     if (rows == 1) {
         memcpy(out, in, (size_t)(width * pass->size));
-    }
-    for (int64_t row = 1; row < rows; row++) {
-        combine(pass, out, row == 1 ? in : out, in + row * pass->lanes.inner * pass->size, width);
+    } else if (fills_vector(pass, width)) {
+        pass->vectors->columns(out, in, rows, width, pitch);
+    } else {
+        for (int64_t row = 1; row < rows; row++) {
+            combine(pass, out, row == 1 ? in : out, in + row * pitch, width);
+        }
     }
 }
 
 static bool has_vector_rows(const Pass *pass, Lanes lanes) {
-    return pass->fold_rows && lanes.inner == 1 && lanes.length * pass->size >= WIDEST_VECTOR;
+    return lanes.inner == 1 && fills_vector(pass, lanes.length);
 }
 
 // Folds `group.outer` slabs at once. Transposed, each is one column of long rows.
 static void fold_group(const Pass *pass, char *out, const char *in, Lanes group, char *buffer) {
     const int64_t size = pass->size;
     if (has_vector_rows(pass, group)) {
-        pass->fold_rows(out, in, group.outer, group.length);
+        pass->vectors->rows(out, in, group.outer, group.length);
         return;
     }
     int64_t slab = group.length * group.inner;
@@ -190,7 +198,7 @@ static void fold_chunks(void *data, int64_t begin, int64_t end, int worker) {
         int64_t offset = (chunk / pass->chunks * lanes.length + first) * lanes.inner + column;
         const void *in = pass->in + offset * pass->size;
         void *out = pass->out + (chunk * lanes.inner + column) * pass->size;
-        if (lanes.inner <= WIDEST_NARROW_ROW) {
+        if (lanes.inner <= WIDEST_NARROW_ROW && !fills_vector(pass, lanes.inner)) {
             fold_group(pass, out, in, (Lanes){1, rows, lanes.inner},
                        pass->buffers + worker * BUFFER_BYTES);
         } else {
@@ -205,7 +213,7 @@ int64_t rows_in_chunk(Lanes lanes) {
 
 static Pass start_passes(const OpCall *call, Fold fold, const Tensor *tensor) {
     return (Pass){.combine = binary_kernel(call, combiner(fold, tensor->dtype), tensor->dtype),
-                  .fold_rows = call->tuned ? fold_kernels()->folds[tensor->dtype][fold] : NULL,
+                  .vectors = call->tuned ? fold_kernels()->folds[tensor->dtype][fold] : NULL,
                   .size = (int64_t)dtype_size(tensor->dtype),
                   .in = tensor->data,
                   .buffers = op_scratch(call, call->context->thread_count, BUFFER_BYTES)};

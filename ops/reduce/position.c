@@ -6,7 +6,7 @@
 #include "ops/reduce/formula.h"
 #include "ops/transform/strided.h"
 
-enum { NARROWEST_STRIP = 8, STRIP_WIDTH = 1024, LONGEST_STRIP = 512 };
+enum { NARROWEST_STRIP = 8, STRIP_WIDTH = 1024, LONGEST_STRIP = 512, CACHED_BYTES = 8192 };
 
 // Notes the row in `ints[0]` for each lane where it holds the extreme. If a lane has a NaN, that is
 // its extreme.
@@ -27,8 +27,9 @@ typedef struct Search {
     DType dtype;
     Lanes lanes;
     const char *in;
-    const char *extremes;
+    char *extremes;
     int32_t *positions;
+    const MatrixFolds *folds; // if the extremes are to be found on the way, while a row is cached
 } Search;
 
 // Goes backwards, so that the first match is the last to be noted.
@@ -56,9 +57,16 @@ static void search_along(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Search *search = data;
     const int64_t size = (int64_t)dtype_size(search->dtype);
-    fold_kernels()->searches[search->dtype](
-        search->positions + begin, search->in + begin * search->lanes.length * size,
-        search->extremes + begin * size, end - begin, search->lanes.length);
+    const int64_t length = search->lanes.length;
+    for (int64_t rows; begin < end; begin += rows) {
+        rows = min_int(end - begin, 1 + CACHED_BYTES / (length * size));
+        const char *in = search->in + begin * length * size;
+        if (search->folds) {
+            search->folds->rows(search->extremes + begin * size, in, rows, length);
+        }
+        fold_kernels()->searches[search->dtype](search->positions + begin, in,
+                                                search->extremes + begin * size, rows, length);
+    }
 }
 
 // On entry, each position is the number of the first chunk that holds its row's extreme.
@@ -90,13 +98,18 @@ static bool find_first(const OpCall *call, Fold fold, const Tensor *tensor, int3
                           ? search_across
                           : search_along;
     Tensor chunks;
+    bool ok;
     if (task == search_along && length > 2 * rows_in_chunk(search.lanes)) {
         task = search_chunks;
-        if (!fold_each_chunk(call, fold, tensor, &chunks) ||
-            !find_first(call, fold, &chunks, positions, out_extremes)) {
-            return false;
-        }
-    } else if (!fold_to_scratch(call, fold, tensor, 1U << 1, out_extremes)) {
+        ok = fold_each_chunk(call, fold, tensor, &chunks) &&
+             find_first(call, fold, &chunks, positions, out_extremes);
+    } else if (task == search_along && fold_kernels()->folds[tensor->dtype][fold]) {
+        search.folds = fold_kernels()->folds[tensor->dtype][fold];
+        ok = op_temporary(call, tensor->dtype, &(Shape){1, {search.lanes.outer}}, out_extremes);
+    } else {
+        ok = fold_to_scratch(call, fold, tensor, 1U << 1, out_extremes);
+    }
+    if (!ok) {
         return false;
     }
     search.extremes = out_extremes->data;

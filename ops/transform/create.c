@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/transform/arguments.h"
+#include "vm/core/processor.h"
 
 // The variant of a filling operator is its value.
 static bool constant_kernel(OpCall *call) {
@@ -95,45 +96,70 @@ static bool arange_shape(OpCall *call) {
     return op_yield(call, attr_dtype(call, "dtype", in->dtype), &shape);
 }
 
-enum { RANGE_CHUNK = 256 };
+enum { RANGE_CHUNK = 512 };
 
-// Writes `count` values from position `first`, computed in the widest dtype of the operands' kind.
-// Floats below 64 bits are the exception: they round as float32 at each step, as in TVM.
-static void write_range(const OpCall *call, int64_t first, int count) {
-    const Tensor *in = call->in;
-    const Tensor *out = &call->out[0];
-    char *to = (char *)out->data + first * element_size(out);
-    if (dtype_in(in->dtype, INTEGERS)) {
-        uint64_t start = (uint64_t)element_as_int(in[START].data, in->dtype, 0);
-        uint64_t step = (uint64_t)element_as_int(in[STEP].data, in->dtype, 0);
-        uint64_t values[RANGE_CHUNK];
-        for (int i = 0; i < count; i++) {
-            values[i] = start + step * (uint64_t)(first + i);
-        }
-        DType wide = in->dtype == DTYPE_UINT64 ? DTYPE_UINT64 : DTYPE_INT64;
-        dtype_convert(to, out->dtype, values, wide, (size_t)count);
-        return;
+typedef struct Progression {
+    DType dtype; // in which it is computed
+    Element start;
+    Element step;
+    const Tensor *out;
+} Progression;
+
+#define TERMS(Number, position)                                                                    \
+    do {                                                                                           \
+        Number start;                                                                              \
+        Number step;                                                                               \
+        memcpy(&start, &range->start, sizeof start);                                               \
+        memcpy(&step, &range->step, sizeof step);                                                  \
+        _Pragma("omp simd") for (int32_t i = (int32_t)begin; i < (int32_t)end; i++) {              \
+            ((Number *)terms)[i] = start + step * (Number)(position);                              \
+        }                                                                                          \
+    } while (false)
+
+WIDE_LOOP(write_terms, WIDEST_VECTOR / sizeof(float),
+          (void *terms, const Progression *range, int64_t first), (terms, range, first)) {
+    if (range->dtype == DTYPE_FLOAT32) {
+        TERMS(float, (double)first + i);
+    } else if (range->dtype == DTYPE_FLOAT64) {
+        TERMS(double, (double)first + i);
+    } else if (range->dtype == DTYPE_INT32) {
+        TERMS(uint32_t, (uint32_t)first + (uint32_t)i);
+    } else {
+        TERMS(uint64_t, first + i);
     }
-    double start = element_as_real(in[START].data, in->dtype, 0);
-    double step = element_as_real(in[STEP].data, in->dtype, 0);
-    double values[RANGE_CHUNK];
-    for (int i = 0; i < count; i++) {
-        double position = (double)first + i;
-        values[i] = in->dtype == DTYPE_FLOAT64 ? start + step * position
-                                               : (float)start + (float)step * (float)position;
-    }
-    dtype_convert(to, out->dtype, values, DTYPE_FLOAT64, (size_t)count);
 }
 
-static void arange_range(void *call, int64_t begin, int64_t end, int worker) {
+static void arange_range(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
+    const Progression *range = data;
+    const Tensor *out = range->out;
+    _Alignas(WIDEST_VECTOR) char terms[RANGE_CHUNK * sizeof(double)];
     for (; begin < end; begin += RANGE_CHUNK) {
-        write_range(call, begin, (int)min_int(RANGE_CHUNK, end - begin));
+        int64_t count = min_int(RANGE_CHUNK, end - begin);
+        char *to = (char *)out->data + begin * element_size(out);
+        write_terms(out->dtype == range->dtype ? to : terms, range, begin, count);
+        if (out->dtype != range->dtype) {
+            dtype_convert(to, out->dtype, terms, range->dtype, (size_t)count);
+        }
     }
+}
+
+// Floats below 64 bits round as float32 at each step, as in TVM. Integers are exact.
+static DType progression_dtype(DType operands) {
+    if (dtype_size(operands) == sizeof(int64_t)) {
+        return operands;
+    }
+    return dtype_in(operands, FLOATS) ? DTYPE_FLOAT32
+           : operands == DTYPE_UINT32 ? DTYPE_INT64
+                                      : DTYPE_INT32;
 }
 
 static bool arange_kernel(OpCall *call) {
-    return parallel_for(call->context, call->out[0].count, 2, arange_range, call);
+    const Tensor *in = call->in;
+    Progression range = {progression_dtype(in->dtype), .out = &call->out[0]};
+    dtype_convert(&range.start, range.dtype, in[START].data, in->dtype, 1);
+    dtype_convert(&range.step, range.dtype, in[STEP].data, in->dtype, 1);
+    return parallel_for(call->context, call->out[0].count, 0.5, arange_range, &range);
 }
 
 // Yields a tensor of sizes, unless its integer dtype would wrap one.

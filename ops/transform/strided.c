@@ -133,27 +133,29 @@ ALWAYS_INLINE void reverse_bytes(char *restrict to, const char *restrict from, i
     copy_stepped(to + i, from - i, count - i, -1, 1);
 }
 
-// The common steps through the source get loops of their own, which the compiler vectorises.
+ALWAYS_INLINE void copy_apart(char *restrict to, const char *restrict from, Axis line,
+                              int64_t unit) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < line.size; i++) {
+        copy_run(to + i * line.to, from + i * line.from, unit);
+    }
+}
+
+// The common steps get loops of their own, some of which the compiler vectorises.
 ALWAYS_INLINE void copy_line(char *restrict to, const char *restrict from, Axis line,
                              int64_t unit) {
-    bool is_dense = __builtin_constant_p(unit) && line.to == unit;
-    if (is_dense && line.from == 0) {
+    if (line.to != unit) {
+        line.from == unit ? copy_apart(to, from, (Axis){line.size, line.to, unit}, unit)
+                          : copy_apart(to, from, line, unit);
+    } else if (line.from == 0) {
         copy_stepped(to, from, line.size, 0, unit);
-    } else if (is_dense && line.from == -unit) {
+    } else if (line.from == -unit) {
         unit == 1 ? reverse_bytes(to, from, line.size)
                   : copy_stepped(to, from, line.size, -1, unit);
-    } else if (is_dense && line.from == 2 * unit) {
+    } else if (line.from == 2 * unit) {
         copy_stepped(to, from, line.size, 2, unit);
-    } else if (__builtin_constant_p(unit) && line.to == 2 * unit && line.from == unit) {
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < line.size; i++) {
-            memcpy(to + 2 * i * unit, from + i * unit, (size_t)unit);
-        }
     } else {
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < line.size; i++) {
-            copy_run(to + i * line.to, from + i * line.from, unit);
-        }
+        copy_apart(to, from, (Axis){line.size, unit, line.from}, unit);
     }
 }
 
@@ -162,7 +164,11 @@ ALWAYS_INLINE void copy_units(Block block, int64_t unit) {
     Axis outer = is_narrow ? block.columns : block.rows;
     Axis inner = is_narrow ? block.rows : block.columns;
     for (int64_t i = 0; i < outer.size; i++) {
-        copy_line(block.to + i * outer.to, block.from + i * outer.from, inner, unit);
+        char *to = block.to + i * outer.to;
+        const char *from = block.from + i * outer.from;
+        // A unit that is not an element's size gains nothing from those loops.
+        __builtin_constant_p(unit) ? copy_line(to, from, inner, unit)
+                                   : copy_apart(to, from, inner, unit);
     }
 }
 

@@ -209,3 +209,22 @@ def test_fixed_point_multiply_per_axis():
     check(body, expected, x=x, m=m, left=left, right=right)
     check_fails(body, EXIT_RUNTIME, "negative", x=x, m=m, left=left, right=-right)
     check_fails(body, EXIT_REFUSED, "to be 3", x=x, m=m[:2], left=left, right=right)
+
+
+def test_float32_remainders_and_powers_over_a_wide_range():
+    a, b = (sample("uint32", 3000, seed=seed).view("float32") for seed in (1, 2))
+    near = (a * 2.0 ** (sample("int8", 3000) / 4)).astype("float32")
+    bases = np.abs(sample("float32", 3000)) + np.float32(0.5)
+    exponents = sample("int8", 3000) / np.float32(3)
+    check_every_build(
+        {"mod(%a, %b)": np.fmod(a, b), "mod(%near, %a)": np.fmod(near, a)}, a=a, b=b, near=near
+    )
+    exact = (bases.astype("float64") ** exponents).astype("float32")
+    cases = {"power(%x, %y) / %exact": np.ones_like(exact)}
+    check_every_build(cases, 1.3e-7, x=bases, y=exponents, exact=exact)
+
+
+@pytest.mark.parametrize("highest", [7, 8])
+def test_low_integer_powers(highest):
+    a, n = sample("int32", 99), np.arange(99, dtype="int32") % (highest + 1)
+    check_every_build({"power(%a, %n)": exactly(pow, a, n)}, a=a, n=n)

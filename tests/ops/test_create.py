@@ -68,3 +68,13 @@ def test_real_range(dtype):
 )
 def test_errors(body, status, mentions):
     check_fails(body, status, mentions, n=np.int32([0, -1]))
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int32", "int64", "float32", "float64"])
+def test_a_range_of_several_chunks(dtype):
+    start, stop, step = np.array([-1500, 1601, 3], dtype)
+    cases = {
+        f'arange(%start, %stop, %step, dtype="{result}")': np.arange(-1500, 1601, 3, dtype=result)
+        for result in (dtype, "float16")
+    }
+    check_each(cases, start=start, stop=stop, step=step)

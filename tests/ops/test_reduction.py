@@ -59,6 +59,7 @@ def test_chunks_and_strips(dtype, shape):
 def test_rows_around_the_vector_lengths(dtype):
     lengths = [2, 3, 7, 8, 15, 16, 17, 63, 64, 65, 131, 320, 321, 4097]
     shapes = [*((67, n) for n in lengths), (2, 8200), (2, 12289), (1031, 5, 3), (2, 513, 9)]
+    shapes += [(2, 2, 131), (2, 5, 64), (2, 8, 17), (1, 129, 65)]
     inputs, cases = {}, {}
     for i, shape in enumerate(shapes):
         x = inputs[f"x{i}"] = sample(dtype, *shape)

@@ -1,6 +1,7 @@
 """Operators that move elements by their places alone."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -105,10 +106,19 @@ def images(dtype: str) -> Iterator[Case]:
     )
 
 
+def ranges(dtype: str) -> Iterator[Case]:
+    for count in [1009, 250007]:
+        operands = [replace(constant(value, dtype), is_weight=False) for value in (1, count, 1)]
+        relay, node = f'arange(%a, %b, %c, dtype="{dtype}")', onnx.Range("a", "b", "c")
+        yield Case("create", relay, operands, partial(np.arange, dtype=dtype), node)
+
+
 def cases() -> Iterator[Case]:
     for dtype in SIZES:
         yield from (transpose(shape, axes, dtype) for shape, axes in TRANSPOSES)
         yield from along_axis(LARGE, 2, dtype)
         yield from images(dtype)
+    for dtype in ["float32", "int32"]:
+        yield from ranges(dtype)
     for shape, axis in [(LARGE, 0), (LARGE, 1), (SMALL, 1), (SMALL, 2), ((50021, 5), 1)]:
         yield from along_axis(shape, axis, "float32")

@@ -174,25 +174,47 @@ ALWAYS_INLINE Floats vector_atanh(Floats x) {
     return with_sign_of(0.5F * log_of_one_plus(excess, splat(0)), x);
 }
 
-// For a base that is positive and finite, and a finite exponent. Series in double leave
-// almost no error but the last rounding, so a whole result is exact.
+// A number as the sum of two floats, for twice the precision.
+typedef struct FloatPair {
+    Floats head;
+    Floats tail;
+} FloatPair;
+
+// Exact, if `large` is 0 or no smaller than `small`.
+ALWAYS_INLINE FloatPair exact_sum(Floats large, Floats small) {
+    Floats head = large + small;
+    return (FloatPair){head, (large - head) + small};
+}
+
+// log(1 + f) is 2 atanh(s), where s = f / (f + 2).
+ALWAYS_INLINE FloatPair precise_log(Floats x) {
+    static const float ATANH[] = {2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11};
+    Exponential split = split_float(x);
+    Floats f = split.excess;
+    Floats s = f / (f + 2);
+    Floats square = s * s;
+    Floats lost = multiply_add(-s, f, f - (s + s)) * (1 - s);
+    Floats rest = multiply_add(multiply_add(POLYNOMIAL(square, ATANH), s, lost), square, lost);
+    FloatPair sum = exact_sum(split.exponent * LN2_HEAD, s + s);
+    return exact_sum(sum.head, multiply_add(split.exponent, splat(LN2_TAIL), sum.tail) + rest);
+}
+
+// For a base that is positive and finite, and a finite exponent. It needs a multiply-add that
+// rounds once. There is little error before the last rounding, so a whole result is exact.
 ALWAYS_INLINE Floats vector_positive_power(Floats base, Floats exponent) {
-    typedef double Wide __attribute__((vector_size(2 * sizeof(Floats))));
-    Exponential x = split_float(base);
-    Wide f = __builtin_convertvector(x.excess, Wide);
-    // log(1 + f) = 2 atanh(s)
-    Wide s = f / (f + 2);
-    Wide q = s * s;
-    Wide series = 1 + q * (1. / 3 + q * (1. / 5 + q * (1. / 7 + q * (1. / 9 + q * (1. / 11)))));
-    Wide power = (__builtin_convertvector(x.exponent, Wide) + s * (2 * M_LOG2E) * series) *
-                 __builtin_convertvector(exponent, Wide);
-    Floats estimate = __builtin_convertvector(power, Floats);
-    Floats n = at_least(at_most(estimate, splat(200)), splat(-200)) + ROUNDER - ROUNDER;
-    Wide r = (power - __builtin_convertvector(n, Wide)) * M_LN2;
-    Floats rest = __builtin_convertvector(r, Floats);
-    Wide whole = 1 + r + __builtin_convertvector(POLYNOMIAL(rest, EXP), Wide) * r * r;
-    return times_power_of_two(
-        choose(magnitude_of(n) < 200, __builtin_convertvector(whole, Floats), splat(1)), n);
+    FloatPair of_base = precise_log(base);
+    Floats product = of_base.head * exponent;
+    Floats lost =
+        multiply_add(of_base.tail, exponent, multiply_add(of_base.head, exponent, -product));
+    Floats x = at_least(at_most(product, splat(110)), splat(-110));
+    Floats n = multiply_add(x, splat((float)M_LOG2E), splat(ROUNDER)) - ROUNDER;
+    FloatPair r =
+        exact_sum(multiply_add(n, splat(-LN2_HEAD), x),
+                  multiply_add(n, splat(-LN2_TAIL), choose(x == product, lost, splat(0))));
+    FloatPair linear = exact_sum(splat(1), r.head);
+    Floats rest = multiply_add(POLYNOMIAL(r.head, EXP), r.head * r.head,
+                               multiply_add(r.tail, linear.head, linear.tail));
+    return times_power_of_two(linear.head + rest, n);
 }
 
 // e^|x| / 2, which overflows later than e^|x|.

@@ -22,6 +22,13 @@
 
 enum { AHEAD = 256 };
 
+// Whether `multiply_add` is one instruction.
+#if defined(__AVX2__) || defined(__aarch64__)
+enum { ROUNDS_ONCE = true };
+#else
+enum { ROUNDS_ONCE = false };
+#endif
+
 typedef double Doubles __attribute__((vector_size(sizeof(Floats))));
 typedef int64_t Int64s __attribute__((vector_size(sizeof(Floats))));
 
@@ -70,7 +77,7 @@ ALWAYS_INLINE Floats raise_to(Floats base, Floats exponent) {
         result = choose(is_root, vector_sqrt(base + 0.0F), result);
         is_done |= is_root;
     }
-    if (!all_lanes(is_done)) {
+    if (ROUNDS_ONCE && !all_lanes(is_done)) {
         result = choose(is_done, result, vector_positive_power(base, exponent));
         is_done |= (base > 0) & (base < INFINITY) & (magnitude_of(exponent) < INFINITY);
     }

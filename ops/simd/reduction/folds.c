@@ -16,6 +16,10 @@ ALWAYS_INLINE Floats at(const char *row, int64_t offset) {
     return vector;
 }
 
+ALWAYS_INLINE void put(char *row, int64_t offset, Floats vector) {
+    memcpy(row + offset, &vector, sizeof vector);
+}
+
 ALWAYS_INLINE Int32s last_bytes(int64_t count) {
     Bytes numbers;
     for (int i = 0; i < BYTES; i++) {
@@ -33,6 +37,19 @@ ALWAYS_INLINE Floats fold_elements(Floats x, int64_t size, Combine combine) {
     return size == 1 ? combine(x, (Floats)((Words)x >> 8)) : x;
 }
 
+ALWAYS_INLINE Floats fold_four(const char *first, int64_t step, Combine combine) {
+    return combine(combine(at(first, 0), at(first, step)),
+                   combine(at(first, 2 * step), at(first, 3 * step)));
+}
+
+ALWAYS_INLINE Floats fold_each(Floats held, const char *first, int64_t begin, int64_t end,
+                               int64_t step, Combine combine) {
+    for (int64_t i = begin; i < end; i++) {
+        held = combine(held, at(first, i * step));
+    }
+    return held;
+}
+
 // A row's last vector moves back to overlap its neighbour. That does no harm to an extreme.
 ALWAYS_INLINE void fold_rows(char *out, const char *row, int64_t rows, int64_t length, int64_t size,
                              bool is_extreme, Combine combine) {
@@ -42,9 +59,7 @@ ALWAYS_INLINE void fold_rows(char *out, const char *row, int64_t rows, int64_t l
         Floats held = at(row, 0);
         int64_t next = BYTES;
         for (; next + 3 * BYTES < last; next += 4 * BYTES) {
-            held = combine(held,
-                           combine(combine(at(row, next), at(row, next + BYTES)),
-                                   combine(at(row, next + 2 * BYTES), at(row, next + 3 * BYTES))));
+            held = combine(held, fold_four(row + next, BYTES, combine));
         }
         for (; next < last; next += BYTES) {
             held = combine(held, at(row, next));
@@ -56,6 +71,27 @@ ALWAYS_INLINE void fold_rows(char *out, const char *row, int64_t rows, int64_t l
         held = fold_elements(held, size, combine);
         memcpy(out + i * size, &held, (size_t)size);
     }
+}
+
+// The last vector of columns overlaps its neighbour, so it is kept apart until the end.
+ALWAYS_INLINE void fold_columns(char *out, const char *in, int64_t rows, int64_t length,
+                                int64_t pitch, Combine combine) {
+    const int64_t last = length - BYTES;
+    const char *so_far = in;
+    Floats held = at(in, last);
+    int64_t row = 1;
+    for (; row + 4 <= rows; row += 4, so_far = out) {
+        for (int64_t next = 0; next < last; next += BYTES) {
+            put(out, next,
+                combine(at(so_far, next), fold_four(in + row * pitch + next, pitch, combine)));
+        }
+        held = combine(held, fold_four(in + row * pitch + last, pitch, combine));
+    }
+    for (int64_t next = 0; row < rows && next < last; next += BYTES) {
+        put(out, next, fold_each(at(so_far, next), in + next, row, rows, pitch, combine));
+    }
+    held = fold_each(held, in + last, row, rows, pitch, combine);
+    put(out, last, held);
 }
 
 // The first byte that a comparison has set, or BYTES if there is none.
@@ -92,10 +128,15 @@ ALWAYS_INLINE int32_t search_row(const char *row, int64_t length, int64_t size, 
     }
 #define FOLD(name, Element, is_extreme, expression)                                                \
     COMBINER(name##_pair, Element, expression)                                                     \
-    static void name(void *out, const void *in, int64_t rows, int64_t length) {                    \
+    static void name##_rows(void *out, const void *in, int64_t rows, int64_t length) {             \
         fold_rows(out, in, rows, length *(int64_t)sizeof(Element), sizeof(Element), is_extreme,    \
                   name##_pair);                                                                    \
-    }
+    }                                                                                              \
+    static void name##_columns(void *out, const void *in, int64_t rows, int64_t length,            \
+                               int64_t pitch) {                                                    \
+        fold_columns(out, in, rows, length *(int64_t)sizeof(Element), pitch, name##_pair);         \
+    }                                                                                              \
+    static const MatrixFolds name = {name##_rows, name##_columns};
 #define SEARCH(name, Element)                                                                      \
     COMBINER(name##_matches, Element, (a == b) | (a != a))                                         \
     static void name(int32_t *out, const void *in, const void *values, int64_t rows,               \
@@ -139,13 +180,13 @@ SEARCH(search_float32, float)
 SEARCH(search_float64, double)
 
 const FoldKernels SIMD_SYMBOL(fold_kernels) = {
-    .folds = {[DTYPE_BOOL] = {max_uint8, min_uint8, max_uint8, min_uint8},
-              [DTYPE_INT8] = {sum_8, NULL, max_int8, min_int8},
-              [DTYPE_UINT8] = {sum_8, NULL, max_uint8, min_uint8},
-              [DTYPE_INT32] = {sum_32, product_32, max_int32, min_int32},
-              [DTYPE_INT64] = {sum_64, NULL, max_int64, min_int64},
-              [DTYPE_FLOAT32] = {sum_float32, product_float32, max_float32, min_float32},
-              [DTYPE_FLOAT64] = {sum_float64, product_float64, max_float64, min_float64}},
+    .folds = {[DTYPE_BOOL] = {&max_uint8, &min_uint8, &max_uint8, &min_uint8},
+              [DTYPE_INT8] = {&sum_8, NULL, &max_int8, &min_int8},
+              [DTYPE_UINT8] = {&sum_8, NULL, &max_uint8, &min_uint8},
+              [DTYPE_INT32] = {&sum_32, &product_32, &max_int32, &min_int32},
+              [DTYPE_INT64] = {&sum_64, NULL, &max_int64, &min_int64},
+              [DTYPE_FLOAT32] = {&sum_float32, &product_float32, &max_float32, &min_float32},
+              [DTYPE_FLOAT64] = {&sum_float64, &product_float64, &max_float64, &min_float64}},
     .searches = {search_8, search_8, search_16, search_32, search_64, search_8, search_16,
                  search_32, search_64, [DTYPE_FLOAT32] = search_float32, search_float64},
 };

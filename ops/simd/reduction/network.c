@@ -88,6 +88,18 @@ ALWAYS_INLINE void finish_halves(Keys *out, Keys *block, int width) {
     finish_each(out, block, width);
 }
 
+// Two steps at once, for half the loads and stores.
+ALWAYS_INLINE void compare_quarters(Keys *keys, int64_t quarter, int width) {
+    for (Keys *at = keys; at < keys + quarter; at++) {
+        Keys held[] = {at[0], at[quarter], at[2 * quarter], at[3 * quarter]};
+        put_in_order(&held[0], &held[2], width);
+        put_in_order(&held[1], &held[3], width);
+        put_in_order(&held[0], &held[1], width);
+        put_in_order(&held[2], &held[3], width);
+        UNROLLED for (int i = 0; i < 4; i++) { at[i * quarter] = held[i]; }
+    }
+}
+
 // Sorts a bitonic run of blocks.
 ALWAYS_INLINE void finish(Keys *keys, int64_t count, int width, Stage *recur) {
     if (count == BLOCK) {
@@ -98,6 +110,13 @@ ALWAYS_INLINE void finish(Keys *keys, int64_t count, int width, Stage *recur) {
         return;
     }
     const int64_t half = power_of_two_below(count);
+    if (count == 2 * half && half > BLOCK) {
+        compare_quarters(keys, half / 2, width);
+        for (int i = 0; i < 4; i++) {
+            recur(keys + i * half / 2, half / 2);
+        }
+        return;
+    }
     for (int64_t i = half; i < count; i++) {
         put_in_order(&keys[i - half], &keys[i], width);
     }
