@@ -53,7 +53,7 @@ static void *system_allocate(void *user, size_t size) {
 // malloc may keep a large block resident, and weights would then be held twice after all.
 static void system_release(void *user, void *block, size_t size) {
     (void)user;
-    if (size > HUGE_PAGE) {
+    if (size > 4 * LARGEST_PAGE) {
         advise(block, size, LARGEST_PAGE, MADV_DONTNEED);
     }
     free(block);
