@@ -1,4 +1,7 @@
-"""Prints the polynomial coefficients in ops/simd/math/functions.h, lowest power first."""
+"""Prints the polynomial coefficients in ops/simd/math/functions.h, lowest power first.
+
+The constant terms of EXP2 and LOG2_NORMAL_TAIL are exact, and are not printed.
+"""
 
 import math
 from collections.abc import Callable
@@ -38,8 +41,15 @@ FITS: dict[str, tuple[Function, Function, float, float, int]] = {
     "EXP": (lambda r: (math.expm1(r) - r) / r**2, abs, -0.3467, 0.3467, 5),
     "LOG": (lambda f: (math.log1p(f) - f) / f**2, abs, -1 / 3, 1 / 3, 8),
     "ERF_NEAR_ZERO": (lambda s: math.erf(s**0.5) / s**0.5 - 1, lambda _: 1, 0, 1, 6),
-    "LOG_ERFC": (lambda x: math.log(math.erfc(x)), math.erfc, 1, 4, 6),
-    "LOG_NORMAL_TAIL": (lambda x: math.log(normal_tail(x)), normal_tail, 0, 6, 9),
+    "EXP2": (lambda f: (2**f - 1) / f, lambda f: abs(f) / 2**f, -0.5, 0.5, 5),
+    "LOG2_ERFC": (lambda x: math.log2(math.erfc(x)), math.erfc, 1, 4, 6),
+    "LOG2_NORMAL_TAIL": (
+        lambda x: math.log2(2 * normal_tail(x)) / x,
+        lambda x: x * normal_tail(x),
+        0,
+        6,
+        6,
+    ),
 }
 
 if __name__ == "__main__":

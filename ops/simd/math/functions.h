@@ -16,6 +16,16 @@ typedef uint32_t Uint32s __attribute__((vector_size(sizeof(Floats))));
 #define POLYNOMIAL(x, coefficients)                                                                \
     evaluate_polynomial(x, coefficients, sizeof(coefficients) / sizeof(float))
 
+// Horner's rule takes the fewest multiplications.
+ALWAYS_INLINE Floats horner(Floats x, const float *coefficients, int count) {
+    Floats sum = splat(coefficients[count - 1]);
+#pragma GCC unroll 8
+    for (int i = count - 2; i >= 0; i--) {
+        sum = multiply_add(sum, x, splat(coefficients[i]));
+    }
+    return sum;
+}
+
 // Horner's rule on pairs of terms, which halves the chain of dependent operations.
 ALWAYS_INLINE Floats evaluate_polynomial(Floats x, const float *coefficients, int count) {
     Floats sum = splat(coefficients[--count]);
@@ -88,11 +98,14 @@ ALWAYS_INLINE Floats vector_exp_nonpositive(Floats x) {
 
 ALWAYS_INLINE Floats vector_exp(Floats x) { return vector_exp_nonpositive(at_most(x, splat(89))); }
 
-// Quicker, for x <= 0 or NaN, where a result below FLT_MIN may as well be 0.
-ALWAYS_INLINE Floats vector_exp_flushed(Floats x) {
-    Exponential e = split_exponential(at_least(x, splat(-88)));
-    Floats scale = power_of_two(e.exponent);
-    return multiply_add(e.excess, scale, scale);
+// 2^x for x <= 128 or NaN, where a result below FLT_MIN may as well be 0.
+ALWAYS_INLINE Floats quick_exp2(Floats x) {
+    static const float EXP2[] = {
+        1, 0.693147004F, 0.240222469F, 0.0555071123F, 0.00967129413F, 0.00132694072F};
+    x = at_least(x, splat(-EXPONENT_BIAS));
+    Floats shifted = x + (ROUNDER + EXPONENT_BIAS);
+    Floats fraction = x - (shifted - (ROUNDER + EXPONENT_BIAS));
+    return horner(fraction, EXP2, 6) * (Floats)((Uint32s)shifted << FRACTION_BITS);
 }
 
 ALWAYS_INLINE Floats vector_sqrt(Floats x) {
@@ -249,32 +262,40 @@ ALWAYS_INLINE Floats vector_sigmoid(Floats x) {
 ALWAYS_INLINE Floats vector_erf(Floats x) {
     static const float ERF_NEAR_ZERO[] = {0.128379121F,   -0.37612313F,   0.112800166F,
                                           -0.0267051887F, 0.00490886904F, -0.00055902265F};
-    static const float LOG_ERFC[] = {-0.0026717179F, -1.11743844F,  -0.654488981F,
-                                     -0.0886341929F, 0.0147781493F, -0.00115043053F};
+    static const float LOG2_ERFC[] = {-0.00385447405F, -1.61212289F,  -0.944228053F,
+                                      -0.12787199F,    0.0213202685F, -0.00165969692F};
     Floats size = at_most(magnitude_of(x), splat(4));
     Floats near = multiply_add(POLYNOMIAL(size * size, ERF_NEAR_ZERO), size, size);
-    Floats far = 1 - vector_exp_flushed(POLYNOMIAL(size, LOG_ERFC));
+    Floats far = 1 - quick_exp2(POLYNOMIAL(size, LOG2_ERFC));
     return with_sign_of(choose(size > 1, far, near), x);
 }
 
 // The errors of the three gates below are a few units in the last place of x, as they are for the
 // formulas that they replace, and not of the much smaller result where x is very negative.
 
-ALWAYS_INLINE Floats vector_silu(Floats x) { return x * vector_sigmoid(x); }
+// x * sigmoid(y), given -y / log(2).
+ALWAYS_INLINE Floats gated(Floats x, Floats exponent) {
+    return x / (1 + quick_exp2(at_most(exponent, splat(128))));
+}
+
+ALWAYS_INLINE Floats vector_silu(Floats x) { return gated(x, x * (float)-M_LOG2E); }
 
 ALWAYS_INLINE Floats vector_gelu(Floats x) {
-    static const float LOG_NORMAL_TAIL[] = {-0.693147182F,    -0.797885299F,   -0.318298906F,
-                                            -0.0363879129F,   0.00489710737F,  -9.62822742e-05F,
-                                            -0.000128256492F, 2.70746332e-05F, -1.9417771e-06F};
-    // Beyond its fit the polynomial keeps falling, so the tail reaches 0.
-    Floats tail =
-        vector_exp_flushed(POLYNOMIAL(at_most(magnitude_of(x), splat(12)), LOG_NORMAL_TAIL));
+    static const float LOG2_NORMAL_TAIL[] = {-1,
+                                             -1.15111685F,
+                                             -0.459082782F,
+                                             -0.0529266521F,
+                                             0.00772397267F,
+                                             -0.000647731707F,
+                                             1.7751694e-05F};
+    // Beyond its fit the polynomial falls far enough for the tail to reach 0.
+    Floats tail = quick_exp2(horner(at_most(magnitude_of(x), splat(13)), LOG2_NORMAL_TAIL, 7));
     return x * choose(x < 0, tail, 1 - tail);
 }
 
 // (1 + tanh(y)) / 2 is sigmoid(2 y).
 ALWAYS_INLINE Floats vector_gelu_tanh(Floats x) {
-    static const float FACTOR[] = {(float)(M_2_SQRTPI * M_SQRT2),
-                                   (float)(M_2_SQRTPI * M_SQRT2 * 0.044715)};
-    return x * vector_sigmoid(x * POLYNOMIAL(x * x, FACTOR));
+    static const float FACTOR[] = {(float)(-M_LOG2E * M_2_SQRTPI * M_SQRT2),
+                                   (float)(-M_LOG2E * M_2_SQRTPI * M_SQRT2 * 0.044715)};
+    return gated(x, x * POLYNOMIAL(x * x, FACTOR));
 }
