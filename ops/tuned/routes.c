@@ -92,7 +92,7 @@ static bool is_better_by_pixels(const Node *node, const Conv *conv) {
     if (conv->is_transposed) {
         return conv->in_channels < FEW_INPUTS;
     }
-    if (is_depthwise(conv)) {
+    if (is_sliding(conv)) {
         return conv->out_channels < FEW_OUTPUTS;
     }
     if (conv->groups == 1 && axis_from_end(&conv->window, 1).stride > 2) {

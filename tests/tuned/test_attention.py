@@ -16,7 +16,7 @@ def attention(q, k, v, mask=0, scale=0.3):
 
 @pytest.mark.parametrize(
     ("queries", "keys", "depth"),
-    [(1, 1, 1), (1, 130, 64), (2, 9, 21), (16, 16, 32), (70, 1100, 40)],
+    [(1, 1, 1), (1, 130, 64), (2, 9, 21), (16, 16, 32), (70, 1100, 40), (130, 75, 64)],
 )
 def test_heads_are_read_through_their_transposes(queries, keys, depth):
     random = np.random.RandomState(keys)

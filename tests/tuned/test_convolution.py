@@ -89,6 +89,19 @@ def test_common_depthwise_windows(kernel, stride):
     check_tuned(f"nn.conv2d(%x, %w, {written(attrs)})", convolve(x, w, **attrs), {"x": x}, {"w": w})
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize(("groups", "width"), [(5, 2), (3, 4), (11, 4), (13, 8), (3, 16)])
+def test_narrow_groups_between_pointwise_layers(groups, width, stride):
+    random = np.random.RandomState(groups)
+    x, channels = floats(random, 2, 50, 9, 25), groups * width
+    shapes = {"u": (channels, 50, 1, 1), "w": (channels, width, 3, 3), "v": (60, channels, 1, 1)}
+    weights = {name: floats(random, *shape) for name, shape in shapes.items()}
+    attrs = {"strides": [stride] * 2, "padding": [1] * 4, "groups": groups}
+    body = f"nn.conv2d(nn.conv2d(nn.conv2d(%x, %u), %w, {written(attrs)}), %v)"
+    middle = convolve(convolve(x, weights["u"], padding=[0] * 4), weights["w"], **attrs)
+    check_tuned(body, convolve(middle, weights["v"], padding=[0] * 4), {"x": x}, weights)
+
+
 # These reach both of Winograd's tile sizes, in one shared block and in many.
 WINOGRAD_SIZES = [
     (1, 64, 64, 30, 27),
@@ -129,7 +142,7 @@ def test_large_filters(kernel, stride, poisoned):
     check_tuned(body, convolve(x, w, **attrs), {"x": x}, {"w": w})
 
 
-@pytest.mark.parametrize("groups", [1, 32])
+@pytest.mark.parametrize("groups", [1, 4, 8, 32])
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_a_bad_pixel_reaches_only_its_own_outputs(poison, groups):
     random = np.random.RandomState(3)

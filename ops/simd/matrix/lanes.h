@@ -51,3 +51,14 @@ ALWAYS_INLINE Floats sum_each(Floats vectors[LANES]) {
     return sums;
 #endif
 }
+
+// Each lane takes the one that its index names.
+ALWAYS_INLINE Floats pick_lanes(Floats x, Int32s indices) {
+#if defined(__AVX512F__)
+    return _mm512_permutexvar_ps((__m512i)indices, x);
+#elif defined(__AVX2__)
+    return _mm256_permutevar8x32_ps(x, (__m256i)indices);
+#else
+    return (Floats){x[indices[0]], x[indices[1]], x[indices[2]], x[indices[3]]};
+#endif
+}

@@ -35,50 +35,77 @@ ALWAYS_INLINE void deliver(const SlidingRow *row, SlidingKind kind, Floats sum, 
     store_lanes(row->out + at, sum, lanes);
 }
 
-ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t channel,
-                                bool is_inside, SlidingKind kind, int kernel, int stride) {
-    int64_t left = first * stride - row->pad;
+// For each lane, this member of its group.
+ALWAYS_INLINE Int32s members_of(const SlidingRow *row, int64_t member) {
+    return (lane_numbers() & -(int)row->group) + (int)member;
+}
+
+ALWAYS_INLINE Floats weights_at(const SlidingRow *row, SlidingKind kind, int64_t tap,
+                                int64_t member, int64_t channel) {
+    return kind == SLIDING_WEIGHTED
+               ? load(row->weights + (tap * row->group + member) * row->weight_stride + channel)
+               : splat(0);
+}
+
+// The constants that a common window is compiled for.
+typedef struct Common {
+    SlidingKind kind;
+    int kernel;
+    int stride;
+    bool has_groups;
+} Common;
+
+ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t channel, int lanes,
+                                bool is_inside, Common window) {
+    int64_t left = first * window.stride - row->pad;
     Floats sums[PIXELS];
-    UNROLLED for (int p = 0; p < PIXELS; p++) { sums[p] = starting_value(kind); }
+    UNROLLED for (int p = 0; p < PIXELS; p++) { sums[p] = starting_value(window.kind); }
     for (int64_t y = 0; y < row->row_count; y++) {
-        Floats weights[WIDEST_KERNEL] = {0};
-        UNROLLED for (int tap = 0; tap < kernel; tap++) {
-            int64_t at = (y * kernel + tap) * row->weight_stride + channel;
-            weights[tap] = kind == SLIDING_WEIGHTED ? load(row->weights + at) : splat(0);
-        }
-        int64_t at = row_start(row, y) + left * row->channels + channel;
-        UNROLLED for (int column = 0; column < (PIXELS - 1) * stride + kernel;
-                      column++, at += row->channels) {
-            if (!is_inside && (uint64_t)(left + column) >= (uint64_t)row->in_width) {
-                continue;
+        for (int64_t member = 0; member < row->group; member++) {
+            Floats weights[WIDEST_KERNEL] = {0};
+            UNROLLED for (int tap = 0; tap < window.kernel; tap++) {
+                weights[tap] =
+                    weights_at(row, window.kind, y * window.kernel + tap, member, channel);
             }
-            Floats x = load(row->in + at);
-            UNROLLED for (int p = 0; p < PIXELS; p++) {
-                int tap = column - p * stride;
-                sums[p] =
-                    tap >= 0 && tap < kernel ? combine(kind, sums[p], x, weights[tap]) : sums[p];
+            int64_t at = row_start(row, y) + left * row->channels + channel;
+            UNROLLED for (int column = 0; column < (PIXELS - 1) * window.stride + window.kernel;
+                          column++, at += row->channels) {
+                if (!is_inside && (uint64_t)(left + column) >= (uint64_t)row->in_width) {
+                    continue;
+                }
+                Floats x = is_inside ? load(row->in + at) : load_lanes(row->in + at, lanes);
+                x = window.has_groups ? pick_lanes(x, members_of(row, member)) : x;
+                UNROLLED for (int p = 0; p < PIXELS; p++) {
+                    int tap = column - p * window.stride;
+                    sums[p] = tap >= 0 && tap < window.kernel
+                                  ? combine(window.kind, sums[p], x, weights[tap])
+                                  : sums[p];
+                }
             }
         }
     }
     UNROLLED for (int p = 0; p < PIXELS; p++) {
         if (is_inside || first + p < row->out_width) {
-            deliver(row, kind, sums[p], first + p, channel, LANES);
+            deliver(row, window.kind, sums[p], first + p, channel, lanes);
         }
     }
 }
 
-// For a common window, and at least a vector of channels: the last vector overlaps the one before.
-ALWAYS_INLINE void slide_common(SlidingRow row, SlidingKind kind, int kernel, int stride) {
+// The last vector of channels overlaps the one before, if there is one.
+ALWAYS_INLINE void slide_common(SlidingRow row, Common window) {
+    int lanes = lanes_left(row.channels);
+    row.group = window.has_groups ? row.group : 1;
     for (int64_t first = 0; first < row.out_width; first += PIXELS) {
-        int64_t left = first * stride - row.pad;
-        bool is_inside = left >= 0 && left + (PIXELS - 1) * stride + kernel <= row.in_width &&
-                         first + PIXELS <= row.out_width;
+        int64_t left = first * window.stride - row.pad;
+        bool is_inside = left >= 0 &&
+                         left + (PIXELS - 1) * window.stride + window.kernel <= row.in_width &&
+                         first + PIXELS <= row.out_width && lanes == LANES;
         for (int64_t next = 0; next < row.channels; next += LANES) {
-            int64_t channel = next + LANES <= row.channels ? next : row.channels - LANES;
+            int64_t channel = next + LANES <= row.channels ? next : row.channels - lanes;
             if (is_inside) {
-                slide_pixels(&row, first, channel, true, kind, kernel, stride);
+                slide_pixels(&row, first, channel, LANES, true, window);
             } else {
-                slide_pixels(&row, first, channel, false, kind, kernel, stride);
+                slide_pixels(&row, first, channel, lanes, false, window);
             }
         }
     }
@@ -97,11 +124,8 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
                 for (int64_t tap = first; tap < end; tap++) {
                     int64_t at =
                         row_start(&row, y) + (left + tap * row.dilation) * row.channels + channel;
-                    Floats weight = kind == SLIDING_WEIGHTED
-                                        ? load(row.weights +
-                                               (y * row.kernel + tap) * row.weight_stride + channel)
-                                        : splat(0);
-                    sum = combine(kind, sum, load_lanes(row.in + at, lanes), weight);
+                    sum = combine(kind, sum, load_lanes(row.in + at, lanes),
+                                  weights_at(&row, kind, y * row.kernel + tap, 0, channel));
                 }
             }
             deliver(&row, kind, sum, x, channel, lanes);
@@ -109,26 +133,30 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
     }
 }
 
-#define COMMON_WINDOW(its_kind, its_kernel, its_stride)                                            \
-    if (row->kind == its_kind && row->kernel == its_kernel && row->stride == its_stride) {         \
-        slide_common(*row, its_kind, its_kernel, its_stride);                                      \
+#define COMMON_WINDOW(its_kind, its_kernel, its_stride, has_groups)                                \
+    if (row->kind == its_kind && row->kernel == its_kernel && row->stride == its_stride &&         \
+        (row->group > 1) == has_groups) {                                                          \
+        slide_common(*row, (Common){its_kind, its_kernel, its_stride, has_groups});                \
         return true;                                                                               \
     }
 
 static bool slide_if_common(const SlidingRow *row) {
-    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 1)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 2)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 5, 1)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 5, 2)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 7, 1)
-    COMMON_WINDOW(SLIDING_MAXIMUM, 2, 2)
-    COMMON_WINDOW(SLIDING_MAXIMUM, 3, 1)
-    COMMON_WINDOW(SLIDING_MAXIMUM, 3, 2)
+    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 1, false)
+    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 2, false)
+    COMMON_WINDOW(SLIDING_WEIGHTED, 5, 1, false)
+    COMMON_WINDOW(SLIDING_WEIGHTED, 5, 2, false)
+    COMMON_WINDOW(SLIDING_WEIGHTED, 7, 1, false)
+    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 1, true)
+    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 2, true)
+    COMMON_WINDOW(SLIDING_MAXIMUM, 2, 2, false)
+    COMMON_WINDOW(SLIDING_MAXIMUM, 3, 1, false)
+    COMMON_WINDOW(SLIDING_MAXIMUM, 3, 2, false)
+    COMMON_WINDOW(SLIDING_AVERAGE, 3, 1, false)
     return false;
 }
 
 static void slide_row(const SlidingRow *row) {
-    if (row->dilation == 1 && row->channels >= LANES && slide_if_common(row)) {
+    if (row->dilation == 1 && slide_if_common(row)) {
         return;
     }
     if (row->kind == SLIDING_WEIGHTED) {

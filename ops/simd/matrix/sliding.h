@@ -1,4 +1,5 @@
-// Windows that keep channels apart, on channels-last images: depthwise convolution and pooling.
+// Windows on channels-last images that keep vectors of channels apart: pooling, and convolution
+// that is depthwise or has narrow groups.
 #pragma once
 
 #include "ops/simd/instruction_set.h"
@@ -24,6 +25,9 @@ typedef struct SlidingRow {
     int64_t pad;
     const float *weights; // for each tap from that first row on, `weight_stride` apart
     int64_t weight_stride;
+    // How many channels each one reads, with weights for each at every tap. More than 1 must divide
+    // a vector, and needs an undilated kernel of 3 with a stride of 1 or 2.
+    int64_t group;
     const float *divisors; // of an average: for each output, to be multiplied by `row_divisor`
     float row_divisor;
     float *out;

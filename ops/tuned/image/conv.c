@@ -8,8 +8,16 @@
 enum { MOST_PADDING = 1024 };
 
 bool is_depthwise(const Conv *conv) {
-    return conv->groups > 1 && conv->groups == conv->in_channels &&
-           conv->groups == conv->out_channels && conv->window.rank <= 2;
+    return is_sliding(conv) && conv->groups == conv->in_channels;
+}
+
+bool is_sliding(const Conv *conv) {
+    WindowAxis width = axis_from_end(&conv->window, 1);
+    int64_t group = conv->in_channels / conv->groups;
+    bool is_narrow = group > 0 && gemm_kernels()->lanes % group == 0 && width.kernel == 3 &&
+                     width.stride <= 2 && width.dilation == 1;
+    return conv->groups > 1 && conv->in_channels == conv->out_channels && conv->window.rank <= 2 &&
+           (group == 1 || is_narrow);
 }
 
 // OIHW and OHWI run along the depth, and HWIO along the columns. HWOI is HWIO if it is depthwise.
@@ -27,7 +35,7 @@ static bool weights_are_packable(const Conv *conv, const Tensor *weights) {
 
 static Packing packing_of(const Conv *conv, const Tuned *tuned, const Tensor *weights) {
     bool outputs_first = conv->weight.axes[AXIS_OUTPUTS] == 0;
-    Packing packing = {weights->data, tuned->scale, is_depthwise(conv) ? 1 : conv->groups};
+    Packing packing = {weights->data, tuned->scale, is_sliding(conv) ? 1 : conv->groups};
     packing.depth = weights->count / conv->out_channels;
     packing.columns = conv->out_channels / packing.count;
     packing.depth_stride = outputs_first ? 1 : conv->out_channels;
@@ -35,8 +43,8 @@ static Packing packing_of(const Conv *conv, const Tuned *tuned, const Tensor *we
     packing.matrix_stride = packing.columns * packing.column_stride;
     packing.taps =
         is_channels_first(&conv->weight) ? packing.depth / (conv->in_channels / conv->groups) : 1;
-    packing.panel_width = is_depthwise(conv) ? round_up(packing.columns, gemm_kernels()->lanes)
-                                             : gemm_kernels()->panel_width;
+    packing.panel_width = is_sliding(conv) ? round_up(packing.columns, gemm_kernels()->lanes)
+                                           : gemm_kernels()->panel_width;
     return packing;
 }
 
@@ -113,7 +121,7 @@ static bool convolve_depthwise(const OpCall *call, Conv conv, const Packing *pac
 
 static bool convolve_packed(const OpCall *call, const Conv *conv, const Packing *packing,
                             const void *weights) {
-    if (is_depthwise(conv)) {
+    if (is_sliding(conv)) {
         return convolve_depthwise(call, *conv, packing, weights);
     }
     Patches patches;
@@ -160,7 +168,7 @@ bool pack_conv(Graph *graph, Node *node, const Conv *conv, WinogradMethod method
     if (method.patch) {
         int64_t channels = conv->in_channels * method.stride * method.stride;
         packing.stretch = choose_stretch(channels, packing.columns) ? channels : 0;
-    } else if (!is_depthwise(conv)) {
+    } else if (!is_sliding(conv)) {
         packing.stretch = choose_stretch(packing.depth, packing.columns);
     }
     // Winograd's method keeps the weights as they are too, for images that are not finite.

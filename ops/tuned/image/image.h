@@ -41,6 +41,8 @@ typedef struct PaddedImage {
 bool pad_image(const OpCall *call, const Conv *conv, PaddedImage *out_image);
 
 bool is_tuned_conv(const Node *node);
+// Whether it is depthwise, or has groups so narrow that they can run as if it were.
+bool is_sliding(const Conv *conv);
 bool is_depthwise(const Conv *conv);
 
 // Packs the node's constant weights for a method.

@@ -163,7 +163,7 @@ static Role find_role(Graph *graph, const Node *node, Conv *out_conv) {
         return ROLE_COUNT;
     }
     const WindowAxis *axes = out_conv->window.axes;
-    if (is_depthwise(out_conv)) {
+    if (is_sliding(out_conv)) {
         bool suits = axes[0].dilation == 1 && axes[1].in >= NARROWEST_ROW &&
                      all_finite(call.in[1].data, call.in[1].count);
         return suits ? DEPTHWISE : ROLE_COUNT;

@@ -26,7 +26,7 @@ SlidingRow sliding_row(const SlidingJob *job, int64_t index, const float *ring) 
     }
     row.finish = finish_from(&row.finish, index * row.out_width * row.channels, 0);
     if (row.weights) {
-        row.weights += taps.first * row.kernel * row.weight_stride;
+        row.weights += taps.first * row.kernel * row.group * row.weight_stride;
     }
     row.row_divisor =
         job->pool && job->pool->window.rank > 1 ? (float)pool_divisor(job->pool, 0, y) : 1;
@@ -52,7 +52,8 @@ bool run_sliding(const SlidingJob *job) {
     double taps = (double)min_int(row->kernel, row->in_width) *
                   (double)min_int(job->height.kernel, job->height.in);
     return parallel_for(job->call->context, job->call->out[0].count / length,
-                        (double)length * (0.5 + taps / 8), slide_rows, (void *)job);
+                        (double)length * (0.5 + taps * (double)row->group / 8), slide_rows,
+                        (void *)job);
 }
 
 static SlidingJob sliding_job(const OpCall *call, SlidingKind kind, const Window *window,
@@ -67,6 +68,7 @@ static SlidingJob sliding_job(const OpCall *call, SlidingKind kind, const Window
                       .stride = width.stride,
                       .dilation = width.dilation,
                       .pad = width.pad_before,
+                      .group = 1,
                       .out = call->out[0].data};
     return (SlidingJob){call, NULL, axis_from_end(window, 2), row};
 }
@@ -76,6 +78,7 @@ SlidingJob depthwise_job(const OpCall *call, const Conv *conv, const float *weig
     SlidingJob job = sliding_job(call, SLIDING_WEIGHTED, &conv->window, conv->out_channels);
     job.first_row.weights = weights;
     job.first_row.weight_stride = round_up(conv->out_channels, gemm_kernels()->lanes);
+    job.first_row.group = conv->in_channels / conv->groups;
     job.first_row.finish = finish;
     return job;
 }

@@ -34,6 +34,7 @@ typedef struct AttentionJob {
     Packing values;
     size_t worker_size;
     char *buffers; // for each worker: scores, packed keys, packed values and rows' shares
+    WorkerBlocks balanced;
 } AttentionJob;
 
 static Tensor swapped(const Tensor *tensor, int64_t *dims) {
@@ -76,19 +77,24 @@ static Rows rows_of(const View *view, int64_t batch, int64_t head, int64_t first
                   view->axes[2].size - first, view->axes[3].size};
 }
 
+static PackedProduct product_of(const Packing *packing, int64_t rows) {
+    return (PackedProduct){1,
+                           rows,
+                           packing->depth,
+                           packing->columns,
+                           .stretch = packing->stretch,
+                           .finish = NO_FINISH};
+}
+
 static void multiply(const Rows *left, const Packing *packing, const void *packed, float *out,
-                     int64_t out_stride) {
-    PackedProduct product = {1,
-                             left->count,
-                             packing->depth,
-                             packing->columns,
-                             left->data,
-                             left->stride,
-                             .weights = packed,
-                             .out_stride = out_stride,
-                             .finish = NO_FINISH};
+                     int64_t out_stride, WorkerBlock *balanced) {
+    PackedProduct product = product_of(packing, left->count);
+    product.a = left->data;
+    product.a_stride = left->stride;
+    product.weights = packed;
     product.out = out;
-    multiply_packed_here(&product, NULL);
+    product.out_stride = out_stride;
+    multiply_packed_here(&product, balanced);
 }
 
 // Turns a row of scores into weights, and gives what their weighted sum is to be multiplied by.
@@ -113,7 +119,7 @@ static void pack_head(Packing packing, const Rows *rows, void *packed) {
 }
 
 // An item is a block of one head's queries. `*packed_head` says whose keys the worker has packed.
-static void attend(const AttentionJob *job, int64_t item, char *buffer, int64_t *packed_head) {
+static void attend(const AttentionJob *job, int64_t item, int worker, int64_t *packed_head) {
     const Attention *a = &job->attention;
     int64_t first = item % job->blocks * job->block_queries;
     int64_t head = item / job->blocks % a->heads;
@@ -126,7 +132,8 @@ static void attend(const AttentionJob *job, int64_t item, char *buffer, int64_t 
     queries.count = min_int(queries.count, job->block_queries);
 
     int64_t stride = round_up(a->keys, CACHE_LINE / sizeof(float));
-    float *scores = (float *)buffer;
+    float *scores = (float *)(job->buffers + (size_t)worker * job->worker_size);
+    WorkerBlock *balanced = worker_block(&job->balanced, worker);
     char *packed_keys = (char *)(scores + job->block_queries * stride);
     char *packed_values = packed_keys + packed_matrix_size(&job->keys);
     float *shares = (float *)(packed_values + packed_matrix_size(&job->values));
@@ -139,7 +146,7 @@ static void attend(const AttentionJob *job, int64_t item, char *buffer, int64_t 
         pack_head(job->values, &values, packed_values);
     }
     if (packs) {
-        multiply(&queries, &job->keys, packed_keys, scores, stride);
+        multiply(&queries, &job->keys, packed_keys, scores, stride, balanced);
     }
     for (int64_t i = 0; i < queries.count; i++) {
         if (!packs) {
@@ -155,7 +162,7 @@ static void attend(const AttentionJob *job, int64_t item, char *buffer, int64_t 
     }
     if (packs) {
         multiply(&(Rows){scores, stride, queries.count}, &job->values, packed_values, out,
-                 out_stride);
+                 out_stride, balanced);
     }
     for (int64_t i = 0; i < queries.count; i++) {
         attention_kernels()->scale_row(out + i * out_stride, a->value_depth, shares[i]);
@@ -166,7 +173,7 @@ static void attend_items(void *data, int64_t begin, int64_t end, int worker) {
     const AttentionJob *job = data;
     int64_t packed_head = -1;
     for (int64_t item = begin; item < end; item++) {
-        attend(job, item, job->buffers + (size_t)worker * job->worker_size, &packed_head);
+        attend(job, item, worker, &packed_head);
     }
 }
 
@@ -185,6 +192,39 @@ static bool view_mask(const OpCall *call, int index, AttentionJob *job) {
     }
     job->in[index] = view_broadcast(&mask, (int64_t[]){a->batch, a->heads, a->queries, a->keys}, 4);
     return true;
+}
+
+static bool lay_out_blocks(const OpCall *call, AttentionJob *job) {
+    const Attention *a = &job->attention;
+    int64_t stride = round_up(a->keys, CACHE_LINE / sizeof(float));
+    job->blocks =
+        ceil_divide(a->queries, max_int(SCORE_BYTES / sizeof(float) / stride, FEWEST_QUERIES));
+    job->block_queries = min_int(
+        round_up(ceil_divide(a->queries, job->blocks), gemm_kernels()->tile_rows), a->queries);
+    job->blocks = ceil_divide(a->queries, job->block_queries);
+    job->keys = (Packing){
+        .count = 1, a->depth, a->keys, .depth_stride = 1, .taps = 1, gemm_kernels()->panel_width};
+    job->keys.column_stride = rows_of(&job->in[ATTENTION_KEY], 0, 0, 0).stride;
+    job->values = (Packing){.count = 1,
+                            a->keys,
+                            a->value_depth,
+                            .column_stride = 1,
+                            .taps = 1,
+                            gemm_kernels()->panel_width};
+    job->values.depth_stride = rows_of(&job->in[ATTENTION_VALUE], 0, 0, 0).stride;
+    if (a->queries >= FEWEST_PAIRED_ROWS) {
+        job->keys.stretch = choose_stretch(a->depth, a->keys);
+        job->values.stretch = choose_stretch(a->keys, a->value_depth);
+    }
+    PackedProduct scoring = product_of(&job->keys, job->block_queries);
+    PackedProduct weighing = product_of(&job->values, job->block_queries);
+    int64_t balanced =
+        max_int(balanced_size(&scoring, scoring.rows), balanced_size(&weighing, weighing.rows));
+    job->worker_size =
+        (size_t)round_up(job->block_queries * (stride + 1) * (int64_t)sizeof(float), CACHE_LINE) +
+        packed_matrix_size(&job->keys) + packed_matrix_size(&job->values);
+    job->buffers = op_scratch(call, call->context->thread_count, job->worker_size);
+    return job->buffers && reserve_worker_blocks(call->context, balanced, &job->balanced);
 }
 
 static bool attention_kernel(OpCall *call) {
@@ -209,29 +249,12 @@ static bool attention_kernel(OpCall *call) {
         job.in[i] =
             tuned->is_swapped[i] ? view_permuted(&job.in[i], (int[]){0, 2, 1, 3}) : job.in[i];
     }
-    int64_t stride = round_up(a->keys, CACHE_LINE / sizeof(float));
-    job.blocks =
-        ceil_divide(a->queries, max_int(SCORE_BYTES / sizeof(float) / stride, FEWEST_QUERIES));
-    job.block_queries = min_int(
-        round_up(ceil_divide(a->queries, job.blocks), gemm_kernels()->tile_rows), a->queries);
-    job.blocks = ceil_divide(a->queries, job.block_queries);
-    job.keys = (Packing){
-        .count = 1, a->depth, a->keys, .depth_stride = 1, .taps = 1, gemm_kernels()->panel_width};
-    job.keys.column_stride = rows_of(&job.in[ATTENTION_KEY], 0, 0, 0).stride;
-    job.values = (Packing){.count = 1,
-                           a->keys,
-                           a->value_depth,
-                           .column_stride = 1,
-                           .taps = 1,
-                           gemm_kernels()->panel_width};
-    job.values.depth_stride = rows_of(&job.in[ATTENTION_VALUE], 0, 0, 0).stride;
-    job.worker_size =
-        (size_t)round_up(job.block_queries * (stride + 1) * (int64_t)sizeof(float), CACHE_LINE) +
-        packed_matrix_size(&job.keys) + packed_matrix_size(&job.values);
-    job.buffers = op_scratch(call, call->context->thread_count, job.worker_size);
+    if (!lay_out_blocks(call, &job)) {
+        return false;
+    }
     double cost = (double)(max_int(job.block_queries, 4) * a->keys) *
                   (1 + (double)(a->depth + a->value_depth) / 16);
-    return job.buffers && (!job.has_mask || view_mask(call, ATTENTION_MASK, &job)) &&
+    return (!job.has_mask || view_mask(call, ATTENTION_MASK, &job)) &&
            (!job.has_keep || view_mask(call, ATTENTION_KEEP, &job)) &&
            parallel_for(call->context, a->batch * a->heads * job.blocks, cost, attend_items, &job);
 }

@@ -37,6 +37,9 @@ static inline size_t weight_size(WeightFormat format) {
 // The most of the depth that is multiplied at a time, so that it stays in cache.
 enum { DEPTH_BLOCK = 528 };
 
+// Fewer rows do not repay balancing weights that arrive with the call.
+enum { FEWEST_PAIRED_ROWS = 48 };
+
 // The stretch for paired products with such a matrix, or 0 where they would be no faster.
 int64_t choose_stretch(int64_t depth, int64_t columns);
 

@@ -11,9 +11,6 @@
 // Smaller weights stay in cache, where narrowing them gains nothing.
 enum { SMALLEST_NARROWED = 1 << 16 };
 
-// Fewer rows do not repay balancing weights that arrive with the call.
-enum { FEWEST_PAIRED_ROWS = 48 };
-
 enum { ROW_ITEM_COLUMNS = 64 };
 
 static int64_t matrix_count(const Shape *batch) { return dims_product(batch->dims, batch->rank); }
@@ -154,9 +151,12 @@ static bool product_kernel(OpCall *call) {
         return multiply_operands(call);
     }
     const Packing *packing = &tuned->packing;
-    if (call->out[0].count == packing->columns && tuned->weights.count < SMALLEST_NARROWED && !packing->stretch && !call->epilogue) {
+    if (call->out[0].count == packing->columns && tuned->weights.count < SMALLEST_NARROWED &&
+        !packing->stretch && !call->epilogue) {
         // So little work that blocking it would take longer.
-        gemm_kernels()->multiply_row(&(RowProduct){call->in[0].data, packing->depth, tuned->packed->data, packing->columns, .out = call->out[0].data, tuned_finish(call)});
+        gemm_kernels()->multiply_row(&(RowProduct){call->in[0].data, packing->depth,
+                                                   tuned->packed->data, packing->columns,
+                                                   .out = call->out[0].data, tuned_finish(call)});
         return true;
     }
     PackedProduct packed = describe(call, packing, tuned->packed->data);
