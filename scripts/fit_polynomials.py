@@ -1,6 +1,6 @@
 """Prints the polynomial coefficients in ops/simd/math/functions.h, lowest power first.
 
-The constant terms of EXP2 and LOG2_NORMAL_TAIL are exact, and are not printed.
+EXP2's constant term is exactly 1, and is not printed.
 """
 
 import math
@@ -43,13 +43,7 @@ FITS: dict[str, tuple[Function, Function, float, float, int]] = {
     "ERF_NEAR_ZERO": (lambda s: math.erf(s**0.5) / s**0.5 - 1, lambda _: 1, 0, 1, 6),
     "EXP2": (lambda f: (2**f - 1) / f, lambda f: abs(f) / 2**f, -0.5, 0.5, 5),
     "LOG2_ERFC": (lambda x: math.log2(math.erfc(x)), math.erfc, 1, 4, 6),
-    "LOG2_NORMAL_TAIL": (
-        lambda x: math.log2(2 * normal_tail(x)) / x,
-        lambda x: x * normal_tail(x),
-        0,
-        6,
-        6,
-    ),
+    "LOG2_NORMAL_TAIL": (lambda x: math.log2(normal_tail(x)), normal_tail, 0, 6, 9),
 }
 
 if __name__ == "__main__":

@@ -101,10 +101,13 @@ static bool is_better_by_pixels(const Node *node, const Conv *conv) {
     const Wire *weights = node->in[1];
     bool is_light = conv->in_channels < FEW_INPUTS &&
                     weights->tensor.count == dim_multiply(conv->in_channels, conv->out_channels);
-    bool needs_transposes = is_channels_first(&conv->data) && !has_channels_last_form(node->in[0]);
     int64_t outputs = conv->out_channels / conv->groups;
-    return outputs < FEW_OUTPUTS ||
-           (needs_transposes && (outputs < 2 * FEW_OUTPUTS || is_light || !weights->constant));
+    if (is_channels_first(&conv->data) && has_channels_last_form(node->in[0])) {
+        // Leaving the layout of its neighbours must also repay two transposes.
+        return outputs <= FEW_OUTPUTS / 2 && axis_from_end(&conv->window, 1).kernel > 1;
+    }
+    return outputs < FEW_OUTPUTS || (is_channels_first(&conv->data) &&
+                                     (outputs < 2 * FEW_OUTPUTS || is_light || !weights->constant));
 }
 
 void route_conv(Graph *graph, const Node *node, Wire **results) {

@@ -281,15 +281,12 @@ ALWAYS_INLINE Floats gated(Floats x, Floats exponent) {
 ALWAYS_INLINE Floats vector_silu(Floats x) { return gated(x, x * (float)-M_LOG2E); }
 
 ALWAYS_INLINE Floats vector_gelu(Floats x) {
-    static const float LOG2_NORMAL_TAIL[] = {-1,
-                                             -1.15111685F,
-                                             -0.459082782F,
-                                             -0.0529266521F,
-                                             0.00772397267F,
-                                             -0.000647731707F,
-                                             1.7751694e-05F};
-    // Beyond its fit the polynomial falls far enough for the tail to reach 0.
-    Floats tail = quick_exp2(horner(at_most(magnitude_of(x), splat(13)), LOG2_NORMAL_TAIL, 7));
+    static const float LOG2_NORMAL_TAIL[] = {
+        -1.0F,          -1.15110517F,     -0.459208518F,    -0.0524952449F,
+        0.00706211198F, -0.000135956856F, -0.000186579055F, 3.94605268e-05F,
+        -2.8417528e-06F};
+    // Beyond its fit the polynomial keeps falling, so the tail reaches 0.
+    Floats tail = quick_exp2(horner(magnitude_of(x), LOG2_NORMAL_TAIL, 9));
     return x * choose(x < 0, tail, 1 - tail);
 }
 

@@ -65,7 +65,7 @@ static const struct {
     {exp, 1.5, VECTOR_EXP},       {log, 2, VECTOR_LOG},
     {tanh, 3, VECTOR_TANH},       {erf, 2.5, VECTOR_ERF},
     {sigmoid, 3, VECTOR_SIGMOID}, {silu, 2.5, VECTOR_SILU, true},
-    {gelu, 3, VECTOR_GELU, true}, {gelu_tanh, 2.5, VECTOR_GELU_TANH, true},
+    {gelu, 2, VECTOR_GELU, true}, {gelu_tanh, 2.5, VECTOR_GELU_TANH, true},
     {log2, 3.5, VECTOR_LOG2},     {log10, 3.5, VECTOR_LOG10},
     {sin, 3.5, VECTOR_SIN},       {cos, 3.5, VECTOR_COS},
     {tan, 3.5, VECTOR_TAN},       {asin, 3.5, VECTOR_ASIN},
