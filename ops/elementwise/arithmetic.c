@@ -21,6 +21,7 @@ FLOAT_LOOPS(UNARY, abs, fabs(a))
 UNARY(negative_half, uint16_t, a ^ 0x8000)
 UNARY(abs_half, uint16_t, a & 0x7fff)
 SIGNED_LOOPS(UNARY, sign, a > 0 ? 1 : a < 0 ? -1 : 0)
+UNARY(sign_float16, uint16_t, (a & 0x7fff) && (a & 0x7fff) <= 0x7c00 ? (a & 0x8000) | 0x3c00 : 0)
 PLAIN_UNARY(sign_uint64, uint64_t, a > 0)
 FLOAT_LOOPS(UNARY, sign, a > 0 ? (Element)1 : a < 0 ? -1 : 0)
 
@@ -71,7 +72,9 @@ const Op arithmetic_ops[] = {
                  {FOR_SIGNED(abs), UNCHANGED_IF_UNSIGNED, FOR_FLOATS(abs), FOR_HALVES(abs)})},
     {"sign", "1 for a positive element, -1 for a negative one, and 0 for zero and NaN.",
      ONE_OPERAND(NUMBERS),
-     ELEMENTWISE(VECTOR_NONE, {FOR_FLOATS(sign), FOR_SIGNED(sign), [DTYPE_UINT64] = sign_uint64})},
+     ELEMENTWISE(VECTOR_NONE,
+                 {FOR_FLOATS(sign),
+                  FOR_SIGNED(sign), [DTYPE_FLOAT16] = sign_float16, [DTYPE_UINT64] = sign_uint64})},
     {"maximum", "The larger of each pair of elements, or NaN if either is.",
      TWO_OPERANDS(ANY_DTYPE), ELEMENTWISE(VECTOR_MAXIMUM, {FOR_ALL(maximum)})},
     {"minimum", "The smaller of each pair of elements, or NaN if either is.",

@@ -11,7 +11,7 @@ enum { NARROWEST_STRIP = 8, STRIP_WIDTH = 1024, LONGEST_STRIP = 512, CACHED_BYTE
 // Notes the row in `ints[0]` for each lane where it holds the extreme. If a lane has a NaN, that is
 // its extreme.
 #define NOTE_MATCHES(name, Element, unused)                                                        \
-    ELEMENT_LOOP(name, sizeof(Element) < sizeof(int32_t) ? sizeof(Element) : sizeof(int32_t)) {    \
+    ELEMENT_LOOP(name, min_int(sizeof(Element), sizeof(int32_t))) {                                \
         const Element *row = in[0];                                                                \
         const Element *extremes = in[1];                                                           \
         const int32_t number = (int32_t)self->ints[0];                                             \

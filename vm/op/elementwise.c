@@ -31,7 +31,6 @@ static bool axes_merge(const ElementRun *run, int axis, const int64_t *inner_str
 // Finds the strides of broadcast inputs, over as few axes as possible.
 static void lay_out_axes(ElementRun *run, const Tensor *in, const Tensor *out) {
     int input_count = run->program->input_count;
-    run->rank = 0;
     for (int axis = 0; axis < out->rank; axis++) {
         if (out->dims[axis] == 1) {
             continue;
@@ -205,12 +204,12 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
         widest = size > widest ? size : widest;
         run->cost += fmax(program->steps[i].kernel.cost, CHEAPEST_STEP_COST);
     }
-    run->row = 0;
+    run->rank = 0;
     if (broadcasts) {
         lay_out_axes(run, in, out);
-        int64_t row = run->dims[run->rank - 1];
-        run->row = row * (int64_t)widest >= LONG_ROW_BYTES ? row : 0;
     }
+    int64_t row = run->rank ? run->dims[run->rank - 1] : 0;
+    run->row = row >= LONG_ROW_BYTES / (int64_t)widest ? row : 0;
     run->streams = tensor_bytes(out) >= STREAMED_BYTES && in[0].data != out->data;
     run->tile = (size_t)min_int((int64_t)(TILE_BYTES / widest), out->count);
     run->slot_size = (size_t)round_up((int64_t)(run->tile * widest), CACHE_LINE);

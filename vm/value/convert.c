@@ -26,6 +26,7 @@ enum { BATCH = 256, HALF_LANES = 8 };
         EACH(From, To, expression)                                                                 \
         break
 
+// NOLINTBEGIN(bugprone-branch-clone): that check cannot see into a loop with the `omp simd` hint.
 #define FROM_NARROW_INTEGER(name, To)                                                              \
     CONVERSION(name) {                                                                             \
         switch (dtype) {                                                                           \
@@ -168,6 +169,7 @@ static void from_uint64(void *to, const void *from, DType dtype, int64_t end) {
         from_int64(to, from, dtype, end);
     }
 }
+// NOLINTEND(bugprone-branch-clone)
 
 // The first dtype on the way.
 static DType first_stop(DType from, DType to) {

@@ -29,7 +29,7 @@
         }                                                                                          \
     }
 #define LOOP(name, In, Out, operands, expression)                                                  \
-    ELEMENT_LOOP(name, sizeof(In) < sizeof(Out) ? sizeof(In) : sizeof(Out))                        \
+    ELEMENT_LOOP(name, min_int(sizeof(In), sizeof(Out)))                                           \
     LOOP_BODY(In, Out, operands, expression)
 
 // Has only the baseline build: for what has no vector instruction, or has a loop in the table
