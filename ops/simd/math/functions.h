@@ -98,14 +98,26 @@ ALWAYS_INLINE Floats vector_exp_nonpositive(Floats x) {
 
 ALWAYS_INLINE Floats vector_exp(Floats x) { return vector_exp_nonpositive(at_most(x, splat(89))); }
 
-// 2^x for x <= 128 or NaN, where a result below FLT_MIN may as well be 0.
-ALWAYS_INLINE Floats quick_exp2(Floats x) {
+// 2^x, for x within a half of 0.
+ALWAYS_INLINE Floats exp2_of_fraction(Floats x) {
     static const float EXP2[] = {
         1, 0.693147004F, 0.240222469F, 0.0555071123F, 0.00967129413F, 0.00132694072F};
+    return horner(x, EXP2, 6);
+}
+
+// e^(x - peak), for x <= peak or NaN. Its error is of the size of the subtraction's.
+ALWAYS_INLINE Floats decay_from(Floats x, Floats peak) {
+    Floats exponent = at_least((x - peak) * (float)M_LOG2E, splat(-151));
+    Floats whole = (exponent + ROUNDER) - ROUNDER;
+    return times_power_of_two(exp2_of_fraction(exponent - whole), whole);
+}
+
+// 2^x for x <= 128 or NaN, where a result below FLT_MIN may as well be 0.
+ALWAYS_INLINE Floats quick_exp2(Floats x) {
     x = at_least(x, splat(-EXPONENT_BIAS));
     Floats shifted = x + (ROUNDER + EXPONENT_BIAS);
     Floats fraction = x - (shifted - (ROUNDER + EXPONENT_BIAS));
-    return horner(fraction, EXP2, 6) * (Floats)((Uint32s)shifted << FRACTION_BITS);
+    return exp2_of_fraction(fraction) * (Floats)((Uint32s)shifted << FRACTION_BITS);
 }
 
 ALWAYS_INLINE Floats vector_sqrt(Floats x) {

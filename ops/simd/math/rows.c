@@ -22,7 +22,6 @@ ALWAYS_INLINE Floats deviation(Floats x, Floats offset) { return x - offset; }
 ALWAYS_INLINE Floats squared_deviation(Floats x, Floats offset) {
     return (x - offset) * (x - offset);
 }
-ALWAYS_INLINE Floats decay_from(Floats x, Floats peak) { return vector_exp_nonpositive(x - peak); }
 
 typedef struct Fold {
     Combine *combine;

@@ -69,15 +69,15 @@ ALWAYS_INLINE float exponentiate_row(float *scores, int64_t count, float scale, 
     for (int64_t i = 0; i < whole; i += LANES) {
         peaks = at_least(peaks, adjusted(scores, scale, mask, i, LANES));
     }
-    float peak = fold_lanes(peaks, at_least);
+    Floats peak = splat(fold_lanes(peaks, at_least));
     Floats sums = {0};
     for (int64_t i = 0; i < whole; i += LANES) {
-        Floats terms = vector_exp_nonpositive(adjusted(scores, scale, mask, i, LANES) - peak);
+        Floats terms = decay_from(adjusted(scores, scale, mask, i, LANES), peak);
         store(scores + i, terms);
         sums += terms;
     }
     if (rest) {
-        Floats terms = vector_exp_nonpositive(last - peak);
+        Floats terms = decay_from(last, peak);
         store_some(scores + whole, terms, rest);
         sums += terms;
     }

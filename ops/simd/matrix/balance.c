@@ -106,8 +106,8 @@ ALWAYS_INLINE Floats load_before(const float *row, int64_t at, int64_t end) {
     return at < end ? load_lanes(row + at, lanes_left(end - at)) : splat(0);
 }
 
-// Gives the terms of the row's facts: its squares, and its own products. Every element is multiplied
-// by the next, since over three vectors the pairs fall in fixed lanes.
+// Gives the terms of the row's facts: its squares, and its own products. Every element is
+// multiplied by the next, since over three vectors the pairs fall in fixed lanes.
 ALWAYS_INLINE void survey_row(const float *row, int64_t length, Floats out_terms[2]) {
     Floats squares[3] = {0};
     Floats neighbours[3] = {0};
