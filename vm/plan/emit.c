@@ -37,15 +37,16 @@ static bool give_constant_slot(Graph *graph, Wire *wire) {
 
 // Only the last of a step's mentions of a wire may take its value, so this runs backwards. A
 // step that leaves the frame may also take what a later branch would read.
-static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, size_t position, bool leaves_frame,
-                               Slot *slots) {
+static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, size_t position,
+                               bool leaves_frame, Slot *slots) {
     for (int i = count - 1; i >= 0; i--) {
         Wire *wire = in[i]->base ? in[i]->base : in[i];
         if (wire->constant && !give_constant_slot(graph, wire)) {
             return false;
         }
         slots[i] = wire->slot;
-        if (wire->slot.home == HOME_OBJECT && (wire->last_use == position || leaves_frame) && !wire->is_pinned) {
+        if (wire->slot.home == HOME_OBJECT && (wire->last_use == position || leaves_frame) &&
+            !wire->is_pinned) {
             slots[i].is_last_use = true;
             wire->is_pinned = true;
         }
@@ -65,8 +66,10 @@ static bool start_step(Graph *graph, const Node *node, Step *step) {
     *step = (Step){.site = node->site, .slots = slots};
     step->in_count = (uint32_t)node->in_count;
     step->out_count = (uint32_t)node->out_count;
-    bool leaves_frame = !node->op && (node->opcode == OPCODE_TAIL_CALL || node->opcode == OPCODE_TAIL_CALL_VALUE);
- return slots && fill_operand_slots(graph, node->in, node->in_count, node->position, leaves_frame, slots);
+    bool leaves_frame =
+        !node->op && (node->opcode == OPCODE_TAIL_CALL || node->opcode == OPCODE_TAIL_CALL_VALUE);
+    return slots &&
+           fill_operand_slots(graph, node->in, node->in_count, node->position, leaves_frame, slots);
 }
 
 static bool note_names(Emitter *emitter, const Type *type) {
@@ -202,9 +205,13 @@ static bool emit_repeat(Emitter *emitter, Node *node) {
         return false;
     }
     step.kind = STEP_REPEAT;
+    for (int i = 0; i < node->in_count; i++) {
+        step.reads_parameters |= step.slots[i].home != HOME_CONSTANT && step.slots[i].index < count;
+    }
     step.target = is_certain ? emitter->step_at[0] : 0;
     // The workspace never shrinks.
-    step.target += step.target < emitter->steps.count && emitter->steps.items[step.target].kind == STEP_RESERVE;
+    step.target += step.target < emitter->steps.count &&
+                   emitter->steps.items[step.target].kind == STEP_RESERVE;
     return push(emitter, step);
 }
 
@@ -351,7 +358,7 @@ bool graph_emit(Graph *graph, Routine *routine, const size_t *workspace_sizes) {
         qsort(emitter.names.items, emitter.names.count, sizeof(int64_t), compare_names);
     }
     routine->name_count = (uint32_t)emitter.names.count;
-    routine->is_scalar &= !routine->name_count;
+
     routine->register_count += routine->name_count;
     routine->names =
         arena_copy(graph->kept, emitter.names.items, emitter.names.count, sizeof(int64_t));

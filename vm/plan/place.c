@@ -95,14 +95,24 @@ static void give_register(Wire *wire, uint32_t index) {
     wire->slot = (Slot){.home = is_scalar(wire) ? HOME_SCALAR : HOME_OBJECT, .index = index};
 }
 
+static uint32_t count_boxed_results(const Graph *graph) {
+    uint32_t count = 0;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.items[i];
+        for (int k = 0; k < node->out_count; k++) {
+            count += node->out[k]->is_boxed && !is_scalar(node->out[k]);
+        }
+    }
+    return count;
+}
+
 static void place_results(const Node *node, Routine *routine, Workspace *workspace) {
     for (int i = 0; i < node->out_count; i++) {
         Wire *wire = node->out[i];
         if (wire->base) {
             wire->base = wire->base->base ? wire->base->base : wire->base;
         } else if (wire->is_boxed || is_scalar(wire)) {
-            give_register(wire, routine->register_count++);
-            routine->is_scalar &= is_scalar(wire);
+            give_register(wire, is_scalar(wire) ? routine->register_count++ : routine->boxed_end++);
         } else {
             wire->slot = (Slot){.home = HOME_WORKSPACE, .index = claim(workspace, footprint(wire))};
         }
@@ -129,8 +139,9 @@ bool graph_place(Graph *graph, Routine *routine, size_t **out_workspace_sizes) {
         give_register(graph->inputs[i], i);
         graph->inputs[i]->is_pinned = i >= routine->parameter_count;
     }
-    routine->is_scalar = true;
     find_lifetimes(graph);
+    routine->boxed_end = routine->register_count;
+    routine->register_count += count_boxed_results(graph);
     Workspace workspace = {0};
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];

@@ -73,9 +73,10 @@ typedef struct Step {
     union {
         uint32_t field;
         ValueKind record_kind;
-        bool is_static; // STEP_VIEW
- };
- bool releases; // whether any operand is at its last use
+        bool is_static;        // STEP_VIEW
+        bool reads_parameters; // STEP_REPEAT
+    };
+    bool releases; // whether any operand is at its last use
 } Step;
 
 // A function, specialised to the constants that it is known to receive. Its registers start with
@@ -85,7 +86,7 @@ struct Routine {
     const Function *function;
     uint32_t parameter_count;
     bool is_tuned;
-    bool is_scalar; // nothing but its inputs needs clearing between turns of a loop
+    uint32_t boxed_end; // the results that need releasing come first, and end here
     uint32_t register_count;
     uint32_t name_count;
     const int64_t *names; // sorted by `compare_names`

@@ -55,9 +55,9 @@ __attribute__((always_inline)) static inline bool run_loop(const Activation *at)
         return false;
     }
     step->element_kernel->loop(out, in, (size_t)view->count, step->element_kernel);
- if (step->releases) {
- release_last_uses(at);
- }
+    if (step->releases) {
+        release_last_uses(at);
+    }
     return true;
 }
 
@@ -136,27 +136,46 @@ static bool tail_call(Activation *at) {
     return true;
 }
 
-static inline bool repeat(Activation *at) {
-    const Routine *routine = at->routine;
-    const Step *step = at->step;
-    uint32_t count = step->in_count;
-    if (!reserve_registers(at, (size_t)routine->register_count + count)) {
+// Parameters may change places, so every argument is set aside before any is passed.
+static bool pass_through_stage(Activation *at) {
+    const Slot *slots = at->step->slots;
+    uint32_t count = at->step->in_count;
+    if (!reserve_registers(at, (size_t)at->routine->register_count + count)) {
         return false;
     }
-    Value *registers = at->registers;
-    Value *staged = registers + routine->register_count;
+    Value *staged = at->registers + at->routine->register_count;
     for (uint32_t i = 0; i < count; i++) {
-        staged[i] = slot_take(&step->slots[i], registers);
+        staged[i] = slot_take(&slots[i], at->registers);
     }
     for (uint32_t i = 0; i < count; i++) {
-        Value *parameter = &registers[step->slots[count + i].index];
+        Value *parameter = &at->registers[slots[count + i].index];
         clear_register(at->vm, parameter);
         move_down(parameter, &staged[i], 1);
     }
-    if (!routine->is_scalar) {
-        clear_registers(registers, routine_input_count(routine), routine->register_count);
+    return true;
+}
+
+static inline void pass_directly(const Activation *at) {
+    Value *registers = at->registers;
+    uint32_t count = at->step->in_count;
+    for (const Slot *slot = at->step->slots, *end = slot + count; slot < end; slot++) {
+        Value *parameter = &registers[slot[count].index];
+        clear_register(at->vm, parameter);
+        *parameter = slot_take(slot, registers);
     }
-    at->step = routine->steps + step->target;
+}
+
+static inline bool repeat(Activation *at) {
+    const Routine *routine = at->routine;
+    if (!at->step->reads_parameters) {
+        pass_directly(at);
+    } else if (!pass_through_stage(at)) {
+        return false;
+    }
+    clear_registers(at->registers, routine_input_count(routine), routine->boxed_end);
+    clear_registers(at->registers, routine->register_count - routine->name_count,
+                    routine->register_count);
+    at->step = routine->steps + at->step->target;
     return true;
 }
 
