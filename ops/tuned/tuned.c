@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/simd/math/loops.h"
 #include "ops/tuned/channels_last.h"
 #include "vm/op/elementwise.h"
 
@@ -198,13 +199,51 @@ bool tuned_pack(Graph *graph, Node *node, Packing packing, bool drop) {
     return tuned->packed;
 }
 
+static VectorOperation operation_of(const ElementStep *step) {
+    return step->kernel.chain ? (VectorOperation)step->kernel.chain_code : VECTOR_NONE;
+}
+
+// A residual of unknown shape is left to the epilogue, since it might broadcast. If it turns out
+// not to, and at most a clamp follows, the finish can do the whole epilogue's work after all.
+static bool take_over_epilogue(const OpCall *call, Finish *finish) {
+    const Tuned *tuned = call->state;
+    const ElementRun *run = call->epilogue;
+    if (!run || tuned->has_residual || tuned->clamps || run->program->input_count != 2 ||
+        run->program->step_count > 2 || !run->sources[1].is_dense) {
+        return false;
+    }
+    const ElementStep *sum = run->program->steps;
+    if (operation_of(sum) != VECTOR_ADD || sum->operands[0] == sum->operands[1]) {
+        return false;
+    }
+    const ElementStep *last = sum + run->program->step_count - 1;
+    if (operation_of(last) == VECTOR_RELU) {
+        finish->low = 0;
+    } else if (operation_of(last) == VECTOR_CLIP &&
+               last->kernel.reals[0] <= last->kernel.reals[1]) {
+        finish->low = (float)last->kernel.reals[0];
+        finish->high = (float)last->kernel.reals[1];
+    } else if (last != sum) {
+        return false;
+    }
+    finish->residual = (const float *)run->sources[1].data;
+    return true;
+}
+
 Finish tuned_finish(const OpCall *call) {
     const Tuned *tuned = call->state;
     const float *residual = tuned->has_residual ? call->in[call->in_count - 1].data : NULL;
-    return (Finish){tuned->bias, residual, tuned->low, tuned->high};
+    Finish finish = {tuned->bias, residual, tuned->low, tuned->high};
+    take_over_epilogue(call, &finish);
+    return finish;
+}
+
+const ElementRun *tuned_epilogue(const OpCall *call) {
+    return take_over_epilogue(call, &(Finish){0}) ? NULL : call->epilogue;
 }
 
 bool tuned_run_epilogue(const OpCall *call) {
-    return !call->epilogue || parallel_for(call->context, call->out[0].count, call->epilogue->cost,
-                                           element_run_range, (void *)call->epilogue);
+    const ElementRun *epilogue = tuned_epilogue(call);
+    return !epilogue || parallel_for(call->context, call->out[0].count, epilogue->cost,
+                                     element_run_range, (void *)epilogue);
 }

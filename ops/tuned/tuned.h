@@ -3,6 +3,7 @@
 
 #include "ops/tuned/matrix/packing.h"
 #include "vm/op/authoring.h"
+#include "vm/op/elementwise.h"
 
 // The operands are the data; then the weights, unless they are packed; then the residual.
 typedef struct Tuned {
@@ -51,9 +52,11 @@ bool tuned_absorb_scale(Graph *graph, Node *head, const Node *consumer);
 // Packs the node's constant weights as `packing` says, and stops passing them if `drop`.
 bool tuned_pack(Graph *graph, Node *node, Packing packing, bool drop);
 
+// What a kernel does to its sums in registers, and what then remains to be done, or NULL.
 Finish tuned_finish(const OpCall *call);
+const ElementRun *tuned_epilogue(const OpCall *call);
 
-// Runs the call's epilogue, if it has one, over its whole result.
+// Runs what remains over the whole result.
 bool tuned_run_epilogue(const OpCall *call);
 
 // data * scale + shift, which broadcast: what remains of a batch normalisation.

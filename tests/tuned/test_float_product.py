@@ -98,3 +98,22 @@ def test_weights_captured_by_a_loop():
     for _ in range(5):
         state = np.tanh(state @ w.T * 0.25)
     check_tuned(body, state, {"x": x}, {"w": w})
+
+
+@pytest.mark.parametrize(
+    ("ending", "reference"),
+    [
+        ("%0", np.positive),
+        ("nn.relu(%0)", lambda y: y.clip(0)),
+        ("clip(%0, a_min=-1f, a_max=2f)", lambda y: y.clip(-1, 2)),
+        ("%0 * %0", np.square),
+    ],
+)
+@pytest.mark.parametrize(("rows", "skipped"), [(9, 9), (9, 1), (1, 9)])
+def test_a_residual_of_unknown_shape_may_broadcast(rows, skipped, ending, reference):
+    random = np.random.RandomState(0)
+    x, skip, w = floats(random, rows, 40), floats(random, skipped, 70), floats(random, 70, 40)
+    expected = reference(x.astype("float64") @ w.T + skip)
+    check_tuned(
+        f"%0 = %skip + nn.dense(%x, %w); {ending}", expected, {"x": x, "skip": skip}, {"w": w}
+    )

@@ -133,7 +133,7 @@ static bool convolve_packed(const OpCall *call, const Conv *conv, const Packing 
     product.out = call->out[0].data;
     product.finish = tuned_finish(call);
     // A group's share of each pixel is too short a run for the epilogue.
-    product.epilogue = conv->groups == 1 ? call->epilogue : NULL;
+    product.epilogue = conv->groups == 1 ? tuned_epilogue(call) : NULL;
     return multiply_packed(call->context, &product) &&
            (product.epilogue || tuned_run_epilogue(call));
 }

@@ -61,6 +61,7 @@ typedef struct SlidingJob {
     const Pool *pool; // for an average's divisors
     WindowAxis height;
     SlidingRow first_row;
+    const ElementRun *epilogue;
 } SlidingJob;
 
 // `weights` is one panel as wide as the channels.

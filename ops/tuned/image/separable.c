@@ -75,9 +75,9 @@ static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
             product.finish = finish_from(&product.finish, index * out_row, 0);
             multiply_packed_here(&product, worker_block(&job->balanced, worker));
         }
-        if (job->call->epilogue) {
-            element_run_range((void *)job->call->epilogue, index * out_row, (index + 1) * out_row,
-                              worker);
+        if (job->depthwise.epilogue) {
+            element_run_range((void *)job->depthwise.epilogue, index * out_row,
+                              (index + 1) * out_row, worker);
         }
     }
 }

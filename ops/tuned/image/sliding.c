@@ -38,10 +38,9 @@ static void slide_rows(void *data, int64_t begin, int64_t end, int worker) {
     for (int64_t index = begin; index < end; index++) {
         SlidingRow row = sliding_row(job, index, NULL);
         sliding_kernels()->slide_row(&row);
-        if (job->call->epilogue) {
+        if (job->epilogue) {
             int64_t length = row.out_width * row.channels;
-            element_run_range((void *)job->call->epilogue, index * length, (index + 1) * length,
-                              worker);
+            element_run_range((void *)job->epilogue, index * length, (index + 1) * length, worker);
         }
     }
 }
@@ -70,7 +69,7 @@ static SlidingJob sliding_job(const OpCall *call, SlidingKind kind, const Window
                       .pad = width.pad_before,
                       .group = 1,
                       .out = call->out[0].data};
-    return (SlidingJob){call, NULL, axis_from_end(window, 2), row};
+    return (SlidingJob){call, NULL, axis_from_end(window, 2), row, call->epilogue};
 }
 
 SlidingJob depthwise_job(const OpCall *call, const Conv *conv, const float *weights,
@@ -80,6 +79,7 @@ SlidingJob depthwise_job(const OpCall *call, const Conv *conv, const float *weig
     job.first_row.weight_stride = round_up(conv->out_channels, gemm_kernels()->lanes);
     job.first_row.group = conv->in_channels / conv->groups;
     job.first_row.finish = finish;
+    job.epilogue = tuned_epilogue(call);
     return job;
 }
 

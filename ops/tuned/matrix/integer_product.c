@@ -107,7 +107,7 @@ static bool integer_product_kernel(OpCall *call) {
         .out = call->out[0].data,
         .out_stride = packing->columns,
         .finish = tuned_finish(call),
-        .epilogue = call->epilogue,
+        .epilogue = tuned_epilogue(call),
     };
     return prepare_finish(call, job.flip, &packed.integers) &&
            multiply_packed(call->context, &packed);

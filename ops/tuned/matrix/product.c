@@ -45,7 +45,7 @@ static PackedProduct describe(const OpCall *call, const Packing *packing, const 
         .out = call->out[0].data,
         .out_stride = packing->columns,
         .finish = tuned_finish(call),
-        .epilogue = call->epilogue,
+        .epilogue = tuned_epilogue(call),
     };
 }
 
