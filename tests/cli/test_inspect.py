@@ -82,10 +82,10 @@ def test_a_place_that_cannot_be_written(flags):
         ("tanh(nn.dense(%x, %w))", ones(30, 5), ones(70, 5), "nn.dense+tanh", 30 * 70 * 11),
         (
             "nn.relu(nn.conv2d(%x, %w, groups=2))",
-            ones(1, 4, 6, 6),
-            ones(8, 2, 3, 3),
+            ones(1, 64, 6, 6),
+            ones(64, 32, 3, 3),
             "nn.conv2d+nn.relu",
-            2 * (8 * 4 * 4) * (2 * 3 * 3),
+            2 * (64 * 4 * 4) * (32 * 3 * 3),
         ),
         (
             "nn.conv1d_transpose(%x, %w, strides=[2])",

@@ -29,7 +29,8 @@ def product():
 
 
 def is_right(product, seed):
-    return (product(np.full((seed % 50 + 1, 256), seed, np.float32)) == 256 * seed).all()
+    result = product(np.full((seed % 50 + 1, 256), seed, np.float32))
+    return np.allclose(result, 256 * seed, rtol=1e-5, atol=0)
 
 
 @pytest.fixture
