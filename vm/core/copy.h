@@ -4,9 +4,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "vm/core/processor.h"
+
 // memcpy of at least one byte, without a call for short runs.
-static inline void copy_run(char *to, const char *from, int64_t size) {
-    if (size > 32) {
+ALWAYS_INLINE void copy_run(char *to, const char *from, int64_t size) {
+    if (__builtin_constant_p(size) || size > 32) {
         memcpy(to, from, (size_t)size);
     } else if (size >= 16) {
         memcpy(to, from, 16);

@@ -151,7 +151,6 @@ ALWAYS_INLINE int32_t search_row(const char *row, int64_t length, int64_t size, 
     }
 
 #define SUM(suffix, Element) FOLD(sum_##suffix, Element, false, a + b)
-#define PRODUCT(suffix, Element) FOLD(product_##suffix, Element, false, (a * b))
 #define SECOND_IF(condition) choose((Int32s)(condition), second, first)
 #define EXTREMES(suffix, Element)                                                                  \
     FOLD(max_##suffix, Element, true, SECOND_IF((b > a) | (b != b)))                               \
@@ -162,9 +161,7 @@ SUM(32, uint32_t)
 SUM(64, uint64_t)
 SUM(float32, float)
 SUM(float64, double)
-PRODUCT(32, uint32_t)
-PRODUCT(float32, float)
-PRODUCT(float64, double)
+FOLD(product_float32, float, false, (a * b))
 EXTREMES(int8, int8_t)
 EXTREMES(uint8, uint8_t)
 EXTREMES(int32, int32_t)
@@ -183,10 +180,10 @@ const FoldKernels SIMD_SYMBOL(fold_kernels) = {
     .folds = {[DTYPE_BOOL] = {&max_uint8, &min_uint8, &max_uint8, &min_uint8},
               [DTYPE_INT8] = {&sum_8, NULL, &max_int8, &min_int8},
               [DTYPE_UINT8] = {&sum_8, NULL, &max_uint8, &min_uint8},
-              [DTYPE_INT32] = {&sum_32, &product_32, &max_int32, &min_int32},
+              [DTYPE_INT32] = {&sum_32, NULL, &max_int32, &min_int32},
               [DTYPE_INT64] = {&sum_64, NULL, &max_int64, &min_int64},
               [DTYPE_FLOAT32] = {&sum_float32, &product_float32, &max_float32, &min_float32},
-              [DTYPE_FLOAT64] = {&sum_float64, &product_float64, &max_float64, &min_float64}},
+              [DTYPE_FLOAT64] = {&sum_float64, NULL, &max_float64, &min_float64}},
     .searches = {search_8, search_8, search_16, search_32, search_64, search_8, search_16,
                  search_32, search_64, [DTYPE_FLOAT32] = search_float32, search_float64},
 };
