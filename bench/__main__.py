@@ -70,6 +70,9 @@ def command_line() -> argparse.ArgumentParser:
     add_rows(mode, TRANSFORMERS, TRANSFORMERS, rounds=31)
     option(mode, "--threads", 2, type=positive)
 
+    mode = add_mode("sharing", costs.sharing, "two processes that each use every core")
+    add_rows(mode, list(ROWS), ["mobilenetv2", "minilm16", "lstm", "matmul64"], rounds=3)
+
     mode = add_mode("features", features.run, "assembling, files, the REPL and calls, at two sizes")
     mode.add_argument("--only", default="", metavar="REGEX", help="the rows whose titles match")
     option(mode, "--rounds", 3, type=positive)

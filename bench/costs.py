@@ -1,6 +1,7 @@
-"""The other costs, beside ONNX Runtime: starting, memory, new input shapes and size."""
+"""The other costs, beside ONNX Runtime: starting, memory, new input shapes, sharing and size."""
 
 import argparse
+import json
 import statistics
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ from bench import table
 from bench.contest import Session, Worker
 from bench.reference import Reference
 from bench.runtimes import ort, tvmlite
-from bench.runtimes.interface import Entry
+from bench.runtimes.interface import Entry, Failure
 from bench.tensors import Tensors
 from bench.trial import Trial
 from bench.workloads.rows import ROWS, Workload
@@ -89,6 +90,33 @@ def shapes(options: argparse.Namespace) -> bool:
             ratio = statistics.median(first / second for first, second in pairs)
             medians = map(table.duration, np.median(pairs, axis=0))
             table.row(title, name, *medians, f"{ratio - 1:+.1%}")
+    return True
+
+
+def time_together(command: list[str | Path], processes: int) -> float:
+    """The mean call of the slowest of several commands that run at once."""
+    running = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(processes)]
+    reports = [process.communicate()[0] for process in running]
+    if any(process.returncode for process in running):
+        raise Failure(f"{command[0]} failed")
+    return max(float(json.loads(report)["mean_seconds"]) for report in reports)
+
+
+def sharing(options: argparse.Namespace) -> bool:
+    table.header("Workload", "Alone", "Two at once", "Slow-down, where 2 is fair")
+    for title, workload, model, scratch in each_model(options):
+        np.savez(scratch / "inputs.npz", allow_pickle=False, **workload.inputs)
+        command = [
+            options.build / "tvmlite",
+            "bench",
+            model,
+            "-i",
+            scratch / "inputs.npz",
+            "--json",
+        ]
+        times = [[time_together(command, count) for count in (1, 2)] for _ in range(options.rounds)]
+        alone, together = np.median(times, axis=0)
+        table.row(title, table.duration(alone), table.duration(together), f"{together / alone:.2f}")
     return True
 
 
