@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from command import main_of, run
-from tuned import INSTRUCTION_SETS, floats
+from tuned import INSTRUCTION_SETS, assert_close, floats
 
 ROWS, DEPTH, COLUMNS = 50, 700, 150
 
@@ -50,6 +50,23 @@ def test_large_elements_that_the_weights_ignore():
     _, x, w = operands(1)
     x[::3, 30:32], x[20:40, 600] = 1e5, -3e4
     w[:, 30:32] = w[:, 600] = 0
+    assert_accurate(x, w)
+
+
+def test_a_small_column_does_not_hide_the_errors_of_large_ones():
+    random, x, w = operands(6)
+    x[:, 3] *= 1e6
+    w[:, 3] /= 1e6
+    w[5::16] = 1e-12 * floats(random, 10, DEPTH)
+    for got in products(x, w):
+        assert_close([got], [x.astype("float64") @ w.T])
+
+
+def test_constant_stretches_that_barely_overlap():
+    """Their roundings all fall the same way."""
+    random = np.random.RandomState(7)
+    x, w = (np.repeat(2 + floats(random, count, 1), 528, 1) for count in (ROWS, COLUMNS))
+    x[:, 266:] = w[:, :262] = 0
     assert_accurate(x, w)
 
 

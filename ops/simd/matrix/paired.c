@@ -1,16 +1,21 @@
 #include "ops/simd/matrix/paired.h"
 
+#include "ops/simd/math/functions.h"
 #include "ops/simd/matrix/tile.h"
 
-// A row is trusted if, in some lane, its sums' squares add up to this. Its errors are then at most
-// some 2e-5 of its largest sum, and usually a hundredth of that.
-static const float TRUSTED_SQUARES = 0x1p-14F;
+// A row is trusted if, in some lane, its sums have this length beside the panel's largest column.
+// Large own products come from smooth data, whose roundings add up, so they ask for more. Its
+// errors are then under 1e-4 of its largest sum, and usually a hundredth of that.
+static const float TRUSTED_LENGTH = 0x1p-7F;
+static const float TRUSTED_SHARE_OF_OWN = 0x1p-3F;
 
 typedef struct PairedProduct {
     const PanelProduct *panel;
     const float *sizes;
     const float *own_products;
     Lookahead lookahead;
+    float trusted_length;  // for a row without own products
+    float trusted_per_own; // and what those add
 } PairedProduct;
 
 // These two are written out to keep their order and form. Left alone, the compiler shares the
@@ -97,7 +102,7 @@ ALWAYS_INLINE RowFacts facts_of(const float *row, int64_t length) {
     return facts;
 }
 
-// Gives a bit for each row that is not trusted.
+// Also restores the sizes. Gives a bit for each row that is not trusted.
 ALWAYS_INLINE unsigned remove_own_products(Tile *tile, const PairedProduct *product,
                                            const float *const *a) {
     unsigned doubtful = 0;
@@ -106,9 +111,13 @@ ALWAYS_INLINE unsigned remove_own_products(Tile *tile, const PairedProduct *prod
         Floats squares = {0};
         UNROLLED for (int v = 0; v < tile->vectors; v++) {
             tile->sums[r][v] -= load(product->own_products + v * LANES) + facts.own_products;
+            tile->sums[r][v] *= load(product->sizes + v * LANES);
             squares = multiply_add(tile->sums[r][v], tile->sums[r][v], squares);
+            tile->sums[r][v] *= facts.size;
         }
-        if (__builtin_expect(!any_at_least(squares, TRUSTED_SQUARES) && facts.size != 0, 0)) {
+        float trusted =
+            product->trusted_length + product->trusted_per_own * fabsf(facts.own_products);
+        if (__builtin_expect(!any_at_least(squares, trusted * trusted) && facts.size != 0, 0)) {
             doubtful |= 1U << r;
         }
     }
@@ -126,9 +135,13 @@ ALWAYS_INLINE unsigned multiply_tile(PairedProduct *product, int first_row, bool
         a[r] = panel->a + (first_row + r) * panel->row_stride;
     }
     accumulate(&tile, product, a, pairs);
-    unsigned doubtful = pairs ? remove_own_products(&tile, product, a) : 0;
-    EACH_SUM(&tile) {
-        tile.sums[r][v] *= load(product->sizes + v * LANES) * facts_of(a[r], panel->run).size;
+    unsigned doubtful = 0;
+    if (pairs) {
+        doubtful = remove_own_products(&tile, product, a);
+    } else {
+        EACH_SUM(&tile) {
+            tile.sums[r][v] *= load(product->sizes + v * LANES) * facts_of(a[r], panel->run).size;
+        }
     }
     if (panel->resumes) {
         add_matrix(&tile, panel->out, panel->out_stride);
@@ -155,19 +168,30 @@ EACH_SIZE(TILE, tile)
 static TileKernel *const TILES[TILE_ROWS][4] = {EACH_SIZE(TILE_ENTRY, tile)};
 // clang-format on
 
+// Each column's errors grow with its size, so a small column cannot vouch for the large ones.
+static void set_trust(PairedProduct *product, int vectors) {
+    Floats largest = {0};
+    Floats lengths = {0};
+    for (int v = 0; v < vectors; v++) {
+        Floats sizes = load(product->sizes + v * LANES);
+        Floats own = magnitude_of(load(product->own_products + v * LANES));
+        largest = at_least(largest, sizes);
+        lengths = at_least(lengths, sizes * (TRUSTED_LENGTH + TRUSTED_SHARE_OF_OWN * own));
+    }
+    product->trusted_length = fold_lanes(lengths, at_least);
+    product->trusted_per_own = fold_lanes(largest, at_least) * TRUSTED_SHARE_OF_OWN;
+}
+
 static void multiply_panel(const PanelProduct *panel, const float *sizes,
                            const float *own_products) {
     int vectors = (panel->columns + LANES - 1) / LANES;
     int tiles = (panel->row_count + TILE_ROWS - 1) / TILE_ROWS;
     int rows = panel->row_count / tiles;
     int longer = panel->row_count % tiles;
-    for (int v = 0; v < vectors; v++) {
-        __builtin_prefetch(sizes + v * LANES);
-        __builtin_prefetch(own_products + v * LANES);
-    }
     bool pairs = !isnan(own_products[0]);
     PairedProduct product = {panel, sizes, own_products,
                              start_lookahead(panel, tiles, 3 * vectors)};
+    set_trust(&product, vectors);
     for (int tile = 0, row = 0; tile < tiles; tile++) {
         int count = rows + (tile < longer);
         unsigned doubtful = TILES[count - 1][vectors - 1](&product, row, pairs);

@@ -1,5 +1,7 @@
 #include "ops/tuned/matrix/packing.h"
 
+#include <math.h>
+
 #include "vm/core/thread_pool.h"
 
 typedef struct PackingJob {
@@ -59,7 +61,8 @@ static void balance(const Packing *packing, float *panel, int columns, float *ta
         survey.panel = panel;
         survey.table = table;
         balance_kernels()->survey_panel(&survey);
-        if (!is_half_format(packing->format)) {
+        bool suits = !isnan(table[survey.table_stride]);
+        if (suits && !is_half_format(packing->format)) {
             balance_kernels()->balance_panel(panel, survey.depth, columns, table);
         }
         panel += survey.depth * round_up(columns, lanes);

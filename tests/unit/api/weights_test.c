@@ -1,4 +1,5 @@
 // Planning holds large weights once, in packed form, and loses nothing by it.
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,12 +11,19 @@ enum { COLUMNS = 203, DEPTH = 400, COUNT = COLUMNS * DEPTH };
 // Whole numbers are stored as bfloat16, and thirds as float32.
 static const float UNITS[] = {1, 1.0F / 3};
 
-static tl_module *bound_layer(float unit) {
+// Packing may scale each column by a power of two, which these must come through too.
+static const float ODDITIES[] = {
+    -0.0F, 0x1p-99F, 0x1.8p-126F, 0x1p-133F, 0x1p127F, INFINITY, __builtin_nansf("0x10000")};
+enum { ODDITY_COUNT = sizeof ODDITIES / sizeof *ODDITIES };
+
+// The oddity is the last weight.
+static tl_module *bound_layer(float unit, float oddity) {
     static float elements[COUNT];
     for (int i = 0; i < COUNT; i++) {
         elements[i] = (float)(i % 251) * unit;
     }
-    tl_module *module = compile("def @main(%x: Tensor[(1, 400), float32],"
+    elements[COUNT - 1] = oddity;
+    tl_module *module = compile("def @main(%x: Tensor[(?, 400), float32],"
                                 "          %w: Tensor[(203, 400), float32]) { nn.dense(%x, %w) }");
     tl_value *weights;
     OK(tl_tensor_create(vm, &(tl_tensor){TL_FLOAT32, 2, (int64_t[]){COLUMNS, DEPTH}, elements},
@@ -39,7 +47,7 @@ static size_t save(const tl_module *module, char *bytes, size_t room) {
 START_TEST(packed_weights_replace_their_source) {
     static char before[2 * sizeof(float) * COUNT];
     static char after[sizeof before];
-    tl_module *module = bound_layer(UNITS[_i]);
+    tl_module *module = bound_layer(UNITS[_i % 2], ODDITIES[_i / 2]);
     size_t size = save(module, before, sizeof before);
     long unplanned = ledger.live_bytes;
     OK(tl_plan(vm, module));
@@ -52,7 +60,7 @@ START_TEST(planning_goes_on_after_a_failure) {
     float x[DEPTH] = {[7] = 1};
     tl_value *input;
     OK(tl_tensor_create(vm, &(tl_tensor){TL_FLOAT32, 2, (int64_t[]){1, DEPTH}, x}, &input));
-    tl_module *module = bound_layer(1);
+    tl_module *module = bound_layer(1, 0);
     long failures = 0;
     do {
         ledger.refused_request = ledger.requests + ++failures;
@@ -68,6 +76,6 @@ START_TEST(planning_goes_on_after_a_failure) {
 
 void add_tests(TCase *tests) {
     add_host_fixture(tests);
-    tcase_add_loop_test(tests, packed_weights_replace_their_source, 0, 2);
+    tcase_add_loop_test(tests, packed_weights_replace_their_source, 0, 2 * ODDITY_COUNT);
     tcase_add_test(tests, planning_goes_on_after_a_failure);
 }
