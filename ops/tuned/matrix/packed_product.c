@@ -15,6 +15,7 @@ typedef struct ProductJob {
     const GemmKernels *kernels;
     int64_t block_rows;
     int64_t row_blocks;
+    bool has_block_each; // no thread has more than one
     int64_t item_columns;
     int64_t column_items;
     float *widened;        // for each worker, a stretch of one panel, if the weights have 16 bits
@@ -74,53 +75,74 @@ static const float *table_row(const ProductJob *job, const Region *region, int64
            row * round_up(product->columns, job->kernels->lanes);
 }
 
+// The weights that the worker will need after the stretch of this panel that ends at `end`.
+static const void *upcoming_weights(const ProductJob *job, const Region *region, int64_t k,
+                                    int64_t end, int64_t column) {
+    const PackedProduct *product = job->product;
+    int64_t next = column + job->kernels->panel_width;
+    if (next < region->column_end) {
+        return weights_at(job, region, k, next);
+    }
+    if (end < product->depth) {
+        return weights_at(job, region, end, region->column);
+    }
+    if (next < product->columns) {
+        return weights_at(job, region, 0, next);
+    }
+    if (!job->has_block_each && region->row + region->row_count < product->rows) {
+        return weights_at(job, region, 0, 0);
+    }
+    // The next product's follow these.
+    return table_row(job, region,
+                     product->stretch ? 1 + ceil_divide(product->depth, product->stretch) : 0);
+}
+
+// Multiplies by the panel at `column`, from its row `k` on.
+static void multiply_panel(const ProductJob *job, const Region *region, PanelProduct *part,
+                           int64_t k, int64_t column) {
+    const PackedProduct *product = job->product;
+    const GemmKernels *kernels = job->kernels;
+    const float *sizes = product->stretch ? table_row(job, region, 0) + column : NULL;
+    part->panel = (const float *)weights_at(job, region, k, column);
+    if (job->widened) {
+        int64_t length = part->tap_count * part->run;
+        float *widened = job->widened + region->worker * DEPTH_BLOCK * kernels->panel_width;
+        kernels->widen(widened, (const uint16_t *)part->panel,
+                       length * round_up(part->columns, kernels->lanes), product->format);
+        if (sizes) {
+            balance_kernels()->balance_panel(widened, length, part->columns, sizes);
+        }
+        part->panel = widened;
+    }
+    if (sizes) {
+        paired_kernels()->multiply_panel(part, sizes,
+                                         table_row(job, region, 1 + k / product->stretch) + column);
+    } else {
+        kernels->multiply_panel(part);
+    }
+}
+
 // Multiplies the stretch of the depth that `part` describes, which starts at `k`, by each panel.
 static void multiply_stretch(const ProductJob *job, const Region *region, PanelProduct *part,
                              int64_t k) {
     const PackedProduct *product = job->product;
-    const GemmKernels *kernels = job->kernels;
-    int64_t length = part->tap_count * part->run;
-    bool is_last = k + length == product->depth;
-    const float *sizes = product->stretch ? table_row(job, region, 0) : NULL;
-    const float *own_products = sizes ? table_row(job, region, 1 + k / product->stretch) : NULL;
-    for (int64_t column = region->column; column < region->column_end;
-         column += kernels->panel_width) {
+    const IntegerFinish *integers = &product->integers;
+    int64_t width = job->kernels->panel_width;
+    int64_t end = k + part->tap_count * part->run;
+    for (int64_t column = region->column; column < region->column_end; column += width) {
         int64_t origin = origin_of(product, region) + column;
         Finish finish =
             finish_from(&product->finish, origin, region->index * product->bias_step + column);
-        int64_t next = column + kernels->panel_width;
-        if (next >= region->column_end && !is_last) {
-            part->upcoming = weights_at(job, region, k + length, region->column);
-        } else if (next >= product->columns && region->row + region->row_count == product->rows) {
-            part->upcoming = weights_at(job, region, product->depth, column); // the next product's
-        } else {
-            part->upcoming = weights_at(job, region, next < region->column_end ? k : 0,
-                                        next < product->columns ? next : 0);
-        }
-        part->panel = (const float *)weights_at(job, region, k, column);
-        part->columns = (int)min_int(kernels->panel_width, product->columns - column);
+        part->upcoming = upcoming_weights(job, region, k, end, column);
+        part->columns = (int)min_int(width, product->columns - column);
         part->out = product->out + origin;
         part->resumes = k > 0;
-        part->finish = is_last ? &finish : NULL;
-        if (product->integers.offsets) {
-            const float *scales = product->integers.scales;
-            part->integers = (IntegerFinish){product->integers.offsets + column,
-                                             scales ? scales + column : NULL};
+        part->finish = end == product->depth ? &finish : NULL;
+        if (integers->offsets) {
+            part->integers = (IntegerFinish){integers->offsets + column,
+                                             integers->scales ? integers->scales + column : NULL};
         }
-        if (job->widened) {
-            float *widened = job->widened + region->worker * DEPTH_BLOCK * kernels->panel_width;
-            kernels->widen(widened, (const uint16_t *)part->panel,
-                           length * round_up(part->columns, kernels->lanes), product->format);
-            if (sizes) {
-                balance_kernels()->balance_panel(widened, length, part->columns, sizes + column);
-            }
-            part->panel = widened;
-        }
-        if (sizes) {
-            paired_kernels()->multiply_panel(part, sizes + column, own_products + column);
-        } else {
-            kernels->multiply_panel(part);
-        }
+        multiply_panel(job, region, part, k, column);
     }
     part->finish = NULL;
 }
@@ -304,6 +326,7 @@ bool multiply_packed(Context *context, const PackedProduct *product) {
     job.column_items = ceil_divide(product->columns, job.item_columns);
     job.block_rows = choose_block_rows(&job, context->thread_count);
     job.row_blocks = ceil_divide(product->rows, job.block_rows);
+    job.has_block_each = job.row_blocks <= context->thread_count;
     int64_t width = max_int(min_int(job.item_columns, product->columns), kernels->lanes);
     double cost = (double)(job.block_rows * width) *
                   ((double)product->depth / 16 + (product->epilogue ? product->epilogue->cost : 0));

@@ -12,8 +12,8 @@ typedef struct PackingJob {
 } PackingJob;
 
 int64_t choose_stretch(int64_t depth, int64_t columns) {
-    // Stretches hold whole triples and whole vectors.
-    enum { STEP = 48, SHALLOWEST = 32, NARROWEST = 48 };
+    // Stretches are even, and start at whole vectors.
+    enum { STEP = 16, SHALLOWEST = 32, NARROWEST = 48 };
     bool pays = has_spare_adders() && depth >= SHALLOWEST && columns >= NARROWEST;
     return pays
                ? min_int(round_up(ceil_divide(depth, ceil_divide(depth, DEPTH_BLOCK)), STEP), depth)
