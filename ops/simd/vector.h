@@ -73,6 +73,13 @@ ALWAYS_INLINE Int32s lane_numbers(void) {
     return numbers;
 }
 
+// Out of line, since a copy in every unrolled kernel would bloat the library.
+__attribute__((noinline, unused)) static void copy_lanes(float *to, const float *from, int count) {
+    for (int i = 0; i < count && i < LANES; i++) {
+        to[i] = from[i];
+    }
+}
+
 // The first `count` lanes, from 0 to LANES, and zeros. Touches nothing beyond them.
 ALWAYS_INLINE Floats load_some(const float *from, int count) {
 #if defined(__AVX512F__)
@@ -80,11 +87,9 @@ ALWAYS_INLINE Floats load_some(const float *from, int count) {
 #elif defined(__AVX2__)
     return _mm256_maskload_ps(from, (__m256i)(lane_numbers() < count));
 #else
-    Floats vector = {0};
-    for (int i = 0; i < count; i++) {
-        vector[i] = from[i];
-    }
-    return vector;
+    float lanes[LANES] = {0};
+    copy_lanes(lanes, from, count);
+    return load(lanes);
 #endif
 }
 
@@ -93,9 +98,9 @@ ALWAYS_INLINE void store_some(float *to, Floats vector, int count) {
     _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), vector);
 #else
     // AVX2's masked store is slower than this on AMD's processors.
-    for (int i = 0; i < count; i++) {
-        to[i] = vector[i];
-    }
+    float lanes[LANES];
+    store(lanes, vector);
+    copy_lanes(to, lanes, count);
 #endif
 }
 
