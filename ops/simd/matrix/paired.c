@@ -4,10 +4,9 @@
 #include "ops/simd/matrix/tile.h"
 
 // A row is trusted if, in some lane, its sums have this length beside the panel's largest column.
-// Large own products come from smooth data, whose roundings add up, so they ask for more. Its
-// errors are then under 1e-4 of its largest sum, and usually a hundredth of that.
+// Its errors are then some 5e-5 of its largest sum at worst, and usually a hundredth of that. The
+// roundings of a smooth row and a smooth column add up, so their own products ask for more.
 static const float TRUSTED_LENGTH = 0x1p-7F;
-static const float TRUSTED_SHARE_OF_OWN = 0x1p-3F;
 
 typedef struct PairedProduct {
     const PanelProduct *panel;
@@ -171,15 +170,15 @@ static TileKernel *const TILES[TILE_ROWS][4] = {EACH_SIZE(TILE_ENTRY, tile)};
 // Each column's errors grow with its size, so a small column cannot vouch for the large ones.
 static void set_trust(PairedProduct *product, int vectors) {
     Floats largest = {0};
-    Floats lengths = {0};
+    Floats smoothest = {0};
     for (int v = 0; v < vectors; v++) {
         Floats sizes = load(product->sizes + v * LANES);
         Floats own = magnitude_of(load(product->own_products + v * LANES));
         largest = at_least(largest, sizes);
-        lengths = at_least(lengths, sizes * (TRUSTED_LENGTH + TRUSTED_SHARE_OF_OWN * own));
+        smoothest = at_least(smoothest, sizes * own);
     }
-    product->trusted_length = fold_lanes(lengths, at_least);
-    product->trusted_per_own = fold_lanes(largest, at_least) * TRUSTED_SHARE_OF_OWN;
+    product->trusted_length = fold_lanes(largest, at_least) * TRUSTED_LENGTH;
+    product->trusted_per_own = fold_lanes(smoothest, at_least);
 }
 
 static void multiply_panel(const PanelProduct *panel, const float *sizes,
