@@ -5,7 +5,7 @@
 #include "ops/transform/arguments.h"
 
 // Long lanes are scanned a stretch at a time, so that a stop is noticed between stretches.
-enum { STRETCH_ELEMENTS = 1 << 20, STRIP_WIDTH = 4096, WIDEST_NARROW_ROW = 7 };
+enum { STRETCH_ELEMENTS = 1 << 20, STRIP_WIDTH = 2048, WIDEST_NARROW_ROW = 7 };
 
 // The lanes of a narrow slab take turns, so its stretch should stay in the cache.
 enum { NARROW_STRETCH = 4096 };
