@@ -221,11 +221,3 @@ bool rewrite_function(Rewriter rewriter, IrProgram *program, IrFunction *functio
     return !body || (ir_restart(program, function, &rewriter.builder) &&
                      rewrite_body(&rewriter, parameters, body, function->value->type));
 }
-
-bool rewrite_program(Rewriter rewriter, IrProgram *program) {
-    bool done = true;
-    for (size_t i = 0; done && i < program->globals.count; i++) {
-        done = rewrite_function(rewriter, program, program->globals.items[i]);
-    }
-    return done;
-}

@@ -22,9 +22,8 @@ struct Rewriter {
     bool replaces_code; // rather than copying it, so an operator that stays as it is can be moved
 };
 
-// Given `(Rewriter){rule, state}`, these rewrite one global function, or all.
+// Given `(Rewriter){rule, state}`, rewrites one global function.
 bool rewrite_function(Rewriter rewriter, IrProgram *program, IrFunction *function);
-bool rewrite_program(Rewriter rewriter, IrProgram *program);
 
 IrValue *rewrite_as_is(Rewriter *rewriter, IrValue *old, IrValue **operands);
 

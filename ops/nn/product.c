@@ -167,7 +167,7 @@ bool product_compute(const OpCall *call, const Product *product, const Tensor *a
            op_convert_into(call, &sums, out);
 }
 
-bool product_shape(OpCall *call) {
+static bool product_shape(OpCall *call) {
     Product product;
     return product_geometry(call, &product) && op_yield(call, product.dtype, &product.result);
 }
@@ -184,7 +184,7 @@ static bool product_kernel(OpCall *call) {
            product_compute(call, &product, &call->in[0], &call->in[1], &call->out[0]);
 }
 
-bool dense_guess(const OpCall *call, int index, DType *out_dtype, Shape *out_shape) {
+static bool dense_guess(const OpCall *call, int index, DType *out_dtype, Shape *out_shape) {
     const Tensor *data = &call->in[0];
     int summed = data->rank - 1 - attr_bool(call, "transpose_a");
     if (index != 1 || summed < 0 || !attr_is_set(call, "units")) {

@@ -38,8 +38,7 @@ bool product_compute(const OpCall *call, const Product *product, const Tensor *a
 bool product_of_pairs(const OpCall *call, const Product *product, const Factor *factors,
                       const Tensor *out);
 
-ShapeRule product_shape;
 FlopCounter product_flops;
-OperandGuesser dense_guess;
+
 extern const AttrSpec DENSE_ATTRS[];
 extern const AttrSpec BATCH_MATMUL_ATTRS[];

@@ -29,8 +29,7 @@ def product():
 
 
 def is_right(product, seed):
-    result = product(np.full((seed % 50 + 1, 256), seed, np.float32))
-    return np.allclose(result, 256 * seed, rtol=1e-5, atol=0)
+    return (product(np.full((seed % 50 + 1, 256), seed, np.float32)) == 256 * seed).all()
 
 
 @pytest.fixture

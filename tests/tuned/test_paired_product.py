@@ -90,8 +90,9 @@ def test_weights_that_select_are_exact():
         np.testing.assert_array_equal(got, x[:, chosen])
 
 
-def test_small_whole_numbers_are_exact():
+@pytest.mark.parametrize("unit", [1, 0.25])
+def test_whole_numbers_are_exact(unit):
     _, x, w = operands(5)
-    x, w = np.round(9 * x), np.round(30 * w)
+    x, w = np.round(3000 * np.abs(x)), np.round(3 * w + 2) * np.float32(unit)
     for got in products(x, w):
-        np.testing.assert_array_equal(got, x.astype("int64") @ w.astype("int64").T)
+        np.testing.assert_array_equal(got, x.astype("float64") @ w.T)

@@ -11,7 +11,7 @@
 // Sizes are rounded up to one of eight steps in each doubling, which wastes at most an eighth.
 enum { STEP_BITS = 3, SMALL_STEP = 32, SMALL_LIMIT = SMALL_STEP << STEP_BITS };
 enum { CLASS_COUNT = 64 << STEP_BITS, CACHE_SLACK = 1 << 20 };
-enum { HUGE_PAGE = 2 << 20, LARGEST_PAGE = 64 << 10 };
+enum { LARGEST_PAGE = 64 << 10 };
 
 typedef struct Block {
     union {

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { HUGE_PAGE = 2 << 20 };
+
 // Both functions may be called from any thread. Blocks must be aligned as malloc aligns them.
 typedef struct Allocator {
     void *(*allocate)(void *user, size_t size);

@@ -9,8 +9,6 @@
 #include "vm/core/thread_pool.h"
 #include "vm/file/transfer.h"
 
-enum { HUGE_PAGE = 2 << 20 };
-
 char *file_read_stream(Context *context, int descriptor, const char *name, size_t *out_size) {
     struct stat file;
     bool has_size = fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode);

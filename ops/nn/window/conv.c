@@ -114,7 +114,7 @@ bool conv_yield(OpCall *call, const Conv *conv) {
            op_yield(call, conv->dtype, &stored);
 }
 
-bool conv_shape(OpCall *call) {
+static bool conv_shape(OpCall *call) {
     Conv conv;
     return conv_geometry(call, &conv) && conv_yield(call, &conv);
 }

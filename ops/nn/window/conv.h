@@ -43,7 +43,6 @@ bool conv_of_pairs(const OpCall *call, const Conv *conv, const Factor *factors, 
 // Adds the result that the geometry describes.
 bool conv_yield(OpCall *call, const Conv *conv);
 
-ShapeRule conv_shape;
 FlopCounter conv_flops;
 OperandGuesser conv_guess;
 extern const AttrSpec CONV2D_ATTRS[];

@@ -19,14 +19,26 @@ ALWAYS_INLINE float size_from(float squares) {
     return float_from_bits(exponent / 2 << FRACTION_BITS);
 }
 
-// Fills in the table for one vector of columns, and counts their weights that are not 0.
-static bool survey_vector(const PanelSurvey *survey, int column, int64_t *nonzero) {
+// Whether a weight is no whole number of 256ths.
+ALWAYS_INLINE Int32s is_fine(Floats weights) {
+    Floats steps = at_most(magnitude_of(weights) * 256, splat(0x1p22F));
+    return (steps + ROUNDER) - ROUNDER != steps;
+}
+
+typedef struct Census {
+    int64_t nonzero;
+    bool any_fine;
+} Census;
+
+// Fills in the table for one vector of columns, and adds their weights to the census.
+static bool survey_vector(const PanelSurvey *survey, int column, Census *census) {
     int64_t width = round_up(survey->columns, LANES);
     const float *weights = survey->panel + column;
     float *own_products = survey->table + column;
     Floats squares = {0};
     Int32s counts = {0};
     Int32s is_tiny = {0};
+    Int32s fine = {0};
     int stretches = 0;
     for (int64_t first = 0; first < survey->depth; first += survey->stretch, stretches++) {
         int64_t end = min_int(first + survey->stretch, survey->depth);
@@ -36,6 +48,7 @@ static bool survey_vector(const PanelSurvey *survey, int column, int64_t *nonzer
             UNROLLED for (int i = 0; i < 3; i++) {
                 x[i] = k + i < end ? load(weights + (k + i) * width) : splat(0);
                 counts -= x[i] != 0;
+                fine |= is_fine(x[i]);
                 is_tiny |= (x[i] != 0) & (magnitude_of(x[i]) < SMALLEST_KEPT);
             }
             squares += multiply_add(x[0], x[0], multiply_add(x[1], x[1], x[2] * x[2]));
@@ -46,22 +59,23 @@ static bool survey_vector(const PanelSurvey *survey, int column, int64_t *nonzer
     squares = at_least(squares / (float)stretches, splat(SHORTEST));
     for (int lane = 0; lane < LANES; lane++) {
         survey->table[column + lane] = counts[lane] ? size_from(squares[lane]) : 0;
-        *nonzero += counts[lane];
+        census->nonzero += counts[lane];
     }
+    census->any_fine |= lane_bits(fine) != 0;
     return !lane_bits(~(squares <= LONGEST) | (is_tiny & (squares > 1)));
 }
 
 // A column of zeros has size 0, so that its results are exact.
 ALWAYS_INLINE Floats factors_from(Floats sizes) { return choose(sizes == 0, splat(1), 1 / sizes); }
 
-// Mostly empty weights select and copy, which the ordinary way does exactly.
+// Mostly empty weights select and copy, and round ones count, which the ordinary way does exactly.
 static void survey_panel(const PanelSurvey *survey) {
-    int64_t nonzero = 0;
+    Census census = {0};
     bool suits = survey->columns >= FEWEST_COLUMNS;
     for (int column = 0; column < survey->columns; column += LANES) {
-        suits &= survey_vector(survey, column, &nonzero);
+        suits &= survey_vector(survey, column, &census);
     }
-    suits &= 4 * nonzero > survey->depth * survey->columns;
+    suits &= census.any_fine && 4 * census.nonzero > survey->depth * survey->columns;
     for (int column = 0; column < survey->columns; column += LANES) {
         float *row = survey->table + column;
         store(row, suits ? load(row) : splat(1));
