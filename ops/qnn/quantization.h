@@ -5,7 +5,7 @@
 #include "ops/qnn/recipe.h"
 
 enum {
-    BYTES = 1 << DTYPE_INT8 | 1 << DTYPE_UINT8,
+
     QUANTIZED = BYTES | 1 << DTYPE_INT16 | 1 << DTYPE_UINT16 | 1 << DTYPE_INT32,
     SCALE_DTYPE = 1 << DTYPE_FLOAT32,
     ZERO_POINT_DTYPE = 1 << DTYPE_INT32,

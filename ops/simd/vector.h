@@ -35,6 +35,8 @@ typedef float Floats __attribute__((vector_size(LANES * sizeof(float))));
 // Also the result of a comparison: all ones in each lane where it holds.
 typedef int32_t Int32s __attribute__((vector_size(LANES * sizeof(int32_t))));
 
+typedef uint32_t Uint32s __attribute__((vector_size(sizeof(Floats))));
+
 // Subtracting zero keeps every value, even -0, and compiles to a broadcast.
 ALWAYS_INLINE Floats splat(float value) { return value - (Floats){0}; }
 

@@ -26,7 +26,7 @@ Wire *add_byte_product(Graph *graph, Wire *data, Wire *weights, Wire *const *zer
 }
 
 bool has_constant_bytes(const Node *node) {
-    enum { BYTES = 1 << DTYPE_INT8 | 1 << DTYPE_UINT8 };
+
     const Tensor *weights = &node->in[1]->tensor;
     return dtype_in(node->in[0]->tensor.dtype, BYTES) && dtype_in(weights->dtype, BYTES) &&
            node->out[0]->tensor.dtype == DTYPE_INT32 && weights->data && weights->count > 0;

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from command import main_of, run
-from tuned import INSTRUCTION_SETS, assert_close, floats
+from tuned import INSTRUCTION_SETS, assert_close, assert_close, floats
 
 ROWS, DEPTH, COLUMNS = 50, 700, 150
 
@@ -96,3 +96,12 @@ def test_whole_numbers_are_exact(unit):
     x, w = np.round(3000 * np.abs(x)), np.round(3 * w + 2) * np.float32(unit)
     for got in products(x, w):
         np.testing.assert_array_equal(got, x.astype("float64") @ w.T)
+
+
+@pytest.mark.parametrize(("data", "weights"), [(3e38, 1e-10), (1e-42, 1e5)])
+def test_data_at_the_ends_of_the_range(data, weights):
+    _, x, w = operands(8)
+    x, w = x * np.float32(data), w * np.float32(weights)
+    expected = x.astype("float64") @ w.T
+    for got in products(x, w):
+        assert_close([got], [expected])

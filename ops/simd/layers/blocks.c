@@ -1,10 +1,9 @@
 #include "ops/simd/layers/blocks.h"
 
-#include "ops/simd/layers/words.h"
+#include "ops/simd/words.h"
 
 enum { STRIP_VECTORS = VECTOR_REGISTERS / 8, TALLEST = 6, DOTS = 4, HAS_MASKS = LANES == 16 };
 
-typedef uint32_t Uint32s __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint64_t Uint64s __attribute__((vector_size(VECTOR_BYTES)));
 
 // Without masks, what is left after the whole strips goes a vector at a time.
@@ -46,15 +45,6 @@ ALWAYS_INLINE void for_all_dots(const BlockProduct *block, int64_t size,
     }
 }
 
-ALWAYS_INLINE Uint32s pair_products(Uint32s a, Uint32s b) {
-#if defined(__x86_64__)
-    return (Uint32s)INTRINSIC(madd_epi16)((NativeIntegers)a, (NativeIntegers)b);
-#else
-    Int32s lows = ((Int32s)(a << 16) >> 16) * ((Int32s)(b << 16) >> 16);
-    return (Uint32s)lows + (Uint32s)(((Int32s)a >> 16) * ((Int32s)b >> 16));
-#endif
-}
-
 #define DTYPE FLOAT32
 #define Lanes Floats
 #define ADD_PRODUCT multiply_add
@@ -77,7 +67,7 @@ ALWAYS_INLINE Uint32s pair_products(Uint32s a, Uint32s b) {
 
 #define DTYPE PAIRS
 #define Lanes Uint32s
-#define ADD_PRODUCT(a, b, sum) (pair_products(a, b) + (sum))
+#define ADD_PRODUCT(a, b, sum) (multiply_int16_pairs(a, b) + (sum))
 #include "ops/simd/layers/block_loops.h"
 
 #define FOR_EACH_DTYPE(name)                                                                       \

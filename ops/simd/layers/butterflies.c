@@ -1,6 +1,6 @@
 #include "ops/simd/layers/butterflies.h"
 
-#include "ops/simd/layers/words.h"
+#include "ops/simd/words.h"
 
 // A vector holds this many complex numbers.
 enum { NUMBERS = VECTOR_BYTES / sizeof(Complex) };

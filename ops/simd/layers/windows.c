@@ -1,6 +1,6 @@
 #include "ops/simd/layers/windows.h"
 
-#include "ops/simd/layers/words.h"
+#include "ops/simd/words.h"
 
 enum { MOST_VECTORS = 4 };
 

@@ -10,8 +10,6 @@
 
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127 };
 
-typedef uint32_t Uint32s __attribute__((vector_size(sizeof(Floats))));
-
 // Coefficients are listed from the lowest power.
 #define POLYNOMIAL(x, coefficients)                                                                \
     evaluate_polynomial(x, coefficients, sizeof(coefficients) / sizeof(float))

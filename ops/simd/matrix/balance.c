@@ -158,15 +158,27 @@ static bool is_all_zero(const float *row, int64_t length) {
     return !lane_bits(nonzero);
 }
 
-// `found.size` is the row's squared length so far.
-ALWAYS_INLINE void balance_row(float *out, const float *row, int64_t length, RowFacts found) {
-    bool suits = found.size >= SHORTEST && found.size <= LONGEST;
-    float size = suits ? size_from(found.size) : 1;
-    float factor = float_from_bits((2 * EXPONENT_BIAS << FRACTION_BITS) - float_to_bits(size));
-    RowFacts facts = {size, found.own_products * factor * factor};
-    if (!suits) {
-        facts = is_all_zero(row, length) ? (RowFacts){0} : (RowFacts){1, NAN};
+// Of a power of two. That of 0 is finite.
+ALWAYS_INLINE float inverse_of(float size) {
+    return float_from_bits((2 * EXPONENT_BIAS << FRACTION_BITS) - float_to_bits(size));
+}
+
+// A row that is too short or too long is multiplied in the ordinary way. If it is near an end of
+// the range of floats, it moves far enough in that its sums with balanced columns stay within it.
+ALWAYS_INLINE RowFacts judge_row(const float *row, int64_t length, float squares,
+                                 float own_products) {
+    if (squares >= SHORTEST && squares <= LONGEST) {
+        float size = size_from(squares);
+        return (RowFacts){size, own_products * inverse_of(size) * inverse_of(size)};
     }
+    if (squares < SHORTEST) {
+        return is_all_zero(row, length) ? (RowFacts){0} : (RowFacts){0x1p-40F, NAN};
+    }
+    return (RowFacts){squares < INFINITY ? 1 : 0x1p10F, NAN};
+}
+
+ALWAYS_INLINE void balance_row(float *out, const float *row, int64_t length, RowFacts facts) {
+    float factor = inverse_of(facts.size);
     int64_t k = 0;
     for (; k + LANES <= length; k += LANES) {
         store(out + k, load(row + k) * factor);
@@ -195,10 +207,10 @@ static void balance_rows(const PanelProduct *given, int64_t first, int64_t lengt
             survey_row(gathered[i < count ? i : 0], i < count ? length : 0, terms + 2 * i);
         }
         Floats sums = sum_each(terms);
-        RowFacts found[GROUP];
-        memcpy(found, &sums, sizeof found);
+
         for (int i = 0; i < count; i++) {
-            balance_row(out + i * out_stride, gathered[i], length, found[i]);
+            balance_row(out + i * out_stride, gathered[i], length,
+                        judge_row(gathered[i], length, sums[2 * i], sums[2 * i + 1]));
         }
     }
 }

@@ -2,24 +2,12 @@
 
 #include "ops/simd/matrix/tile.h"
 #include "ops/simd/movement/transpose.h"
+#include "ops/simd/words.h"
 #include "vm/value/dtype.h"
 
 enum { ROW_PANELS = 4, ROW_LOOKAHEAD = 8192, SHALLOW = 256 };
 
 typedef uint16_t Halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
-
-ALWAYS_INLINE Bits multiply_pairs(Floats a, Floats b) {
-#if defined(__AVX512F__)
-    return (Bits)_mm512_madd_epi16((__m512i)a, (__m512i)b);
-#elif defined(__AVX2__)
-    return (Bits)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-#elif defined(__x86_64__)
-    return (Bits)_mm_madd_epi16((__m128i)a, (__m128i)b);
-#else
-    Int32s low = (Int32s)((Bits)b << 16) >> 16;
-    return (Bits)(((Int32s)a & 0xffff) * low + ((Int32s)a >> 16) * ((Int32s)b >> 16));
-#endif
-}
 
 ALWAYS_INLINE Floats add_products(Floats sum, Floats a, Floats b, WeightFormat format) {
 #if defined(__AVX512F__)
@@ -29,8 +17,9 @@ ALWAYS_INLINE Floats add_products(Floats sum, Floats a, Floats b, WeightFormat f
         return sum;
     }
 #endif
-    return format == WEIGHTS_FLOAT32 ? multiply_add(a, b, sum)
-                                     : (Floats)((Bits)sum + multiply_pairs(a, b));
+    return format == WEIGHTS_FLOAT32
+               ? multiply_add(a, b, sum)
+               : (Floats)((Uint32s)sum + multiply_int16_pairs((Uint32s)a, (Uint32s)b));
 }
 
 ALWAYS_INLINE void accumulate(Tile *tile, const PanelProduct *product, Lookahead *lookahead,
@@ -61,8 +50,9 @@ ALWAYS_INLINE void accumulate(Tile *tile, const PanelProduct *product, Lookahead
 // Whether the sums have become floats.
 ALWAYS_INLINE bool finish_integers(Tile *tile, IntegerFinish finish) {
     EACH_SUM(tile) {
-        tile->sums[r][v] = (Floats)((Bits)tile->sums[r][v] +
-                                    (Bits)load_part(tile, (const float *)finish.offsets, 0, r, v));
+        tile->sums[r][v] =
+            (Floats)((Uint32s)tile->sums[r][v] +
+                     (Uint32s)load_part(tile, (const float *)finish.offsets, 0, r, v));
     }
     if (finish.scales) {
         EACH_SUM(tile) {
@@ -132,13 +122,15 @@ ALWAYS_INLINE Floats load_weights(const char *from, WeightFormat format) {
     Halves halves;
     memcpy(&halves, from, sizeof halves);
 #if defined(__AVX512F__)
-    return format == WEIGHTS_FLOAT16 ? (Floats)_mm512_cvtph_ps((__m256i)halves)
-                                     : (Floats)((Bits)_mm512_cvtepu16_epi32((__m256i)halves) << 16);
+    return format == WEIGHTS_FLOAT16
+               ? (Floats)_mm512_cvtph_ps((__m256i)halves)
+               : (Floats)((Uint32s)_mm512_cvtepu16_epi32((__m256i)halves) << 16);
 #elif defined(__AVX2__)
-    return format == WEIGHTS_FLOAT16 ? (Floats)_mm256_cvtph_ps((__m128i)halves)
-                                     : (Floats)((Bits)_mm256_cvtepu16_epi32((__m128i)halves) << 16);
+    return format == WEIGHTS_FLOAT16
+               ? (Floats)_mm256_cvtph_ps((__m128i)halves)
+               : (Floats)((Uint32s)_mm256_cvtepu16_epi32((__m128i)halves) << 16);
 #else
-    Floats wide = (Floats)(__builtin_convertvector(halves, Bits) << 16);
+    Floats wide = (Floats)(__builtin_convertvector(halves, Uint32s) << 16);
     for (int i = 0; format == WEIGHTS_FLOAT16 && i < LANES; i++) {
         wide[i] = float16_to_float(halves[i]);
     }

@@ -6,8 +6,6 @@
 
 enum { LINE = 64, VECTORS_PER_LINE = LINE / sizeof(Floats) };
 
-typedef uint32_t Bits __attribute__((vector_size(sizeof(Floats))));
-
 // Some rows by some vectors of a product's result. The counts are constants wherever this is used,
 // so that the sums stay in registers.
 typedef struct Tile {
@@ -47,7 +45,7 @@ ALWAYS_INLINE void fetch_lines(uintptr_t address, int first, int end) {
 ALWAYS_INLINE Floats splat_word(const float *from) {
     uint32_t word;
     memcpy(&word, from, sizeof word);
-    return (Floats)(word + (Bits){0});
+    return (Floats)(word + (Uint32s){0});
 }
 
 ALWAYS_INLINE float *tile_row(const Tile *tile, const float *matrix, int64_t stride, int r) {

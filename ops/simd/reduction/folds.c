@@ -1,13 +1,12 @@
 #include "ops/simd/reduction/folds.h"
 
-#include "ops/simd/vector.h"
+#include "ops/simd/words.h"
 
 // Vectors of every dtype travel as Floats, and lengths are in bytes.
-enum { BYTES = sizeof(Floats) };
 
-typedef int8_t Bytes __attribute__((vector_size(BYTES)));
-typedef uint32_t Words __attribute__((vector_size(BYTES)));
-typedef uint64_t Longs __attribute__((vector_size(BYTES)));
+typedef int8_t Bytes __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t Words __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t Longs __attribute__((vector_size(VECTOR_BYTES)));
 typedef Floats Combine(Floats a, Floats b);
 
 ALWAYS_INLINE Floats at(const char *row, int64_t offset) {
@@ -22,10 +21,10 @@ ALWAYS_INLINE void put(char *row, int64_t offset, Floats vector) {
 
 ALWAYS_INLINE Int32s last_bytes(int64_t count) {
     Bytes numbers;
-    for (int i = 0; i < BYTES; i++) {
+    for (int i = 0; i < VECTOR_BYTES; i++) {
         numbers[i] = (int8_t)i;
     }
-    return (Int32s)(numbers >= (int8_t)(BYTES - count));
+    return (Int32s)(numbers >= (int8_t)(VECTOR_BYTES - count));
 }
 
 // Leaves the result in the first element.
@@ -53,15 +52,15 @@ ALWAYS_INLINE Floats fold_each(Floats held, const char *first, int64_t begin, in
 // A row's last vector moves back to overlap its neighbour. That does no harm to an extreme.
 ALWAYS_INLINE void fold_rows(char *out, const char *row, int64_t rows, int64_t length, int64_t size,
                              bool is_extreme, Combine combine) {
-    const int64_t last = length - BYTES;
-    const Int32s is_new = last_bytes((length - 1) % BYTES + 1);
+    const int64_t last = length - VECTOR_BYTES;
+    const Int32s is_new = last_bytes((length - 1) % VECTOR_BYTES + 1);
     for (int64_t i = 0; i < rows; i++, row += length) {
         Floats held = at(row, 0);
-        int64_t next = BYTES;
-        for (; next + 3 * BYTES < last; next += 4 * BYTES) {
-            held = combine(held, fold_four(row + next, BYTES, combine));
+        int64_t next = VECTOR_BYTES;
+        for (; next + 3 * VECTOR_BYTES < last; next += 4 * VECTOR_BYTES) {
+            held = combine(held, fold_four(row + next, VECTOR_BYTES, combine));
         }
-        for (; next < last; next += BYTES) {
+        for (; next < last; next += VECTOR_BYTES) {
             held = combine(held, at(row, next));
         }
         if (last > 0) {
@@ -76,45 +75,45 @@ ALWAYS_INLINE void fold_rows(char *out, const char *row, int64_t rows, int64_t l
 // The last vector of columns overlaps its neighbour, so it is kept apart until the end.
 ALWAYS_INLINE void fold_columns(char *out, const char *in, int64_t rows, int64_t length,
                                 int64_t pitch, Combine combine) {
-    const int64_t last = length - BYTES;
+    const int64_t last = length - VECTOR_BYTES;
     const char *so_far = in;
     Floats held = at(in, last);
     int64_t row = 1;
     for (; row + 4 <= rows; row += 4, so_far = out) {
-        for (int64_t next = 0; next < last; next += BYTES) {
+        for (int64_t next = 0; next < last; next += VECTOR_BYTES) {
             put(out, next,
                 combine(at(so_far, next), fold_four(in + row * pitch + next, pitch, combine)));
         }
         held = combine(held, fold_four(in + row * pitch + last, pitch, combine));
     }
-    for (int64_t next = 0; row < rows && next < last; next += BYTES) {
+    for (int64_t next = 0; row < rows && next < last; next += VECTOR_BYTES) {
         put(out, next, fold_each(at(so_far, next), in + next, row, rows, pitch, combine));
     }
     held = fold_each(held, in + last, row, rows, pitch, combine);
     put(out, last, held);
 }
 
-// The first byte that a comparison has set, or BYTES if there is none.
+// The first byte that a comparison has set, or VECTOR_BYTES if there is none.
 ALWAYS_INLINE int first_byte(Floats mask) {
 #if defined(__AVX512F__)
     uint64_t bits = _mm512_movepi8_mask((__m512i)mask);
-    return bits ? __builtin_ctzll(bits) : BYTES;
+    return bits ? __builtin_ctzll(bits) : VECTOR_BYTES;
 #elif defined(__AVX2__)
-    return __builtin_ctzll((uint32_t)_mm256_movemask_epi8((__m256i)mask) | 1ULL << BYTES);
+    return __builtin_ctzll((uint32_t)_mm256_movemask_epi8((__m256i)mask) | 1ULL << VECTOR_BYTES);
 #else
     Longs halves = (Longs)mask;
     return halves[0]   ? __builtin_ctzll(halves[0]) / 8
            : halves[1] ? 8 + __builtin_ctzll(halves[1]) / 8
-                       : BYTES;
+                       : VECTOR_BYTES;
 #endif
 }
 
 ALWAYS_INLINE int32_t search_row(const char *row, int64_t length, int64_t size, Floats value,
                                  Combine matches) {
-    const int64_t last = length - BYTES;
+    const int64_t last = length - VECTOR_BYTES;
     int64_t next = 0;
-    while (next < last && first_byte(matches(at(row, next), value)) == BYTES) {
-        next += BYTES;
+    while (next < last && first_byte(matches(at(row, next), value)) == VECTOR_BYTES) {
+        next += VECTOR_BYTES;
     }
     next = next < last ? next : last;
     return (int32_t)((next + first_byte(matches(at(row, next), value))) / size);
@@ -122,7 +121,7 @@ ALWAYS_INLINE int32_t search_row(const char *row, int64_t length, int64_t size, 
 
 #define COMBINER(name, Element, expression)                                                        \
     ALWAYS_INLINE Floats name(Floats first, Floats second) {                                       \
-        typedef Element Vector __attribute__((vector_size(BYTES)));                                \
+        typedef Element Vector __attribute__((vector_size(VECTOR_BYTES)));                         \
         const Vector a = (Vector)first, b = (Vector)second;                                        \
         return (Floats)(expression);                                                               \
     }
@@ -141,7 +140,7 @@ ALWAYS_INLINE int32_t search_row(const char *row, int64_t length, int64_t size, 
     COMBINER(name##_matches, Element, (a == b) | (a != a))                                         \
     static void name(int32_t *out, const void *in, const void *values, int64_t rows,               \
                      int64_t length) {                                                             \
-        typedef Element Vector __attribute__((vector_size(BYTES)));                                \
+        typedef Element Vector __attribute__((vector_size(VECTOR_BYTES)));                         \
         for (int64_t i = 0; i < rows; i++) {                                                       \
             Vector value = ((const Element *)values)[i] - (Vector){0};                             \
             out[i] = search_row((const char *)((const Element *)in + i * length),                  \

@@ -164,7 +164,7 @@ static void centre_weights(const Node *node, const IntegerProduct *product, char
 }
 
 static bool suits_tuned_path(const Node *node) {
-    enum { BYTES = 1 << DTYPE_INT8 | 1 << DTYPE_UINT8 };
+
     const Tensor *data = &node->in[DATA]->tensor;
     const Tensor *weights = &node->in[WEIGHT]->tensor;
     return weights->data && weights->count > 0 && weights->rank == 2 &&

@@ -12,9 +12,11 @@ typedef struct PackingJob {
 } PackingJob;
 
 int64_t choose_stretch(int64_t depth, int64_t columns) {
-    // Stretches are even, and start at whole vectors.
-    enum { STEP = 16, SHALLOWEST = 32, NARROWEST = 48 };
-    bool pays = has_spare_adders() && depth >= SHALLOWEST && columns >= NARROWEST;
+    // Stretches are even, and start at whole vectors. Each thread keeps a block of rows at full
+    // depth.
+    enum { STEP = 16, SHALLOWEST = 32, DEEPEST = 20000, NARROWEST = 48 };
+    bool pays =
+        has_spare_adders() && depth >= SHALLOWEST && depth <= DEEPEST && columns >= NARROWEST;
     return pays
                ? min_int(round_up(ceil_divide(depth, ceil_divide(depth, DEPTH_BLOCK)), STEP), depth)
                : 0;

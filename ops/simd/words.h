@@ -64,3 +64,13 @@ ALWAYS_INLINE void store_bytes(void *to, Floats vector, int bytes) {
     }
 #endif
 }
+
+// Each word holds two int16, and gives the sum of their two products.
+ALWAYS_INLINE Uint32s multiply_int16_pairs(Uint32s a, Uint32s b) {
+#if defined(__x86_64__)
+    return (Uint32s)INTRINSIC(madd_epi16)((NativeIntegers)a, (NativeIntegers)b);
+#else
+    Int32s lows = ((Int32s)(a << 16) >> 16) * ((Int32s)(b << 16) >> 16);
+    return (Uint32s)lows + (Uint32s)(((Int32s)a >> 16) * ((Int32s)b >> 16));
+#endif
+}
