@@ -105,3 +105,5 @@ def test_data_at_the_ends_of_the_range(data, weights):
     expected = x.astype("float64") @ w.T
     for got in products(x, w):
         assert_close([got], [expected])
+    any_rows = main_of("nn.dense(%x, %w)", {"x": x, "w": w}).replace(f"({ROWS},", "(?,")
+    assert_close(run(any_rows, {"x": x[:1]}, {"w": w}), [expected[:1]])

@@ -13,6 +13,7 @@ enum { PANELS_PER_ROW_ITEM = 4 };
 typedef struct ProductJob {
     const PackedProduct *product;
     const GemmKernels *kernels;
+    bool is_lone_row;
     int64_t block_rows;
     int64_t row_blocks;
     bool has_block_each; // no thread has more than one
@@ -241,12 +242,24 @@ static void run_epilogue(const PackedProduct *product, const Region *region) {
     }
 }
 
+// Near either end of the range of floats, a row must be scaled before it meets balanced columns.
+static bool is_moderate(const float *row, int64_t length) {
+    int any_huge = 0;
+    int any_normal = 0;
+    for (int64_t i = 0; i < length; i++) {
+        any_huge |= fabsf(row[i]) > 0x1p100F;
+        any_normal |= fabsf(row[i]) > 0x1p-80F;
+    }
+    return any_normal && !any_huge;
+}
+
 static bool is_lone_row(const PackedProduct *product) {
-    return product->rows == 1 && !product->patches && product->format <= WEIGHTS_FLOAT16;
+    return product->rows == 1 && !product->patches && product->format <= WEIGHTS_FLOAT16 &&
+           (!product->stretch || (product->count == 1 && is_moderate(product->a, product->depth)));
 }
 
 static void multiply_region(const ProductJob *job, const Region *region) {
-    if (is_lone_row(job->product)) {
+    if (job->is_lone_row) {
         multiply_lone_row(job, region);
     } else {
         multiply_block(job, region);
@@ -311,18 +324,18 @@ static bool reserve_buffers(Context *context, ProductJob *job) {
 bool multiply_packed(Context *context, const PackedProduct *product) {
     enum { SMALL_PRODUCT = 1 << 17 };
     const GemmKernels *kernels = gemm_kernels();
-    ProductJob job = {product, kernels, product->rows};
+    ProductJob job = {product, kernels, is_lone_row(product), product->rows};
     double work =
         (double)max_int(product->rows, 4) * (double)product->depth * (double)product->columns;
     if (product->count == 1 && product->rows <= MOST_ROWS && work <= SMALL_PRODUCT) {
-        if (!is_lone_row(product) && !reserve_buffers(context, &job)) {
+        if (!job.is_lone_row && !reserve_buffers(context, &job)) {
             return false;
         }
         multiply_region(&job,
                         &(Region){.row_count = product->rows, .column_end = product->columns});
         return true;
     }
-    job.item_columns = kernels->panel_width * (is_lone_row(product) ? PANELS_PER_ROW_ITEM : 1);
+    job.item_columns = kernels->panel_width * (job.is_lone_row ? PANELS_PER_ROW_ITEM : 1);
     job.column_items = ceil_divide(product->columns, job.item_columns);
     job.block_rows = choose_block_rows(&job, context->thread_count);
     job.row_blocks = ceil_divide(product->rows, job.block_rows);
@@ -330,13 +343,14 @@ bool multiply_packed(Context *context, const PackedProduct *product) {
     int64_t width = max_int(min_int(job.item_columns, product->columns), kernels->lanes);
     double cost = (double)(job.block_rows * width) *
                   ((double)product->depth / 16 + (product->epilogue ? product->epilogue->cost : 0));
-    return (is_lone_row(product) || reserve_buffers(context, &job)) &&
+    return (job.is_lone_row || reserve_buffers(context, &job)) &&
            parallel_for(context, product->count * job.row_blocks * job.column_items, cost,
                         multiply_items, &job);
 }
 
 void multiply_packed_here(const PackedProduct *product, WorkerBlock *balanced) {
-    ProductJob job = {product, gemm_kernels(), .balanced.first = (char *)balanced};
+    ProductJob job = {product, gemm_kernels(), is_lone_row(product),
+                      .balanced.first = (char *)balanced};
     if (balanced) {
         balanced->name = -1;
     }
