@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from command import main_of, run
-from tuned import INSTRUCTION_SETS, assert_close, assert_close, floats
+from tuned import INSTRUCTION_SETS, assert_close, floats
 
 ROWS, DEPTH, COLUMNS = 50, 700, 150
 
