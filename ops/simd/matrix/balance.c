@@ -198,13 +198,13 @@ static void balance_rows(const PanelProduct *given, int64_t first, int64_t lengt
     int64_t start = first % rows.run;
     for (int row = 0; row < rows.row_count; row += GROUP, out += GROUP * out_stride) {
         int count = (int)min_int(GROUP, rows.row_count - row);
-        const float *gathered[GROUP];
+        const float *gathered[GROUP] = {0};
         Floats terms[LANES];
         for (int i = 0; i < count; i++) {
             gathered[i] = gather_row(&rows, row + i, tap, start, length, out + i * out_stride);
         }
         for (int i = 0; i < GROUP; i++) {
-            survey_row(gathered[i < count ? i : 0], i < count ? length : 0, terms + 2 * i);
+            survey_row(gathered[i], i < count ? length : 0, terms + 2 * i);
         }
         Floats sums = sum_each(terms);
 
