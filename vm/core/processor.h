@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "vm/core/sanitizer.h"
+
 typedef enum InstructionSet {
     INSTRUCTIONS_BASELINE, // SSE2 or NEON
     INSTRUCTIONS_AVX2,
@@ -29,7 +31,12 @@ bool has_spare_adders(void);
 
 enum { WIDEST_VECTOR = 64 }; // bytes
 
+// With a sanitizer's checks in each copy, inlining the kernels would take minutes to compile.
+#ifdef SANITIZE_ADDRESSES
+#define ALWAYS_INLINE __attribute__((unused)) static
+#else
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#endif
 #define UNBRACKETED(...) __VA_ARGS__
 
 // Precedes the body of a loop over [begin, end), which the compiler is to vectorise, and defines
