@@ -101,7 +101,7 @@ RELAY: dict[str, Row] = {
         "MobileNet v1 (Relay)", lambda: networks.mobilenet((224, 224), 32), as_relay=True
     ),
 }
-# Nothing is tuned on these. They show whether a gain belongs to the shapes above.
+# These show whether a gain belongs to the shapes above.
 ODD: dict[str, Row] = {
     "odd-resnet": Generated(
         "ResNet, 40 to 328 wide, 197 x 251",
