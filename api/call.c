@@ -1,6 +1,7 @@
 // Binding weights, planning and calling.
 #include "api/values/arguments.h"
 #include "api/values/values.h"
+#include "vm/plan/listing.h"
 
 static bool is_planned(const Module *module) {
     return atomic_load_explicit(&module->plan, memory_order_acquire);
@@ -96,6 +97,16 @@ static bool plan(Context *context, const tl_module *module) {
 
 tl_status tl_plan(tl_vm *vm, tl_module *module) {
     API_RUN(vm, REQUIRE(module) && plan(context, module));
+}
+
+static const char *list_plan(tl_vm *vm, const Module *module) {
+    plan_list(api_start_text(vm), module->plan);
+    return api_finish_text(vm);
+}
+
+tl_status tl_disassemble_plan(tl_vm *vm, tl_module *module, const char **out_text) {
+    API_GIVE(vm, out_text,
+             REQUIRE(module) && plan(context, module) ? list_plan(vm, module->code) : NULL);
 }
 
 static bool fail_to_count(Context *context, const tl_function *function, size_t count) {

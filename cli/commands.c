@@ -81,14 +81,19 @@ bool command_import(Session *session) {
     return done;
 }
 
+// Only weights need an entry function.
+static bool load_with_weights(Session *session) {
+    return session->options.given_count
+               ? session_load_entry(session) && inputs_bind_weights(session)
+               : session_load(session) && session_link(session, session->module);
+}
+
 bool command_build(Session *session) {
     const Options *options = &session->options;
     if (!expect_output(session, ".tbc")) {
         return false;
     }
-    bool is_ready = options->given_count
-                        ? session_load_entry(session) && inputs_bind_weights(session)
-                        : session_load(session);
+    bool is_ready = load_with_weights(session);
     if (is_ready) {
         progress_show("writing the bytecode");
     }
@@ -112,20 +117,28 @@ bool command_check(Session *session) {
     return true;
 }
 
-static bool print_module(Session *session,
-                         tl_status describe(tl_vm *, const tl_module *, const char **)) {
-    const char *text;
-    if (!session_load(session) ||
-        !succeeded(session, describe(session->vm, session->module, &text))) {
-        return false;
+static bool print_listing(Session *session, tl_status status, const char *const *text) {
+    if (status == TL_OK) {
+        print_text(*text);
     }
-    print_text(text);
-    return true;
+    return succeeded(session, status);
 }
 
-bool command_dis(Session *session) { return print_module(session, tl_disassemble); }
+bool command_dis(Session *session) {
+    const char *text;
+    return load_with_weights(session) &&
+           print_listing(session,
+                         session->options.wants_plan
+                             ? tl_disassemble_plan(session->vm, session->module, &text)
+                             : tl_disassemble(session->vm, session->module, &text),
+                         &text);
+}
 
-bool command_graph(Session *session) { return print_module(session, tl_graph); }
+bool command_graph(Session *session) {
+    const char *text;
+    return session_load(session) &&
+           print_listing(session, tl_graph(session->vm, session->module, &text), &text);
+}
 
 bool command_ops(Session *session) {
     const Options *options = &session->options;

@@ -26,10 +26,11 @@ static const Command COMMANDS[] = {
     {"build", "PROG -o FILE.tbc [-w WEIGHTS]...", "Save a program and its weights as bytecode",
      "  tvmlite build model.tir -w weights.npz -o model.tbc\n",
      FLAGS_LOAD | FLAGS_BIND | FLAGS_OUTPUT, command_build},
-    {"dis", "PROG", "List a program's bytecode",
+    {"dis", "PROG [--plan] [-w WEIGHTS]...", "List a program's bytecode, or its plan",
      "  tvmlite dis model.tbc\n"
-     "  tvmlite dis -O0 model.tir\n",
-     FLAGS_LOAD, command_dis},
+     "  tvmlite dis -O0 model.tir\n"
+     "  tvmlite dis --plan model.tir -w weights.npz\n",
+     FLAGS_LOAD | FLAGS_BIND | FLAGS_PLAN, command_dis},
     {"import", "MODEL.onnx -o FILE.tir",
      "Write an ONNX model as Relay text, with its weights in FILE.safetensors",
      "  tvmlite import model.onnx -o model.tir\n"

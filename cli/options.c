@@ -19,6 +19,7 @@ enum {
     FLAG_TOP,
     FLAG_LABELS,
     FLAG_JSON,
+    FLAG_PLAN,
     FLAG_LINK,
     FLAG_CHECK_NAN,
     FLAG_TRACE,
@@ -41,11 +42,12 @@ static const Flag FLAGS[] = {
     {'o', FLAGS_OUTPUT, "output", "FILE", "the file to write"},
     {FLAG_ENTRY, FLAGS_BIND, "entry", "NAME", "the function to use instead of @main"},
     {FLAG_FILL, FLAGS_CALL, "fill", "KIND", "make up missing inputs: random, zeros or ones"},
-    {FLAG_LINK, FLAGS_CALL | FLAGS_REPL, "link", "LIBRARY",
+    {FLAG_LINK, FLAGS_CALL | FLAGS_REPL | FLAGS_PLAN, "link", "LIBRARY",
      "a shared library that defines extern functions"},
     {FLAG_TOP, FLAGS_TOP, "top", "K", "show the K best classes in each row of the result"},
     {FLAG_LABELS, FLAGS_TOP, "labels", "FILE", "names for those classes, one a line"},
     {FLAG_JSON, FLAGS_JSON, "json", NULL, "print the measurements as JSON"},
+    {FLAG_PLAN, FLAGS_PLAN, "plan", NULL, "list the steps that really run, not the bytecode"},
     {FLAG_CHECK_NAN, FLAGS_INSPECT, "check-nan", NULL, "stop where a NaN or infinity is made"},
     {FLAG_TRACE, FLAGS_INSPECT, "trace", NULL, "print each operator's shapes and range"},
     {FLAG_DUMP, FLAGS_INSPECT, "dump", "DIR", "save each operator's results there"},
@@ -161,6 +163,9 @@ static bool apply(Session *session, const Flag *flag, const char *text) {
         return true;
     case FLAG_JSON:
         options->wants_json = true;
+        return true;
+    case FLAG_PLAN:
+        options->wants_plan = true;
         return true;
     case FLAG_LINK:
         options->libraries[options->library_count++] = text;

@@ -17,6 +17,7 @@ enum FlagGroup {
     FLAGS_INSPECT = 64,
     FLAGS_PROFILE = 128,
     FLAGS_REPL = 256,
+    FLAGS_PLAN = 512,
 };
 
 typedef struct Command {
@@ -54,6 +55,7 @@ typedef struct Options {
     bool wants_trace;
     bool wants_profile;
     bool wants_json;
+    bool wants_plan;
     bool wants_help;
 } Options;
 

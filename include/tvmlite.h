@@ -138,6 +138,9 @@ tl_status tl_bind(tl_vm *vm, const tl_function *function, const char *parameter,
 // Fuses operators, packs weights and lays out memory now, which otherwise the first call does.
 tl_status tl_plan(tl_vm *vm, tl_module *module);
 
+// Plans the module, and lists the steps that its calls run. The listing's form may change.
+tl_status tl_disassemble_plan(tl_vm *vm, tl_module *module, const char **out_text);
+
 // ---- Extern functions -------------------------------------------------------------------------
 
 // These give code to those `extern def`s that have none yet, before the module is planned. An offer

@@ -22,6 +22,7 @@ vm_sources = files(
   'plan/fused.c',
   'plan/graph.c',
   'plan/lift.c',
+  'plan/listing.c',
   'plan/place.c',
   'plan/planner.c',
   'plan/weights.c',

@@ -90,6 +90,25 @@ def test_bytecode_lists_like_its_source():
     assert subprocess.check_output([TVMLITE, "run", "-", "-i", "n=3"], input=piped) == b"3\n"
 
 
+def test_the_plan_shows_fusion_and_folded_weights():
+    program = "def @main(%x: Tensor[(999), float32], %w: float32) { exp(%x) * sqrt(%w) }"
+
+    def steps(*flags):
+        listing = output_of(program, "--plan", *flags, command="dis")
+        assert listing.startswith("def @main\n") and "Tensor[(999), float32]" in listing
+        names = re.findall(r"^ +\d+  (\S+)", listing, re.MULTILINE)
+        return [name for name in names if name not in ("guard", "reserve")]
+
+    assert steps("-O0") == ["exp", "sqrt", "multiply", "return"]
+    assert steps("-w", "w=4") == ["exp+multiply", "return"]
+
+
+def test_a_plan_lists_every_function_that_it_reaches():
+    listing = output_of(COUNT_DOWN, "--plan", "-O0", command="dis")
+    assert len(re.findall(r"^def @", listing, re.MULTILINE)) == COUNT_DOWN.count("def @")
+    assert re.search(r"^ +\d+  branch to \d+  r\d+$", listing, re.MULTILINE)
+
+
 def test_bench_reports_ordered_statistics():
     report = json.loads(output_of(COUNT_DOWN, "-in=9", "--json", "--threads=1", command="bench"))
     assert report["threads"] == 1 and report["calls"] >= 5

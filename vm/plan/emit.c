@@ -364,5 +364,6 @@ bool graph_emit(Graph *graph, Routine *routine, const size_t *workspace_sizes) {
         arena_copy(graph->kept, emitter.names.items, emitter.names.count, sizeof(int64_t));
     routine->steps =
         arena_copy(graph->kept, emitter.steps.items, emitter.steps.count, sizeof(Step));
+    routine->step_count = (uint32_t)emitter.steps.count;
     return routine->names && routine->steps;
 }

@@ -200,5 +200,6 @@ bool plan_extern(Planner *planner, Routine *routine) {
     routine->name_count = (uint32_t)stub.names.count;
     routine->register_count += routine->name_count;
     routine->steps = stub.steps.items;
+    routine->step_count = (uint32_t)stub.steps.count;
     return planned || module_fail_at(planner->context, planner->module, function->site);
 }

@@ -91,6 +91,7 @@ struct Routine {
     uint32_t name_count;
     const int64_t *names; // sorted by `compare_names`
     const Step *steps;
+    uint32_t step_count;
 };
 
 static inline int compare_names(const void *a, const void *b) {
@@ -107,6 +108,7 @@ struct Plan {
     Arena arena;
     bool tuned;
     const Routine **entries; // for each public function
+    ARRAY(const Routine *) routines;
     ARRAY(Object *) objects; // the constants that steps read
     ARRAY(PackedWeights *) weights;
 };

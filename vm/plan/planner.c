@@ -50,7 +50,8 @@ static const Routine *request(Planner *planner, const Function *function, Tensor
         return entry ? entry->pointer : NULL;
     }
     Request pending = {arena_new(&planner->plan->arena, 1, sizeof(Routine)), (TensorObject **)key};
-    if (!pending.routine || !ARRAY_PUSH(&planner->arena, &planner->requests, pending)) {
+    if (!pending.routine || !ARRAY_PUSH(&planner->arena, &planner->requests, pending) ||
+        !ARRAY_PUSH(&planner->plan->arena, &planner->plan->routines, pending.routine)) {
         return NULL;
     }
     *pending.routine =
