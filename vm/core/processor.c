@@ -1,17 +1,20 @@
 #include "vm/core/processor.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 #include <stdlib.h>
 #include <string.h>
 
 static InstructionSet best_supported(void) {
 #if defined(__x86_64__)
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
-        return INSTRUCTIONS_AVX512;
-    }
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        return INSTRUCTIONS_AVX2;
+    unsigned leaf[4] = {0};
+    bool has_f16c = __get_cpuid(1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]) && leaf[2] & bit_F16C;
+    if (has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        bool has_avx512 = __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+        return has_avx512 ? INSTRUCTIONS_AVX512 : INSTRUCTIONS_AVX2;
     }
 #endif
     return INSTRUCTIONS_BASELINE;
@@ -34,14 +37,6 @@ InstructionSet detect_instruction_set(void) {
 bool has_byte_products(void) {
 #if defined(__x86_64__)
     return instruction_set() == INSTRUCTIONS_AVX512 && __builtin_cpu_supports("avx512vnni");
-#else
-    return false;
-#endif
-}
-
-bool has_spare_adders(void) {
-#if defined(__x86_64__)
-    return instruction_set() == INSTRUCTIONS_AVX512 && __builtin_cpu_is("amd");
 #else
     return false;
 #endif

@@ -26,9 +26,6 @@ static inline InstructionSet instruction_set(void) {
 // Whether the chosen build can multiply and sum groups of four bytes in one instruction (VNNI).
 bool has_byte_products(void);
 
-// Whether 512-bit vectors can be added without taking turns from multiply-adds, as on AMD's Zen.
-bool has_spare_adders(void);
-
 enum { WIDEST_VECTOR = 64 }; // bytes
 
 // With a sanitizer's checks in each copy, inlining the kernels would take minutes to compile.

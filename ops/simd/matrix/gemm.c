@@ -139,7 +139,6 @@ ALWAYS_INLINE Floats load_weights(const char *from, WeightFormat format) {
 }
 
 ALWAYS_INLINE void deliver_row(const RowProduct *product, Floats sums, int64_t column, int lanes) {
-    sums = product->sizes ? sums * load(product->sizes + column) : sums;
     store_lanes(product->out + column, finish_lanes(sums, &product->finish, column, column, lanes),
                 lanes);
 }

@@ -67,7 +67,6 @@ typedef struct RowProduct {
     const void *panels;
     int64_t columns;
     WeightFormat format;
-    const float *sizes; // what balanced columns were divided by, or NULL
     float *out;
     Finish finish;
 } RowProduct;

@@ -1,1 +1,1 @@
-simd_sources += files('attention.c', 'balance.c', 'gemm.c', 'paired.c', 'sliding.c', 'winograd.c')
+simd_sources += files('attention.c', 'gemm.c', 'sliding.c', 'winograd.c')

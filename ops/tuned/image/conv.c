@@ -91,7 +91,6 @@ bool describe_direct(const OpCall *call, const Conv *conv, const Packing *packin
         .a_stride = conv->in_channels,
         .a_step = conv->in_channels / conv->groups,
         .patches = is_pointwise ? NULL : out_patches,
-        .stretch = packing->stretch,
         .weights_step = packed_matrix_size(packing),
         .out_stride = conv->out_channels,
         .out_step = packing->columns,
@@ -165,12 +164,6 @@ bool is_tuned_conv(const Node *node) { return node->op->kernel == conv_kernel; }
 bool pack_conv(Graph *graph, Node *node, const Conv *conv, WinogradMethod method) {
     Packing packing = packing_of(conv, node->state, &node->in[1]->tensor);
     packing.winograd = method;
-    if (method.patch) {
-        int64_t channels = conv->in_channels * method.stride * method.stride;
-        packing.stretch = choose_stretch(channels, packing.columns) ? channels : 0;
-    } else if (!is_sliding(conv)) {
-        packing.stretch = choose_stretch(packing.depth, packing.columns);
-    }
     // Winograd's method keeps the weights as they are too, for images that are not finite.
     return tuned_pack(graph, node, packing, !method.patch);
 }

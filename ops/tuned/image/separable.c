@@ -24,7 +24,6 @@ typedef struct SeparableJob {
     WorkerBlocks
         rows; // a ring of expanded rows, named for the row that it ends at, and one filtered row
     int64_t ring_size;
-    WorkerBlocks balanced;
 } SeparableJob;
 
 static const Conv *last_conv(const Separable *separable) {
@@ -48,7 +47,7 @@ static void expand_rows(const SeparableJob *job, int64_t index, int worker) {
         product.a = job->expand.a + image * job->patches.strides[0] +
                     row % height->in * job->patches.strides[2];
         product.out = ring->elements + row % height->kernel * product.rows * product.columns;
-        multiply_packed_here(&product, worker_block(&job->balanced, worker));
+        multiply_packed_here(&product);
     }
     ring->name = end;
 }
@@ -73,7 +72,7 @@ static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
             product.a = row.out;
             product.out += index * out_row;
             product.finish = finish_from(&product.finish, index * out_row, 0);
-            multiply_packed_here(&product, worker_block(&job->balanced, worker));
+            multiply_packed_here(&product);
         }
         if (job->depthwise.epilogue) {
             element_run_range((void *)job->depthwise.epilogue, index * out_row,
@@ -124,18 +123,13 @@ static bool separable_kernel(OpCall *call) {
                                       packing->columns,
                                       .a_stride = packing->depth,
                                       .weights = stages[PROJECT]->packed->data,
-                                      .stretch = packing->stretch,
                                       .out = call->out[0].data,
                                       .out_stride = packing->columns,
                                       .finish = tuned_finish(call)};
     }
     double cost =
         row_cost(separable, EXPAND) + row_cost(separable, DEPTHWISE) + row_cost(separable, PROJECT);
-    int64_t width = depthwise->window.axes[1].in;
-    int64_t balanced =
-        max_int(balanced_size(&job.expand, width), balanced_size(&job.project, job.project.rows));
-    return reserve_worker_blocks(call->context, balanced, &job.balanced) &&
-           reserve_worker_blocks(call->context, job.ring_size + row_size(depthwise), &job.rows) &&
+    return reserve_worker_blocks(call->context, job.ring_size + row_size(depthwise), &job.rows) &&
            parallel_for(call->context, call->in[0].dims[0] * job.depthwise.height.out, cost,
                         convolve_rows, &job);
 }

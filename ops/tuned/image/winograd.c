@@ -60,7 +60,6 @@ typedef struct WinogradJob {
     const Conv *conv;
     const float *in;
     const float *weights;
-    const float *table; // of balanced columns, if the products are paired
     float *out;
     Finish finish;
     WinogradMethod method;
@@ -100,11 +99,6 @@ static void transform_inputs(const WinogradJob *job, int64_t first, int64_t end,
         tile.position_stride = job->patches_position;
         winograd_kernels()->transform_input(
             &tile, job->in + image * tile.height * tile.width * tile.channels, patches);
-        if (job->table) {
-            PanelProduct rows = {patches,  NULL, job->patches_position, job->positions,
-                                 &ONE_TAP, 1,    tile.channels};
-            balance_kernels()->balance_rows(&rows, 0, rows.run, patches, rows.row_stride);
-        }
     }
 }
 
@@ -133,7 +127,6 @@ static void convolve_panel(WinogradJob *job, int64_t first, int64_t end, int64_t
     int64_t channels = job->conv->in_channels;
     int64_t width =
         round_up(min_int(job->panel_width, job->conv->out_channels - column), kernels->lanes);
-    int64_t table_width = round_up(job->conv->out_channels, kernels->lanes);
     float *sums = patches + job->positions * job->patches_position;
     PanelProduct product = {.row_stride = job->patch_stride,
                             .row_count = (int)(end - first),
@@ -148,12 +141,7 @@ static void convolve_panel(WinogradJob *job, int64_t first, int64_t end, int64_t
         product.out = sums + position * job->sums_position;
         product.panel = product.upcoming;
         product.upcoming = product.panel + channels * width;
-        if (job->table) {
-            const float *sizes = job->table + 2 * position * table_width + column;
-            paired_kernels()->multiply_panel(&product, sizes, sizes + table_width);
-        } else {
-            kernels->multiply_panel(&product);
-        }
+        kernels->multiply_panel(&product);
     }
     transform_outputs(job, first, end, column, sums);
 }
@@ -226,7 +214,6 @@ bool convolve_winograd(const OpCall *call, const Conv *original, bool *out_finit
     WinogradJob job = {conv,
                        data,
                        tuned->packed->data,
-                       NULL,
                        call->out[0].data,
                        tuned_finish(call),
                        method,
@@ -237,11 +224,6 @@ bool convolve_winograd(const OpCall *call, const Conv *original, bool *out_finit
     job.tile_count = conv->batch * job.down * job.across;
     job.panel_width = tuned->packing.panel_width;
     job.patch_stride = round_up(conv->in_channels, gemm_kernels()->lanes);
-    if (tuned->packing.stretch) {
-        job.table = table_of_columns(job.weights, packed_depth(&tuned->packing), conv->out_channels,
-                                     WEIGHTS_FLOAT32);
-        job.patch_stride = balanced_stride(conv->in_channels);
-    }
     job.panel_count = ceil_divide(conv->out_channels, job.panel_width);
     job.block_tiles = choose_block_tiles(&job, context->thread_count);
     // A line more keeps the positions out of each other's cache sets.

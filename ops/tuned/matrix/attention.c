@@ -34,7 +34,6 @@ typedef struct AttentionJob {
     Packing values;
     size_t worker_size;
     char *buffers; // for each worker: scores, packed keys, packed values and rows' shares
-    WorkerBlocks balanced;
 } AttentionJob;
 
 static Tensor swapped(const Tensor *tensor, int64_t *dims) {
@@ -78,23 +77,18 @@ static Rows rows_of(const View *view, int64_t batch, int64_t head, int64_t first
 }
 
 static PackedProduct product_of(const Packing *packing, int64_t rows) {
-    return (PackedProduct){1,
-                           rows,
-                           packing->depth,
-                           packing->columns,
-                           .stretch = packing->stretch,
-                           .finish = NO_FINISH};
+    return (PackedProduct){1, rows, packing->depth, packing->columns, .finish = NO_FINISH};
 }
 
 static void multiply(const Rows *left, const Packing *packing, const void *packed, float *out,
-                     int64_t out_stride, WorkerBlock *balanced) {
+                     int64_t out_stride) {
     PackedProduct product = product_of(packing, left->count);
     product.a = left->data;
     product.a_stride = left->stride;
     product.weights = packed;
     product.out = out;
     product.out_stride = out_stride;
-    multiply_packed_here(&product, balanced);
+    multiply_packed_here(&product);
 }
 
 // Turns a row of scores into weights, and gives what their weighted sum is to be multiplied by.
@@ -133,7 +127,6 @@ static void attend(const AttentionJob *job, int64_t item, int worker, int64_t *p
 
     int64_t stride = round_up(a->keys, CACHE_LINE / sizeof(float));
     float *scores = (float *)(job->buffers + (size_t)worker * job->worker_size);
-    WorkerBlock *balanced = worker_block(&job->balanced, worker);
     char *packed_keys = (char *)(scores + job->block_queries * stride);
     char *packed_values = packed_keys + packed_matrix_size(&job->keys);
     float *shares = (float *)(packed_values + packed_matrix_size(&job->values));
@@ -146,7 +139,7 @@ static void attend(const AttentionJob *job, int64_t item, int worker, int64_t *p
         pack_head(job->values, &values, packed_values);
     }
     if (packs) {
-        multiply(&queries, &job->keys, packed_keys, scores, stride, balanced);
+        multiply(&queries, &job->keys, packed_keys, scores, stride);
     }
     for (int64_t i = 0; i < queries.count; i++) {
         if (!packs) {
@@ -162,7 +155,7 @@ static void attend(const AttentionJob *job, int64_t item, int worker, int64_t *p
     }
     if (packs) {
         multiply(&(Rows){scores, stride, queries.count}, &job->values, packed_values, out,
-                 out_stride, balanced);
+                 out_stride);
     }
     for (int64_t i = 0; i < queries.count; i++) {
         attention_kernels()->scale_row(out + i * out_stride, a->value_depth, shares[i]);
@@ -212,19 +205,11 @@ static bool lay_out_blocks(const OpCall *call, AttentionJob *job) {
                             .taps = 1,
                             gemm_kernels()->panel_width};
     job->values.depth_stride = rows_of(&job->in[ATTENTION_VALUE], 0, 0, 0).stride;
-    if (a->queries >= FEWEST_PAIRED_ROWS) {
-        job->keys.stretch = choose_stretch(a->depth, a->keys);
-        job->values.stretch = choose_stretch(a->keys, a->value_depth);
-    }
-    PackedProduct scoring = product_of(&job->keys, job->block_queries);
-    PackedProduct weighing = product_of(&job->values, job->block_queries);
-    int64_t balanced =
-        max_int(balanced_size(&scoring, scoring.rows), balanced_size(&weighing, weighing.rows));
     job->worker_size =
         (size_t)round_up(job->block_queries * (stride + 1) * (int64_t)sizeof(float), CACHE_LINE) +
         packed_matrix_size(&job->keys) + packed_matrix_size(&job->values);
     job->buffers = op_scratch(call, call->context->thread_count, job->worker_size);
-    return job->buffers && reserve_worker_blocks(call->context, balanced, &job->balanced);
+    return job->buffers;
 }
 
 static bool attention_kernel(OpCall *call) {

@@ -19,8 +19,7 @@ typedef struct ProductJob {
     bool has_block_each; // no thread has more than one
     int64_t item_columns;
     int64_t column_items;
-    float *widened;        // for each worker, a stretch of one panel, if the weights have 16 bits
-    WorkerBlocks balanced; // rows, if the product is paired
+    float *widened; // for each worker, a stretch of one panel, if the weights have 16 bits
 } ProductJob;
 
 // The part of one product that a worker is on.
@@ -69,13 +68,6 @@ static const char *weights_at(const ProductJob *job, const Region *region, int64
            (size_t)(column * product->depth + k * width) * weight_size(product->format);
 }
 
-static const float *table_row(const ProductJob *job, const Region *region, int64_t row) {
-    const PackedProduct *product = job->product;
-    return table_of_columns(weights_at(job, region, 0, 0), product->depth, product->columns,
-                            product->format) +
-           row * round_up(product->columns, job->kernels->lanes);
-}
-
 // The weights that the worker will need after the stretch of this panel that ends at `end`.
 static const void *upcoming_weights(const ProductJob *job, const Region *region, int64_t k,
                                     int64_t end, int64_t column) {
@@ -94,8 +86,9 @@ static const void *upcoming_weights(const ProductJob *job, const Region *region,
         return weights_at(job, region, 0, 0);
     }
     // The next product's follow these.
-    return table_row(job, region,
-                     product->stretch ? 1 + ceil_divide(product->depth, product->stretch) : 0);
+    return weights_at(job, region, 0, 0) +
+           (size_t)(product->depth * round_up(product->columns, job->kernels->lanes)) *
+               weight_size(product->format);
 }
 
 // Multiplies by the panel at `column`, from its row `k` on.
@@ -103,24 +96,15 @@ static void multiply_panel(const ProductJob *job, const Region *region, PanelPro
                            int64_t k, int64_t column) {
     const PackedProduct *product = job->product;
     const GemmKernels *kernels = job->kernels;
-    const float *sizes = product->stretch ? table_row(job, region, 0) + column : NULL;
     part->panel = (const float *)weights_at(job, region, k, column);
     if (job->widened) {
         int64_t length = part->tap_count * part->run;
         float *widened = job->widened + region->worker * DEPTH_BLOCK * kernels->panel_width;
         kernels->widen(widened, (const uint16_t *)part->panel,
                        length * round_up(part->columns, kernels->lanes), product->format);
-        if (sizes) {
-            balance_kernels()->balance_panel(widened, length, part->columns, sizes);
-        }
         part->panel = widened;
     }
-    if (sizes) {
-        paired_kernels()->multiply_panel(part, sizes,
-                                         table_row(job, region, 1 + k / product->stretch) + column);
-    } else {
-        kernels->multiply_panel(part);
-    }
+    kernels->multiply_panel(part);
 }
 
 // Multiplies the stretch of the depth that `part` describes, which starts at `k`, by each panel.
@@ -166,26 +150,6 @@ static void multiply_in_place(const ProductJob *job, const Region *region, Panel
     }
 }
 
-static void multiply_balanced(const ProductJob *job, const Region *region, PanelProduct rows) {
-    const PackedProduct *product = job->product;
-    WorkerBlock *block = worker_block(&job->balanced, region->worker);
-    int64_t name = region->index * product->rows + region->row;
-    PanelProduct part = rows;
-    part.tap_count = 1;
-    part.row_stride = balanced_stride(product->stretch);
-    float *balanced = block->elements;
-    for (int64_t k = 0; k < product->depth; k += product->stretch) {
-        part.a = balanced;
-        part.run = min_int(product->stretch, product->depth - k);
-        if (block->name != name) {
-            balance_kernels()->balance_rows(&rows, k, part.run, balanced, part.row_stride);
-        }
-        multiply_stretch(job, region, &part, k);
-        balanced += part.row_count * part.row_stride;
-    }
-    block->name = name;
-}
-
 static void multiply_block(const ProductJob *job, const Region *region) {
     const PackedProduct *product = job->product;
     const Patches *patches = product->patches;
@@ -206,11 +170,7 @@ static void multiply_block(const ProductJob *job, const Region *region) {
         rows.a += region->row * product->a_stride;
         rows.row_stride = product->a_stride;
     }
-    if (product->stretch) {
-        multiply_balanced(job, region, rows);
-    } else {
-        multiply_in_place(job, region, rows);
-    }
+    multiply_in_place(job, region, rows);
 }
 
 static void multiply_lone_row(const ProductJob *job, const Region *region) {
@@ -222,9 +182,6 @@ static void multiply_lone_row(const ProductJob *job, const Region *region) {
         .panels = weights_at(job, region, 0, region->column),
         .columns = region->column_end - region->column,
         .format = product->format,
-        .sizes = product->stretch && product->format == WEIGHTS_FLOAT32
-                     ? table_row(job, region, 0) + region->column
-                     : NULL,
         .out = product->out + origin,
         .finish = finish_from(&product->finish, origin,
                               region->index * product->bias_step + region->column),
@@ -242,20 +199,8 @@ static void run_epilogue(const PackedProduct *product, const Region *region) {
     }
 }
 
-// Near either end of the range of floats, a row must be scaled before it meets balanced columns.
-static bool is_moderate(const float *row, int64_t length) {
-    int any_huge = 0;
-    int any_normal = 0;
-    for (int64_t i = 0; i < length; i++) {
-        any_huge |= fabsf(row[i]) > 0x1p100F;
-        any_normal |= fabsf(row[i]) > 0x1p-80F;
-    }
-    return any_normal && !any_huge;
-}
-
 static bool is_lone_row(const PackedProduct *product) {
-    return product->rows == 1 && !product->patches && product->format <= WEIGHTS_FLOAT16 &&
-           (!product->stretch || (product->count == 1 && is_moderate(product->a, product->depth)));
+    return product->rows == 1 && !product->patches && product->format <= WEIGHTS_FLOAT16;
 }
 
 static void multiply_region(const ProductJob *job, const Region *region) {
@@ -303,11 +248,6 @@ static int64_t choose_block_rows(const ProductJob *job, int threads) {
     return blocks <= threads ? rows : round_up(rows, job->kernels->tile_rows);
 }
 
-int64_t balanced_size(const PackedProduct *product, int64_t rows) {
-    int64_t stretches = product->stretch ? ceil_divide(product->depth, product->stretch) : 0;
-    return min_int(rows, product->rows) * stretches * balanced_stride(product->stretch);
-}
-
 static bool reserve_buffers(Context *context, ProductJob *job) {
     const PackedProduct *product = job->product;
     if (is_half_format(product->format)) {
@@ -317,8 +257,7 @@ static bool reserve_buffers(Context *context, ProductJob *job) {
             return false;
         }
     }
-    return !product->stretch ||
-           reserve_worker_blocks(context, balanced_size(product, job->block_rows), &job->balanced);
+    return true;
 }
 
 bool multiply_packed(Context *context, const PackedProduct *product) {
@@ -348,12 +287,8 @@ bool multiply_packed(Context *context, const PackedProduct *product) {
                         multiply_items, &job);
 }
 
-void multiply_packed_here(const PackedProduct *product, WorkerBlock *balanced) {
-    ProductJob job = {product, gemm_kernels(), is_lone_row(product),
-                      .balanced.first = (char *)balanced};
-    if (balanced) {
-        balanced->name = -1;
-    }
+void multiply_packed_here(const PackedProduct *product) {
+    ProductJob job = {product, gemm_kernels(), is_lone_row(product)};
     for (int64_t row = 0; row < product->rows; row += MOST_ROWS) {
         multiply_region(
             &job, &(Region){0, row, min_int(MOST_ROWS, product->rows - row), 0, product->columns});

@@ -28,7 +28,6 @@ typedef struct PackedProduct {
     const Patches *patches;
     const char *weights;
     WeightFormat format;
-    int64_t stretch; // as in Packing
     size_t weights_step;
     float *out;
     int64_t out_stride;
@@ -41,9 +40,5 @@ typedef struct PackedProduct {
 
 bool multiply_packed(Context *context, const PackedProduct *product);
 
-// How many elements so many balanced rows of the product take.
-int64_t balanced_size(const PackedProduct *product, int64_t rows);
-
-// For use inside a task: one product with float32 weights and no epilogue, on this thread. A paired
-// one needs room for its balanced rows.
-void multiply_packed_here(const PackedProduct *product, WorkerBlock *balanced);
+// For use inside a task: one product with float32 weights and no epilogue, on this thread.
+void multiply_packed_here(const PackedProduct *product);

@@ -11,65 +11,9 @@ typedef struct PackingJob {
     float *staging; // a panel for each worker, if panels are converted after they are copied
 } PackingJob;
 
-int64_t choose_stretch(int64_t depth, int64_t columns) {
-    // Stretches are even, and start at whole vectors. Each thread keeps a block of rows at full
-    // depth.
-    enum { STEP = 16, SHALLOWEST = 32, DEEPEST = 20000, NARROWEST = 48 };
-    bool pays =
-        has_spare_adders() && depth >= SHALLOWEST && depth <= DEEPEST && columns >= NARROWEST;
-    return pays
-               ? min_int(round_up(ceil_divide(depth, ceil_divide(depth, DEPTH_BLOCK)), STEP), depth)
-               : 0;
-}
-
-static size_t panels_size(int64_t depth, int64_t columns, WeightFormat format) {
-    return (size_t)(depth * round_up(columns, gemm_kernels()->lanes)) * weight_size(format);
-}
-
-const float *table_of_columns(const void *matrix, int64_t depth, int64_t columns,
-                              WeightFormat format) {
-    return (const float *)((const char *)matrix + panels_size(depth, columns, format));
-}
-
-// The part of the depth over which a column has one size.
-static int64_t balanced_depth(const Packing *packing) {
-    return packing->winograd.patch ? packing->stretch : packing->depth;
-}
-
-static int64_t table_rows(const Packing *packing) {
-    return 1 + ceil_divide(balanced_depth(packing), packing->stretch);
-}
-
 size_t packed_matrix_size(const Packing *packing) {
-    int64_t depth = packed_depth(packing);
-    int64_t rows = packing->stretch ? depth / balanced_depth(packing) * table_rows(packing) : 0;
-    return panels_size(depth, packing->columns, packing->format) +
-           panels_size(rows, packing->columns, WEIGHTS_FLOAT32);
-}
-
-static float *table_at(const Packing *packing, const char *packed, int64_t matrix, int64_t column) {
-    return (float *)table_of_columns(packed + (size_t)matrix * packed_matrix_size(packing),
-                                     packed_depth(packing), packing->columns, packing->format) +
-           column;
-}
-
-static void balance(const Packing *packing, float *panel, int columns, float *table) {
-    int64_t lanes = gemm_kernels()->lanes;
-    PanelSurvey survey = {.depth = balanced_depth(packing),
-                          packing->stretch,
-                          columns,
-                          .table_stride = round_up(packing->columns, lanes)};
-    for (int64_t k = 0; k < packed_depth(packing); k += survey.depth) {
-        survey.panel = panel;
-        survey.table = table;
-        balance_kernels()->survey_panel(&survey);
-        bool suits = !isnan(table[survey.table_stride]);
-        if (suits && !is_half_format(packing->format)) {
-            balance_kernels()->balance_panel(panel, survey.depth, columns, table);
-        }
-        panel += survey.depth * round_up(columns, lanes);
-        table += table_rows(packing) * survey.table_stride;
-    }
+    return (size_t)(packed_depth(packing) * round_up(packing->columns, gemm_kernels()->lanes)) *
+           weight_size(packing->format);
 }
 
 static size_t panel_offset(const Packing *packing, int64_t matrix, int64_t column) {
@@ -107,10 +51,6 @@ static void pack_panels(void *data, int64_t begin, int64_t end, int worker) {
         } else if (job->staging) {
             kernels->narrow((uint16_t *)panel, copy.to, count, packing->format);
         }
-        if (packing->stretch) {
-            balance(packing, is_half_format(packing->format) ? copy.to : (float *)panel,
-                    (int)copy.columns, table_at(packing, job->packed, matrix, column));
-        }
     }
 }
 
@@ -130,8 +70,7 @@ static bool pack(Context *context, const void *recipe, void *packed) {
     return done;
 }
 
-static void unpack_panel(const Packing *packing, const char *panel, int64_t columns,
-                         const float *sizes, float *to) {
+static void unpack_panel(const Packing *packing, const char *panel, int64_t columns, float *to) {
     const GemmKernels *kernels = gemm_kernels();
     int64_t width = round_up(columns, kernels->lanes);
     int64_t channels = packing->depth / packing->taps;
@@ -145,20 +84,17 @@ static void unpack_panel(const Packing *packing, const char *panel, int64_t colu
         }
         for (int64_t n = 0; n < columns; n++) {
             float weight = ((const float *)from)[n];
-            to[k * packing->depth_stride + n * packing->column_stride] =
-                sizes && sizes[n] != 1 ? weight * sizes[n] : weight;
+            to[k * packing->depth_stride + n * packing->column_stride] = weight;
         }
     }
 }
 
 static void unpack(const void *recipe, const void *packed, void *elements) {
     const Packing *packing = recipe;
-    bool is_balanced = packing->stretch && !is_half_format(packing->format);
     for (int64_t matrix = 0; matrix < packing->count; matrix++) {
         for (int64_t column = 0; column < packing->columns; column += packing->panel_width) {
             unpack_panel(packing, (const char *)packed + panel_offset(packing, matrix, column),
                          min_int(packing->panel_width, packing->columns - column),
-                         is_balanced ? table_at(packing, packed, matrix, column) : NULL,
                          (float *)elements + matrix * packing->matrix_stride +
                              column * packing->column_stride);
         }

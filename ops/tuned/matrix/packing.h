@@ -1,7 +1,7 @@
 // Packs the right-hand side of matrix products into the panels that the microkernels read.
 #pragma once
 
-#include "ops/simd/matrix/paired.h"
+#include "ops/simd/matrix/gemm.h"
 #include "ops/simd/matrix/winograd.h"
 #include "vm/plan/graph.h"
 
@@ -18,7 +18,6 @@ typedef struct Packing {
     int64_t column_stride;
     int64_t taps; // as in PanelCopy
     int64_t panel_width;
-    int64_t stretch; // of the depth, if the columns are balanced for paired products; otherwise 0
     WeightFormat format;
     WinogradMethod winograd; // for which the taps are transformed
 } Packing;
@@ -36,22 +35,6 @@ static inline size_t weight_size(WeightFormat format) {
 
 // The most of the depth that is multiplied at a time, so that it stays in cache.
 enum { DEPTH_BLOCK = 528 };
-
-// Fewer rows do not repay balancing weights that arrive with the call.
-enum { FEWEST_PAIRED_ROWS = 48 };
-
-// The stretch for paired products with such a matrix, or 0 where they would be no faster.
-int64_t choose_stretch(int64_t depth, int64_t columns);
-
-// From one balanced row to the next.
-static inline int64_t balanced_stride(int64_t stretch) {
-    return round_up(stretch + sizeof(RowFacts) / sizeof(float), CACHE_LINE / sizeof(float));
-}
-
-// The table of balanced columns, which follows a packed matrix and is as wide. Each of Winograd's
-// positions has its own rows in it. Weights of 16 bits are balanced only as they are widened.
-const float *table_of_columns(const void *matrix, int64_t depth, int64_t columns,
-                              WeightFormat format);
 
 // The bytes from one packed matrix to the next.
 size_t packed_matrix_size(const Packing *packing);

@@ -41,7 +41,6 @@ static PackedProduct describe(const OpCall *call, const Packing *packing, const 
         .a_stride = packing->depth,
         .weights = packed,
         .format = packing->format,
-        .stretch = packing->stretch,
         .out = call->out[0].data,
         .out_stride = packing->columns,
         .finish = tuned_finish(call),
@@ -130,9 +129,6 @@ static bool multiply_operands(OpCall *call) {
     }
     Packing packing = packing_of(&product, call->state, &b);
     packing.count = b.count / packing.matrix_stride;
-    if (call->out[0].count / packing.count / packing.columns >= FEWEST_PAIRED_ROWS) {
-        packing.stretch = choose_stretch(packing.depth, packing.columns);
-    }
     PackedProduct packed = describe(call, &packing, pack_for_call(call->context, &packing));
     packed.a = a.data;
     if (packing.count > 1) {
@@ -152,7 +148,7 @@ static bool product_kernel(OpCall *call) {
     }
     const Packing *packing = &tuned->packing;
     if (call->out[0].count == packing->columns && tuned->weights.count < SMALLEST_NARROWED &&
-        !packing->stretch && !call->epilogue) {
+        !call->epilogue) {
         // So little work that blocking it would take longer.
         gemm_kernels()->multiply_row(&(RowProduct){call->in[0].data, packing->depth,
                                                    tuned->packed->data, packing->columns,
@@ -180,9 +176,6 @@ static bool finish_product(Graph *graph, Node *node) {
     Packing packing = packing_of(&product, node->state, weights);
     if (!packing.scale && weights->count >= SMALLEST_NARROWED) {
         packing.format = gemm_kernels()->narrowest_format(weights->data, weights->count);
-    }
-    if (node->out[0]->tensor.count != product.columns) {
-        packing.stretch = choose_stretch(packing.depth, packing.columns);
     }
     return tuned_pack(graph, node, packing, true);
 }

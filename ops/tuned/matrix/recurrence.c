@@ -35,20 +35,18 @@ static void multiply_gate(const Recurrence *recurrence, const GateProduct *produ
             product->left, units, weights, product->unit_count, .out = product->out, NO_FINISH});
         return;
     }
-    multiply_packed_here(
-        &(PackedProduct){
-            .count = 1,
-            .rows = product->rows,
-            .depth = units,
-            .columns = product->unit_count,
-            .a = product->left,
-            .a_stride = units,
-            .weights = (const char *)weights,
-            .out = product->out,
-            .out_stride = recurrence->gates * units,
-            .finish = NO_FINISH,
-        },
-        NULL);
+    multiply_packed_here(&(PackedProduct){
+        .count = 1,
+        .rows = product->rows,
+        .depth = units,
+        .columns = product->unit_count,
+        .a = product->left,
+        .a_stride = units,
+        .weights = (const char *)weights,
+        .out = product->out,
+        .out_stride = recurrence->gates * units,
+        .finish = NO_FINISH,
+    });
 }
 
 static void update_standard(const Recurrence *recurrence, CellStage stage, const CellRun *run) {
