@@ -46,6 +46,7 @@ full_dependencies = runtime_dependencies + [
 ]
 
 subdir('vm')
+subdir('kernels')
 subdir('ops')
 subdir('formats')
 subdir('assembler')

@@ -16,7 +16,7 @@ api_library = static_library(
   'vm.c',
   include_directories: root,
 )
-runtime_parts = [api_library, ops_library, vm_library]
+runtime_parts = [api_library, ops_library, kernels_library, vm_library]
 full_parts = runtime_parts + assembler_libraries + formats_libraries
 full_parts += static_library('api_full', 'source.c', 'tensor_files.c', include_directories: root)
 runtime_parts += static_library('api_runtime', 'no_source.c', include_directories: root)

@@ -3,7 +3,6 @@
 ops_sources = files('refused.c')
 op_families = []
 
-subdir('simd')
 subdir('elementwise')
 subdir('reduce')
 subdir('transform')
@@ -14,7 +13,7 @@ subdir('vision')
 subdir('signal')
 subdir('sparse')
 subdir('qnn')
-subdir('tuned')
+subdir('lower')
 
 declarations = []
 members = []
@@ -32,6 +31,5 @@ ops_library = static_library(
   'ops',
   ops_sources,
   include_directories: root,
-  link_whole: simd_libraries,
   dependencies: runtime_dependencies,
 )

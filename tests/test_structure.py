@@ -7,7 +7,8 @@ from command import ROOT
 
 MAY_INCLUDE = {
     "vm": set(),
-    "ops": {"vm"},
+    "kernels": {"vm"},
+    "ops": {"vm", "kernels"},
     "formats": {"vm"},
     "assembler": {"vm", "formats"},
     "api": {"vm", "ops", "formats", "assembler", "include"},

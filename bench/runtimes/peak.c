@@ -1,5 +1,5 @@
 // The machine's limits: nothing but multiply-adds, and nothing but reading memory.
-#include "ops/simd/vector.h"
+#include "kernels/simd/vector.h"
 
 // Enough independent sums to hide the latency of two pipes, and enough streams to fill the bus.
 enum { SUMS = 12, STREAMS = 4 };

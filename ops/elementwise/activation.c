@@ -46,7 +46,8 @@ static const Operation PRELU = {
 
 const Op activation_ops[] = {
     {"nn.relu", "Replaces negative elements with 0, and keeps NaN.", ONE_OPERAND(NUMBERS),
-     ELEMENTWISE(VECTOR_RELU, {FOR_SIGNED(relu), UNCHANGED_IF_UNSIGNED, FOR_FLOATS(relu)})},
+     ELEMENTWISE(VECTOR_RELU, {FOR_SIGNED(relu), UNCHANGED_IF_UNSIGNED, FOR_FLOATS(relu)}),
+     .id = OP_RELU},
     {"nn.leaky_relu", "Multiplies negative elements by alpha.", ONE_OPERAND(NUMBERS),
      ATTRS(REAL_ATTR("alpha", 0.25)), ELEMENTWISE_WITH(shape_like_first, choose_leaky_relu),
      OPERATION(VECTOR_NONE,
@@ -54,11 +55,11 @@ const Op activation_ops[] = {
     {"nn.prelu", "Multiplies negative elements by their channel's alpha.",
      OPERANDS({"data", NUMBERS}, {"alpha", NUMBERS, OPERAND_LIKE_FIRST}),
      ATTRS(INT_ATTR("axis", 0, 1)), shape_per_channel_or_shared, kernel_per_channel,
-     .guess = guess_per_channel, .detail = &PRELU},
+     .guess = guess_per_channel, .detail = &PRELU, .id = OP_CHANNEL_PRELU},
     {"prelu", "Multiplies negative elements by a slope that broadcasts.",
      OPERANDS({"data", NUMBERS}, {"slope", NUMBERS, OPERAND_LIKE_FIRST}),
      ELEMENTWISE_WITH(shape_elementwise, choose_operation), .traits = OP_IS_INTERNAL,
-     .detail = &PRELU},
+     .detail = &PRELU, .id = OP_PRELU},
     {"sigmoid", "The logistic function, 1 / (1 + exp(-x)).", ONE_OPERAND(FLOATS),
      ELEMENTWISE(VECTOR_SIGMOID, {FOR_FLOATS(sigmoid)}, 25)},
     {"nn.silu", "Multiplies each element by its sigmoid.", ONE_OPERAND(FLOATS),

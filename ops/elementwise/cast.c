@@ -18,9 +18,9 @@ static bool kernel_cast_like(OpCall *call) { return run_cast(call, &call->in[0],
 const Op cast_ops[] = {
     {"cast", "Converts to a dtype; floats become integers by truncating and saturating.",
      ONE_OPERAND(ANY_DTYPE), ATTRS(REQUIRED_ATTR("dtype", ATTR_DTYPE, 0)),
-     ELEMENTWISE_WITH(shape_cast, choose_cast)},
+     ELEMENTWISE_WITH(shape_cast, choose_cast), .id = OP_CAST},
     {"cast_like", "Converts to the dtype of another tensor.",
      OPERANDS({"data", ANY_DTYPE}, {"dtype_like", ANY_DTYPE, OPERAND_SHAPE_ONLY}),
-     .shape = shape_cast, .kernel = kernel_cast_like},
+     .shape = shape_cast, .kernel = kernel_cast_like, .id = OP_CAST_LIKE},
     {0},
 };

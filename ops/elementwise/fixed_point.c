@@ -1,4 +1,4 @@
-#include "ops/elementwise/fixed_point.h"
+#include "kernels/math/fixed_point.h"
 
 #include "ops/elementwise/operation.h"
 

@@ -40,7 +40,7 @@ const Op function_ops[] = {
     {"log", "The natural logarithm of each element.", FUNCTION(log, VECTOR_LOG, 15)},
     {"log2", "The base-2 logarithm of each element.", FUNCTION(log2, VECTOR_LOG2, 30)},
     {"log10", "The base-10 logarithm of each element.", FUNCTION(log10, VECTOR_LOG10, 30)},
-    {"sqrt", "The square root of each element.", FUNCTION(sqrt, VECTOR_NONE, 0.5F)},
+    {"sqrt", "The square root of each element.", FUNCTION(sqrt, VECTOR_NONE, 0.5F), .id = OP_SQRT},
     {"rsqrt", "One over the square root of each element.", FUNCTION(rsqrt, VECTOR_NONE, 1)},
     {"erf", "The error function of each element.", FUNCTION(erf, VECTOR_ERF, 40)},
     {"sin", "The sine of each element, in radians.", FUNCTION(sin, VECTOR_SIN, 40)},

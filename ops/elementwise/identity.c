@@ -28,6 +28,7 @@ const Op identity_ops[] = {
     {"device_copy", "Returns its operand, since the CPU is the only device.",
      IDENTITY(ATTRS(UNUSED_ATTR("src_virtual_device"), UNUSED_ATTR("dst_virtual_device")))},
     {"nn.dropout", "Drops nothing, as at inference time: returns the data and a mask of ones.",
-     ONE_OPERAND(ANY_DTYPE), ATTRS(REAL_ATTR("rate", 0.5)), shape_dropout, kernel_dropout},
+     ONE_OPERAND(ANY_DTYPE), ATTRS(REAL_ATTR("rate", 0.5)), shape_dropout, kernel_dropout,
+     .id = OP_DROPOUT},
     {0},
 };

@@ -2,9 +2,9 @@
 // and a table of those loops in its descriptor.
 #pragma once
 
-#include "ops/simd/math/loops.h"
+#include "kernels/math/loops.h"
 #include "vm/op/authoring.h"
-#include "vm/op/elementwise.h"
+#include "vm/value/broadcast.h"
 
 // The `detail` of an elementwise operator. A dtype without a loop is computed in a wider one that
 // has one, and converted back.

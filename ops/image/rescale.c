@@ -160,6 +160,6 @@ const Op rescale_ops[] = {
            CHOICE_ATTR("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
            REAL_ATTR("cubic_alpha", -0.75), BOOL_ATTR("exclude_outside", false),
            BOOL_ATTR("antialias", false), REAL_ATTR("extrapolation_value", 0)),
-     rescale_shape, rescale_kernel, .traits = OP_IS_INTERNAL},
+     rescale_shape, rescale_kernel, .traits = OP_IS_INTERNAL, .id = OP_RESAMPLE},
     {0},
 };

@@ -174,7 +174,10 @@ static bool resize_kernel(OpCall *call) {
           CHOICE_ATTR("method", "nearest_neighbor", "trilinear", "tricubic", "linear", "cubic"),   \
           TRANSFORM_ATTR)
 #define RESIZE(name, summary, operands, attrs, kind)                                               \
-    { name, summary, operands, attrs, resize_shape, resize_kernel, .variant = (kind) }
+    {                                                                                              \
+        name, summary, operands, attrs, resize_shape, resize_kernel, .variant = (kind),            \
+                                                                     .id = OP_RESIZE               \
+    }
 
 static const OperandSpec DATA[] = {DATA_OPERAND, {0}};
 

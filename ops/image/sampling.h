@@ -4,9 +4,9 @@
 
 #include <math.h>
 
+#include "kernels/gemm/blocks.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
-#include "ops/simd/layers/blocks.h"
 
 // A call's first operand.
 typedef struct Image {

@@ -1,6 +1,6 @@
 #include "ops/image/separable.h"
 
-#include "ops/transform/strided.h"
+#include "kernels/copy/strided.h"
 
 // Rows are cut into tiles of about this many elements, so that the lines in use stay in the cache.
 enum { TILE_ELEMENTS = 4096 };

@@ -192,6 +192,7 @@ static const OperandSpec DATA_AND_INDICES[] = {DATA_OPERAND, {"indices", INTEGER
 const Op gather_ops[] = {
     {
         .name = "take",
+        .id = OP_TAKE,
         .summary = "Picks positions of an axis, or of the flattened data if axis is None. An index "
                    "out of range is clipped, wrapped or, in mode \"fast\", an error.",
         .operands = DATA_AND_INDICES,

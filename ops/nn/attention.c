@@ -154,6 +154,7 @@ const Op attention_ops[] = {
               {"keep", 1 << DTYPE_BOOL, OPERAND_OPTIONAL}),
      ATTRS(REAL_ATTR("scale", 1), BOOL_ATTR("zero_nan", false),
            OPTIONAL_ATTR("repeats", ATTR_INT, ATTR_POSITIVE), REAL_ATTR("fill", -INFINITY)),
-     attention_shape, attention_kernel, .traits = OP_IS_INTERNAL, .flops = count_flops},
+     attention_shape, attention_kernel, .traits = OP_IS_INTERNAL, .flops = count_flops,
+     .id = OP_ATTENTION},
     {0},
 };

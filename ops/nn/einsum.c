@@ -1,8 +1,8 @@
 // Einstein summation, as a series of batched matrix products.
+#include "kernels/copy/strided.h"
 #include "ops/nn/gemm.h"
 #include "ops/nn/product.h"
 #include "ops/table.h"
-#include "ops/transform/strided.h"
 
 enum { MAX_LABELS = 64, MAX_TERMS = 64 };
 

@@ -1,7 +1,7 @@
 #include "ops/nn/gemm.h"
 
-#include "ops/simd/movement/transpose.h"
-#include "ops/transform/strided.h"
+#include "kernels/copy/strided.h"
+#include "kernels/copy/strips.h"
 
 // A strip of the right-hand matrix fills the first-level cache, and is used for a block of rows.
 enum { STRIP_DEPTH = 128, BLOCK_ROWS = 252, DOT_DEPTH = 1 << 13 };

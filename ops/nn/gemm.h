@@ -1,7 +1,7 @@
 // Matrix multiplication for every dtype, under all products and convolutions that are not lowered.
 #pragma once
 
-#include "ops/simd/layers/blocks.h"
+#include "kernels/gemm/blocks.h"
 #include "vm/op/authoring.h"
 
 // The dtype in which products that give `result` are summed. Integer sums wrap.

@@ -1,7 +1,7 @@
 #include "ops/nn/pairs.h"
 
-#include "ops/simd/layers/blocks.h"
-#include "ops/simd/quantized/loops.h"
+#include "kernels/gemm/blocks.h"
+#include "kernels/math/quantized.h"
 
 // A centred byte must fit int16.
 enum { LARGEST_ZERO = INT16_MAX - UINT8_MAX };

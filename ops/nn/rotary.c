@@ -1,8 +1,8 @@
 // Rotary position embedding.
+#include "kernels/attention/scores.h"
+#include "kernels/copy/strided.h"
+#include "kernels/math/rows.h"
 #include "ops/reduce/formula.h"
-#include "ops/simd/math/rows.h"
-#include "ops/simd/matrix/attention.h"
-#include "ops/transform/strided.h"
 
 enum { DATA, COS, SIN, OPERAND_COUNT };
 

@@ -2,8 +2,8 @@
 // scalars of usual sizes. The results are those of the recipes.
 #pragma once
 
+#include "kernels/math/quantized.h"
 #include "ops/qnn/quantization.h"
-#include "ops/simd/quantized/loops.h"
 
 // For a formula from bytes to bytes. `in` and `from` have an entry for each operand. False, with no
 // status, if a recipe must do the work.

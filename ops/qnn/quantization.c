@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ops/elementwise/fixed_point.h"
+#include "kernels/math/fixed_point.h"
 
 bool parameter_read(const OpCall *call, int operand, const Tensor *data, int64_t axis,
                     Tensor *out_parameter) {

@@ -1,7 +1,7 @@
 #include "ops/qnn/recipe.h"
 
+#include "kernels/math/quantized.h"
 #include "ops/elementwise/operation.h"
-#include "ops/simd/quantized/loops.h"
 #include "ops/table.h"
 
 enum { SCALING_COST = 2 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "vm/op/authoring.h"
-#include "vm/op/elementwise.h"
+#include "vm/value/broadcast.h"
 
 // A value of the formula.
 typedef struct Slot {

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
+#include "kernels/copy/transpose.h"
+#include "kernels/math/rows.h"
 #include "ops/elementwise/operation.h"
 #include "ops/reduce/formula.h"
-#include "ops/simd/math/rows.h"
-#include "ops/simd/movement/squares.h"
 
 // A pass shortens one axis by folding chunks of it. A chunk of narrow rows is one block of up to
 // CHUNK_ELEMENTS; wide rows are cut into strips.

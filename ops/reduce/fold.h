@@ -2,7 +2,7 @@
 // the shape alone, and is a tree, which keeps long sums accurate.
 #pragma once
 
-#include "ops/simd/reduction/folds.h"
+#include "kernels/reduce/folds.h"
 #include "vm/op/authoring.h"
 
 // A bit for each axis.

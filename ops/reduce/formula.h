@@ -2,7 +2,7 @@
 #pragma once
 
 #include "vm/op/authoring.h"
-#include "vm/op/elementwise.h"
+#include "vm/value/broadcast.h"
 
 enum { MAX_FORMULA_INPUTS = 8, MAX_FORMULA_STEPS = 8 };
 

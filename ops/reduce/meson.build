@@ -8,7 +8,6 @@ ops_sources += files(
   'reduction.c',
   'scan.c',
   'softmax.c',
-  'sort/order.c',
   'sort/search.c',
   'sort/sort.c',
 )

@@ -1,9 +1,9 @@
 // Normalisation layers.
+#include "kernels/math/rows.h"
 #include "ops/elementwise/channel.h"
 #include "ops/elementwise/operation.h"
 #include "ops/reduce/fold.h"
 #include "ops/reduce/formula.h"
-#include "ops/simd/math/rows.h"
 
 enum { DATA, GAMMA, BETA, MOVING_MEAN, MOVING_VARIANCE };
 
@@ -307,7 +307,7 @@ const Op normalisation_ops[] = {
     {"nn.batch_norm",
      "Standardises each channel with a given mean and variance, which it also returns.",
      OPERANDS(AFFINE_OPERANDS, VECTOR("moving_mean"), VECTOR("moving_var")), ATTRS(NORM_ATTRS(1)),
-     shape_batch_norm, WITHOUT_HALVES(batch_norm), .guess = guess_per_channel},
+     shape_batch_norm, WITHOUT_HALVES(batch_norm), .guess = guess_per_channel, .id = OP_BATCH_NORM},
     {"nn.layer_norm", "Standardises along one axis, then scales by gamma and shifts by beta.",
      OPERANDS(AFFINE_OPERANDS), ATTRS(NORM_ATTRS(-1)), shape_per_channel, NORM(LAYER_NORM)},
     {"nn.instance_norm", "Standardises each channel of each sample, then scales and shifts.",

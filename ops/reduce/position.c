@@ -2,9 +2,9 @@
 // many short lanes at once, and the tensor is transposed if it suits neither.
 #include "ops/reduce/position.h"
 
+#include "kernels/copy/strided.h"
 #include "ops/elementwise/operation.h"
 #include "ops/reduce/formula.h"
-#include "ops/transform/strided.h"
 
 enum { NARROWEST_STRIP = 8, STRIP_WIDTH = 1024, LONGEST_STRIP = 512, CACHED_BYTES = 8192 };
 

@@ -1,9 +1,9 @@
 // Softmax and its logarithm. The largest score is subtracted first, so nothing overflows.
+#include "kernels/math/rows.h"
 #include "ops/elementwise/channel.h"
 #include "ops/elementwise/operation.h"
 #include "ops/reduce/fold.h"
 #include "ops/reduce/formula.h"
-#include "ops/simd/math/rows.h"
 
 enum { PROBABILITIES, LOGARITHMS };
 

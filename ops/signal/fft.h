@@ -1,7 +1,7 @@
 // The discrete Fourier transform, in O(n log n) steps for every length.
 #pragma once
 
-#include "ops/simd/layers/butterflies.h"
+#include "kernels/fft/butterflies.h"
 #include "vm/op/authoring.h"
 
 // Many transforms of one length. The callbacks run on worker threads.

@@ -1,10 +1,10 @@
 // Operators on a compressed sparse matrix: products, convolution, sum and transposition.
+#include "kernels/copy/strided.h"
 #include "ops/nn/gemm.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
 #include "ops/sparse/compressed.h"
 #include "ops/table.h"
-#include "ops/transform/strided.h"
 
 static bool sparse_dense_shape(OpCall *call) {
     Compressed matrix;

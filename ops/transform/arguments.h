@@ -1,7 +1,7 @@
 // What the operators that create and move data share in reading their arguments.
 #pragma once
 
-#include "ops/transform/strided.h"
+#include "kernels/copy/strided.h"
 #include "vm/op/authoring.h"
 
 #define DATA_OPERAND                                                                               \

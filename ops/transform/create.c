@@ -266,6 +266,7 @@ const Op create_ops[] = {
     },
     {
         .name = "ones_like",
+        .id = OP_ONES_LIKE,
         .summary = "Ones of the operand's shape and dtype.",
         .operands = MODEL_OPERAND,
         .shape = shape_like_first,

@@ -173,6 +173,7 @@ static const AttrSpec AXIS_ATTRS[] = {INT_ATTR("axis", 0, 0), {0}};
 const Op join_ops[] = {
     {
         .name = "concatenate",
+        .id = OP_CONCATENATE,
         .summary = "Joins a tuple of tensors along one of their axes.",
         .operands = TENSORS,
         .attrs = AXIS_ATTRS,
@@ -191,6 +192,7 @@ const Op join_ops[] = {
     },
     {
         .name = "split",
+        .id = OP_SPLIT,
         .summary = "Cuts an axis into so many equal sections, or at each of a list of indices.",
         .operands = OPERANDS(DATA_OPERAND),
         .attrs = ATTRS(REQUIRED_ATTR("indices_or_sections", ATTR_INTS, ATTR_OR_INT | ATTR_WIDE),

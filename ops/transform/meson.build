@@ -7,6 +7,5 @@ ops_sources += files(
   'repeat.c',
   'reshape.c',
   'slice.c',
-  'strided.c',
 )
 op_families += ['reshape', 'create', 'permute', 'join', 'slice', 'repeat', 'pad']

@@ -306,6 +306,7 @@ static bool batch_to_space_kernel(OpCall *call) {
 const Op pad_ops[] = {
     {
         .name = "nn.pad",
+        .id = OP_PAD,
         .summary = "Extends both ends of each axis with a value, the edge, a reflection or the "
                    "other end. A negative width crops the result.",
         .operands = OPERANDS(DATA_OPERAND, {"pad_value", ANY_DTYPE}),

@@ -252,6 +252,7 @@ static bool reorg_kernel(OpCall *call) {
 const Op permute_ops[] = {
     {
         .name = "transpose",
+        .id = OP_TRANSPOSE,
         .summary = "Puts the axes in the given order, or reverses them if none is given.",
         .operands = OPERANDS(DATA_OPERAND),
         .attrs = ATTRS(OPTIONAL_ATTR("axes", ATTR_INTS, 0)),

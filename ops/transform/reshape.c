@@ -341,6 +341,7 @@ static const AttrSpec RESHAPE_ATTRS[] = {
 const Op reshape_ops[] = {
     {
         .name = "reshape",
+        .id = OP_RESHAPE,
         .summary = "Gives the elements a new shape, in which 0 copies a dimension, -1 is inferred, "
                    "-2 copies the rest, -3 merges two and -4 splits one into the next two values.",
         .operands = OPERANDS(DATA_OPERAND),
@@ -386,6 +387,7 @@ const Op reshape_ops[] = {
     },
     {
         .name = "expand_dims",
+        .id = OP_EXPAND_DIMS,
         .summary = "Inserts axes of size 1.",
         .operands = OPERANDS(DATA_OPERAND),
         .attrs = ATTRS(REQUIRED_ATTR("axis", ATTR_INT, 0),

@@ -1,7 +1,7 @@
 #include "ops/vision/boxes.h"
 
-#include "ops/reduce/sort/order.h"
-#include "ops/transform/strided.h"
+#include "kernels/copy/strided.h"
+#include "kernels/sort/order.h"
 
 enum { MAX_DETECTION_TENSORS = 5, COMPARISONS_PER_POLL = 1 << 18 };
 

@@ -44,7 +44,7 @@ enum { WIDEST_VECTOR = 64 }; // bytes
     WIDE_DRIVER(name, (int64_t)(block), parameters, arguments)                                     \
     ALWAYS_INLINE void name##_part(UNBRACKETED parameters, int64_t begin, int64_t end)
 
-// The files of ops/simd/ are already built for each instruction set as a whole.
+// Files named *_simd.c are already built for each instruction set as a whole.
 #if defined(__x86_64__) && !defined(SIMD_NAME)
 #define WIDE_BUILD(name, part, features, block, parameters, arguments)                             \
     __attribute__((target(features))) static void name(UNBRACKETED parameters, int64_t count) {    \

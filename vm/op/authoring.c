@@ -1,5 +1,7 @@
 #include "vm/op/authoring.h"
 
+#include "vm/value/broadcast.h"
+
 #include <stdio.h>
 
 // Operands that rules read are shapes, axes and the like.
@@ -258,4 +260,16 @@ bool op_apply(const OpCall *call, const Op *op, const Tensor *in, int in_count,
     }
     *result = part.out[0];
     return result->count == 0 || op->kernel(&part);
+}
+
+bool op_run_elementwise(OpCall *call, const ElementKernel *kernel) {
+    ElementStep step = {*kernel, call->out[0].dtype, (uint8_t)call->in_count, {0, 1, 2}};
+    ElementProgram program = {call->in_count, 1, &step};
+    return element_program_run(call->context, &program, call->in, &call->out[0]);
+}
+
+bool kernel_elementwise(OpCall *call) {
+    ElementKernel kernel = {0};
+    call->op->choose(call, &kernel);
+    return op_run_elementwise(call, &kernel);
 }

@@ -85,3 +85,9 @@ bool op_allocate(OpCall *call, int index, const Shape *shape);
 // The result goes to `result->data` if that is set (it must then be the right size), or to scratch.
 bool op_apply(const OpCall *call, const Op *op, const Tensor *in, int in_count,
               const NamedAttr *attrs, Tensor *result);
+
+// Runs one loop over all of a call's operands, broadcast to its result.
+bool op_run_elementwise(OpCall *call, const ElementKernel *kernel);
+
+// The kernel of elementwise operators that cannot fail: runs the loop that `choose` gives.
+bool kernel_elementwise(OpCall *call);

@@ -13,6 +13,16 @@ const Op *op_find(const OpTable *table, const char *name) {
     return NULL;
 }
 
+const Op *op_with_id(const OpTable *table, OpId id) {
+    for (const Op *const *family = table->families;; family++) {
+        for (const Op *op = *family; op->name; op++) {
+            if (op->id == id) {
+                return op;
+            }
+        }
+    }
+}
+
 const Op *op_at(const OpTable *table, size_t index) {
     for (const Op *const *family = table->families; *family; family++) {
         for (const Op *op = *family; op->name; op++) {

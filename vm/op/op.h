@@ -2,6 +2,8 @@
 #pragma once
 
 #include "vm/op/attribute.h"
+#include "vm/op/id.h"
+#include "vm/value/element_loop.h"
 #include "vm/value/value.h"
 
 typedef struct Op Op;
@@ -40,33 +42,6 @@ typedef bool ShapeRule(OpCall *call);
 // results are empty. It fails only on what depends on data, on memory, or when told to stop.
 typedef bool Kernel(OpCall *call);
 
-// One elementwise operation over dense runs of `count` elements. `out` may be the same buffer as an
-// operand whose elements have the same size.
-typedef struct ElementKernel ElementKernel;
-typedef void ElementLoop(void *out, const void *const *in, size_t count, const ElementKernel *self);
-
-// Several such operations in one pass (vm/op/elementwise.h).
-typedef struct Chain Chain;
-typedef void ChainLoop(const Chain *chain, size_t count);
-
-enum { MAX_ELEMENT_OPERANDS = 3 };
-
-struct ElementKernel {
-    ElementLoop *loop;
-    float cost; // rough cycles for one element; 0 for the cheapest operations
-    // If it is cheap enough to share a pass with its neighbours: their loop, and its code there.
-    ChainLoop *chain;
-    int chain_code;
-    // The rest is the loop's own.
-    ElementLoop *inner;
-    DType inner_dtype;
-    DType dtypes[2];
-    union {
-        double reals[2];
-        int64_t ints[2];
-    };
-};
-
 // Chooses the loop for a call that the rule has accepted, from dtypes, attributes and constant
 // operands. Returns false, with no status, if the operation can fail and so must not be fused.
 typedef bool ElementChooser(const OpCall *call, ElementKernel *out_kernel);
@@ -78,6 +53,9 @@ typedef bool OperandGuesser(const OpCall *call, int index, DType *out_dtype, Sha
 
 // The arithmetic in a call that has run, for profiles. A multiply-add counts as two.
 typedef double FlopCounter(const OpCall *call);
+
+// Says which kernel a call runs, and in what form it has its weights, for the plan's listing.
+typedef Label Describer(const OpCall *call);
 
 typedef enum Fusion {
     FUSION_OPAQUE,
@@ -127,6 +105,8 @@ struct Op {
     int variant;
     const void *detail;
     FlopCounter *flops; // for products and convolutions
+    OpId id;
+    Describer *describe; // for the planner's own operators
 };
 
 typedef struct OpTable {
@@ -137,6 +117,9 @@ typedef struct OpTable {
 
 // A linear search. NULL, with no status, if there is no such operator.
 const Op *op_find(const OpTable *table, const char *name);
+
+// The first operator with this id, which the table must have.
+const Op *op_with_id(const OpTable *table, OpId id);
 
 // The operator at `index` in the order of the table, or NULL past the end.
 const Op *op_at(const OpTable *table, size_t index);

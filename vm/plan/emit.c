@@ -1,8 +1,8 @@
 // Writes a placed graph out as a routine's steps.
 #include <stdlib.h>
 
-#include "vm/op/elementwise.h"
 #include "vm/plan/planner.h"
+#include "vm/value/broadcast.h"
 
 typedef struct Emitter {
     Graph *graph;

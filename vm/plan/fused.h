@@ -1,7 +1,8 @@
 // The operator that fusion makes: a run of elementwise operators, perhaps after a tuned one.
 #pragma once
 
-#include "vm/op/elementwise.h"
+#include "vm/op/op.h"
+#include "vm/value/broadcast.h"
 
 // An operator that was fused. Its own rule still checks it, so errors read as they do under -O0.
 typedef struct FusedMember {

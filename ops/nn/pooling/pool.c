@@ -97,7 +97,7 @@ const AttrSpec AVG_POOL2D_ATTRS[] = {POOL2D_ATTRS, COUNT_PADDING_ATTR, {0}};
 static const OperandSpec DATA[] = {{"data", NUMBERS}, {0}};
 
 #define POOL(name, summary, attrs, kind)                                                           \
-    { name, summary, DATA, attrs, pool_shape, pool_kernel, .variant = (kind) }
+    { name, summary, DATA, attrs, pool_shape, pool_kernel, .variant = (kind), .id = OP_POOL }
 
 const Op pool_ops[] = {
     POOL("nn.max_pool1d", "Takes the maximum of each window along one axis.", ATTRS(POOL1D_ATTRS),

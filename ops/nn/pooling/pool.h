@@ -1,9 +1,9 @@
 // Max and average pooling in one to three dimensions: sliding, adaptive and global.
 #pragma once
 
+#include "kernels/conv/windows.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
-#include "ops/simd/layers/windows.h"
 
 // An operator's `variant` is its spatial rank, with these flags.
 enum { POOL_AVERAGE = 4, POOL_ADAPTIVE = 8, POOL_GLOBAL = 16 };

@@ -2,8 +2,8 @@
 // time: a pass sees its tensor as (outer, axis, inner).
 #include <float.h>
 
+#include "kernels/copy/strided.h"
 #include "ops/nn/pooling/pool.h"
-#include "ops/transform/strided.h"
 
 // A tile's input stays in cache, and it looks for a stop between batches of taps.
 enum { TILE_ELEMENTS = 4096, WIDEST_TILE = 1024, TAP_BATCH = 1024 };

@@ -116,7 +116,7 @@ static double recurrence_flops(const OpCall *call) {
         OPTIONAL_ATTR("clip", ATTR_REAL, 0), BOOL_ATTR("reverse", false)
 #define RECURRENCE(gates)                                                                          \
     recurrence_shape, recurrence_kernel, .traits = OP_IS_INTERNAL, .variant = (gates),             \
-                                         .flops = recurrence_flops
+                                         .flops = recurrence_flops, .id = OP_RECURRENCE
 
 const Op recurrence_ops[] = {
     {"nn.rnn",

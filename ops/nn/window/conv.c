@@ -179,7 +179,7 @@ static const OperandSpec DATA_AND_WEIGHT[] = {{"data", NUMBERS}, {"weight", NUMB
 #define CONV(name, summary, attrs, kind)                                                           \
     {                                                                                              \
         name, summary, DATA_AND_WEIGHT, attrs, conv_shape, conv_kernel,                            \
-            .guess = conv_guess, .variant = (kind), .flops = conv_flops                            \
+            .guess = conv_guess, .variant = (kind), .flops = conv_flops, .id = OP_CONV             \
     }
 
 const Op conv_ops[] = {

@@ -1,8 +1,8 @@
 // The core of convolutions: a matrix product whose right-hand rows are shifted views of the data.
 #pragma once
 
+#include "kernels/copy/strided.h"
 #include "ops/nn/window/conv.h"
-#include "ops/transform/strided.h"
 
 // Computes the ordinary form in logical order. Nothing is empty, and the data and the weight have
 // a dtype that a Gemm takes.

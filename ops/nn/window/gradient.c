@@ -1,10 +1,10 @@
 // The gradients that Relay has operators for: of a convolution's weight, and of 2-D pooling.
 #include <math.h>
 
+#include "kernels/copy/strided.h"
 #include "ops/nn/gemm.h"
 #include "ops/nn/pooling/pool.h"
 #include "ops/nn/window/correlation.h"
-#include "ops/transform/strided.h"
 
 enum { GRADIENT, DATA };
 

@@ -1,8 +1,8 @@
 // What rests on sorted order: searchsorted, unique and the ranks of rows.
 #include <math.h>
 
+#include "kernels/sort/order.h"
 #include "ops/elementwise/operation.h"
-#include "ops/reduce/sort/order.h"
 #include "ops/reduce/sort/results.h"
 #include "vm/core/processor.h"
 

@@ -1,11 +1,11 @@
 // Sorting along an axis, in whole or in part.
+#include "kernels/sort/network.h"
+#include "kernels/sort/order.h"
 #include "ops/elementwise/channel.h"
 #include "ops/elementwise/operation.h"
 #include "ops/index/offsets.h"
 #include "ops/reduce/position.h"
-#include "ops/reduce/sort/order.h"
 #include "ops/reduce/sort/results.h"
-#include "ops/simd/reduction/network.h"
 
 // The results of a sort, in the order of topk's `ret_type`.
 typedef enum Results { BOTH, VALUES, INDICES } Results;

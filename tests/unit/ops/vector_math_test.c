@@ -2,8 +2,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/simd/math/loops.h"
-#include "ops/simd/math/rows.h"
+#include "kernels/math/loops.h"
+#include "kernels/math/rows.h"
 #include "tests/support/suite.h"
 
 #if defined(__x86_64__)

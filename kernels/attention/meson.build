@@ -1,0 +1,1 @@
+simd_sources += files('scores_simd.c')

@@ -1,0 +1,1 @@
+simd_sources += files('sliding_simd.c', 'transforms_simd.c', 'windows_simd.c')

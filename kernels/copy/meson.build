@@ -1,0 +1,2 @@
+kernel_sources += files('strided.c', 'transpose.c')
+simd_sources += files('strips_simd.c')

@@ -1,0 +1,1 @@
+simd_sources += files('butterflies_simd.c')

@@ -1,0 +1,1 @@
+simd_sources += files('blocks_simd.c', 'tiles_simd.c')

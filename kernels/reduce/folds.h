@@ -1,0 +1,27 @@
+// Vector kernels that reduce rows or columns, or find an element in rows, for any dtype. Each
+// row is contiguous, and has at least WIDEST_VECTOR bytes.
+#pragma once
+
+#include "kernels/simd/dispatch.h"
+#include "vm/value/dtype.h"
+
+typedef enum Fold { FOLD_SUM, FOLD_PRODUCT, FOLD_MAX, FOLD_MIN, FOLD_COUNT } Fold;
+
+typedef struct MatrixFolds {
+    // Writes one element for each row. The rows are consecutive.
+    void (*rows)(void *out, const void *in, int64_t rows, int64_t length);
+    // Writes one element for each column. There are two rows at least, `pitch` bytes apart.
+    void (*columns)(void *out, const void *in, int64_t rows, int64_t length, int64_t pitch);
+} MatrixFolds;
+
+// Writes the position in each row of the first element that is NaN or equals the row's own value.
+// There must be one.
+typedef void RowSearch(int32_t *out, const void *in, const void *values, int64_t rows,
+                       int64_t length);
+
+typedef struct FoldKernels {
+    const MatrixFolds *folds[DTYPE_COUNT][FOLD_COUNT]; // NULL for the rare ones
+    RowSearch *searches[DTYPE_COUNT];                  // NULL for the 16-bit floats
+} FoldKernels;
+
+SIMD_DECLARE(FoldKernels, fold_kernels)

@@ -1,0 +1,2 @@
+kernel_sources += files('order.c')
+simd_sources += files('network_simd.c')

@@ -1,1 +1,0 @@
-simd_sources += files('blocks.c', 'butterflies.c', 'windows.c')

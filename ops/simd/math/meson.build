@@ -1,1 +1,0 @@
-simd_sources += files('cells.c', 'chain.c', 'loops.c', 'rows.c')

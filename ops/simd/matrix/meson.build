@@ -1,1 +1,0 @@
-simd_sources += files('attention.c', 'gemm.c', 'sliding.c', 'winograd.c')

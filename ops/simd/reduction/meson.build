@@ -1,1 +1,0 @@
-simd_sources += files('folds.c', 'network.c')

@@ -1,0 +1,41 @@
+// How passes know the operators that they look for or add: by `Op.id`, and never by name.
+#pragma once
+
+typedef enum OpId {
+    OP_OTHER, // no pass needs to know it
+    OP_ADD,
+    OP_ATTENTION,
+    OP_BATCH_NORM,
+    OP_BIAS_ADD,
+    OP_CAST,
+    OP_CAST_LIKE,
+    OP_CHANNEL_PRELU,
+    OP_CLIP,
+    OP_CONCATENATE,
+    OP_DIVIDE,
+    OP_DROPOUT,
+    OP_EXPAND_DIMS,
+    OP_MAX,
+    OP_MEAN,
+    OP_MULTIPLY,
+    OP_ONES_LIKE,
+    OP_PAD,
+    OP_PRELU,
+    OP_QNN_CONV,
+    OP_RELU,
+    OP_RESAMPLE,
+    OP_RESHAPE,
+    OP_SPLIT,
+    OP_SQRT,
+    OP_SUBTRACT,
+    OP_TAKE,
+    OP_TRANSPOSE,
+    // Each of these is a family, whose members `Op.variant` tells apart.
+    OP_CONV,
+    OP_POOL,
+    OP_PRODUCT,
+    OP_QNN_PRODUCT,
+    OP_RECURRENCE,
+    OP_RESIZE,
+    OP_ID_COUNT,
+} OpId;

@@ -1,0 +1,381 @@
+#include "vm/value/broadcast.h"
+
+#include <math.h>
+
+#include "vm/core/copy.h"
+#include "vm/core/processor.h"
+#include "vm/core/thread_pool.h"
+
+// A tile's slots should stay in the first-level cache together.
+enum { TILE_BYTES = 4096, LONGEST_PERIOD_BYTES = TILE_BYTES, FILL_CHUNK = 32 };
+
+// Rows of this length are worth a tile each, in which a broadcast input needs no copy.
+enum { LONG_ROW_BYTES = 2048 };
+
+// A result of this size would only push its own operands out of the last-level cache.
+enum { STREAMED_BYTES = 12 << 20 };
+
+static const double CHEAPEST_STEP_COST = 0.25;
+
+// Whether each input steps over `axis` and the one after it as if they were one.
+static bool axes_merge(const ElementRun *run, int axis, const int64_t *inner_strides,
+                       int64_t inner) {
+    for (int i = 0; i < run->program->input_count; i++) {
+        if (run->sources[i].strides[axis] != inner_strides[i] * inner) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// Finds the strides of broadcast inputs, over as few axes as possible.
+static void lay_out_axes(ElementRun *run, const Tensor *in, const Tensor *out) {
+    int input_count = run->program->input_count;
+    for (int axis = 0; axis < out->rank; axis++) {
+        if (out->dims[axis] == 1) {
+            continue;
+        }
+        int64_t strides[MAX_PROGRAM_INPUTS];
+        for (int i = 0; i < input_count; i++) {
+            int own = axis - (out->rank - in[i].rank);
+            bool varies = own >= 0 && in[i].dims[own] != 1;
+            strides[i] = varies ? dims_product(in[i].dims + own + 1, in[i].rank - own - 1) : 0;
+        }
+        if (run->rank && axes_merge(run, run->rank - 1, strides, out->dims[axis])) {
+            run->dims[run->rank - 1] *= out->dims[axis];
+        } else {
+            run->dims[run->rank++] = out->dims[axis];
+        }
+        for (int i = 0; i < input_count; i++) {
+            run->sources[i].strides[run->rank - 1] = strides[i];
+        }
+    }
+}
+
+static int64_t period_of(const Tensor *in, const Tensor *out) {
+    int64_t count = 1;
+    for (int back = 1;
+         count < in->count && in->dims[in->rank - back] == out->dims[out->rank - back]; back++) {
+        count *= in->dims[in->rank - back];
+    }
+    return count == in->count && tensor_bytes(in) <= LONGEST_PERIOD_BYTES ? count : 0;
+}
+
+typedef uint64_t Words __attribute__((vector_size(FILL_CHUNK), aligned(1), may_alias));
+
+// Rows that each repeat one element. The elements lie `step` bytes apart.
+typedef struct Repeats {
+    char *to;
+    const char *from;
+    int64_t step;
+    size_t length;
+} Repeats;
+
+// Writes whole chunks, so it may run on past the last element.
+ALWAYS_INLINE void repeat_sized(Repeats rows, int64_t begin, int64_t end, size_t size) {
+    for (int64_t row = begin; row < end; row++) {
+        char *to = rows.to + row * rows.length * size;
+        uint64_t word = 0;
+        memcpy(&word, rows.from + row * rows.step, size);
+        word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
+        const Words words = {word, word, word, word};
+#pragma GCC unroll 2
+        for (size_t at = 0; at < rows.length * size; at += FILL_CHUNK) {
+            *(Words *)(to + at) = words;
+        }
+    }
+}
+
+WIDE_LOOP(repeat_rows, 1, (const Repeats *rows, size_t size), (rows, size)) {
+    SPECIALISE_BY_ELEMENT(size, repeat_sized, *rows, begin, end);
+}
+
+// Repeats the run until a tile can start anywhere in its first period.
+static bool unroll_period(Context *context, ElementSource *source, size_t tile) {
+    size_t period = (size_t)source->period;
+    size_t count = tile + period - 1;
+    char *unrolled = arena_buffer(&context->scratch, count + FILL_CHUNK, source->size);
+    if (unrolled && period == 1) {
+        repeat_rows(&(Repeats){unrolled, source->data, 0, count}, source->size, 1);
+    }
+    for (size_t done = 0; unrolled && period > 1 && done < count;) {
+        size_t length = (size_t)min_int((int64_t)(done ? done : period), (int64_t)(count - done));
+        memcpy(unrolled + done * source->size, done ? unrolled : source->data,
+               length * source->size);
+        done += length;
+    }
+    source->data = unrolled;
+    return unrolled;
+}
+
+static bool is_gathered(const ElementSource *source) {
+    return !source->is_dense && !source->period;
+}
+
+// Whether a slot holds the same element throughout a tile.
+static bool is_uniform(const ElementRun *run, int slot) {
+    if (slot >= run->program->input_count) {
+        return false;
+    }
+    const ElementSource *source = &run->sources[slot];
+    return source->period == 1 ||
+           (run->row && is_gathered(source) && source->strides[run->rank - 1] == 0);
+}
+
+// Describes a step as a link, and gives the slots that it must find whole in memory, as bits.
+static uint64_t link_step(ElementRun *run, int index) {
+    const ElementStep *step = &run->program->steps[index];
+    uint8_t result = (uint8_t)(run->program->input_count + index);
+    uint8_t first = step->operands[0];
+    uint8_t second = step->operands[step->operand_count - 1];
+    if (!step->kernel.chain) {
+        run->links[index] = (ChainLink){0};
+        return 1ULL << first | 1ULL << second | 1ULL << step->operands[step->operand_count / 2];
+    }
+    int held = index && run->program->steps[index - 1].kernel.chain ? result - 1 : -1;
+    bool is_reversed = first != held && (second == held || is_uniform(run, first));
+    uint8_t start = is_reversed ? second : first;
+    uint8_t other = is_reversed ? first : second;
+    run->links[index] =
+        (ChainLink){(uint8_t)step->kernel.chain_code,
+                    start == held ? CHAIN_HELD : start,
+                    other,
+                    result,
+                    is_uniform(run, other),
+                    is_reversed,
+                    .reals = {(float)step->kernel.reals[0], (float)step->kernel.reals[1]}};
+    bool reads_other = step->operand_count > 1 && !is_uniform(run, other);
+    return (uint64_t)(start != held) << start | (uint64_t)reads_other << other;
+}
+
+static uint64_t link_steps(ElementRun *run) {
+    const ElementProgram *program = run->program;
+    uint64_t read = 1ULL << (program->input_count + program->step_count - 1);
+    for (int i = program->step_count - 1, length = 0; i >= 0; i--) {
+        read |= link_step(run, i);
+        length = program->steps[i].kernel.chain ? length + 1 : 0;
+        run->links[i].length = (uint8_t)length;
+        run->links[i].is_kept = read >> (program->input_count + i) & 1;
+    }
+    return read;
+}
+
+// `read` has a bit for each slot that must be whole in memory.
+static bool provide_buffers(Context *context, ElementRun *run, uint64_t read) {
+    const ElementProgram *program = run->program;
+    // One loop or one chain that uses no buffer can take the whole range at once.
+    bool needs_tiles = program->step_count > max_int(run->links[0].length, 1) ||
+                       __builtin_popcountll(read >> program->input_count) > 1;
+    run->worker_size = (size_t)program->step_count * run->slot_size;
+    for (int i = 0; i < program->input_count; i++) {
+        ElementSource *source = &run->sources[i];
+        source->is_read = read >> i & 1;
+        source->buffer = run->worker_size;
+        run->worker_size += is_gathered(source) ? run->slot_size + CACHE_LINE : 0;
+        needs_tiles |= source->is_read && !source->is_dense;
+        if (source->period && source->is_read && !unroll_period(context, source, run->tile)) {
+            return false;
+        }
+    }
+    run->tile = needs_tiles ? run->tile : INT32_MAX;
+    run->buffers = arena_buffer(&context->scratch, (size_t)context->thread_count, run->worker_size);
+    return run->buffers;
+}
+
+bool element_run_prepare(Context *context, const ElementProgram *program, const Tensor *in,
+                         const Tensor *out, ElementRun *out_run) {
+    ElementRun *run = out_run;
+    size_t widest = 1;
+    bool broadcasts = false;
+    run->program = program;
+    run->out = out->data;
+    run->cost = 0;
+    for (int i = 0; i < program->input_count; i++) {
+        ElementSource *source = &run->sources[i];
+        source->data = in[i].data;
+        source->size = dtype_size(in[i].dtype);
+        source->is_dense = in[i].count == out->count;
+        source->period = source->is_dense ? 0 : period_of(&in[i], out);
+        broadcasts |= is_gathered(source);
+        widest = source->size > widest ? source->size : widest;
+    }
+    for (int i = 0; i < program->step_count; i++) {
+        size_t size = dtype_size(program->steps[i].dtype);
+        widest = size > widest ? size : widest;
+        run->cost += fmax(program->steps[i].kernel.cost, CHEAPEST_STEP_COST);
+    }
+    run->rank = 0;
+    if (broadcasts) {
+        lay_out_axes(run, in, out);
+    }
+    int64_t row = run->rank ? run->dims[run->rank - 1] : 0;
+    run->row = row >= LONG_ROW_BYTES / (int64_t)widest ? row : 0;
+    run->streams = tensor_bytes(out) >= STREAMED_BYTES && in[0].data != out->data;
+    run->tile = (size_t)min_int((int64_t)(TILE_BYTES / widest), out->count);
+    run->slot_size = (size_t)round_up((int64_t)(run->tile * widest), CACHE_LINE);
+    return provide_buffers(context, run, link_steps(run));
+}
+
+// The offset of a broadcast input's element for one of the result's, and that one's coordinates.
+static int64_t locate(const ElementRun *run, const ElementSource *source, int64_t place,
+                      int64_t *out_index) {
+    int64_t offset = 0;
+    for (int axis = run->rank - 1; axis >= 0; axis--) {
+        out_index[axis] = place % run->dims[axis];
+        place /= run->dims[axis];
+        offset += out_index[axis] * source->strides[axis];
+    }
+    return offset;
+}
+
+// A broadcast input's elements for a tile within a long row. The buffer, if they need it, already
+// repeats the element that `held` points to.
+static const void *row_tile(const ElementRun *run, const ElementSource *source, int64_t first,
+                            int64_t end, char *buffer, const char **held) {
+    int64_t index[MAX_RANK];
+    const char *from = source->data + (size_t)locate(run, source, first, index) * source->size;
+    if (!source->is_read || source->strides[run->rank - 1] != 0) {
+        return from;
+    }
+    if (*held != from) {
+        *held = from;
+        size_t length = (size_t)min_int(min_int((int64_t)run->tile, run->row), end - first);
+        repeat_rows(&(Repeats){buffer, from, 0, length}, source->size, 1);
+    }
+    return buffer;
+}
+
+// The same for any other tile: in place if they lie in a row, otherwise in the buffer.
+static const void *gather_tile(const ElementRun *run, const ElementSource *source, int64_t first,
+                               size_t count, char *buffer) {
+    const int last = run->rank - 1;
+    int64_t index[MAX_RANK];
+    int64_t offset = locate(run, source, first, index);
+    const size_t size = source->size;
+    const int64_t length = run->dims[last];
+    const bool repeats = source->strides[last] == 0;
+    if (!repeats && index[last] + (int64_t)count <= length) {
+        return source->data + (size_t)offset * size;
+    }
+    // There are two axes at least, or the input would be dense or a scalar.
+    const int64_t step = source->strides[last - 1] * (int64_t)size;
+    char *to = buffer;
+    for (int64_t left = (int64_t)count; left > 0;) {
+        int64_t width = min_int(length - index[last], left);
+        int64_t rows =
+            width < length ? 1 : min_int(left / length, run->dims[last - 1] - index[last - 1]);
+        const char *from = source->data + (size_t)offset * size;
+        if (repeats) {
+            repeat_rows(&(Repeats){to, from, step, (size_t)width}, size, rows);
+        }
+        for (int64_t row = 0; !repeats && row < rows; row++) {
+            copy_run(to + row * width * size, from + row * step, width * (int64_t)size);
+        }
+        to += rows * width * size;
+        left -= rows * width;
+        offset -= index[last] * source->strides[last];
+        index[last] = 0;
+        for (int axis = last - 1; axis >= 0; axis--, rows = 1) {
+            offset += rows * source->strides[axis];
+            if ((index[axis] += rows) < run->dims[axis]) {
+                break;
+            }
+            offset -= run->dims[axis] * source->strides[axis];
+            index[axis] = 0;
+        }
+    }
+    return buffer;
+}
+
+static void run_steps(const ElementRun *run, const void *const *slots, size_t count) {
+    const ElementProgram *program = run->program;
+    for (int i = 0; i < program->step_count;) {
+        const ElementStep *step = &program->steps[i];
+        int length = run->links[i].length;
+        if (length) {
+            bool streams = run->streams && i + length == program->step_count;
+            step->kernel.chain(&(Chain){&run->links[i], length, slots, streams}, count);
+        } else {
+            const void *operands[MAX_ELEMENT_OPERANDS];
+            for (int k = 0; k < step->operand_count; k++) {
+                operands[k] = slots[step->operands[k]];
+            }
+            step->kernel.loop((void *)slots[program->input_count + i], operands, count,
+                              &step->kernel);
+        }
+        i += length ? length : 1;
+    }
+}
+
+static size_t tile_length(const ElementRun *run, int64_t first, int64_t end, size_t out_size) {
+    int64_t count = min_int((int64_t)run->tile, end - first);
+    if (run->row) {
+        count = min_int(count, run->row - first % run->row);
+    }
+    // A short tile brings the rest into line with the cache.
+    size_t head = -(uintptr_t)(run->out + (size_t)first * out_size) % CACHE_LINE;
+    bool aligns = (run->streams || run->row) && head >= out_size;
+    return (size_t)(aligns ? min_int(count, (int64_t)(head / out_size)) : count);
+}
+
+void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
+    const ElementRun *run = data;
+    const ElementProgram *program = run->program;
+    int inputs = program->input_count;
+    int last = program->step_count - 1;
+    char *buffers = run->buffers + (size_t)worker * run->worker_size;
+    size_t out_size = dtype_size(program->steps[last].dtype);
+    const void *slots[MAX_PROGRAM_INPUTS + MAX_PROGRAM_STEPS];
+    for (int i = 0; i < last; i++) {
+        slots[inputs + i] = buffers + (size_t)i * run->slot_size;
+    }
+    const char *held[MAX_PROGRAM_INPUTS] = {0};
+    for (int64_t first = begin; first < end;) {
+        size_t count = tile_length(run, first, end, out_size);
+        for (int i = 0; i < inputs; i++) {
+            const ElementSource *source = &run->sources[i];
+            if (source->is_dense) {
+                slots[i] = source->data + (size_t)first * source->size;
+            } else if (source->period) {
+                slots[i] =
+                    source->data +
+                    (source->period > 1 ? (size_t)(first % source->period) * source->size : 0);
+            } else if (run->row) {
+                slots[i] = row_tile(run, source, first, end, buffers + source->buffer, &held[i]);
+            } else {
+                slots[i] = gather_tile(run, source, first, count, buffers + source->buffer);
+            }
+        }
+        slots[inputs + last] = run->out + (size_t)first * out_size;
+        run_steps(run, slots, count);
+        first += (int64_t)count;
+    }
+    if (run->streams) {
+        atomic_thread_fence(memory_order_seq_cst);
+    }
+}
+
+bool element_program_run(Context *context, const ElementProgram *program, const Tensor *in,
+                         const Tensor *out) {
+    ElementRun run;
+    return out->count == 0 ||
+           (element_run_prepare(context, program, in, out, &run) &&
+            parallel_for(context, out->count, run.cost, element_run_range, &run));
+}
+
+static void copy_loop(void *out, const void *const *in, size_t count, const ElementKernel *self) {
+    memcpy(out, in[0], count * dtype_size(self->dtypes[0]));
+}
+
+TensorObject *tensor_broadcast(Context *context, const Tensor *tensor, const Tensor *like) {
+    ElementStep copy = {{copy_loop, .dtypes = {tensor->dtype}}, tensor->dtype, 1};
+    TensorObject *result = tensor_create(context, tensor->dtype, like->rank, like->dims);
+    Arena mark = context->scratch;
+    if (result &&
+        !element_program_run(context, &(ElementProgram){1, 1, &copy}, tensor, &result->tensor)) {
+        tensor_release(result);
+        result = NULL;
+    }
+    arena_rewind(&context->scratch, mark);
+    return result;
+}
