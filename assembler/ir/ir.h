@@ -64,6 +64,7 @@ struct IrValue {
     const int64_t *elements; // of a small integer tensor, as dimensions; or NULL
     uint32_t index;          // IR_PROJECT, IR_FIELD
     bool is_from_shapes;     // a constant that was worked out from the shapes of other values
+    bool is_read;            // by the translation of the ONNX node that it is an input of
 
     // For whichever pass is running.
     bool is_live;

@@ -38,10 +38,14 @@ IrValue *build_with_real(OnnxNode *node, const char *op, IrValue *value, double 
 }
 
 IrValue *build_tuple(OnnxNode *node, IrValue *const *fields, size_t count) {
+    for (size_t i = 0; fields && i < count; i++) {
+        note_read(fields[i]);
+    }
     return node->failed ? NULL : node_check(node, ir_tuple(&node->builder, fields, count));
 }
 
 IrValue *build_field(OnnxNode *node, IrValue *tuple, size_t index) {
+    note_read(tuple);
     return node->failed ? NULL : node_check(node, ir_project(&node->builder, tuple, index));
 }
 
@@ -51,8 +55,22 @@ IrValue *build_cast(OnnxNode *node, IrValue *value, DType dtype) {
                : APPLY_WITH(node, "cast", NAMED({"dtype", DTYPE_VALUE(dtype)}), value);
 }
 
+IrValue *build_widened(OnnxNode *node, IrValue *value) {
+    return dtype_in(dtype_of(value), HALVES) ? build_cast(node, value, DTYPE_FLOAT32) : value;
+}
+
+// The 16-bit floats that the value was cast from, or else the value.
+static IrValue *before_widening(IrValue *value) {
+    bool is_widened = value && value->kind == IR_OPERATOR && dtype_of(value) == DTYPE_FLOAT32 &&
+                      strcmp(value->operation->op->name, "cast") == 0 &&
+                      dtype_in(dtype_of(value->operands[0]), HALVES);
+    note_read(value);
+    return is_widened ? value->operands[0] : value;
+}
+
 IrValue *build_shape(OnnxNode *node, IrValue *value) {
-    return APPLY_WITH(node, "shape_of", NAMED({"dtype", DTYPE_VALUE(DTYPE_INT64)}), value);
+    return APPLY_WITH(node, "shape_of", NAMED({"dtype", DTYPE_VALUE(DTYPE_INT64)}),
+                      before_widening(value));
 }
 
 IrValue *build_dim(OnnxNode *node, IrValue *value, int axis) {
@@ -132,10 +150,11 @@ IrValue *build_lengthened(OnnxNode *node, IrValue *value, int axis, IrValue *len
                         IR_VALUES(value, build_filled(node, filler, dims, (size_t)rank_of(value))));
 }
 
+// Only the chosen rows of a table are widened.
 IrValue *build_take(OnnxNode *node, IrValue *value, IrValue *indices, int axis) {
-    return APPLY_WITH(node, "take",
-                      NAMED({"axis", INT_VALUE(axis)}, {"mode", STRING_VALUE("fast")}), value,
-                      indices);
+    const NamedAttr *attrs = NAMED({"axis", INT_VALUE(axis)}, {"mode", STRING_VALUE("fast")});
+    return build_cast(node, APPLY_WITH(node, "take", attrs, before_widening(value), indices),
+                      dtype_of(value));
 }
 
 IrValue *build_iota(OnnxNode *node, IrValue *count) {

@@ -22,6 +22,9 @@ IrValue *build_field(OnnxNode *node, IrValue *tuple, size_t index);
 // Adds nothing if the value has this dtype already.
 IrValue *build_cast(OnnxNode *node, IrValue *value, DType dtype);
 
+// Casts 16-bit floats to float32, and leaves other dtypes.
+IrValue *build_widened(OnnxNode *node, IrValue *value);
+
 // The shape as an int64 vector, and one dimension as an int64 scalar.
 IrValue *build_shape(OnnxNode *node, IrValue *value);
 IrValue *build_dim(OnnxNode *node, IrValue *value, int axis);

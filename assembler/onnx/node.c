@@ -28,8 +28,17 @@ static void *note_failure(OnnxNode *node) {
     return ir_failed(&node->builder);
 }
 
+void note_read(const IrValue *value) {
+    if (value) {
+        ((IrValue *)value)->is_read = true;
+    }
+}
+
+void node_ignore_input(OnnxNode *node, size_t input) { note_read(node->in[input]); }
+
 IrValue *node_check(OnnxNode *node, IrValue *value) {
     Symbols *symbols = &node->scope->importer->symbols;
+    note_read(value);
     bool is_good = !node->failed && value && symbols_name(symbols, value);
     value = is_good ? symbols_share(symbols, value) : NULL;
     return value ? value : note_failure(node);
@@ -53,6 +62,13 @@ static const AttributeProto *find_in(const Attributes *attributes, const char *n
     return NULL;
 }
 
+void node_ignore(const OnnxNode *node, const char *attribute) {
+    const AttributeProto *found = find_in(&node->proto->attributes, attribute);
+    if (found) {
+        node->has_read[found - node->proto->attributes.items] = true;
+    }
+}
+
 // Follows references out through the calls of local functions.
 static const AttributeProto *find_attribute(const OnnxNode *node, const char *name) {
     const AttributeProto *found = find_in(&node->proto->attributes, name);
@@ -60,9 +76,12 @@ static const AttributeProto *find_attribute(const OnnxNode *node, const char *na
         return found;
     }
     const OnnxScope *scope = node->scope;
-    const AttributeProto *given =
-        scope->caller ? find_attribute(scope->caller, found->reference) : NULL;
-    return given || !scope->caller ? given : find_in(&scope->function->defaults, found->reference);
+    if (!scope->caller) {
+        return NULL;
+    }
+    node_ignore(scope->caller, found->reference);
+    const AttributeProto *given = find_attribute(scope->caller, found->reference);
+    return given ? given : find_in(&scope->function->defaults, found->reference);
 }
 
 bool node_has(const OnnxNode *node, const char *name) { return find_attribute(node, name); }
@@ -72,6 +91,7 @@ const AttributeProto *node_attribute(OnnxNode *node, const char *name, Attribute
         "",        "a float",          "an integer",         "a string",          "a tensor",
         "a graph", "a list of floats", "a list of integers", "a list of strings",
     };
+    node_ignore(node, name);
     const AttributeProto *found = find_attribute(node, name);
     if (found && (found->type != type || found->ints.count > INT32_MAX ||
                   (type == ATTRIBUTE_TENSOR && !found->tensor) ||
@@ -167,6 +187,7 @@ bool node_constant_ints(OnnxNode *node, const IrValue *value, Ints *out_ints) {
         value->tensor->tensor.count > INT32_MAX) {
         return false;
     }
+    note_read(value);
     const Tensor *tensor = &value->tensor->tensor;
     int64_t *items = node_allocate(node, (size_t)tensor->count, sizeof *items);
     if (items) {
@@ -191,12 +212,16 @@ bool known_elements(const IrValue *value, Shape *out_elements) {
 
 bool constant_real(const IrValue *value, double *out_real) {
     bool is_single = value && value->kind == IR_CONSTANT && value->tensor->tensor.count == 1;
+    note_read(is_single ? value : NULL);
     *out_real = is_single ? element_as_real(value->tensor->tensor.data, dtype_of(value), 0) : 0;
     return is_single;
 }
 
 IrValue *node_apply(OnnxNode *node, const char *op, const NamedAttr *attrs,
                     IrValue *const *operands, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        note_read(operands[i]);
+    }
     return node->failed ? NULL
                         : node_check(node, ir_apply(&node->builder, op, operands, count, attrs));
 }

@@ -3,6 +3,10 @@
 // Failure is sticky: after the first, `failed` is set and every function here that builds a value
 // gives NULL without another report. They all accept NULL values, so calls nest and a translation
 // seldom checks anything. Attributes and dimensions then read as harmless defaults.
+//
+// A node is refused for any attribute that its translation does not read, and for any input beyond
+// the required ones that it does not use. `node_ignore` and `node_ignore_input` pass over those
+// that cannot change the result.
 #pragma once
 
 #include <inttypes.h>
@@ -17,6 +21,24 @@ typedef struct OnnxScope OnnxScope;
 // Gives the first output. It stores any others in `node->out`.
 typedef IrValue *Translator(OnnxNode *node);
 
+// How a translation is given float16 and bfloat16 tensors.
+typedef enum Precision {
+    COMPUTES,   // as float32. Its float32 outputs are rounded to `out_dtypes` where that is needed.
+    MOVES_DATA, // all as float32 or all as they are stored, whichever needs no conversion
+    AS_STORED,  // rounded, in the model's dtypes. Its outputs are taken as they are.
+} Precision;
+
+// A value of the model. One of a 16-bit float dtype may be held in float32, not yet rounded.
+typedef struct OnnxValue {
+    IrValue *value;
+    DType dtype; // bool stands in for the dtype of what is no tensor
+} OnnxValue;
+
+static inline OnnxValue exact_value(IrValue *value) {
+    bool is_tensor = value && value->type->kind == TYPE_TENSOR;
+    return (OnnxValue){value, is_tensor ? value->type->tensor.dtype : DTYPE_BOOL};
+}
+
 // A row of a family's table in operators/. Tables end with `{0}`.
 typedef struct Translation {
     // In another domain than the default one, it follows the domain and a dot, and `since` is 0.
@@ -27,10 +49,11 @@ typedef struct Translation {
     // These tell apart the rows that share a translator.
     const char *op;
     int variant;
+    Precision precision;
     bool takes_sequences; // otherwise every input is certain to be a tensor
 } Translation;
 
-// `in` and `out` have at least this many entries, whatever the node lists.
+// The arrays of inputs and outputs have at least this many entries, whatever the node lists.
 enum { MIN_NODE_SLOTS = 16 };
 
 struct OnnxNode {
@@ -45,6 +68,9 @@ struct OnnxNode {
     Arena *arena; // lasts for the whole import
     const NodeProto *proto;
     OnnxScope *scope;
+    OnnxValue *given;  // the inputs, before `Precision` is applied
+    DType *out_dtypes; // that of the first float input, unless the translation sets another
+    bool *has_read;    // for each attribute
 };
 
 // Refuses the model, with the operator's name in front: "expected ..., but found ...". Gives NULL.
@@ -59,7 +85,13 @@ void *node_allocate(OnnxNode *node, size_t count, size_t item_size);
 // Whether the model has a name for this output.
 bool node_wants(const OnnxNode *node, size_t output);
 
-// Attributes. One of another type is refused.
+void node_ignore(const OnnxNode *node, const char *attribute);
+void node_ignore_input(OnnxNode *node, size_t input);
+
+// The functions here call this for the values that they use. It accepts NULL.
+void note_read(const IrValue *value);
+
+// Attributes. One of another type is refused. Asking whether the node has one does not read it.
 bool node_has(const OnnxNode *node, const char *name);
 const AttributeProto *node_attribute(OnnxNode *node, const char *name, AttributeType type);
 const AttributeProto *node_required(OnnxNode *node, const char *name, AttributeType type);

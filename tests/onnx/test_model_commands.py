@@ -51,7 +51,7 @@ def test_division_by_zero_names_the_node(program):
         (node("Softmax", "x", "y", axis=2), "an axis of a tensor of rank 2, but found 2"),
         (node("Softmax", "x", "y", axis=1.0), "attribute axis to be an integer"),
         (node("Concat", "x x", "y"), "Concat needs the attribute axis"),
-        (node("Neg", "x", "y z"), "Neg has no output 1"),
+        (node("Neg", "x", "y z"), "Neg is not supported with output 1"),
     ],
 )
 def test_a_refusal_names_the_node(faulty, words):

@@ -243,7 +243,7 @@ def test_operands_out_of_range_are_errors(op_type, operand):
 @pytest.mark.parametrize(
     ("op_type", "inputs", "mentions", "attributes"),
     [
-        case("Gemm", [X, M], "two matrices, but found ranks 3 and 2"),
+        case("Gemm", [M, X], "a matrix, but found ranks 2 and 3"),
         case("EyeLike", [X], "a matrix, but found rank 3"),
         case("Constant", [], "a dense, numeric value", value_string="text"),
         case("Dropout", [X, f32(0.5), np.True_], "only for inference"),

@@ -289,6 +289,9 @@ static FunctionProto read_function(Message message, Arena *arena) {
         case 5:
             KEEP(message, arena, &body->outputs, (ValueInfoProto){field_string(&field, arena)});
             break;
+        case 6:
+            add_string(&field, arena, &function.parameters);
+            break;
         case 7:
             add_node(&field, arena, body);
             break;

@@ -86,7 +86,8 @@ typedef struct FunctionProto {
     const char *name;
     const char *domain;
     const char *overload;
-    GraphProto body; // its inputs and outputs have only names
+    GraphProto body;    // its inputs and outputs have only names
+    Strings parameters; // the attributes that have no default
     Attributes defaults;
     int opset;
     bool is_surveyed;

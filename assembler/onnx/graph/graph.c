@@ -3,11 +3,13 @@
 #include <xxhash.h>
 
 #include "assembler/onnx/file/tensors.h"
+#include "assembler/onnx/graph/precision.h"
 #include "assembler/onnx/graph/table.h"
+#include "assembler/onnx/graph/unread.h"
 
 // What a name stands for. With neither, it is an input that a function's caller left out.
 typedef struct Definition {
-    IrValue *value;
+    OnnxValue value;
     TensorProto *initializer;
 } Definition;
 
@@ -98,7 +100,7 @@ static bool define(OnnxScope *scope, const char *name, Definition definition) {
 }
 
 bool scope_define(OnnxScope *scope, const char *name, IrValue *value) {
-    return define(scope, name, (Definition){value});
+    return define(scope, name, (Definition){exact_value(value)});
 }
 
 bool scope_add_initializers(OnnxScope *scope, const GraphProto *graph) {
@@ -111,13 +113,13 @@ bool scope_add_initializers(OnnxScope *scope, const GraphProto *graph) {
 }
 
 static bool look_up(const OnnxScope *scope, const IrBuilder *builder, const char *name,
-                    IrValue **out_value) {
+                    OnnxValue *out_value) {
     for (; scope; scope = scope->outer) {
         const MapEntry *entry = map_find(&scope->names, name, strlen(name));
         const Definition *found = entry ? entry->constant : NULL;
         if (found && found->initializer) {
-            *out_value = import_tensor(scope->importer, builder, found->initializer);
-            return *out_value;
+            *out_value = exact_value(import_tensor(scope->importer, builder, found->initializer));
+            return out_value->value;
         }
         if (found) {
             *out_value = found->value;
@@ -129,12 +131,15 @@ static bool look_up(const OnnxScope *scope, const IrBuilder *builder, const char
 }
 
 static bool gather_inputs(OnnxNode *node) {
+    node->given = node_allocate(node, node->in_count + MIN_NODE_SLOTS, sizeof(OnnxValue));
     node->in = node_allocate(node, node->in_count + MIN_NODE_SLOTS, sizeof(IrValue *));
     node->out = node_allocate(node, node->out_count + MIN_NODE_SLOTS, sizeof(IrValue *));
+    node->out_dtypes = node_allocate(node, node->out_count + MIN_NODE_SLOTS, sizeof(DType));
+    node->has_read = node_allocate(node, node->proto->attributes.count, sizeof(bool));
     bool done = !node->failed;
     for (size_t i = 0; done && i < node->in_count; i++) {
         const char *name = node->proto->inputs.items[i];
-        done = !name[0] || look_up(node->scope, &node->builder, name, &node->in[i]);
+        done = !name[0] || look_up(node->scope, &node->builder, name, &node->given[i]);
     }
     return done;
 }
@@ -142,7 +147,7 @@ static bool gather_inputs(OnnxNode *node) {
 static void apply_translation(OnnxNode *node) {
     const Translation *row = node->translation;
     for (size_t i = 0; i < node->in_count || i < (size_t)row->inputs; i++) {
-        const IrValue *input = node->in[i];
+        const IrValue *input = node->given[i].value;
         if (!input && i < (size_t)row->inputs) {
             node_refuse(node, "needs %d input%s, but input %zu is missing", row->inputs,
                         row->inputs == 1 ? "" : "s", i);
@@ -150,21 +155,38 @@ static void apply_translation(OnnxNode *node) {
             node_refuse(node, "expected input %zu to be a tensor, but found a sequence", i);
         }
     }
+    prepare_precision(node);
+    watch_inputs(node);
     if (!node->failed) {
         node->out[0] = node_check(node, row->translate(node));
+        refuse_unread(node);
     }
 }
 
-static IrValue **translate_body(OnnxNode *node, OnnxScope *scope, const GraphProto *graph,
-                                IrValue *const *inputs, size_t count) {
+static OnnxValue *translate_nodes(OnnxScope *scope, const IrBuilder *builder,
+                                  const GraphProto *graph);
+
+static IrValue **rounded_values(OnnxScope *scope, const IrBuilder *builder, const OnnxValue *values,
+                                size_t count) {
+    IrValue **rounded = values ? arena_new(scope->importer->arena, count, sizeof(IrValue *)) : NULL;
+    for (size_t i = 0; rounded && i < count; i++) {
+        rounded[i] = rounded_value(builder, values[i]);
+        rounded = rounded[i] ? rounded : NULL;
+    }
+    return rounded;
+}
+
+static OnnxValue *translate_body(OnnxNode *node, OnnxScope *scope, const GraphProto *graph,
+                                 const OnnxValue *inputs, size_t count) {
     Context *context = node->builder.program->context;
-    IrValue **outputs = NULL;
+    OnnxValue *outputs = NULL;
     if (!node->failed && context_enter(context)) {
         bool done = scope_add_initializers(scope, graph);
         for (size_t i = 0; done && i < graph->inputs.count; i++) {
-            done = scope_define(scope, graph->inputs.items[i].name, i < count ? inputs[i] : NULL);
+            done = define(scope, graph->inputs.items[i].name,
+                          i < count ? (Definition){inputs[i]} : (Definition){0});
         }
-        outputs = done ? translate_graph(scope, &node->builder, graph) : NULL;
+        outputs = done ? translate_nodes(scope, &node->builder, graph) : NULL;
         context_leave(context);
     }
     return outputs ? outputs : (void *)node_check(node, NULL);
@@ -179,23 +201,32 @@ IrValue **translate_subgraph(OnnxNode *node, const GraphProto *graph, IrValue *c
     OnnxScope scope = *node->scope;
     scope.outer = node->scope;
     scope.names = (Map){0};
-    return translate_body(node, &scope, graph, inputs, count);
+    OnnxValue *given = node_allocate(node, count, sizeof *given);
+    for (size_t i = 0; given && i < count; i++) {
+        given[i] = exact_value(inputs[i]);
+    }
+    IrValue **outputs =
+        rounded_values(&scope, &node->builder, translate_body(node, &scope, graph, given, count),
+                       graph->outputs.count);
+    return outputs ? outputs : (void *)node_check(node, NULL);
 }
 
 // Each call is translated anew, since a function has neither types nor fixed attributes.
 static void inline_function(OnnxNode *node, const FunctionProto *function) {
     OnnxScope scope = {node->scope->importer, .opset = function->opset, .caller = node,
                        .function = function};
-    IrValue **outputs = translate_body(node, &scope, &function->body, node->in, node->in_count);
+    OnnxValue *outputs = translate_body(node, &scope, &function->body, node->given, node->in_count);
+    refuse_undeclared(node, function);
     for (size_t i = 0; outputs && i < node->out_count && i < function->body.outputs.count; i++) {
-        node->out[i] = outputs[i];
+        node->out[i] = outputs[i].value;
+        node->out_dtypes[i] = outputs[i].dtype;
     }
 }
 
 static bool define_output(const OnnxNode *node, size_t index) {
     Importer *importer = node->scope->importer;
     const char *name = node->proto->outputs.items[index];
-    return scope_define(node->scope, name, node->out[index]) &&
+    return define(node->scope, name, (Definition){finished_output(node, index)}) &&
            name_constant(importer, node->out[index], name) &&
            (!importer->names || node->out_count > 1 ||
             remember_name(importer, &importer->names->nodes, &node->proto->span.offset,
@@ -205,7 +236,8 @@ static bool define_output(const OnnxNode *node, size_t index) {
 static bool define_outputs(OnnxNode *node) {
     for (size_t i = 0; !node->failed && i < node->out_count; i++) {
         if (node_wants(node, i) && !node->out[i]) {
-            node_refuse(node, "has no output %zu here", i);
+            node_refuse(node, "is not supported with output %zu, \"%s\"", i,
+                        node->proto->outputs.items[i]);
         } else if (node_wants(node, i)) {
             node->failed = !define_output(node, i);
         }
@@ -239,8 +271,9 @@ static bool translate_node(OnnxScope *scope, const IrBuilder *builder, const Nod
     return define_outputs(&node);
 }
 
-IrValue **translate_graph(OnnxScope *scope, const IrBuilder *builder, const GraphProto *graph) {
-    IrValue **outputs = arena_new(scope->importer->arena, graph->outputs.count, sizeof(IrValue *));
+static OnnxValue *translate_nodes(OnnxScope *scope, const IrBuilder *builder,
+                                  const GraphProto *graph) {
+    OnnxValue *outputs = arena_new(scope->importer->arena, graph->outputs.count, sizeof *outputs);
     bool done = outputs;
     for (size_t i = 0; done && i < graph->nodes.count; i++) {
         done = translate_node(scope, builder, &graph->nodes.items[i]);
@@ -248,7 +281,12 @@ IrValue **translate_graph(OnnxScope *scope, const IrBuilder *builder, const Grap
     for (size_t i = 0; done && i < graph->outputs.count; i++) {
         const char *name = graph->outputs.items[i].name;
         done = look_up(scope, builder, name, &outputs[i]) &&
-               (outputs[i] || ir_refuse(builder, "the output \"%s\" was left out", name));
+               (outputs[i].value || ir_refuse(builder, "the output \"%s\" was left out", name));
     }
     return done ? outputs : NULL;
+}
+
+IrValue **translate_graph(OnnxScope *scope, const IrBuilder *builder, const GraphProto *graph) {
+    return rounded_values(scope, builder, translate_nodes(scope, builder, graph),
+                          graph->outputs.count);
 }

@@ -38,6 +38,7 @@ static IrValue *translate_if(OnnxNode *node) {
     bool truth;
     if (condition && ir_is_decided(condition, &truth)) {
         results = run_branch(node, truth);
+        node_ignore(node, truth ? "else_branch" : "then_branch");
     } else {
         Conditional conditional = begin_if(node, condition);
         begin_else(node, &conditional, run_branch(node, true));
@@ -49,7 +50,11 @@ static IrValue *translate_if(OnnxNode *node) {
     return node->out[0];
 }
 
+// Every input has gone into the loop.
 static IrValue *deliver(OnnxNode *node, IrValue *const *results) {
+    for (size_t i = 0; i < node->in_count; i++) {
+        note_read(node->in[i]);
+    }
     for (size_t i = 0; results && i < node->out_count; i++) {
         node->out[i] = results[i];
     }
@@ -195,6 +200,10 @@ static IrValue *translate_scan(OnnxNode *node) {
                  node->in,
                  carried_count,
                  node->out_count - carried_count};
+    if (!loop.scanned_count) {
+        node_ignore(node, "scan_output_axes");
+        node_ignore(node, "scan_output_directions");
+    }
     IrValue **results = node->failed ? NULL : build_loop(&loop);
     for (size_t i = 0; results && i < loop.scanned_count; i++) {
         IrValue *stack = results[carried_count + i];
@@ -208,8 +217,8 @@ static IrValue *translate_scan(OnnxNode *node) {
 }
 
 const Translation control_translations[] = {
-    {"If", 1, 1, translate_if},
-    {"Loop", 1, 0, translate_loop, .takes_sequences = true},
-    {"Scan", 9, 1, translate_scan},
+    {"If", 1, 1, translate_if, .precision = AS_STORED},
+    {"Loop", 1, 0, translate_loop, .takes_sequences = true, .precision = AS_STORED},
+    {"Scan", 9, 1, translate_scan, .precision = AS_STORED},
     {0},
 };

@@ -49,6 +49,20 @@ static IrValue *translate_eye_like(OnnxNode *node) {
     return build_cast(node, eye, node_dtype(node, "dtype", dtype_of(like)));
 }
 
+// stash_type is the precision in which a range of 16-bit floats is computed.
+static IrValue *translate_range(OnnxNode *node) {
+    IrValue *const *in = node->in;
+    bool is_precise = node_dtype(node, "stash_type", DTYPE_FLOAT32) == DTYPE_FLOAT64 &&
+                      dtype_in(node->given[0].dtype, HALVES);
+    if (!is_precise) {
+        return APPLY(node, "arange", in[0], in[1], in[2]);
+    }
+    IrValue *range =
+        APPLY(node, "arange", build_cast(node, in[0], DTYPE_FLOAT64),
+              build_cast(node, in[1], DTYPE_FLOAT64), build_cast(node, in[2], DTYPE_FLOAT64));
+    return build_cast(node, range, node->given[0].dtype);
+}
+
 static IrValue *translate_shape(OnnxNode *node) {
     IrValue *shape = build_shape(node, node->in[0]);
     int64_t start = node_int(node, "start", 0);
@@ -65,9 +79,9 @@ static IrValue *translate_size(OnnxNode *node) {
 const Translation creation_translations[] = {
     {"Constant", 1, 0, translate_constant},
     {"ConstantOfShape", 9, 1, translate_constant_of_shape},
-    {"EyeLike", 9, 1, translate_eye_like},
-    {"Range", 11, 3, translate_directly, "arange"},
-    {"Shape", 1, 1, translate_shape},
-    {"Size", 1, 1, translate_size},
+    {"EyeLike", 9, 1, translate_eye_like, .precision = AS_STORED},
+    {"Range", 11, 3, translate_range},
+    {"Shape", 1, 1, translate_shape, .precision = MOVES_DATA},
+    {"Size", 1, 1, translate_size, .precision = MOVES_DATA},
     {0},
 };

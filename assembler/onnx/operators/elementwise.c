@@ -1,4 +1,5 @@
 // Arithmetic, comparisons and functions of each element.
+#include <float.h>
 #include <math.h>
 
 #include "assembler/onnx/build.h"
@@ -21,16 +22,35 @@ static IrValue *translate_mod(OnnxNode *node) {
                  node->in[1]);
 }
 
+// Whether every value that the exponent may have is one of this float dtype too.
+static bool fits_exactly(const IrValue *exponent, DType dtype) {
+    double value;
+    return dtype_of(exponent) == dtype || dtype_size(dtype_of(exponent)) < dtype_size(dtype) ||
+           (constant_real(exponent, &value) && fabs(value) <= FLT_MAX && (float)value == value);
+}
+
 // The exponent may have another dtype than the base, which the result has.
+static DType power_dtype(const IrValue *base, const IrValue *exponent) {
+    DType dtype = dtype_of(base);
+    if (dtype_in(dtype, FLOATS)) {
+        return fits_exactly(exponent, dtype) ? dtype : DTYPE_FLOAT64;
+    }
+    if (dtype_in(dtype_of(exponent), FLOATS)) {
+        return DTYPE_FLOAT64;
+    }
+    // Products wrap alike whether or not they have a sign.
+    return dtype_of(exponent) == dtype          ? dtype
+           : dtype_of(exponent) == DTYPE_UINT64 ? DTYPE_UINT64
+                                                : DTYPE_INT64;
+}
+
 static IrValue *translate_pow(OnnxNode *node) {
     IrValue *base = node->in[0];
     IrValue *exponent = node->in[1];
-    DType dtype = dtype_of(base);
-    bool needs_reals = !dtype_in(dtype, FLOATS) && dtype_in(dtype_of(exponent), FLOATS);
-    DType working = needs_reals ? DTYPE_FLOAT64 : dtype;
+    DType working = power_dtype(base, exponent);
     IrValue *power =
         APPLY(node, "power", build_cast(node, base, working), build_cast(node, exponent, working));
-    return build_cast(node, power, dtype);
+    return build_cast(node, power, dtype_of(base));
 }
 
 static IrValue *translate_reciprocal(OnnxNode *node) {
@@ -53,19 +73,27 @@ static IrValue *translate_is_inf(OnnxNode *node) {
     return build_with_real(node, "equal", x, positive ? INFINITY : negative ? -INFINITY : NAN);
 }
 
-static IrValue *translate_cast(OnnxNode *node) {
+static DType target_dtype(OnnxNode *node) {
     node_required(node, "to", ATTRIBUTE_INT);
-    DType dtype = node_dtype(node, "to", DTYPE_FLOAT32);
-    if (node->translation->op) {
-        return APPLY_WITH(node, node->translation->op, NAMED({"dtype", DTYPE_VALUE(dtype)}),
-                          node->in[0]);
-    }
-    return build_cast(node, node->in[0], dtype);
+    return node_dtype(node, "to", DTYPE_FLOAT32);
 }
 
-static IrValue *translate_cast_like(OnnxNode *node) {
-    return build_cast(node, node->in[0], dtype_of(node->in[1]));
+static IrValue *translate_bit_cast(OnnxNode *node) {
+    return APPLY_WITH(node, "reinterpret", NAMED({"dtype", DTYPE_VALUE(target_dtype(node))}),
+                      node->in[0]);
 }
+
+// A 16-bit float that is widened again need not have been rounded.
+static IrValue *cast_to(OnnxNode *node, DType dtype) {
+    node_ignore(node, "saturate"); // these two are for 8-bit floats
+    node_ignore(node, "round_mode");
+    return build_cast(node, dtype_in(dtype, FLOATS & ~HALVES) ? node->given[0].value : node->in[0],
+                      dtype);
+}
+
+static IrValue *translate_cast(OnnxNode *node) { return cast_to(node, target_dtype(node)); }
+
+static IrValue *translate_cast_like(OnnxNode *node) { return cast_to(node, dtype_of(node->in[1])); }
 
 // A bound that `clip` can take as an attribute without losing a digit.
 static bool read_bound(OnnxNode *node, const char *name, const IrValue *input, double *bound) {
@@ -97,14 +125,14 @@ const Translation elementwise_translations[] = {
     {"Asinh", 9, 1, translate_directly, "asinh"},
     {"Atan", 7, 1, translate_directly, "atan"},
     {"Atanh", 9, 1, translate_directly, "atanh"},
-    {"BitCast", 26, 1, translate_cast, "reinterpret"},
+    {"BitCast", 26, 1, translate_bit_cast, .precision = AS_STORED},
     {"BitShift", 11, 2, translate_bit_shift},
     {"BitwiseAnd", 18, 2, translate_directly, "bitwise_and"},
     {"BitwiseNot", 18, 1, translate_directly, "bitwise_not"},
     {"BitwiseOr", 18, 2, translate_directly, "bitwise_or"},
     {"BitwiseXor", 18, 2, translate_directly, "bitwise_xor"},
-    {"Cast", 6, 1, translate_cast},
-    {"CastLike", 15, 2, translate_cast_like},
+    {"Cast", 6, 1, translate_cast, .precision = AS_STORED},
+    {"CastLike", 15, 2, translate_cast_like, .precision = AS_STORED},
     {"Ceil", 6, 1, translate_directly, "ceil"},
     {"Clip", 6, 1, translate_clip},
     {"Cos", 7, 1, translate_directly, "cos"},
@@ -113,12 +141,12 @@ const Translation elementwise_translations[] = {
     {"Erf", 9, 1, translate_directly, "erf"},
     {"Exp", 6, 1, translate_directly, "exp"},
     {"Floor", 6, 1, translate_directly, "floor"},
-    {"Greater", 7, 2, translate_directly, "greater"},
-    {"GreaterOrEqual", 12, 2, translate_directly, "greater_equal"},
-    {"IsInf", 10, 1, translate_is_inf},
+    {"Greater", 7, 2, translate_directly, "greater", .precision = AS_STORED},
+    {"GreaterOrEqual", 12, 2, translate_directly, "greater_equal", .precision = AS_STORED},
+    {"IsInf", 10, 1, translate_is_inf, .precision = AS_STORED},
     {"IsNaN", 9, 1, translate_directly, "isnan"},
-    {"Less", 7, 2, translate_directly, "less"},
-    {"LessOrEqual", 12, 2, translate_directly, "less_equal"},
+    {"Less", 7, 2, translate_directly, "less", .precision = AS_STORED},
+    {"LessOrEqual", 12, 2, translate_directly, "less_equal", .precision = AS_STORED},
     {"Log", 6, 1, translate_directly, "log"},
     {"Max", 6, 1, translate_variadic, "maximum"},
     {"Mean", 6, 1, translate_mean, "add"},

@@ -29,16 +29,22 @@ static const char *scatter_mode(OnnxNode *node) {
     return choice ? node_string(node, "reduction", "") : "update";
 }
 
+// The data or the updates, in float32 if they are to be combined.
+static IrValue *scattered(OnnxNode *node, size_t input) {
+    return strcmp(scatter_mode(node), "update") == 0 ? node->in[input]
+                                                     : build_widened(node, node->in[input]);
+}
+
 static IrValue *translate_scatter_elements(OnnxNode *node) {
     return APPLY_WITH(node, "scatter_elements",
                       NAMED({"axis", INT_VALUE(data_axis(node))},
                             {"reduction", STRING_VALUE(scatter_mode(node))}),
-                      node->in[0], node->in[1], node->in[2]);
+                      scattered(node, 0), node->in[1], scattered(node, 2));
 }
 
 static IrValue *translate_scatter_nd(OnnxNode *node) {
     return APPLY_WITH(node, "scatter_nd", NAMED({"mode", STRING_VALUE(scatter_mode(node))}),
-                      node->in[0], coordinates(node), node->in[2]);
+                      scattered(node, 0), coordinates(node), scattered(node, 2));
 }
 
 // Exporters compare shapes with -1, which no symbol is, and with one another.
@@ -112,16 +118,16 @@ static IrValue *translate_one_hot(OnnxNode *node) {
 }
 
 const Translation indexing_translations[] = {
-    {"Compress", 9, 2, translate_compress},
-    {"Equal", 7, 2, translate_equal, "equal"},
-    {"Gather", 1, 2, translate_gather},
-    {"GatherElements", 11, 2, translate_gather_elements},
-    {"GatherND", 11, 2, translate_gather_nd},
-    {"NonZero", 9, 1, translate_non_zero},
-    {"OneHot", 9, 3, translate_one_hot},
-    {"Scatter", 9, 3, translate_scatter_elements},
-    {"ScatterElements", 11, 3, translate_scatter_elements},
-    {"ScatterND", 11, 3, translate_scatter_nd},
-    {"Where", 9, 3, translate_where, "where"},
+    {"Compress", 9, 2, translate_compress, .precision = MOVES_DATA},
+    {"Equal", 7, 2, translate_equal, "equal", .precision = AS_STORED},
+    {"Gather", 1, 2, translate_gather, .precision = MOVES_DATA},
+    {"GatherElements", 11, 2, translate_gather_elements, .precision = MOVES_DATA},
+    {"GatherND", 11, 2, translate_gather_nd, .precision = MOVES_DATA},
+    {"NonZero", 9, 1, translate_non_zero, .precision = AS_STORED},
+    {"OneHot", 9, 3, translate_one_hot, .precision = AS_STORED},
+    {"Scatter", 9, 3, translate_scatter_elements, .precision = MOVES_DATA},
+    {"ScatterElements", 11, 3, translate_scatter_elements, .precision = MOVES_DATA},
+    {"ScatterND", 11, 3, translate_scatter_nd, .precision = MOVES_DATA},
+    {"Where", 9, 3, translate_where, "where", .precision = MOVES_DATA},
     {0},
 };

@@ -29,21 +29,38 @@ static NamedAttr epsilon_attr(OnnxNode *node) {
     return (NamedAttr){"epsilon", REAL_VALUE(node_real(node, "epsilon", 1e-5F))};
 }
 
-static IrValue *like_data(OnnxNode *node, size_t input) {
-    return build_cast(node, node->in[input], dtype_of(node->in[0]));
+// Statistics, scales and biases have dtypes of their own, and stash_type may ask for float64.
+static DType working_dtype(OnnxNode *node) {
+    bool is_double = node_dtype(node, "stash_type", DTYPE_FLOAT32) == DTYPE_FLOAT64;
+    for (size_t i = 0; i < node->in_count; i++) {
+        is_double |= dtype_of(node->in[i]) == DTYPE_FLOAT64;
+    }
+    return is_double ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
 }
 
-static IrValue *translate_batch_norm(OnnxNode *node) {
+// NULL for an input that is left out.
+static IrValue *working(OnnxNode *node, size_t input) {
+    return node->in[input] ? build_cast(node, node->in[input], working_dtype(node)) : NULL;
+}
+
+// The result, with the dtype of this input.
+static IrValue *result_like(OnnxNode *node, IrValue *result, size_t input) {
+    node->out_dtypes[0] = node->given[input].dtype;
+    return build_cast(node, result, dtype_of(node->in[input]));
+}
+
+static IrValue *translate_batch_normalization(OnnxNode *node) {
     if (node_int(node, "training_mode", 0) || !node_int(node, "spatial", 1)) {
         return node_refuse(node, "is supported only for inference, with statistics by channel");
     }
+    node_ignore(node, "momentum"); // only training uses it
     IrValue *results =
-        APPLY_WITH(node, "nn.batch_norm", NAMED(epsilon_attr(node)), node->in[0],
-                   like_data(node, 1), like_data(node, 2), like_data(node, 3), like_data(node, 4));
-    return build_field(node, results, 0);
+        APPLY_WITH(node, "nn.batch_norm", NAMED(epsilon_attr(node)), working(node, 0),
+                   working(node, 1), working(node, 2), working(node, 3), working(node, 4));
+    return result_like(node, build_field(node, results, 0), 0);
 }
 
-static IrValue *translate_instance_norm(OnnxNode *node) {
+static IrValue *translate_instance_normalization(OnnxNode *node) {
     return APPLY_WITH(node, "nn.instance_norm", NAMED(epsilon_attr(node)), node->in[0], node->in[1],
                       node->in[2]);
 }
@@ -58,13 +75,14 @@ static IrValue *per_channel(OnnxNode *node, IrValue *vector, int64_t groups) {
     return build_take(node, vector, APPLY(node, "divide", build_iota(node, channels), size), 0);
 }
 
-static IrValue *translate_group_norm(OnnxNode *node) {
+static IrValue *translate_group_normalization(OnnxNode *node) {
     node_required(node, "num_groups", ATTRIBUTE_INT);
     int64_t groups = node_int(node, "num_groups", 1);
-    return APPLY_WITH(node, "nn.group_norm",
-                      NAMED(epsilon_attr(node), {"num_groups", INT_VALUE(groups)}), node->in[0],
-                      per_channel(node, node->in[1], groups),
-                      per_channel(node, node->in[2], groups));
+    IrValue *result = APPLY_WITH(node, "nn.group_norm",
+                                 NAMED(epsilon_attr(node), {"num_groups", INT_VALUE(groups)}),
+                                 working(node, 0), per_channel(node, working(node, 1), groups),
+                                 per_channel(node, working(node, 2), groups));
+    return result_like(node, result, 0);
 }
 
 // Whether the norm is over the last axis alone, with vectors along it for its scale and bias.
@@ -74,7 +92,7 @@ static bool suits_row_kernel(OnnxNode *node) {
                  !node_wants(node, 1) && !node_wants(node, 2);
     for (size_t i = 1; i < 3 && node->in[i]; i++) {
         const IrValue *vector = node->in[i];
-        suits &= rank_of(vector) == 1 && dim_of(vector, 0) != 1 && dtype_of(vector) == dtype_of(x);
+        suits &= rank_of(vector) == 1 && dim_of(vector, 0) != 1;
     }
     return suits;
 }
@@ -92,54 +110,54 @@ static IrValue *inverse_root_mean_square(OnnxNode *node, IrValue *x) {
     return APPLY(node, "rsqrt", build_with_real(node, "add", mean, epsilon_attr(node).value.real));
 }
 
-static IrValue *at_least_float32(OnnxNode *node, IrValue *x) {
-    return dtype_of(x) == DTYPE_FLOAT64 ? x : build_cast(node, x, DTYPE_FLOAT32);
-}
-
-static IrValue *apply_scale(OnnxNode *node, IrValue *x, IrValue *inverse_deviation) {
-    IrValue *standard = APPLY(node, "multiply", x, inverse_deviation);
-    return APPLY(node, "multiply", build_cast(node, standard, dtype_of(node->in[1])), node->in[1]);
-}
-
-static IrValue *translate_layer_norm(OnnxNode *node) {
-    IrValue *scale = node->in[1];
-    IrValue *bias = node->in[2];
-    if (suits_row_kernel(node)) {
-        return APPLY_WITH(node, "nn.layer_norm",
-                          NAMED(epsilon_attr(node), {"center", BOOL_VALUE(bias != NULL)}),
-                          node->in[0], scale, bias ? bias : scale);
-    }
-    IrValue *x = at_least_float32(node, node->in[0]);
+static IrValue *standardised(OnnxNode *node, IrValue *x) {
     IrValue *mean = trailing_mean(node, x);
     IrValue *centred = APPLY(node, "subtract", x, mean);
     IrValue *inverse_deviation = inverse_root_mean_square(node, centred);
-    DType stash = node_dtype(node, "stash_type", DTYPE_FLOAT32);
+    DType stash = node->out_dtypes[1] = node->out_dtypes[2] =
+        node_dtype(node, "stash_type", DTYPE_FLOAT32);
     node->out[1] = build_cast(node, mean, stash);
     node->out[2] = build_cast(node, inverse_deviation, stash);
-    IrValue *result = apply_scale(node, centred, inverse_deviation);
-    return bias ? APPLY(node, "add", result, bias) : result;
+    return APPLY(node, "multiply", centred, inverse_deviation);
 }
 
-static IrValue *translate_rms_norm(OnnxNode *node) {
+static IrValue *translate_layer_normalization(OnnxNode *node) {
+    IrValue *x = working(node, 0);
+    IrValue *scale = working(node, 1);
+    IrValue *bias = working(node, 2);
     if (suits_row_kernel(node)) {
-        return APPLY_WITH(node, "nn.rms_norm", NAMED(epsilon_attr(node)), node->in[0], node->in[1]);
+        const NamedAttr *attrs = NAMED(epsilon_attr(node), {"center", BOOL_VALUE(bias != NULL)});
+        return result_like(
+            node, APPLY_WITH(node, "nn.layer_norm", attrs, x, scale, bias ? bias : scale), 0);
     }
-    IrValue *x = at_least_float32(node, node->in[0]);
-    return apply_scale(node, x, inverse_root_mean_square(node, x));
+    IrValue *scaled = APPLY(node, "multiply", standardised(node, x), scale);
+    return result_like(node, bias ? APPLY(node, "add", scaled, bias) : scaled, 0);
 }
 
-static IrValue *translate_mean_variance_norm(OnnxNode *node) {
+static IrValue *translate_rms_normalization(OnnxNode *node) {
+    IrValue *x = working(node, 0);
+    IrValue *scale = working(node, 1);
+    if (suits_row_kernel(node)) {
+        return result_like(node,
+                           APPLY_WITH(node, "nn.rms_norm", NAMED(epsilon_attr(node)), x, scale), 1);
+    }
+    IrValue *standard = APPLY(node, "multiply", x, inverse_root_mean_square(node, x));
+    return result_like(node, APPLY(node, "multiply", standard, scale), 1);
+}
+
+static IrValue *translate_mean_variance_normalization(OnnxNode *node) {
     IrValue *x = node->in[0];
     Ints axes = node_has(node, "axes") ? node_ints(node, "axes") : (Ints){INT_LIST(0, 2, 3)};
     IrValue *centred = APPLY(node, "subtract", x, build_reduce(node, "mean", x, axes, true));
     IrValue *variance =
         build_reduce(node, "mean", APPLY(node, "multiply", centred, centred), axes, true);
     return APPLY(node, "divide", centred,
-                 build_with_real(node, "add", APPLY(node, "sqrt", variance), 1e-9));
+                 build_with_real(node, "add", APPLY(node, "sqrt", variance),
+                                 node_real(node, "epsilon", 1e-9F)));
 }
 
 // A vector of zeros stays as it is.
-static IrValue *translate_lp_norm(OnnxNode *node) {
+static IrValue *translate_lp_normalization(OnnxNode *node) {
     IrValue *x = node->in[0];
     int64_t order = node_int(node, "p", 2);
     if (order != 1 && order != 2) {
@@ -164,17 +182,18 @@ static IrValue *translate_lrn(OnnxNode *node) {
 }
 
 const Translation normalisation_translations[] = {
-    {"BatchNormalization", 7, 5, translate_batch_norm},
-    {"GroupNormalization", 18, 3, translate_group_norm},
+    {"BatchNormalization", 7, 5, translate_batch_normalization},
+    {"GroupNormalization", 18, 3, translate_group_normalization},
     {"Hardmax", 1, 1, translate_softmax},
-    {"InstanceNormalization", 6, 3, translate_instance_norm},
+    {"InstanceNormalization", 6, 3, translate_instance_normalization},
     {"LRN", 1, 1, translate_lrn},
-    {"LayerNormalization", 17, 2, translate_layer_norm},
+    {"LayerNormalization", 17, 2, translate_layer_normalization},
     {"LogSoftmax", 1, 1, translate_softmax, "nn.log_softmax"},
-    {"LpNormalization", 1, 1, translate_lp_norm},
-    {"MeanVarianceNormalization", 9, 1, translate_mean_variance_norm},
-    {"RMSNormalization", 23, 2, translate_rms_norm},
-    {"SimplifiedLayerNormalization", 1, 2, translate_rms_norm}, // ONNX Runtime's older name
+    {"LpNormalization", 1, 1, translate_lp_normalization},
+    {"MeanVarianceNormalization", 9, 1, translate_mean_variance_normalization},
+    {"RMSNormalization", 23, 2, translate_rms_normalization},
+    {"SimplifiedLayerNormalization", 1, 2,
+     translate_rms_normalization}, // ONNX Runtime's older name
     {"Softmax", 1, 1, translate_softmax, "nn.softmax"},
     {0},
 };

@@ -1,25 +1,49 @@
 #include "assembler/onnx/operators/product.h"
 
-static IrValue *translate_mat_mul(OnnxNode *node) {
+#include <math.h>
+
+static IrValue *translate_matmul(OnnxNode *node) {
     return APPLY(node, "matmul", node->in[0], node->in[1]);
 }
 
-static IrValue *scaled(OnnxNode *node, IrValue *value, const char *attribute) {
-    double factor = node_real(node, attribute, 1);
-    return factor == 1 ? value : build_with_real(node, "multiply", value, factor);
+// A whole factor keeps integers exact.
+static IrValue *scaled(OnnxNode *node, IrValue *value, double factor) {
+    if (factor == 1) {
+        return value;
+    }
+    DType dtype = dtype_of(value);
+    return APPLY(node, "multiply", value,
+                 dtype_in(dtype, FLOATS)
+                     ? build_real(node, dtype, factor)
+                     : build_cast(node, build_int(node, (int64_t)factor), dtype));
 }
+
+static bool is_whole(double factor) { return fabs(factor) < 0x1p63 && factor == trunc(factor); }
 
 static IrValue *translate_gemm(OnnxNode *node) {
     IrValue *a = node->in[0];
-    if (rank_of(a) != 2 || rank_of(node->in[1]) != 2) {
-        return node_refuse(node, "expected two matrices, but found ranks %d and %d", rank_of(a),
-                           rank_of(node->in[1]));
+    IrValue *b = node->in[1];
+    if (rank_of(a) < 1 || rank_of(b) != 2) {
+        return node_refuse(node, "expected vectors and a matrix, but found ranks %d and %d",
+                           rank_of(a), rank_of(b));
     }
-    a = node_int(node, "transA", 0) ? build_transpose(node, a, INT_LIST(1, 0)) : a;
+    double alpha = node_real(node, "alpha", 1);
+    double beta = node_real(node, "beta", 1);
+    DType dtype = dtype_of(a);
+    DType working =
+        dtype_in(dtype, FLOATS) || (is_whole(alpha) && is_whole(beta)) ? dtype : DTYPE_FLOAT64;
+    a = node_int(node, "transA", 0) && rank_of(a) > 1 ? build_move_axis(node, a, -1, -2) : a;
     const NamedAttr *flags = NAMED({"transpose_b", BOOL_VALUE(node_int(node, "transB", 0) != 0)});
-    IrValue *product = scaled(node, APPLY_WITH(node, "matmul", flags, a, node->in[1]), "alpha");
-    bool adds = node->in[2] && node_real(node, "beta", 1) != 0;
-    return adds ? APPLY(node, "add", product, scaled(node, node->in[2], "beta")) : product;
+    IrValue *sum = scaled(node,
+                          APPLY_WITH(node, "matmul", flags, build_cast(node, a, working),
+                                     build_cast(node, b, working)),
+                          alpha);
+    if (beta == 0) {
+        node_ignore_input(node, 2);
+    } else if (node->in[2]) {
+        sum = APPLY(node, "add", sum, scaled(node, build_cast(node, node->in[2], working), beta));
+    }
+    return build_cast(node, sum, dtype);
 }
 
 static IrValue *translate_einsum(OnnxNode *node) {
@@ -56,12 +80,12 @@ IrValue *build_integer_product(OnnxNode *node, IrValue *a, IrValue *b, IrValue *
                       build_centred(node, a, a_zero), build_centred(node, b, b_zero));
 }
 
-static IrValue *translate_mat_mul_integer(OnnxNode *node) {
+static IrValue *translate_matmul_integer(OnnxNode *node) {
     return build_integer_product(node, node->in[0], node->in[1], node->in[2], node->in[3]);
 }
 
 // The range always takes in 0. A cast to uint8 saturates.
-static IrValue *translate_dynamic_quantize(OnnxNode *node) {
+static IrValue *translate_dynamic_quantize_linear(OnnxNode *node) {
     IrValue *x = node->in[0];
     IrValue *low =
         build_with_real(node, "minimum", build_reduce(node, "min", x, (Ints){0}, false), 0);
@@ -79,10 +103,10 @@ static IrValue *translate_dynamic_quantize(OnnxNode *node) {
 }
 
 const Translation product_translations[] = {
-    {"DynamicQuantizeLinear", 11, 1, translate_dynamic_quantize},
+    {"DynamicQuantizeLinear", 11, 1, translate_dynamic_quantize_linear},
     {"Einsum", 12, 1, translate_einsum},
     {"Gemm", 7, 2, translate_gemm},
-    {"MatMul", 1, 2, translate_mat_mul},
-    {"MatMulInteger", 10, 2, translate_mat_mul_integer},
+    {"MatMul", 1, 2, translate_matmul},
+    {"MatMulInteger", 10, 2, translate_matmul_integer},
     {0},
 };

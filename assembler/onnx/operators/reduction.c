@@ -5,7 +5,8 @@
 static IrValue *reduce(OnnxNode *node, const char *op, IrValue *data, bool keeps_dims) {
     IrValue *axes = node_input_or_ints(node, 1, "axes");
     bool has_none = !axes || axes->type->tensor.count == 0;
-    if (has_none && node_int(node, "noop_with_empty_axes", 0)) {
+    note_read(axes);
+    if (node_int(node, "noop_with_empty_axes", 0) && has_none) {
         return data;
     }
     Ints list = {0};
@@ -17,12 +18,40 @@ static IrValue *reduce(OnnxNode *node, const char *op, IrValue *data, bool keeps
 
 static bool keeps_dims(OnnxNode *node) { return node_int(node, "keepdims", 1); }
 
-static IrValue *translate_reduction(OnnxNode *node) {
+static IrValue *translate_reduce(OnnxNode *node) {
     return reduce(node, node->translation->op, node->in[0], keeps_dims(node));
 }
 
 static IrValue *sum(OnnxNode *node, IrValue *terms) {
     return reduce(node, "sum", terms, keeps_dims(node));
+}
+
+// A sum of integers may not fit where their mean does. Sums of the quotients by their count, and of
+// the remainders, both do.
+static IrValue *integer_mean(OnnxNode *node, IrValue *data) {
+    IrValue *ones = APPLY(node, "ones_like", data);
+    IrValue *count = build_reduce(node, "max", sum(node, ones), (Ints){0}, false);
+    count = build_with_real(node, "maximum", count, 1);
+    IrValue *rest = sum(node, APPLY(node, "floor_mod", data, count));
+    IrValue *below = APPLY(node, "add", sum(node, APPLY(node, "floor_divide", data, count)),
+                           APPLY(node, "divide", rest, count));
+    IrValue *rounds_up =
+        APPLY(node, "logical_and", build_with_real(node, "less", below, 0),
+              build_with_real(node, "not_equal", APPLY(node, "mod", rest, count), 0));
+    return APPLY(node, "add", below, build_cast(node, rounds_up, dtype_of(data)));
+}
+
+static IrValue *translate_reduce_mean(OnnxNode *node) {
+    IrValue *data = node->in[0];
+    DType dtype = dtype_of(data);
+    if (!dtype_in(dtype, INTEGERS)) {
+        return translate_reduce(node);
+    }
+    if (dtype_size(dtype) == sizeof(int64_t)) {
+        return integer_mean(node, data);
+    }
+    return build_cast(
+        node, reduce(node, "mean", build_cast(node, data, DTYPE_INT64), keeps_dims(node)), dtype);
 }
 
 // Integers go through float64 for a root or a logarithm.
@@ -35,23 +64,25 @@ static IrValue *like_input(OnnxNode *node, IrValue *result) {
     return build_cast(node, result, dtype_of(node->in[0]));
 }
 
-static IrValue *translate_l1(OnnxNode *node) { return sum(node, APPLY(node, "abs", node->in[0])); }
+static IrValue *translate_reduce_l1(OnnxNode *node) {
+    return sum(node, APPLY(node, "abs", node->in[0]));
+}
 
-static IrValue *translate_sum_square(OnnxNode *node) {
+static IrValue *translate_reduce_sum_square(OnnxNode *node) {
     return sum(node, APPLY(node, "multiply", node->in[0], node->in[0]));
 }
 
-static IrValue *translate_l2(OnnxNode *node) {
+static IrValue *translate_reduce_l2(OnnxNode *node) {
     IrValue *x = real_input(node);
     return like_input(node, APPLY(node, "sqrt", sum(node, APPLY(node, "multiply", x, x))));
 }
 
-static IrValue *translate_log_sum(OnnxNode *node) {
+static IrValue *translate_reduce_log_sum(OnnxNode *node) {
     return like_input(node, APPLY(node, "log", sum(node, real_input(node))));
 }
 
 // The largest element is taken out so that nothing overflows, unless it is infinite itself.
-static IrValue *translate_log_sum_exp(OnnxNode *node) {
+static IrValue *translate_reduce_log_sum_exp(OnnxNode *node) {
     IrValue *x = real_input(node);
     IrValue *largest = reduce(node, "max", x, true);
     IrValue *shift = APPLY(node, "where", APPLY(node, "isfinite", largest), largest,
@@ -60,7 +91,7 @@ static IrValue *translate_log_sum_exp(OnnxNode *node) {
     return like_input(node, APPLY(node, "add", APPLY(node, "log", total), sum(node, shift)));
 }
 
-static IrValue *translate_arg_extreme(OnnxNode *node) {
+static IrValue *translate_arg_max_or_min(OnnxNode *node) {
     bool takes_last = node_int(node, "select_last_index", 0);
     IrValue *position = APPLY_WITH(node, node->translation->op,
                                    NAMED({"axis", INTS_VALUE(node_int(node, "axis", 0))},
@@ -95,7 +126,7 @@ static IrValue *around_axis(OnnxNode *node, IrValue *data, IrValue *axis) {
                       build_concat(node, 0, sizes, COUNT_OF(sizes)));
 }
 
-static IrValue *translate_cumulative(OnnxNode *node) {
+static IrValue *translate_cum_sum_or_prod(OnnxNode *node) {
     IrValue *data = node->in[0];
     IrValue *axis = build_scalar(node, node->in[1]);
     Ints fixed;
@@ -121,6 +152,7 @@ static IrValue *translate_top_k(OnnxNode *node) {
                                NAMED({"axis", INT_VALUE(axis)}, {"dtype", DTYPE_VALUE(DTYPE_INT64)},
                                      {"is_ascend", BOOL_VALUE(!node_int(node, "largest", 1))}),
                                data, k);
+    node_ignore(node, "sorted"); // any order will do without it
     double count;
     bool fits = constant_real(k, &count) && count >= 1 && count <= (double)dim_of(data, axis);
     for (size_t i = 0; i < 2; i++) {
@@ -131,20 +163,20 @@ static IrValue *translate_top_k(OnnxNode *node) {
 }
 
 const Translation reduction_translations[] = {
-    {"ArgMax", 1, 1, translate_arg_extreme, "argmax"},
-    {"ArgMin", 1, 1, translate_arg_extreme, "argmin"},
-    {"CumProd", 26, 2, translate_cumulative, "cumprod"},
-    {"CumSum", 11, 2, translate_cumulative, "cumsum"},
-    {"ReduceL1", 1, 1, translate_l1},
-    {"ReduceL2", 1, 1, translate_l2},
-    {"ReduceLogSum", 1, 1, translate_log_sum},
-    {"ReduceLogSumExp", 1, 1, translate_log_sum_exp},
-    {"ReduceMax", 1, 1, translate_reduction, "max"},
-    {"ReduceMean", 1, 1, translate_reduction, "mean"},
-    {"ReduceMin", 1, 1, translate_reduction, "min"},
-    {"ReduceProd", 1, 1, translate_reduction, "prod"},
-    {"ReduceSum", 1, 1, translate_reduction, "sum"},
-    {"ReduceSumSquare", 1, 1, translate_sum_square},
+    {"ArgMax", 1, 1, translate_arg_max_or_min, "argmax"},
+    {"ArgMin", 1, 1, translate_arg_max_or_min, "argmin"},
+    {"CumProd", 26, 2, translate_cum_sum_or_prod, "cumprod"},
+    {"CumSum", 11, 2, translate_cum_sum_or_prod, "cumsum"},
+    {"ReduceL1", 1, 1, translate_reduce_l1},
+    {"ReduceL2", 1, 1, translate_reduce_l2},
+    {"ReduceLogSum", 1, 1, translate_reduce_log_sum},
+    {"ReduceLogSumExp", 1, 1, translate_reduce_log_sum_exp},
+    {"ReduceMax", 1, 1, translate_reduce, "max"},
+    {"ReduceMean", 1, 1, translate_reduce_mean, "mean"},
+    {"ReduceMin", 1, 1, translate_reduce, "min"},
+    {"ReduceProd", 1, 1, translate_reduce, "prod"},
+    {"ReduceSum", 1, 1, translate_reduce, "sum"},
+    {"ReduceSumSquare", 1, 1, translate_reduce_sum_square},
     {"TopK", 1, 1, translate_top_k},
     {0},
 };

@@ -210,6 +210,9 @@ static IrValue *translate_dropout(OnnxNode *node) {
     if (node->in[2] && (!constant_real(node->in[2], &is_training) || is_training != 0)) {
         return node_refuse(node, "is supported only for inference, with a training_mode of false");
     }
+    node_ignore(node, "ratio"); // only training uses these
+    node_ignore(node, "seed");
+    node_ignore_input(node, 1);
     if (node_wants(node, 1)) {
         IrValue *ones = APPLY(node, "ones_like", node->in[0]);
         node->out[1] = node->opset < 10 ? ones : build_cast(node, ones, DTYPE_BOOL);
@@ -218,13 +221,13 @@ static IrValue *translate_dropout(OnnxNode *node) {
 }
 
 const Translation reshape_translations[] = {
-    {"Dropout", 7, 1, translate_dropout},
-    {"Expand", 8, 2, translate_expand},
-    {"Flatten", 1, 1, translate_flatten},
-    {"Identity", 1, 1, translate_identity, .takes_sequences = true},
-    {"Reshape", 5, 2, translate_reshape},
-    {"Squeeze", 1, 1, translate_squeeze},
-    {"Transpose", 1, 1, translate_transpose},
-    {"Unsqueeze", 1, 1, translate_unsqueeze},
+    {"Dropout", 7, 1, translate_dropout, .precision = MOVES_DATA},
+    {"Expand", 8, 2, translate_expand, .precision = MOVES_DATA},
+    {"Flatten", 1, 1, translate_flatten, .precision = MOVES_DATA},
+    {"Identity", 1, 1, translate_identity, .takes_sequences = true, .precision = MOVES_DATA},
+    {"Reshape", 5, 2, translate_reshape, .precision = MOVES_DATA},
+    {"Squeeze", 1, 1, translate_squeeze, .precision = MOVES_DATA},
+    {"Transpose", 1, 1, translate_transpose, .precision = MOVES_DATA},
+    {"Unsqueeze", 1, 1, translate_unsqueeze, .precision = MOVES_DATA},
     {0},
 };

@@ -29,11 +29,16 @@ static size_t read_position(OnnxNode *node, const IrValue *input, size_t count, 
     return node->failed ? 0 : (size_t)position;
 }
 
-static IrValue *translate_construct(OnnxNode *node) {
+static IrValue *translate_sequence_construct(OnnxNode *node) {
     return build_tuple(node, node->in, node->in_count);
 }
 
-static IrValue *translate_length(OnnxNode *node) {
+static IrValue *translate_sequence_empty(OnnxNode *node) {
+    node_ignore(node, "dtype"); // the tensors that are inserted have their own
+    return build_tuple(node, node->in, 0);
+}
+
+static IrValue *translate_sequence_length(OnnxNode *node) {
     return build_int(node, (int64_t)elements_of(node).count);
 }
 
@@ -41,7 +46,7 @@ static IrValue *join(OnnxNode *node, const char *op, int64_t axis) {
     return APPLY_WITH(node, op, NAMED({"axis", INT_VALUE(axis)}), node->in[0]);
 }
 
-static IrValue *translate_at(OnnxNode *node) {
+static IrValue *translate_sequence_at(OnnxNode *node) {
     if (node->in[1]->kind != IR_CONSTANT) {
         return build_take(node, join(node, "stack", 0), build_scalar(node, node->in[1]), 0);
     }
@@ -50,7 +55,7 @@ static IrValue *translate_at(OnnxNode *node) {
                        read_position(node, node->in[1], count, (int64_t)count - 1));
 }
 
-static IrValue *translate_insert(OnnxNode *node) {
+static IrValue *translate_sequence_insert(OnnxNode *node) {
     IrValues all = elements_of(node);
     size_t at = read_position(node, node->in[2], all.count, (int64_t)all.count);
     if (node->failed) {
@@ -61,7 +66,7 @@ static IrValue *translate_insert(OnnxNode *node) {
     return build_tuple(node, all.items, all.count + 1);
 }
 
-static IrValue *translate_erase(OnnxNode *node) {
+static IrValue *translate_sequence_erase(OnnxNode *node) {
     IrValues all = elements_of(node);
     size_t at = read_position(node, node->in[1], all.count, (int64_t)all.count - 1);
     if (node->failed) {
@@ -71,7 +76,7 @@ static IrValue *translate_erase(OnnxNode *node) {
     return build_tuple(node, all.items, all.count - 1);
 }
 
-static IrValue *translate_concat(OnnxNode *node) {
+static IrValue *translate_concat_from_sequence(OnnxNode *node) {
     node_required(node, "axis", ATTRIBUTE_INT);
     return join(node, node_int(node, "new_axis", 0) ? "stack" : "concatenate",
                 node_int(node, "axis", 0));
@@ -87,7 +92,7 @@ static Ints equal_parts(OnnxNode *node, int64_t length, int64_t size) {
     return parts_of_size(node, length, size, (size_t)ceil_divide(length, size));
 }
 
-static IrValue *translate_split(OnnxNode *node) {
+static IrValue *translate_split_to_sequence(OnnxNode *node) {
     IrValue *data = node->in[0];
     IrValue *split = node->in[1];
     int axis = node_axis(node, node_int(node, "axis", 0), rank_of(data));
@@ -97,7 +102,7 @@ static IrValue *translate_split(OnnxNode *node) {
     }
     sizes = rank_of(split) ? sizes : equal_parts(node, dim_of(data, axis), sizes.items[0]);
     IrValue *parts = build_split(node, data, axis, sizes);
-    if (split || node_int(node, "keepdims", 1)) {
+    if (node_int(node, "keepdims", 1) || split) {
         return parts;
     }
     IrValue **slices = node_allocate(node, (size_t)sizes.count, sizeof(IrValue *));
@@ -112,28 +117,36 @@ static bool has_element(const IrValue *optional) {
 }
 
 static IrValue *translate_optional(OnnxNode *node) {
+    node_ignore(node, "type"); // of an element that is not there
     return node->in[0] ? node->in[0] : build_tuple(node, node->in, 0);
 }
 
-static IrValue *translate_has_element(OnnxNode *node) {
+static IrValue *translate_optional_has_element(OnnxNode *node) {
+    note_read(node->in[0]);
     return build_real(node, DTYPE_BOOL, has_element(node->in[0]));
 }
 
-static IrValue *translate_get_element(OnnxNode *node) {
+static IrValue *translate_optional_get_element(OnnxNode *node) {
     return has_element(node->in[0]) ? node->in[0] : node_refuse(node, "found no element");
 }
 
 const Translation sequence_translations[] = {
-    {"ConcatFromSequence", 11, 1, translate_concat, .takes_sequences = true},
-    {"Optional", 15, 0, translate_optional, .takes_sequences = true},
-    {"OptionalGetElement", 15, 1, translate_get_element, .takes_sequences = true},
-    {"OptionalHasElement", 15, 0, translate_has_element, .takes_sequences = true},
-    {"SequenceAt", 11, 2, translate_at, .takes_sequences = true},
-    {"SequenceConstruct", 11, 1, translate_construct},
-    {"SequenceEmpty", 11, 0, translate_construct},
-    {"SequenceErase", 11, 1, translate_erase, .takes_sequences = true},
-    {"SequenceInsert", 11, 2, translate_insert, .takes_sequences = true},
-    {"SequenceLength", 11, 1, translate_length, .takes_sequences = true},
-    {"SplitToSequence", 11, 1, translate_split},
+    {"ConcatFromSequence", 11, 1, translate_concat_from_sequence, .takes_sequences = true,
+     .precision = AS_STORED},
+    {"Optional", 15, 0, translate_optional, .takes_sequences = true, .precision = AS_STORED},
+    {"OptionalGetElement", 15, 1, translate_optional_get_element, .takes_sequences = true,
+     .precision = AS_STORED},
+    {"OptionalHasElement", 15, 0, translate_optional_has_element, .takes_sequences = true,
+     .precision = AS_STORED},
+    {"SequenceAt", 11, 2, translate_sequence_at, .takes_sequences = true, .precision = AS_STORED},
+    {"SequenceConstruct", 11, 1, translate_sequence_construct, .precision = AS_STORED},
+    {"SequenceEmpty", 11, 0, translate_sequence_empty},
+    {"SequenceErase", 11, 1, translate_sequence_erase, .takes_sequences = true,
+     .precision = AS_STORED},
+    {"SequenceInsert", 11, 2, translate_sequence_insert, .takes_sequences = true,
+     .precision = AS_STORED},
+    {"SequenceLength", 11, 1, translate_sequence_length, .takes_sequences = true,
+     .precision = AS_STORED},
+    {"SplitToSequence", 11, 1, translate_split_to_sequence, .precision = AS_STORED},
     {0},
 };

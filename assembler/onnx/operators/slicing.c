@@ -84,6 +84,11 @@ static IrValue *split_dynamically(OnnxNode *node, int axis, IrValue *sizes) {
 static IrValue *translate_split(OnnxNode *node) {
     IrValue *data = node->in[0];
     int axis = node_axis(node, node_int(node, "axis", 0), rank_of(data));
+    int64_t count = node_int(node, "num_outputs", (int64_t)node->out_count);
+    if (count != (int64_t)node->out_count) {
+        return node_refuse(node, "expected num_outputs to be %zu, but found %" PRId64,
+                           node->out_count, count);
+    }
     IrValue *sizes = node_input_or_ints(node, 1, "split");
     sizes = sizes ? sizes : even_sizes(node, build_dim(node, data, axis));
     if (dims_differ(dim_of(sizes, 0), (int64_t)node->out_count)) {
@@ -157,12 +162,12 @@ static IrValue *translate_reverse_sequence(OnnxNode *node) {
 }
 
 const Translation slicing_translations[] = {
-    {"Concat", 4, 1, translate_concat},
-    {"Pad", 2, 1, translate_pad},
-    {"ReverseSequence", 10, 2, translate_reverse_sequence},
-    {"Slice", 1, 1, translate_slice},
-    {"Split", 2, 1, translate_split},
-    {"Tile", 6, 2, translate_tile},
-    {"Trilu", 14, 1, translate_trilu},
+    {"Concat", 4, 1, translate_concat, .precision = MOVES_DATA},
+    {"Pad", 2, 1, translate_pad, .precision = MOVES_DATA},
+    {"ReverseSequence", 10, 2, translate_reverse_sequence, .precision = MOVES_DATA},
+    {"Slice", 1, 1, translate_slice, .precision = MOVES_DATA},
+    {"Split", 2, 1, translate_split, .precision = MOVES_DATA},
+    {"Tile", 6, 2, translate_tile, .precision = MOVES_DATA},
+    {"Trilu", 14, 1, translate_trilu, .precision = MOVES_DATA},
     {0},
 };

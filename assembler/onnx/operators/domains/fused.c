@@ -23,7 +23,7 @@ static IrValue *batch_first(OnnxNode *node, int input, const char *attribute) {
     return node_int(node, attribute, 0) ? build_move_axis(node, value, 0, -2) : value;
 }
 
-static IrValue *translate_fused_mat_mul(OnnxNode *node) {
+static IrValue *translate_fused_matmul(OnnxNode *node) {
     const NamedAttr *attrs = NAMED({"transpose_a", BOOL_VALUE(node_int(node, "transA", 0) != 0)},
                                    {"transpose_b", BOOL_VALUE(node_int(node, "transB", 0) != 0)});
     IrValue *product = APPLY_WITH(node, "matmul", attrs, batch_first(node, 0, "transBatchA"),
@@ -42,7 +42,7 @@ static IrValue *layer_norm(OnnxNode *node, IrValue *value, IrValue *scale, IrVal
                       scale, shift ? shift : scale);
 }
 
-static IrValue *translate_skip_norm(OnnxNode *node) {
+static IrValue *translate_skip_layer_normalization(OnnxNode *node) {
     enum { DATA, SKIP, SCALE, SHIFT, BIAS, SUM_OUTPUT = 3 };
     IrValue *const *in = node->in;
     bool is_simplified = node->translation->variant; // it then has no shift
@@ -53,7 +53,7 @@ static IrValue *translate_skip_norm(OnnxNode *node) {
                : layer_norm(node, sum, in[SCALE], in[SHIFT]);
 }
 
-static IrValue *translate_embed_norm(OnnxNode *node) {
+static IrValue *translate_embed_layer_normalization(OnnxNode *node) {
     enum { WORDS, SEGMENTS, WORD_TABLE, PLACE_TABLE, SEGMENT_TABLE, SCALE, SHIFT, MASK, PLACES };
     enum { LENGTHS_OUTPUT = 1, SUM_OUTPUT };
     IrValue *const *in = node->in;
@@ -63,6 +63,7 @@ static IrValue *translate_embed_norm(OnnxNode *node) {
     if (in[SEGMENTS]) {
         sum = APPLY(node, "add", sum, build_take(node, in[SEGMENT_TABLE], in[SEGMENTS], 0));
     }
+    node_ignore(node, "mask_index_type"); // as ONNX Runtime does: lengths serve any reader
     IrValue *mask = in[MASK] ? in[MASK] : APPLY(node, "zeros_like", in[WORDS]);
     node->out[LENGTHS_OUTPUT] = build_reduce(node, "sum", mask, (Ints){INT_LIST(1)}, false);
     node->out[SUM_OUTPUT] = sum;
@@ -80,17 +81,20 @@ static IrValue *unpacked(OnnxNode *node, IrValue *bytes, int64_t bits, int64_t r
 }
 
 // The weights are widened once, when the model is planned.
-static IrValue *translate_narrow_mat_mul(OnnxNode *node) {
+static IrValue *translate_matmul_nbits(OnnxNode *node) {
     enum { DATA, WEIGHTS, SCALES, ZEROS, GROUPS, BIAS };
     IrValue *const *in = node->in;
     int64_t bits = node_int(node, "bits", 4);
     int64_t rows = node_int(node, "N", 0);
     int64_t depth = node_int(node, "K", 0);
     int64_t block = node_int(node, "block_size", 0);
-    if ((bits != 2 && bits != 4 && bits != 8) || rows < 1 || depth < 1 || block < 1 || in[GROUPS]) {
-        return node_refuse(node,
-                           "expected 2, 4 or 8 bits, a positive N, K and block_size, and no g_idx");
+    if ((bits != 2 && bits != 4 && bits != 8) || rows < 1 || depth < 1 || block < 1) {
+        return node_refuse(node, "expected 2, 4 or 8 bits, and a positive N, K and block_size");
     }
+    if (node_int(node, "weight_prepacked", 0)) {
+        return node_refuse(node, "is not supported with the attribute weight_prepacked");
+    }
+    node_ignore(node, "accuracy_level"); // the least precision that will do
     DType dtype = dtype_of(in[DATA]);
     int64_t blocks = ceil_divide(depth, block);
     IrValue *zeros = build_real(node, dtype, 1 << (bits - 1));
@@ -120,7 +124,7 @@ static IrValue *leading_matrix(OnnxNode *node, IrValue *value, int64_t rows, int
 }
 
 // The 4-bit floats of bitsandbytes, high bits first. Blocks run on from one row to the next.
-static IrValue *translate_coded_mat_mul(OnnxNode *node) {
+static IrValue *translate_matmul_bnb4(OnnxNode *node) {
     enum { DATA, WEIGHTS, SCALES };
     enum { FP4, NF4, CODES = 16 };
     float levels[][CODES] = {
@@ -140,6 +144,7 @@ static IrValue *translate_coded_mat_mul(OnnxNode *node) {
         return node_refuse(
             node, "expected quant_type 0 or 1, a positive N, K and block_size, and transB");
     }
+    node_ignore(node, "training_mode");
     IrValue *table =
         build_constant(node, tensor_view(DTYPE_FLOAT32, 1, (int64_t[]){CODES}, levels[form]));
     IrValue *codes =
@@ -155,14 +160,15 @@ static IrValue *translate_coded_mat_mul(OnnxNode *node) {
 
 const Translation fused_translations[] = {
     {"com.microsoft.BiasGelu", 0, 2, translate_gelu},
-    {"com.microsoft.EmbedLayerNormalization", 0, 1, translate_embed_norm},
+    {"com.microsoft.EmbedLayerNormalization", 0, 1, translate_embed_layer_normalization},
     {"com.microsoft.FastGelu", 0, 1, translate_gelu, .variant = true},
-    {"com.microsoft.FusedMatMul", 0, 2, translate_fused_mat_mul},
+    {"com.microsoft.FusedMatMul", 0, 2, translate_fused_matmul},
     {"com.microsoft.Gelu", 0, 1, translate_gelu},
-    {"com.microsoft.MatMulBnb4", 0, 3, translate_coded_mat_mul},
-    {"com.microsoft.MatMulNBits", 0, 3, translate_narrow_mat_mul},
+    {"com.microsoft.MatMulBnb4", 0, 3, translate_matmul_bnb4},
+    {"com.microsoft.MatMulNBits", 0, 3, translate_matmul_nbits},
     {"com.microsoft.QuickGelu", 0, 1, translate_quick_gelu},
-    {"com.microsoft.SkipLayerNormalization", 0, 3, translate_skip_norm},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", 0, 3, translate_skip_norm, .variant = true},
+    {"com.microsoft.SkipLayerNormalization", 0, 3, translate_skip_layer_normalization},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 0, 3, translate_skip_layer_normalization,
+     .variant = true},
     {0},
 };

@@ -16,18 +16,18 @@ static IrValue *likelihood_loss(OnnxNode *node, IrValue *logarithms) {
     return APPLY_WITH(node, "nn.nll_loss", attrs, logarithms, node->in[TARGETS], weights);
 }
 
-static IrValue *translate_likelihood_loss(OnnxNode *node) {
+static IrValue *translate_negative_log_likelihood_loss(OnnxNode *node) {
     return likelihood_loss(node, node->in[SCORES]);
 }
 
-static IrValue *translate_cross_entropy_loss(OnnxNode *node) {
+static IrValue *translate_softmax_cross_entropy_loss(OnnxNode *node) {
     node->out[1] =
         APPLY_WITH(node, "nn.log_softmax", NAMED({"axis", INT_VALUE(1)}), node->in[SCORES]);
     return likelihood_loss(node, node->out[1]);
 }
 
 const Translation loss_translations[] = {
-    {"NegativeLogLikelihoodLoss", 12, 2, translate_likelihood_loss},
-    {"SoftmaxCrossEntropyLoss", 12, 2, translate_cross_entropy_loss},
+    {"NegativeLogLikelihoodLoss", 12, 2, translate_negative_log_likelihood_loss},
+    {"SoftmaxCrossEntropyLoss", 12, 2, translate_softmax_cross_entropy_loss},
     {0},
 };

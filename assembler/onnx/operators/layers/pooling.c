@@ -29,8 +29,8 @@ static IrValue *translate_max_pool(OnnxNode *node) {
         }
         data = build_same_padding(node, &window, data, -INFINITY);
     }
+    bool column_major = node_int(node, "storage_order", 0);
     if (node_wants(node, 1)) {
-        bool column_major = node_int(node, "storage_order", 0);
         node->out[1] = APPLY_WITH(
             node, "nn.argmax_pool",
             NAMED(POOL_ATTRS(&window), {"column_major", BOOL_VALUE(column_major)}), data);
@@ -153,6 +153,6 @@ const Translation pooling_translations[] = {
     {"GlobalMaxPool", 1, 1, translate_global_pool, "nn.global_max_pool2d"},
     {"LpPool", 2, 1, translate_lp_pool},
     {"MaxPool", 1, 1, translate_max_pool},
-    {"MaxUnpool", 9, 2, translate_max_unpool},
+    {"MaxUnpool", 9, 2, translate_max_unpool, .precision = MOVES_DATA},
     {0},
 };

@@ -40,17 +40,22 @@ static IrValue *quantized(OnnxNode *node, IrValue *steps, IrValue *zero, DType d
 
 enum { DATA, SCALE, ZERO };
 
-static IrValue *translate_quantize(OnnxNode *node) {
+static IrValue *translate_quantize_linear(OnnxNode *node) {
     IrValue *const *in = node->in;
-    DType precision = node_dtype(node, "precision", dtype_of(in[SCALE]));
+    node_ignore(node, "saturate"); // it is for 8-bit floats
+    DType dtype = node_dtype(node, "output_dtype", in[ZERO] ? dtype_of(in[ZERO]) : DTYPE_UINT8);
+    if (in[ZERO] && dtype != dtype_of(in[ZERO])) {
+        return node_refuse(node, "expected output_dtype to be the zero point's %s, but found %s",
+                           dtype_name(dtype_of(in[ZERO])), dtype_name(dtype));
+    }
+    DType precision = node_dtype(node, "precision", dtype_of(build_widened(node, in[SCALE])));
     precision = dtype_in(precision, FLOATS) ? precision : DTYPE_FLOAT64;
     IrValue *steps = APPLY(node, "divide", build_cast(node, in[DATA], precision),
                            spread_parameter(node, build_cast(node, in[SCALE], precision)));
-    return quantized(node, steps, spread_parameter(node, in[ZERO]),
-                     in[ZERO] ? dtype_of(in[ZERO]) : node_dtype(node, "output_dtype", DTYPE_UINT8));
+    return quantized(node, steps, spread_parameter(node, in[ZERO]), dtype);
 }
 
-static IrValue *translate_dequantize(OnnxNode *node) {
+static IrValue *translate_dequantize_linear(OnnxNode *node) {
     IrValue *const *in = node->in;
     IrValue *steps = build_cast(node, in[DATA], DTYPE_FLOAT32);
     IrValue *zero = spread_parameter(node, in[ZERO]);
@@ -76,7 +81,7 @@ static IrValue *requantized(OnnxNode *node, IrValue *sums, IrValue *a_scale, IrV
                      zero, dtype_of(zero));
 }
 
-static IrValue *translate_linear_conv(OnnxNode *node) {
+static IrValue *translate_qlinear_conv(OnnxNode *node) {
     IrValue *const *in = node->in;
     IrValue *sums = build_integer_convolution(node, in[A], in[B], in[A_ZERO], in[B_ZERO]);
     sums = in[BIAS] ? APPLY(node, "nn.bias_add", sums, in[BIAS]) : sums;
@@ -84,7 +89,7 @@ static IrValue *translate_linear_conv(OnnxNode *node) {
                        along_axis(node, in[B_SCALE], 1, rank_of(sums)));
 }
 
-static IrValue *translate_linear_mat_mul(OnnxNode *node) {
+static IrValue *translate_qlinear_matmul(OnnxNode *node) {
     IrValue *const *in = node->in;
     IrValue *a_scale =
         rank_of(in[A_SCALE]) == 1 ? along_axis(node, in[A_SCALE], -2, rank_of(in[A])) : in[A_SCALE];
@@ -94,9 +99,9 @@ static IrValue *translate_linear_mat_mul(OnnxNode *node) {
 
 const Translation quantized_translations[] = {
     {"ConvInteger", 10, 2, translate_conv_integer},
-    {"DequantizeLinear", 10, 2, translate_dequantize},
-    {"QLinearConv", 10, 8, translate_linear_conv},
-    {"QLinearMatMul", 10, 8, translate_linear_mat_mul},
-    {"QuantizeLinear", 10, 2, translate_quantize},
+    {"DequantizeLinear", 10, 2, translate_dequantize_linear, .precision = AS_STORED},
+    {"QLinearConv", 10, 8, translate_qlinear_conv},
+    {"QLinearMatMul", 10, 8, translate_qlinear_matmul},
+    {"QuantizeLinear", 10, 2, translate_quantize_linear, .precision = AS_STORED},
     {0},
 };

@@ -34,6 +34,7 @@ OnnxWindow read_window(OnnxNode *node, const IrValue *data, const IrValue *weigh
     if (window.auto_pad == PAD_AS_GIVEN) {
         read_window_list(node, "pads", 2 * window.rank, 0, window.pads);
     }
+    node_ignore(node, "pads"); // auto_pad overrides it, as in ONNX Runtime
     // Only padding that is worked out here depends on the kernel.
     bool needs_kernel = pads_to_same(&window) || node_has(node, "output_shape");
     for (int i = 0; !has_kernel && needs_kernel && i < window.rank; i++) {

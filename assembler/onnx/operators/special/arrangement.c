@@ -1,7 +1,7 @@
 // Rarer ways to rearrange and summarise a tensor.
 #include "assembler/onnx/build.h"
 
-static IrValue *translate_blocks(OnnxNode *node) {
+static IrValue *translate_depth_to_or_from_space(OnnxNode *node) {
     node_required(node, "blocksize", ATTRIBUTE_INT);
     const NamedAttr *attrs = NAMED({"block_size", INT_VALUE(node_int(node, "blocksize", 1))},
                                    {"mode", STRING_VALUE(node_string(node, "mode", "DCR"))});
@@ -52,10 +52,12 @@ static IrValue *translate_unique(OnnxNode *node) {
 }
 
 const Translation arrangement_translations[] = {
-    {"DepthToSpace", 1, 1, translate_blocks, "nn.depth_to_space"},
+    {"DepthToSpace", 1, 1, translate_depth_to_or_from_space, "nn.depth_to_space",
+     .precision = MOVES_DATA},
     {"Det", 11, 1, translate_directly, "determinant"},
-    {"SpaceToDepth", 1, 1, translate_blocks, "nn.space_to_depth"},
-    {"TensorScatter", 24, 2, translate_tensor_scatter},
-    {"Unique", 11, 1, translate_unique},
+    {"SpaceToDepth", 1, 1, translate_depth_to_or_from_space, "nn.space_to_depth",
+     .precision = MOVES_DATA},
+    {"TensorScatter", 24, 2, translate_tensor_scatter, .precision = MOVES_DATA},
+    {"Unique", 11, 1, translate_unique, .precision = AS_STORED},
     {0},
 };

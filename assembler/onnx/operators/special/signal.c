@@ -106,7 +106,7 @@ static IrValue *slope(OnnxNode *node, IrValue *bins, IrValue *foot, IrValue *pea
                  width);
 }
 
-static IrValue *translate_mel_weights(OnnxNode *node) {
+static IrValue *translate_mel_weight_matrix(OnnxNode *node) {
     IrValue *edges = band_edges(node);
     IrValue *peaks = build_slice(node, edges, 0, 1, -1);
     IrValue *half = build_with_real(node, "floor_divide", integer_input(node, DFT_LENGTH), 2);
@@ -125,7 +125,7 @@ const Translation signal_translations[] = {
     {"DFT", 17, 1, translate_dft},
     {"HammingWindow", 17, 1, translate_window, .variant = HAMMING},
     {"HannWindow", 17, 1, translate_window, .variant = HANN},
-    {"MelWeightMatrix", 17, 5, translate_mel_weights},
+    {"MelWeightMatrix", 17, 5, translate_mel_weight_matrix, .precision = AS_STORED},
     {"STFT", 17, 2, translate_stft},
     {0},
 };

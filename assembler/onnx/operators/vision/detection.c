@@ -33,7 +33,7 @@ static IrValue *translate_max_roi_pool(OnnxNode *node) {
     return APPLY_WITH(node, "vision.roi_pool", attrs, node->in[0], node->in[1]);
 }
 
-static IrValue *translate_suppression(OnnxNode *node) {
+static IrValue *translate_non_max_suppression(OnnxNode *node) {
     enum { BOXES, SCORES, LIMIT, OVERLAP, THRESHOLD };
     IrValue *const *in = node->in;
     IrValue *boxes = in[BOXES];
@@ -52,7 +52,7 @@ static IrValue *translate_suppression(OnnxNode *node) {
 
 const Translation detection_translations[] = {
     {"MaxRoiPool", 1, 2, translate_max_roi_pool},
-    {"NonMaxSuppression", 10, 2, translate_suppression},
+    {"NonMaxSuppression", 10, 2, translate_non_max_suppression},
     {"RoiAlign", 10, 3, translate_roi_align},
     {0},
 };

@@ -17,6 +17,7 @@ static Shape read_axes(OnnxNode *node) {
 
 // An empty tensor stands for an input that is left out.
 static IrValue *unless_empty(IrValue *value) {
+    note_read(value);
     return value && value->type->tensor.count != 0 ? value : NULL;
 }
 
@@ -70,7 +71,7 @@ static IrValue *translate_center_crop_pad(OnnxNode *node) {
 }
 
 const Translation resize_translations[] = {
-    {"CenterCropPad", 18, 2, translate_center_crop_pad},
+    {"CenterCropPad", 18, 2, translate_center_crop_pad, .precision = MOVES_DATA},
     {"Resize", 11, 1, translate_resize},
     {"Upsample", 9, 2, translate_upsample},
     {0},
