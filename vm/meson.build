@@ -36,6 +36,7 @@ vm_sources = files(
   'value/convert.c',
   'value/dlpack.c',
   'value/dtype.c',
+  'value/scratch.c',
   'value/tensor.c',
   'value/tensor_reader.c',
   'value/type.c',

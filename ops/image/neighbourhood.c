@@ -120,7 +120,8 @@ static bool dilation_kernel(OpCall *call) {
            op_convert(call, &call->in[1], job.dtype, &weight) &&
            layout_unpack(call, &job.data_layout, &data, wide, &logical) &&
            layout_unpack(call, &job.weight_layout, &weight, wide, &job.weight) &&
-           window_pad(call, &job.window, &logical, AXIS_SPATIAL, &(uint64_t){0}, &job.padded) &&
+           window_pad(call->context, &job.window, &logical, AXIS_SPATIAL, &(uint64_t){0},
+                      &job.padded) &&
            layout_stage(call, &job.data_layout, &call->out[0], wide, &job.out) &&
            parallel_for(call->context, job.out.count / axes[1].out, cost, dilate_rows, &job) &&
            layout_pack(call, &job.data_layout, &job.out, &call->out[0]);
@@ -222,7 +223,7 @@ static bool correlation_kernel(OpCall *call) {
     for (int i = 0; ok && i < 2; i++) {
         Tensor logical;
         ok = layout_unpack(call, &job.layout, &call->in[i], DTYPE_FLOAT64, &logical) &&
-             window_pad(call, &job.window, &logical, 1, &(uint64_t){0}, &job.padded[i]);
+             window_pad(call->context, &job.window, &logical, 1, &(uint64_t){0}, &job.padded[i]);
     }
     if (!ok || !layout_stage(call, &job.layout, &call->out[0], DTYPE_FLOAT64, &job.out)) {
         return false;

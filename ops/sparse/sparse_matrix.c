@@ -81,7 +81,7 @@ static bool unfold(const OpCall *call, const SparseConv *conv, Tensor *data) {
         window.axes[i].pad_before = window.axes[i].pad_after = conv->kernel[i] / 2;
     }
     Tensor padded;
-    if (!window_pad(call, &window, data, AXIS_SPATIAL, &(uint64_t){0}, &padded)) {
+    if (!window_pad(call->context, &window, data, AXIS_SPATIAL, &(uint64_t){0}, &padded)) {
         return false;
     }
     View whole = view_of(&padded);

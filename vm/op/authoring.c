@@ -1,6 +1,7 @@
 #include "vm/op/authoring.h"
 
 #include "vm/value/broadcast.h"
+#include "vm/value/scratch.h"
 
 #include <stdio.h>
 
@@ -189,7 +190,7 @@ bool kernel_copy_first(OpCall *call) {
 }
 
 void *op_scratch(const OpCall *call, int64_t count, size_t item_size) {
-    return arena_buffer(&call->context->scratch, (size_t)count, item_size);
+    return scratch_buffer(call->context, count, item_size);
 }
 
 static bool give_scratch_data(const OpCall *call, Tensor *tensor) {
@@ -201,19 +202,6 @@ bool op_temporary(const OpCall *call, DType dtype, const Shape *shape, Tensor *o
     return describe(call, dtype, shape, out_tensor) && give_scratch_data(call, out_tensor);
 }
 
-typedef struct Conversion {
-    Tensor to;
-    Tensor from;
-} Conversion;
-
-static void convert_range(void *data, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const Conversion *job = data;
-    dtype_convert((char *)job->to.data + begin * dtype_size(job->to.dtype), job->to.dtype,
-                  (const char *)job->from.data + begin * dtype_size(job->from.dtype),
-                  job->from.dtype, (size_t)(end - begin));
-}
-
 bool op_stage(const OpCall *call, const Tensor *result, DType dtype, Tensor *out_tensor) {
     bool is_ready = result->dtype == dtype;
     *out_tensor = *result;
@@ -222,14 +210,11 @@ bool op_stage(const OpCall *call, const Tensor *result, DType dtype, Tensor *out
 }
 
 bool op_convert_into(const OpCall *call, const Tensor *from, const Tensor *to) {
-    Conversion job = {.to = *to, .from = *from};
-    return from->data == to->data ||
-           parallel_for(call->context, from->count, 0.5, convert_range, &job);
+    return tensor_convert(call->context, from, to);
 }
 
 bool op_convert(const OpCall *call, const Tensor *tensor, DType dtype, Tensor *out_tensor) {
-    Tensor from = *tensor;
-    return op_stage(call, &from, dtype, out_tensor) && op_convert_into(call, &from, out_tensor);
+    return scratch_converted(call->context, tensor, dtype, out_tensor);
 }
 
 bool op_allocate(OpCall *call, int index, const Shape *shape) {

@@ -9,11 +9,6 @@
 
 typedef struct Separable Separable;
 
-// Axis `back` of a window, counted from 1 at the width. Those beyond its rank have size 1.
-static inline WindowAxis axis_from_end(const Window *window, int back) {
-    return back <= window->rank ? window->axes[window->rank - back] : (WindowAxis){1, 1, 1, 1, 1};
-}
-
 // Whether the spatial axes lie in order, from this axis on.
 bool is_in_order(const Layout *layout, int first_spatial_axis);
 

@@ -46,7 +46,7 @@ static bool unfolding_kernel(OpCall *call) {
     Window window;
     Tensor padded;
     if (!slide_over_data(call, &window) ||
-        !window_pad(call, &window, &call->in[0], 1, &unfolding->padding, &padded)) {
+        !window_pad(call->context, &window, &call->in[0], 1, &unfolding->padding, &padded)) {
         return false;
     }
     View patches = view_of(&padded);

@@ -69,20 +69,6 @@ bool window_read(const OpCall *call, const Shape *data, const int64_t *kernel, W
     return window_read_padding(call, out_window);
 }
 
-int64_t window_span(const WindowAxis *axis) {
-    return dim_add(dim_multiply(dim_add(axis->kernel, -1), axis->dilation), 1);
-}
-
-int64_t window_period(const WindowAxis *axis) {
-    int64_t divisor = axis->stride;
-    for (int64_t rest = axis->dilation; rest;) {
-        int64_t next = divisor % rest;
-        divisor = rest;
-        rest = next;
-    }
-    return axis->stride / divisor;
-}
-
 bool window_slide(const OpCall *call, Window *window, bool ceil_mode) {
     for (int i = 0; i < window->rank; i++) {
         WindowAxis *axis = &window->axes[i];
@@ -109,28 +95,4 @@ Shape window_result(const Window *window, int64_t batch, int64_t channels) {
         shape_push(&shape, window->axes[i].out);
     }
     return shape;
-}
-
-bool window_pad(const OpCall *call, const Window *window, const Tensor *data, int first_axis,
-                const void *element, Tensor *out_padded) {
-    Shape shape = tensor_shape(data);
-    for (int i = 0; i < window->rank; i++) {
-        int64_t *dim = &shape.dims[first_axis + i];
-        *dim = dim_add(*dim, window->axes[i].pad_before + window->axes[i].pad_after);
-    }
-    if (dims_product(shape.dims, shape.rank) == data->count && data->count) {
-        *out_padded = *data;
-        return true;
-    }
-    if (!op_temporary(call, data->dtype, &shape, out_padded)) {
-        return false;
-    }
-    View whole = view_of(out_padded);
-    View inner = whole;
-    for (int i = 0; i < window->rank; i++) {
-        int axis = first_axis + i;
-        view_slice(&inner, axis, window->axes[i].pad_before, data->dims[axis], 1);
-    }
-    View from = view_of(data);
-    return view_fill(call->context, &whole, element) && view_copy(call->context, &inner, &from);
 }

@@ -5,6 +5,7 @@
 #include "kernels/math/loops.h"
 #include "kernels/math/rows.h"
 #include "tests/support/suite.h"
+#include "vm/core/arena.h"
 
 #if defined(__x86_64__)
 static const VectorLoops *const LOOPS[] = {&vector_loops_baseline, &vector_loops_avx2,
