@@ -33,6 +33,8 @@ vm_sources = files(
   'run/value_steps.c',
   'run/vm.c',
   'value/broadcast.c',
+  'system/files.c',
+  'system/process.c',
   'value/convert.c',
   'value/dlpack.c',
   'value/dtype.c',

@@ -1,23 +1,20 @@
 #include "vm/file/reader.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "vm/core/thread_pool.h"
 #include "vm/file/transfer.h"
 
 char *file_read_stream(Context *context, int descriptor, const char *name, size_t *out_size) {
-    struct stat file;
-    bool has_size = fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode);
+    FileInfo file;
+    bool has_size = system_describe_file(descriptor, &file) && file.is_regular;
     Text text = {.context = context};
     // A byte to spare lets the read that finds the end go ahead without growing the text.
-    bool going = text_reserve(&text, has_size ? (size_t)file.st_size + 1 : BUFFER_SIZE);
-    for (ssize_t got = 1; going && got != 0;) {
+    bool going = text_reserve(&text, has_size ? (size_t)file.size + 1 : BUFFER_SIZE);
+    for (int64_t got = 1; going && got != 0;) {
         size_t room = smaller(text.capacity - text.size - 1, TRANSFER_SIZE);
-        got = read(descriptor, text.data + text.size, room);
+        got = system_read(descriptor, text.data + text.size, room, -1);
         text.size += got > 0 ? (size_t)got : 0;
         going = may_go_on(context, got, "read", name) && text_reserve(&text, 1);
     }
@@ -57,8 +54,8 @@ static void read_pages(void *data, int64_t begin, int64_t end, int worker) {
     size_t done = begin ? (size_t)begin * HUGE_PAGE - job->lead : 0;
     size_t last = smaller((size_t)end * HUGE_PAGE - job->lead, job->size);
     while (done < last && !job->fault) {
-        ssize_t got =
-            pread(job->descriptor, job->to + done, last - done, (off_t)(job->offset + done));
+        int64_t got = system_read(job->descriptor, job->to + done, last - done,
+                                  (int64_t)(job->offset + done));
         if (got > 0) {
             done += (size_t)got;
         } else if (got == 0 || errno != EINTR) {
@@ -109,12 +106,12 @@ bool reader_open_source(Reader *reader, Context *context, const char *name, uint
 
 bool reader_open(Reader *reader, Context *context, const char *path) {
     *reader = reader_of_bytes(context, path, NULL, 0);
-    reader->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    struct stat file;
+    reader->descriptor = system_open_to_read(path);
+    FileInfo file;
     if (reader->descriptor < 0) {
         reader->failed = !fail_with_errno(context, "read", path);
-    } else if (fstat(reader->descriptor, &file) == 0 && S_ISREG(file.st_mode)) {
-        start_fetching(reader, (uint64_t)file.st_size, fetch_from_file);
+    } else if (system_describe_file(reader->descriptor, &file) && file.is_regular) {
+        start_fetching(reader, file.size, fetch_from_file);
     } else {
         size_t size = 0;
         reader->buffer = (void *)file_read_stream(context, reader->descriptor, path, &size);
@@ -127,7 +124,7 @@ bool reader_open(Reader *reader, Context *context, const char *path) {
 
 void reader_close(Reader *reader) {
     if (reader->descriptor >= 0) {
-        close(reader->descriptor);
+        system_close(reader->descriptor);
     }
     heap_free(reader->buffer);
 }
@@ -175,7 +172,7 @@ static size_t read_piece(Reader *reader, unsigned char *to, size_t size) {
         return size;
     }
     if (size < BUFFER_SIZE) {
-        reader->failed = !move_window(reader);
+        reader->failed = !move_window(reader) || !context_poll(reader->context);
         return 0;
     }
     reader->failed = !reader->fetch(reader, reader->position, to, size);

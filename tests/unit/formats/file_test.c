@@ -3,7 +3,6 @@
 #include "vm/file/writer.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -131,9 +130,25 @@ START_TEST(a_redirected_descriptor_is_not_replaced) {
     expect_text("log", "before after");
 }
 
+START_TEST(the_holder_of_a_descriptor_goes_on_after_the_file) {
+    int log = open("log", O_WRONLY | O_CREAT, 0600);
+    write_text(descriptor_path(log).text, "ours ");
+    ck_assert_int_eq(write(log, "theirs", 6), 6);
+    expect_text("log", "ours theirs");
+}
+
+START_TEST(a_path_through_proc_is_replaced_like_any_other) {
+    Label through_folder = descriptor_path(open(".", O_RDONLY));
+    label_append(&through_folder, "/out");
+    write_text("out", "first");
+    write_text("/proc/self/cwd/out", "second");
+    expect_text("out", "second");
+    write_text(through_folder.text, "third");
+    expect_text("out", "third");
+}
+
 START_TEST(a_full_disk_leaves_the_old_file) {
     write_text("out", "old");
-    ck_assert(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
     ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){LARGE / 2, LARGE / 2}), 0);
     ck_assert(!file_write(&context, "out", pattern, LARGE));
     expect_failure(STATUS_INPUT, "cannot write out: File too large");
@@ -158,6 +173,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, permissions_are_kept_or_follow_the_umask);
     tcase_add_test(tests, symbolic_links_are_followed);
     tcase_add_test(tests, a_redirected_descriptor_is_not_replaced);
+    tcase_add_test(tests, the_holder_of_a_descriptor_goes_on_after_the_file);
+    tcase_add_test(tests, a_path_through_proc_is_replaced_like_any_other);
     tcase_add_test(tests, a_full_disk_leaves_the_old_file);
     tcase_add_test(tests, an_abandoned_file_leaves_no_trace);
 }
