@@ -4,11 +4,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+// Inlining lets the hash's state live on the stack.
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "vm/value/tensor_reader.h"
 
 enum {
     LENGTH_SIZE = 8,
     HEADER_ALIGNMENT = 8,
+    PIECE_SIZE = 4096,
     LONGEST_HEADER = 100000000, // as in the format's own library
 };
 
@@ -143,12 +148,22 @@ bool safetensors_read(Reader *reader, TensorList *list) {
     return is_read;
 }
 
-static void print_header(Text *text, const NamedTensor *tensors, size_t count) {
+// What the header of a signed file starts with. The checksum, of all that follows it in the file,
+// tells our file from an edited copy that kept the metadata.
+#define SIGNATURE_START "{\"__metadata__\":{\"tvmlite_import\":\""
+
+enum { CHECKSUM_DIGITS = 16, SIGNATURE_SIZE = sizeof SIGNATURE_START - 1 + CHECKSUM_DIGITS };
+
+static void print_header(Text *text, const NamedTensor *tensors, size_t count, bool is_signed) {
     size_t offset = 0;
-    text_format(text, "{");
+    if (is_signed) {
+        text_format(text, SIGNATURE_START "%*s\"}", CHECKSUM_DIGITS, "");
+    } else {
+        text_format(text, "{");
+    }
     for (size_t i = 0; i < count; i++) {
         const Tensor *tensor = &tensors[i].tensor->tensor;
-        text_format(text, "%s", i ? "," : "");
+        text_format(text, "%s", i || is_signed ? "," : "");
         text_quote(text, tensors[i].name);
         text_format(text, ":{\"dtype\":\"%s\",\"shape\":[", DTYPE_CODES[tensor->dtype]);
         for (int axis = 0; axis < tensor->rank; axis++) {
@@ -160,9 +175,29 @@ static void print_header(Text *text, const NamedTensor *tensors, size_t count) {
     text_format(text, "}%*s", (int)(-(text->size + 1) % HEADER_ALIGNMENT), "");
 }
 
-bool safetensors_write(Writer *writer, const NamedTensor *tensors, size_t count) {
+static Label signature_of(const XXH3_state_t *hash) {
+    Label signature = {""};
+    label_append(&signature, SIGNATURE_START "%016" PRIx64, (uint64_t)XXH3_64bits_digest(hash));
+    return signature;
+}
+
+static void sign(Text *header, const NamedTensor *tensors, size_t count) {
+    XXH3_state_t hash;
+    XXH3_64bits_reset(&hash);
+    XXH3_64bits_update(&hash, header->data + SIGNATURE_SIZE, header->size - SIGNATURE_SIZE);
+    for (size_t i = 0; i < count; i++) {
+        const Tensor *tensor = &tensors[i].tensor->tensor;
+        XXH3_64bits_update(&hash, tensor->data, tensor_bytes(tensor));
+    }
+    memcpy(header->data, signature_of(&hash).text, SIGNATURE_SIZE);
+}
+
+static bool write_file(Writer *writer, const NamedTensor *tensors, size_t count, bool is_signed) {
     Text header = {.context = writer->context};
-    print_header(&header, tensors, count);
+    print_header(&header, tensors, count, is_signed);
+    if (is_signed && !header.failed) {
+        sign(&header, tensors, count);
+    }
     bool going = !header.failed && writer_number(writer, header.size, LENGTH_SIZE) &&
                  writer_put(writer, header.data, header.size);
     text_release(&header);
@@ -171,4 +206,62 @@ bool safetensors_write(Writer *writer, const NamedTensor *tensors, size_t count)
         going = writer_put(writer, tensor->data, tensor_bytes(tensor));
     }
     return going;
+}
+
+bool safetensors_write(Writer *writer, const NamedTensor *tensors, size_t count) {
+    return write_file(writer, tensors, count, false);
+}
+
+bool safetensors_write_signed(Writer *writer, const NamedTensor *tensors, size_t count) {
+    return write_file(writer, tensors, count, true);
+}
+
+// Reads on as far as the bytes are these.
+static bool continues_with(Reader *reader, const void *bytes, size_t size) {
+    char piece[PIECE_SIZE];
+    bool is_same = size <= reader_left(reader);
+    for (size_t done = 0; is_same && done < size; done += sizeof piece) {
+        size_t length = (size_t)min_int((int64_t)(size - done), sizeof piece);
+        is_same = reader_read(reader, piece, length) &&
+                  memcmp(piece, (const char *)bytes + done, length) == 0;
+    }
+    return is_same;
+}
+
+bool safetensors_is_signed(Reader *reader) {
+    if (reader->size < LENGTH_SIZE + SIGNATURE_SIZE) {
+        return false;
+    }
+    reader->position = LENGTH_SIZE;
+    if (!continues_with(reader, SIGNATURE_START, strlen(SIGNATURE_START))) {
+        return false;
+    }
+    XXH3_state_t hash;
+    XXH3_64bits_reset(&hash);
+    char piece[PIECE_SIZE];
+    for (reader->position += CHECKSUM_DIGITS; reader_left(reader);) {
+        size_t length = (size_t)min_int((int64_t)reader_left(reader), sizeof piece);
+        if (!reader_read(reader, piece, length)) {
+            return false;
+        }
+        XXH3_64bits_update(&hash, piece, length);
+    }
+    reader->position = LENGTH_SIZE;
+    return continues_with(reader, signature_of(&hash).text, SIGNATURE_SIZE);
+}
+
+bool safetensors_holds(Reader *reader, const NamedTensor *tensors, size_t count) {
+    Text header = {.context = reader->context};
+    print_header(&header, tensors, count, false);
+    reader->failed |= header.failed;
+    reader->position = 0;
+    bool is_same = !reader->failed &&
+                   continues_with(reader, &(uint64_t){header.size}, LENGTH_SIZE) &&
+                   continues_with(reader, header.data, header.size);
+    text_release(&header);
+    for (size_t i = 0; is_same && i < count; i++) {
+        const Tensor *tensor = &tensors[i].tensor->tensor;
+        is_same = continues_with(reader, tensor->data, tensor_bytes(tensor));
+    }
+    return is_same && !reader_left(reader);
 }

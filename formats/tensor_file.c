@@ -14,14 +14,14 @@ typedef struct Format {
     bool (*write)(Writer *writer, const NamedTensor *tensors, size_t count);
 } Format;
 
-enum { NPY, NPZ };
+enum { NPY, NPZ, PARAMS, SAFETENSORS };
 
 // Safetensors has no magic number, so it is tried last.
 static const Format FORMATS[] = {
     [NPY] = {".npy", npy_recognise, npy_read, npy_write},
     [NPZ] = {".npz", npz_recognise, npz_read, npz_write},
-    {".params", tvm_params_recognise, tvm_params_read, NULL},
-    {".safetensors", safetensors_recognise, safetensors_read, safetensors_write},
+    [PARAMS] = {".params", tvm_params_recognise, tvm_params_read, NULL},
+    [SAFETENSORS] = {".safetensors", safetensors_recognise, safetensors_read, safetensors_write},
 };
 
 bool tensor_file_read(Reader *reader, TensorList *list) {
@@ -62,13 +62,23 @@ bool tensor_file_check_path(Context *context, const char *path) {
     return format_to_write(context, path, 1);
 }
 
+bool tensor_file_is_safetensors(const char *path) {
+    const char *extension = strrchr(path, '.');
+    return extension && strcasecmp(extension, FORMATS[SAFETENSORS].extension) == 0;
+}
+
+bool tensor_file_write(Writer *writer, const NamedTensor *tensors, size_t count) {
+    const Format *format = format_to_write(writer->context, writer->path, count);
+    return format && format->write(writer, tensors, count);
+}
+
 bool tensor_file_save(Context *context, const char *path, const NamedTensor *tensors,
                       size_t count) {
-    const Format *format = format_to_write(context, path, count);
-    if (!format) {
+    if (!tensor_file_check_path(context, path)) {
         return false;
     }
     Writer writer;
-    bool is_written = writer_open(&writer, context, path) && format->write(&writer, tensors, count);
+    bool is_written =
+        writer_open(&writer, context, path) && tensor_file_write(&writer, tensors, count);
     return writer_finish(&writer, is_written);
 }

@@ -17,3 +17,8 @@ bool tensor_file_check_path(Context *context, const char *path);
 // Writes a .npy, .npz or .safetensors file, whole or not at all. A device such as /dev/stdout gets
 // .npy for one tensor and .npz for several.
 bool tensor_file_save(Context *context, const char *path, const NamedTensor *tensors, size_t count);
+
+// The same, to a writer that is open and that the caller finishes.
+bool tensor_file_write(Writer *writer, const NamedTensor *tensors, size_t count);
+
+bool tensor_file_is_safetensors(const char *path);

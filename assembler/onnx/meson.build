@@ -34,6 +34,7 @@ onnx_families += [
 
 onnx_sources = files(
   'build.c',
+  'file/external_files.c',
   'file/model.c',
   'file/tensors.c',
   'file/wire.c',
@@ -49,6 +50,7 @@ onnx_sources = files(
   'operators/layers/heads.c',
   'operators/layers/window.c',
   'text.c',
+  'text_files.c',
 )
 
 declarations = []

@@ -2,6 +2,7 @@
 
 #include "assembler/ir/builder.h"
 #include "assembler/onnx/importer.h"
+#include "assembler/onnx/text_files.h"
 #include "assembler/passes/passes.h"
 #include "assembler/print/printer.h"
 #include "formats/tensor_file.h"
@@ -86,17 +87,6 @@ static bool extract_weights(Extraction *extraction, IrProgram *program) {
            ir_declare_result(&extraction->main, type_result(main->value->type));
 }
 
-// The text is put in place last, so that it never stands without its weights.
-static bool write_pair(const Extraction *extraction, const Text *text, const char *text_path,
-                       const char *weights_path) {
-    Writer writer;
-    bool is_complete = writer_open(&writer, text->context, text_path) &&
-                       writer_put(&writer, text->data, text->size) &&
-                       tensor_file_save(text->context, weights_path, extraction->weights.items,
-                                        extraction->weights.count);
-    return writer_finish(&writer, is_complete);
-}
-
 bool onnx_write_text(Reader *model, const OpTable *ops, bool optimise, const char *text_path,
                      const char *weights_path) {
     IrProgram program;
@@ -104,12 +94,13 @@ bool onnx_write_text(Reader *model, const OpTable *ops, bool optimise, const cha
     OnnxNames names = {0};
     Extraction extraction = {.names = &names};
     Text text = {.context = model->context};
-    bool done = tensor_file_check_path(model->context, weights_path) &&
-                onnx_import(&program, model, &names) &&
-                (optimise ? optimise_program(&program) : remove_dead_code(&program)) &&
-                extract_weights(&extraction, &program) &&
-                print_program(&program, &names.nodes, &text) &&
-                write_pair(&extraction, &text, text_path, weights_path);
+    bool done =
+        tensor_file_check_path(model->context, weights_path) &&
+        onnx_import(&program, model, &names) &&
+        (optimise ? optimise_program(&program) : remove_dead_code(&program)) &&
+        extract_weights(&extraction, &program) && print_program(&program, &names.nodes, &text) &&
+        save_imported(model, &(ImportedFiles){text_path, &text, weights_path,
+                                              extraction.weights.items, extraction.weights.count});
     text_release(&text);
     ir_close(&program);
     return done;
