@@ -1,10 +1,12 @@
 // The tvmlite command: its table of commands, its signals, and its exit status.
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -118,9 +120,15 @@ static bool dispatch(Session *session, int count, char **words) {
     return command->run(session);
 }
 
+// errno would not tell, since other calls may have followed the write that failed.
+static bool reader_has_gone(void) {
+    struct pollfd output = {STDOUT_FILENO, POLLOUT};
+    return poll(&output, 1, 0) > 0 && output.revents & (POLLERR | POLLHUP);
+}
+
 // A reader that has gone, such as `head`, has had all that it wants.
 static void finish_output(Session *session) {
-    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
+    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE && !reader_has_gone()) {
         session_report(session, EXIT_INPUT, "cannot write standard output: %s", strerror(errno));
     }
 }

@@ -10,6 +10,7 @@ cli_sources = files(
   'inspect/shapes.c',
   'main.c',
   'options.c',
+  'outputs.c',
   'repl/complete.c',
   'repl/compose.c',
   'repl/directives.c',

@@ -97,6 +97,10 @@ static bool dump(Inspector *inspector, const tl_step *step, size_t index) {
     for (char *slash = path + strlen(inspector->options->dump) + 1; (slash = strchr(slash, '/'));) {
         *slash = '_';
     }
+    Conflict conflict = find_conflict(inspector->sources, path, 0);
+    if (*conflict.text) {
+        return object(inspector, "%s", conflict.text);
+    }
     tl_vm *vm = inspector->helper;
     tl_value *tensor = NULL;
     bool is_saved = helper_succeeded(inspector, tl_tensor_wrap(vm, &step->results[index], NULL,
@@ -156,6 +160,9 @@ bool inspector_start(Inspector *inspector, Session *session) {
         return fail(session, EXIT_INPUT, "cannot make the folder %s: %s", options->dump,
                     strerror(errno));
     }
+    if (!claim_outputs(session, &inspector->sources, SOURCE_TENSORS)) {
+        return false;
+    }
     if (reads_tensors(options) && tl_vm_create(NULL, &inspector->helper) != TL_OK) {
         return fail(session, EXIT_RUNTIME, "out of memory");
     }
@@ -172,5 +179,6 @@ bool inspector_start(Inspector *inspector, Session *session) {
 bool inspector_finish(Inspector *inspector, Session *session, size_t call_count) {
     tl_observe(session->vm, NULL, NULL);
     tl_vm_release(inspector->helper);
+    sources_release(inspector->sources);
     return !inspector->profile || profile_close(session, inspector->profile, call_count);
 }

@@ -1,7 +1,6 @@
 #include "cli/inspect/profile.h"
 
 #include <cjson/cJSON.h>
-#include <errno.h>
 #include <math.h>
 #include <search.h>
 #include <stdio.h>
@@ -31,7 +30,10 @@ struct Profile {
     Table by_line;
     Table by_operator;
     const char *path;
-    FILE *trace;
+    FILE *trace; // to memory, so that the file can be written whole
+    char *trace_text;
+    size_t trace_size;
+    bool is_incomplete;
     size_t steps;
     double seconds;
 };
@@ -42,9 +44,9 @@ Profile *profile_open(Session *session, const char *path) {
         return profile;
     }
     profile->path = path;
-    profile->trace = fopen(path, "w");
+    profile->trace = open_memstream(&profile->trace_text, &profile->trace_size);
     if (!profile->trace) {
-        session_report(session, EXIT_INPUT, "cannot write %s: %s", path, strerror(errno));
+        session_report(session, EXIT_RUNTIME, "out of memory");
         free(profile);
         return NULL;
     }
@@ -69,10 +71,7 @@ static bool write_event(const Profile *profile, const tl_step *step) {
                        cJSON_AddStringToObject(details, "shapes", step_shapes(step).text) &&
                        cJSON_AddNumberToObject(details, "flops", step->flops);
     char *text = is_complete ? cJSON_PrintUnformatted(event) : NULL;
-    is_complete = text;
-    if (text) {
-        fprintf(profile->trace, "%s\n%s", profile->steps ? "," : "", text);
-    }
+    is_complete = text && fprintf(profile->trace, "%s\n%s", profile->steps ? "," : "", text) > 0;
     cJSON_free(text);
     cJSON_Delete(event);
     return is_complete;
@@ -122,6 +121,7 @@ const char *profile_add(Profile *profile, const tl_step *step) {
     bool added = profile->trace ? profile->steps >= MAX_EVENTS || write_event(profile, step)
                                 : count_step(&profile->by_line, step, step->place) &&
                                       count_step(&profile->by_operator, step, "");
+    profile->is_incomplete |= !added;
     profile->steps++;
     profile->seconds += step->seconds;
     return added ? NULL : "out of memory";
@@ -190,15 +190,19 @@ static bool print_tables(Session *session, const Profile *profile, double calls)
             print_table(session, &profile->by_line, profile->seconds, calls));
 }
 
-static bool finish_trace(Session *session, const Profile *profile) {
+static bool finish_trace(Session *session, Profile *profile) {
     if (profile->steps > MAX_EVENTS) {
         fprintf(stderr, "profile: the trace has the first %d steps of %zu\n", MAX_EVENTS,
                 profile->steps);
     }
-    fputs("\n]}\n", profile->trace);
-    bool has_failed = ferror(profile->trace);
-    return (fclose(profile->trace) == 0 && !has_failed) ||
-           fail(session, EXIT_INPUT, "cannot write %s: %s", profile->path, strerror(errno));
+    bool is_whole = fputs("\n]}\n", profile->trace) >= 0 && !profile->is_incomplete;
+    is_whole = fclose(profile->trace) == 0 && is_whole && profile->trace_text;
+    fflush(stdout);
+    bool done =
+        is_whole ? succeeded(session, tl_text_save(session->vm, profile->path, profile->trace_text))
+                 : fail(session, EXIT_RUNTIME, "cannot write %s: out of memory", profile->path);
+    free(profile->trace_text);
+    return done;
 }
 
 bool profile_close(Session *session, Profile *profile, size_t call_count) {

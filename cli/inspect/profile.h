@@ -11,5 +11,5 @@ Profile *profile_open(Session *session, const char *path);
 // An observer's answer: NULL, or why the run must stop.
 const char *profile_add(Profile *profile, const tl_step *step);
 
-// Prints the tables, as means over `call_count` calls, or ends the file. Frees the profile.
+// Prints the tables, as means over `call_count` calls, or writes the file. Frees the profile.
 bool profile_close(Session *session, Profile *profile, size_t call_count);

@@ -107,7 +107,9 @@ static bool save_value(Scope *scope, const char *path, const char *text, Origin 
 static bool save(Scope *scope, const char *argument, Origin *origin) {
     char *path = read_path(scope, &argument);
     bool done =
-        path && (*argument ? save_value(scope, path, argument, origin) : save_scope(scope, path));
+        path &&
+        check_output(scope->session, scope->sources, path, SOURCE_TENSORS | SOURCE_DEFINITIONS) &&
+        (*argument ? save_value(scope, path, argument, origin) : save_scope(scope, path));
     free(path);
     return done;
 }

@@ -5,6 +5,7 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/repl/complete.h"
 #include "cli/terminal.h"
@@ -124,9 +125,40 @@ Editor *editor_open(Scope *scope) {
     return editor;
 }
 
+// For `free`, or NULL. libedit writes only to a stream that has a descriptor.
+static char *format_history(History *lines) {
+    FILE *stream = tmpfile();
+    if (!stream) {
+        return NULL;
+    }
+    char *text = NULL;
+    if (history(lines, &(HistEvent){0}, H_SAVE_FP, stream) < 0 || fseek(stream, 0, SEEK_SET) != 0 ||
+        getdelim(&text, &(size_t){0}, '\0', stream) < 0 || ferror(stream)) {
+        free(text);
+        text = NULL;
+    }
+    fclose(stream);
+    return text;
+}
+
+// libedit would empty the old file first, and lose it on a full disk.
+static void save_history(const Editor *editor) {
+    tl_vm *vm = editor->scope->session->vm;
+    char *text = format_history(editor->history);
+    mode_t mask = umask(S_IRWXG | S_IRWXO);
+    tl_withdraw_interrupt(vm);
+    if (!text) {
+        print_error("error: cannot save the history\n");
+    } else if (tl_text_save(vm, editor->history_path, text) != TL_OK) {
+        print_error(tl_error(vm));
+    }
+    umask(mask);
+    free(text);
+}
+
 void editor_close(Editor *editor) {
     if (editor->history_path) {
-        history(editor->history, &(HistEvent){0}, H_SAVE, editor->history_path);
+        save_history(editor);
     }
     if (editor->history) {
         history_end(editor->history);

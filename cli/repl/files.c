@@ -65,7 +65,7 @@ static bool load_tensors(Scope *scope, const char *path, const Name *variable) {
         tl_value_release(tensor);
     }
     tl_value_release(tensors);
-    return going;
+    return going && sources_add(session, &scope->sources, SOURCE_TENSORS, path);
 }
 
 static bool is_plain(const tl_type *type) {
@@ -118,7 +118,9 @@ static bool link_program(Scope *scope, const char *path) {
     Session *session = scope->session;
     tl_module *module;
     bool going = succeeded(session, tl_load_file(session->vm, path, &module)) &&
-                 scope_keep_module(scope, module) && session_link(session, module);
+                 scope_keep_module(scope, module) &&
+                 sources_add(session, &scope->sources, SOURCE_PROGRAM, path) &&
+                 session_link(session, module);
     const tl_function *function;
     for (size_t i = 0; going && (function = tl_function_at(module, i)); i++) {
         if (can_be_extern(function)) {
@@ -144,13 +146,34 @@ static const char *find_definitions(const char *text) {
     return has_any && statement.kind == STATEMENT_NONE ? text : NULL;
 }
 
+static bool starts_with_comment(const char *text) {
+    return text + strspn(text, " \t\r\n") != next_token(text).start;
+}
+
+// Saving gives the definitions back, but not the comments between them.
+static SourceKind kind_of_text(const char *text, const char *definitions) {
+    bool has_comments = starts_with_comment(text) || starts_with_comment(definitions);
+    for (Statement statement = next_statement(definitions); statement.kind != STATEMENT_NONE;
+         statement = next_statement(statement.end)) {
+        has_comments |= starts_with_comment(statement.end);
+    }
+    return has_comments ? SOURCE_PROGRAM : SOURCE_DEFINITIONS;
+}
+
+static bool load_definitions(Scope *scope, const char *path, const char *text,
+                             const char *definitions) {
+    SourceKind kind = kind_of_text(text, definitions);
+    bool done = compose_definitions(scope, &definitions, &(Origin){path, 1, text});
+    return sources_add(scope->session, &scope->sources, done ? kind : SOURCE_PROGRAM, path) && done;
+}
+
 static bool load_program(Scope *scope, const char *path) {
     FILE *file = has_extension(path, ".tir") ? fopen(path, "r") : NULL;
     char *text = NULL;
     bool is_text = file && getdelim(&text, &(size_t){0}, '\0', file) > 0 && feof(file);
     const char *definitions = is_text ? find_definitions(text) : NULL;
-    bool done = definitions ? compose_definitions(scope, &definitions, &(Origin){path, 1, text})
-                            : link_program(scope, path);
+    bool done =
+        definitions ? load_definitions(scope, path, text, definitions) : link_program(scope, path);
     free(text);
     if (file) {
         fclose(file);

@@ -134,7 +134,9 @@ static void survive_every_interrupt(void) {
 
 bool command_repl(Session *session) {
     Repl repl = {{session}};
-    bool is_ready = true;
+    bool is_ready = sources_add(session, &repl.scope.sources, SOURCE_PROGRAM, "/dev/stdin") &&
+                    sources_add(session, &repl.scope.sources, SOURCE_OUTPUT, "/dev/stdout") &&
+                    sources_add_options(session, &repl.scope.sources);
     for (int i = 0; is_ready && i < session->options.operand_count; i++) {
         is_ready = load_file(&repl.scope, session->options.operands[i], NULL);
     }

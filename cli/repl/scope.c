@@ -159,6 +159,7 @@ static void free_entry(void *entry) {
 }
 
 void scope_close(Scope *scope) {
+    sources_release(scope->sources);
     tdestroy(scope->tree, free_entry);
     scope->oldest = NULL;
     drop_unused_modules(scope);

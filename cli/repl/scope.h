@@ -1,8 +1,8 @@
 // What a REPL session has defined, and which part of that a new line needs.
 #pragma once
 
+#include "cli/outputs.h"
 #include "cli/repl/scan.h"
-#include "cli/session.h"
 
 typedef enum NameKind { NAME_VARIABLE, NAME_FUNCTION, NAME_TYPE, NAME_CONSTRUCTOR } NameKind;
 
@@ -42,6 +42,7 @@ typedef struct Scope {
     Entry *oldest;
     Entry *newest;
     LoadedModule *modules;
+    Source *sources; // the files that have been loaded
     size_t search;
     Entry *needed;
     Entry *last_needed;
