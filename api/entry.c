@@ -34,9 +34,16 @@ tl_status api_leave(tl_vm *vm, bool succeeded) {
         arena_release(&vm->temporary);
         vm->line_indices = (Map){0};
     }
+    while (vm->held_count) {
+        object_release(vm->held[--vm->held_count]);
+    }
     uselocale(vm->host_locale);
     float_mode_leave(&vm->host_float_mode);
-    atomic_store_explicit(&vm->is_busy, false, memory_order_release);
+    if (vm->is_released) {
+        api_free_vm(vm);
+    } else {
+        atomic_store_explicit(&vm->is_busy, false, memory_order_release);
+    }
     return (tl_status)code;
 }
 

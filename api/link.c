@@ -7,10 +7,8 @@
 
 _Static_assert((int)TL_ERROR_SIZE == FOREIGN_MESSAGE_SIZE, "hosts are told the message's size");
 
-static bool check_unplanned(Context *context, const Module *module) {
-    return !module->draft_plan ||
-           fail(context, STATUS_USAGE,
-                "the module is planned already; link it before tl_plan and the first call");
+static bool check_unplanned(Context *context, const tl_module *module) {
+    return api_check_unplanned(context, module, "link it");
 }
 
 // The first function of this name from `index` on that is extern and has no code yet, or NULL.
@@ -69,7 +67,7 @@ static bool link_c(Context *context, const Module *module, const char *name, con
 tl_status tl_link_c(tl_vm *vm, tl_module *module, const char *name, const char *type,
                     void (*function)(void)) {
     API_RUN(vm, REQUIRE(module) && REQUIRE(name) && REQUIRE(function) &&
-                    check_unplanned(context, module->code) &&
+                    check_unplanned(context, module) &&
                     link_c(context, module->code, name, type, function));
 }
 
@@ -105,7 +103,7 @@ static bool link_library(Context *context, const Module *module, const char *pat
 }
 
 tl_status tl_link_library(tl_vm *vm, tl_module *module, const char *path) {
-    API_RUN(vm, REQUIRE(module) && REQUIRE(path) && check_unplanned(context, module->code) &&
+    API_RUN(vm, HOLD(module) && REQUIRE(path) && check_unplanned(context, module) &&
                     link_library(context, module->code, path));
 }
 
@@ -124,10 +122,10 @@ static bool can_stand_for(const tl_function *offered, const Function *function) 
 }
 
 // Only a planned module is linked to one that is not, so modules never hold each other in a cycle.
-static bool link_function(Context *context, Module *module, const tl_function *offered) {
+static bool link_function(Context *context, const tl_module *handle, const tl_function *offered) {
+    Module *module = handle->code;
     Module *other = offered->module->code;
-    if (!module_plan(context, other, offered->module->optimise) ||
-        !check_unplanned(context, module)) {
+    if (!api_plan(context, offered->module) || !check_unplanned(context, handle)) {
         return false;
     }
     Function *function;
@@ -143,5 +141,5 @@ static bool link_function(Context *context, Module *module, const tl_function *o
 
 tl_status tl_link_function(tl_vm *vm, tl_module *module, const tl_function *function) {
     API_RUN(vm,
-            REQUIRE(module) && REQUIRE(function) && link_function(context, module->code, function));
+            HOLD(module) && HOLD_FUNCTION(function) && link_function(context, module, function));
 }

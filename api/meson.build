@@ -14,6 +14,7 @@ api_library = static_library(
   'values/tensors.c',
   'values/values.c',
   'vm.c',
+  'weights.c',
   include_directories: root,
 )
 runtime_parts = [api_library, ops_library, kernels_library, vm_library]

@@ -88,7 +88,8 @@ static bool save(Context *context, Module *module, const char *path) {
 }
 
 tl_status tl_module_save(tl_vm *vm, const tl_module *module, const char *path) {
-    API_RUN(vm, REQUIRE(module) && REQUIRE(path) && save(context, module->code, path));
+    API_RUN(vm, HOLD(module) && REQUIRE(path) && api_check_not_planning(context, module) &&
+                    save(context, module->code, path));
 }
 
 static TensorObject *save_bytes(Context *context, Module *module) {
@@ -107,7 +108,10 @@ static TensorObject *save_bytes(Context *context, Module *module) {
 }
 
 tl_status tl_module_save_bytes(tl_vm *vm, const tl_module *module, tl_value **out_bytes) {
-    API_GIVE(vm, out_bytes, REQUIRE(module) ? save_bytes(context, module->code) : NULL);
+    API_GIVE(vm, out_bytes,
+             HOLD(module) && api_check_not_planning(context, module)
+                 ? save_bytes(context, module->code)
+                 : NULL);
 }
 
 tl_status tl_text_save(tl_vm *vm, const char *path, const char *text) {
@@ -120,7 +124,7 @@ static const char *disassemble(tl_vm *vm, const Module *module) {
 }
 
 tl_status tl_disassemble(tl_vm *vm, const tl_module *module, const char **out_text) {
-    API_GIVE(vm, out_text, REQUIRE(module) ? disassemble(vm, module->code) : NULL);
+    API_GIVE(vm, out_text, HOLD(module) ? disassemble(vm, module->code) : NULL);
 }
 
 static const char *draw(tl_vm *vm, const Module *module) {
@@ -129,7 +133,7 @@ static const char *draw(tl_vm *vm, const Module *module) {
 }
 
 tl_status tl_graph(tl_vm *vm, const tl_module *module, const char **out_text) {
-    API_GIVE(vm, out_text, REQUIRE(module) ? draw(vm, module->code) : NULL);
+    API_GIVE(vm, out_text, HOLD(module) ? draw(vm, module->code) : NULL);
 }
 
 static const tl_function *find_function(Context *context, const tl_module *module,

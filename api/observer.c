@@ -55,7 +55,7 @@ static bool tell_host(Vm *machine, const Observation *seen) {
     if (!step.operands || !step.results || !describe_place(vm, seen->module, call->site, &place)) {
         return false;
     }
-    const char *objection = vm->observer(vm->observer_user, &step);
+    const char *objection = vm->observer ? vm->observer(vm->observer_user, &step) : NULL;
     return !objection || fail(context, STATUS_RUNTIME, "%s", objection);
 }
 

@@ -38,10 +38,7 @@ tl_status tl_vm_create(const tl_allocator *allocator, tl_vm **out_vm) {
     return TL_OK;
 }
 
-void tl_vm_release(tl_vm *vm) {
-    if (!vm) {
-        return;
-    }
+void api_free_vm(tl_vm *vm) {
     text_release(&vm->text);
     vm_close(&vm->machine);
     if (vm->c_locale) {
@@ -51,6 +48,19 @@ void tl_vm_release(tl_vm *vm) {
         vm->allocator.release(vm->allocator.user, vm, sizeof *vm);
     } else {
         free(vm);
+    }
+}
+
+static void skip_beat(void *user) { (void)user; }
+
+void tl_vm_release(tl_vm *vm) {
+    if (vm && !atomic_exchange(&vm->is_busy, true)) {
+        api_free_vm(vm);
+    } else if (vm) {
+        // What the callbacks were given may be gone too.
+        vm->is_released = true;
+        vm->heartbeat.beat = skip_beat;
+        vm->observer = NULL;
     }
 }
 
@@ -70,6 +80,7 @@ static const struct {
     [TL_RANK_LIMIT] = {"rank limit", 0, MAX_RANK},
     [TL_INSTRUCTION_LIMIT] = {"instruction limit", 0, LARGEST_COUNT},
     [TL_TIMEOUT] = {"timeout", 0, INT32_MAX},
+    [TL_SEED] = {"seed", -1, LARGEST_COUNT - 1},
 };
 
 static bool check_setting(Context *context, tl_setting setting, double value) {
@@ -97,7 +108,7 @@ static bool change_setting(tl_vm *vm, tl_setting setting, double value) {
         vm->optimise = value != 0;
         break;
     case TL_MEMORY_LIMIT:
-        heap_set_caching(context->heap, false);
+        vm_shrink(&vm->machine);
         heap_set_limit(context->heap, (size_t)fmin(value, (double)(SIZE_MAX / 2)));
         break;
     case TL_CALL_DEPTH_LIMIT:
@@ -114,6 +125,9 @@ static bool change_setting(tl_vm *vm, tl_setting setting, double value) {
         break;
     case TL_TIMEOUT:
         context->limits.seconds = value;
+        break;
+    case TL_SEED:
+        context->randomness = (Randomness){(int64_t)value};
         break;
     }
     return true;
@@ -137,6 +151,7 @@ double tl_get(const tl_vm *vm, tl_setting setting) {
         [TL_RANK_LIMIT] = context->limits.rank,
         [TL_INSTRUCTION_LIMIT] = (double)context->limits.instructions,
         [TL_TIMEOUT] = context->limits.seconds,
+        [TL_SEED] = (double)context->randomness.seed,
     };
     return values[setting];
 }

@@ -67,6 +67,8 @@ static const Flag FLAGS[] = {
     {FLAG_SETTING + TL_INSTRUCTION_LIMIT, FLAGS_CALL | FLAGS_REPL, "max-instructions", "N",
      "steps in one call"},
     {FLAG_SETTING + TL_TIMEOUT, FLAGS_CALL | FLAGS_REPL, "timeout", "SECONDS", "for one call"},
+    {FLAG_SETTING + TL_SEED, FLAGS_CALL | FLAGS_REPL, "seed", "N",
+     "make random operators repeatable"},
     {'h', 0, "help", NULL, "show this help"},
 };
 

@@ -4,8 +4,9 @@
 //            handles to NULL. NULL, or the wrong kind of value, is a status and never a crash.
 //            The other functions answer NULL with NULL or 0.
 // Ownership  The caller releases each VM, module and value that an `out_` parameter gives it, in
-//            any order and on any thread. Arguments stay the caller's. Functions, types and names
-//            are `const`, and last as long as the module or value that they came from.
+//            any order, on any thread, and even in a callback from an operation that uses it.
+//            Arguments stay the caller's. Functions, types and names are `const`, and last as long
+//            as the module or value that they came from.
 // Text       An `out_text` belongs to the VM, and lasts until the VM gives out another.
 // Threads    A VM serves one thread at a time. Any number of VMs may share modules and values.
 #ifndef TVMLITE_H
@@ -59,7 +60,8 @@ bool tl_error_frame(const tl_vm *vm, size_t index, tl_frame *out_frame);
 
 // ---- VMs --------------------------------------------------------------------------------------
 
-// Both may be called from any thread. Blocks must be aligned as malloc aligns them.
+// Both may be called from any thread, and must not call the library. Blocks must be aligned as
+// malloc aligns them.
 typedef struct tl_allocator {
     void *(*allocate)(void *user, size_t size);
     void (*release)(void *user, void *block, size_t size);
@@ -80,6 +82,7 @@ typedef enum tl_setting {
     TL_RANK_LIMIT,        // dimensions of a tensor
     TL_INSTRUCTION_LIMIT, // steps in one call; 0 for no limit
     TL_TIMEOUT,           // seconds for one call; 0 for no limit
+    TL_SEED,              // starts the VM's random numbers over; -1 makes them unrepeatable
 } tl_setting;
 
 tl_status tl_set(tl_vm *vm, tl_setting setting, double value);
@@ -132,7 +135,7 @@ const tl_type *tl_parameter_type(const tl_function *function, size_t index);
 bool tl_parameter_is_bound(const tl_function *function, size_t index);
 
 // Makes a tensor parameter a constant, to be folded and packed once. Bind before the module is
-// planned, and before other threads see it. A tensor over the host's buffer is copied.
+// planned, and before other threads see it. A tensor that the host may write to is copied.
 tl_status tl_bind(tl_vm *vm, const tl_function *function, const char *parameter, tl_value *tensor);
 
 // Fuses operators, packs weights and lays out memory now, which otherwise the first call does.
@@ -263,11 +266,13 @@ tl_status tl_type_format(tl_vm *vm, const tl_type *type, const char **out_text);
 // ---- Calls ------------------------------------------------------------------------------------
 
 // Takes an argument for each parameter that is not bound. It checks them, and converts nothing.
+// `out_result` may point at one of the arguments, as may `out_value` at a field above: a success
+// overwrites that handle without releasing it, and a failure leaves it as it was.
 tl_status tl_call(tl_vm *vm, const tl_function *function, tl_value *const *arguments, size_t count,
                   tl_value **out_result);
 
 // The same, but writes the result's tensors, depth first, to tensors over the host's buffers. These
-// may be arguments too, but must not overlap each other. A failure leaves their elements undefined.
+// may be arguments too. Two that overlap are refused. A failure leaves their elements undefined.
 tl_status tl_call_into(tl_vm *vm, const tl_function *function, tl_value *const *arguments,
                        size_t count, tl_value *const *destinations, size_t destination_count);
 

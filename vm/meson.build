@@ -25,6 +25,7 @@ vm_sources = files(
   'plan/place.c',
   'plan/planner.c',
   'plan/weights.c',
+  'run/cycles.c',
   'run/destinations.c',
   'run/foreign_step.c',
   'run/interpreter.c',

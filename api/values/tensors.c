@@ -44,19 +44,25 @@ static bool check_host_data(Context *context, const Tensor *tensor) {
                   tensor_label(tensor).text, size)));
 }
 
+// Accepts NULL.
+static TensorObject *give_to_write(TensorObject *tensor) {
+    if (tensor) {
+        tensor_storage(tensor)->is_host_writable = true;
+    }
+    return tensor;
+}
+
 static TensorObject *create(Context *context, const tl_tensor *tensor) {
     Tensor view;
     if (!tensor_from_host(context, tensor, &view)) {
         return NULL;
     }
-    if (view.data) {
-        return tensor_clone(context, &view);
+    TensorObject *created = view.data ? tensor_clone(context, &view)
+                                      : tensor_create(context, view.dtype, view.rank, view.dims);
+    if (created && !view.data) {
+        memset(created->tensor.data, 0, tensor_bytes(&view));
     }
-    TensorObject *zeros = tensor_create(context, view.dtype, view.rank, view.dims);
-    if (zeros) {
-        memset(zeros->tensor.data, 0, tensor_bytes(&view));
-    }
-    return zeros;
+    return give_to_write(created);
 }
 
 tl_status tl_tensor_create(tl_vm *vm, const tl_tensor *tensor, tl_value **out_value) {
@@ -87,7 +93,7 @@ TensorObject *tensor_over_host(Context *context, const Tensor *view, void (*rele
         tensor->tensor.data = view->count ? view->data : buffer;
     }
     object_release((Object *)buffer);
-    return tensor;
+    return give_to_write(tensor);
 }
 
 bool tensor_is_over_host(const TensorObject *tensor) {
@@ -133,7 +139,7 @@ static bool unshare_tensor(Context *context, tl_value **value, tl_tensor *out_te
             *value = (tl_value *)tensor;
         }
     }
-    return tensor && describe(&tensor->tensor, out_tensor);
+    return give_to_write(tensor) && describe(&tensor->tensor, out_tensor);
 }
 
 tl_status tl_tensor_unshare(tl_vm *vm, tl_value **value, tl_tensor *out_tensor) {
@@ -202,7 +208,7 @@ static TensorObject *convert(Context *context, TensorObject *source, DType dtype
 
 tl_status tl_tensor_convert(tl_vm *vm, tl_value *value, tl_dtype dtype, tl_value **out_value) {
     API_GIVE(vm, out_value,
-             require_tensor(context, value) && check_dtype(context, dtype)
+             require_tensor(context, value) && check_dtype(context, dtype) && api_hold(vm, value)
                  ? convert(context, (TensorObject *)value, (DType)dtype)
                  : NULL);
 }

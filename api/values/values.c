@@ -5,7 +5,7 @@ enum { STEPS_BETWEEN_POLLS = 4096 };
 
 static bool has_fields(ValueKind kind) { return kind == VALUE_TUPLE || kind == VALUE_DATA; }
 
-bool walk_value(Walk *walk, Value root) {
+static bool walk_from(Walk *walk, Value root) {
     Value *value = &root;
     for (size_t step = 1; walk->visit(walk, value); step++) {
         if (has_fields(value->kind) &&
@@ -30,6 +30,13 @@ bool walk_value(Walk *walk, Value root) {
         }
     }
     return false;
+}
+
+// The root is held, since a heartbeat may release it.
+bool walk_value(Walk *walk, Value root) {
+    bool done = walk_from(walk, value_retain(root));
+    value_clear(&root);
+    return done;
 }
 
 Label value_label(Value value) {
@@ -84,13 +91,14 @@ static Record *create_record(Context *context, ValueKind kind, tl_value *const *
     }
     Record *record = record_create(context, kind, count, owner);
     for (size_t i = 0; record && i < count; i++) {
-        record->fields[i] = value_retain(value_borrow(object_of(fields[i])));
+        record_fill(record, i, value_retain(value_borrow(object_of(fields[i]))));
     }
     return record;
 }
 
 tl_status tl_tuple_create(tl_vm *vm, tl_value *const *fields, size_t count, tl_value **out_value) {
-    API_GIVE(vm, out_value, create_record(context, VALUE_TUPLE, fields, count, NULL));
+    API_GIVE_FOR(vm, out_value, fields, count,
+                 create_record(context, VALUE_TUPLE, fields, count, NULL));
 }
 
 static const Constructor *constructor_named(const DataDeclaration *declaration, const char *name) {
@@ -133,10 +141,10 @@ static Record *construct(Context *context, Module *module, const char *name,
 
 tl_status tl_data_create(tl_vm *vm, const tl_module *module, const char *constructor,
                          tl_value *const *fields, size_t count, tl_value **out_value) {
-    API_GIVE(vm, out_value,
-             REQUIRE(module) && REQUIRE(constructor)
-                 ? construct(context, module->code, constructor, fields, count)
-                 : NULL);
+    API_GIVE_FOR(vm, out_value, fields, count,
+                 REQUIRE(module) && REQUIRE(constructor)
+                     ? construct(context, module->code, constructor, fields, count)
+                     : NULL);
 }
 
 const char *tl_data_constructor(const tl_value *value) {

@@ -74,6 +74,7 @@ IrValue *ir_move(const IrBuilder *builder, IrValue *operation, IrValue *const *o
         operation->operands[i] = operands[i];
     }
     operation->block = builder->block;
+    builder->block->has_effects |= ir_has_effects(operation);
     return add_to_block(builder, operation) ? operation : NULL;
 }
 

@@ -221,7 +221,7 @@ static bool fold_elements(OpCall *call) {
 }
 
 bool fold_call(OpCall *call) {
-    bool all_available = true;
+    bool all_available = !(call->op->traits & OP_IS_RANDOM);
     bool any_known = false;
     for (int i = 0; i < call->in_count; i++) {
         all_available &= is_available(call, i);

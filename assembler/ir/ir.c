@@ -151,6 +151,8 @@ bool ir_has_effects(const IrValue *value) {
     case IR_CALL:
     case IR_FAIL:
         return true;
+    case IR_OPERATOR:
+        return value->operation->op->traits & OP_IS_RANDOM;
     case IR_CHECK:
         return type_narrows(value->operands[0]->type, value->type);
     case IR_IF:

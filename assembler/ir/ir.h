@@ -102,12 +102,20 @@ struct IrFunction {
     bool is_being_copied;
 };
 
+// What becomes the module's `DefaultInputs`.
+typedef struct IrDefaults {
+    IrFunction *unfolded;         // NULL if there are no `values`
+    ARRAY(TensorObject *) values; // of its last parameters
+    ARRAY(const char *) fixed_names;
+} IrDefaults;
+
 // It must not move once it is open.
 typedef struct IrProgram {
     Context *context;
     const OpTable *ops;
     Source source;
     bool names_are_hints;
+    IrDefaults defaults; // of @main
     ARRAY(IrFunction *) globals;
     ARRAY(const DataDeclaration *) declarations; // in the order in which they were written
     Arena code;                                  // functions, blocks and values

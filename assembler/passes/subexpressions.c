@@ -13,7 +13,7 @@ static bool is_shareable(IrKind kind) {
 }
 
 static IrValue *share(Rewriter *rewriter, IrValue *old, IrValue **operands) {
-    if (!is_shareable(old->kind)) {
+    if (!is_shareable(old->kind) || ir_has_effects(old)) {
         return rewrite_as_is(rewriter, old, operands);
     }
     Seen *seen = rewriter->state;

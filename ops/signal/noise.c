@@ -1,4 +1,7 @@
-// Repeatable random numbers.
+// Random numbers. Each depends on where its draw starts and on its position, and not on threads.
+#include <errno.h>
+#include <unistd.h>
+
 #include "ops/transform/arguments.h"
 
 enum { NOISE_COST = 6 };
@@ -29,9 +32,26 @@ static bool noise_shape(OpCall *call) {
     return read_shape(call, "shape", 0, &shape) && op_yield(call, DTYPE_FLOAT64, &shape);
 }
 
-static bool noise_kernel(OpCall *call) {
-    Noise noise = {scramble((uint64_t)attr_int(call, "seed")), call->out[0].data};
+static bool draw_from(OpCall *call, uint64_t key) {
+    Noise noise = {scramble(key), call->out[0].data};
     return parallel_for(call->context, call->out[0].count, NOISE_COST, draw_range, &noise);
+}
+
+static bool noise_kernel(OpCall *call) { return draw_from(call, (uint64_t)attr_int(call, "seed")); }
+
+// Entropy is fetched for each draw, so that a forked child has no state in common with its parent.
+static bool random_kernel(OpCall *call) {
+    Randomness *randomness = &call->context->randomness;
+    uint64_t key;
+    if (attr_is_set(call, "seed")) {
+        uint64_t draw = atomic_fetch_add((_Atomic uint64_t *)call->state, 1);
+        key = (uint64_t)attr_int(call, "seed") ^ (draw << 32 | draw >> 32);
+    } else if (randomness->seed >= 0) {
+        key = scramble((uint64_t)randomness->seed + 1) + randomness->draws++;
+    } else if (getentropy(&key, sizeof key) != 0) {
+        return op_fail(call, "cannot get entropy from the system: %s", strerror(errno));
+    }
+    return draw_from(call, key);
 }
 
 const Op noise_ops[] = {
@@ -39,5 +59,11 @@ const Op noise_ops[] = {
      "Float64 numbers, uniform between 0 and 1, that depend only on the seed and position.",
      OPERANDS({"shape", INTEGERS}), ATTRS(INT_ATTR("seed", ATTR_WIDE, 0)), noise_shape,
      noise_kernel, .traits = OP_IS_INTERNAL},
+    {"random",
+     "Float64 numbers, uniform between 0 and 1, that are drawn afresh each time; with a seed, from "
+     "a repeatable sequence, in which each `stream` keeps its own place.",
+     OPERANDS({"shape", INTEGERS}),
+     ATTRS(OPTIONAL_ATTR("seed", ATTR_INT, ATTR_WIDE), INT_ATTR("stream", ATTR_WIDE, 0)),
+     noise_shape, random_kernel, .traits = OP_IS_INTERNAL | OP_IS_RANDOM},
     {0},
 };

@@ -64,6 +64,8 @@ typedef struct Program {
     tl_vm **idle;
     size_t idle_count;
     size_t vm_count;
+    size_t unneeded_count; // of the idle VMs, which no call has taken lately
+    unsigned recent_calls;
 } Program;
 
 extern PyTypeObject ProgramType;

@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+enum { CALLS_BETWEEN_SHRINKS = 256 };
+
 static const char *const SETTING_NAMES[] = {
     [TL_THREADS] = "threads",
     [TL_OPTIMISE] = "optimise",
@@ -12,6 +14,7 @@ static const char *const SETTING_NAMES[] = {
     [TL_RANK_LIMIT] = "max_rank",
     [TL_INSTRUCTION_LIMIT] = "max_instructions",
     [TL_TIMEOUT] = "timeout",
+    [TL_SEED] = "seed",
 };
 
 static bool apply_setting(tl_vm *vm, PyObject *name, PyObject *value) {
@@ -63,18 +66,43 @@ static tl_vm *create_vm(PyObject *settings) {
     return is_ready ? vm : NULL;
 }
 
+// Calls that overlap must not draw the same numbers. The first VM keeps the seed as it was given.
+static void vary_seed(tl_vm *vm, size_t index) {
+    double seed = tl_get(vm, TL_SEED);
+    if (vm && seed >= 0) {
+        tl_set(vm, TL_SEED, (double)(((uint64_t)seed + index * 0x9e3779b97f4a7c15) % (1ULL << 53)));
+    }
+}
+
+// A VM gives memory back only as it runs, and those that a burst of threads left may never again.
+static void shrink_unneeded(Program *program) {
+    if (program->idle_count < program->unneeded_count) {
+        program->unneeded_count = program->idle_count;
+    }
+    if (++program->recent_calls % CALLS_BETWEEN_SHRINKS == 0) {
+        for (tl_vm **vm = program->idle; vm < program->idle + program->unneeded_count; vm++) {
+            tl_set(*vm, TL_MEMORY_LIMIT, tl_get(*vm, TL_MEMORY_LIMIT));
+        }
+        program->unneeded_count = program->idle_count;
+    }
+}
+
 // The GIL guards the list. It has room for every VM, so that returning one cannot fail.
 tl_vm *program_take_vm(Program *program) {
     if (program->idle_count) {
-        return program->idle[--program->idle_count];
+        tl_vm *vm = program->idle[--program->idle_count];
+        shrink_unneeded(program);
+        return vm;
     }
     tl_vm **idle = PyMem_Realloc(program->idle, (program->vm_count + 1) * sizeof *idle);
     if (!idle) {
         return (tl_vm *)PyErr_NoMemory();
     }
     program->idle = idle;
-    program->vm_count++;
-    return create_vm(program->settings);
+    size_t index = program->vm_count++;
+    tl_vm *vm = create_vm(program->settings);
+    vary_seed(vm, index);
+    return vm;
 }
 
 void program_return_vm(Program *program, tl_vm *vm) {

@@ -121,7 +121,7 @@ static tl_value *fit(const Target *target, tl_value *value, tl_dtype wanted, boo
 // `dtype` is the name of the wanted one, or NULL.
 static tl_value *from_object(const Target *target, PyObject *object, const char *dtype,
                              bool *out_is_literal) {
-    if (PyArray_Check(object)) {
+    if (PyArray_CheckExact(object)) {
         return from_array(target, (PyArrayObject *)object);
     }
     if (PyCapsule_IsValid(object, TENSOR_CAPSULE)) {
@@ -133,7 +133,8 @@ static tl_value *from_object(const Target *target, PyObject *object, const char 
         return from_new_array(target, PyObject_CallFunction(package.array_of_literal, "Osz", object,
                                                             target->parameter, dtype));
     }
-    if (!PyType_Check(object) && PyObject_HasAttrString(object, "__dlpack__")) {
+    if (!PyType_Check(object) && !PyArray_Check(object) &&
+        PyObject_HasAttrString(object, "__dlpack__")) {
         tl_value *value = from_dlpack(target, object);
         return value ? value : add_place(target);
     }

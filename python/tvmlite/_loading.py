@@ -20,6 +20,7 @@ class Settings(TypedDict, total=False):
     max_call_depth: int | None
     max_instructions: int | None
     timeout: float | None
+    seed: int | None
     max_nesting: int | None
     max_rank: int | None
 

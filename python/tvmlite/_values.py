@@ -2,16 +2,19 @@
 
 import numbers
 import reprlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.ma import MAError
 from numpy.typing import NDArray
 
 from tvmlite._errors import ArgumentTypeError, InputError
 
 # What a literal is in Relay, by NumPy's kind, where no type says otherwise.
 _RELAY_DTYPES = {"b": "bool", "i": "int32", "u": "int32"}
+_MASKLESS = {bool, int, float, np.ndarray}
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False, slots=True)
@@ -43,11 +46,29 @@ def _refusal(value: object, parameter: str) -> ArgumentTypeError:
     return ArgumentTypeError(f"expected a tensor for %{parameter}, but found {show(value)}")
 
 
+def _refuse_masks(items: Sequence[Any], parameter: str) -> None:
+    """NumPy drops the masks of arrays, also inside lists, and keeps what was under them."""
+    if set(map(type, items)) <= _MASKLESS:
+        return
+    for item in items:
+        if isinstance(item, list | tuple):
+            _refuse_masks(item, parameter)
+        elif isinstance(item, np.ndarray) and np.any(getattr(item, "mask", False)):
+            raise InputError(
+                f"%{parameter} has masked elements, which a tensor cannot have; "
+                "give them a value with .filled(...)"
+            )
+
+
 def _as_array(value: Any, parameter: str) -> NDArray[Any]:
     try:
-        return np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
+        array = np.asanyarray(value)
+    except (TypeError, ValueError, RuntimeError, MAError) as error:
         raise InputError(f"cannot make a tensor for %{parameter}: {error}") from error
+    if array.dtype.kind in "mM":
+        raise _refusal(value, parameter)
+    _refuse_masks([array, value], parameter)
+    return np.asarray(array)
 
 
 def _holds_exactly(dtype: str, number: Any) -> bool:
@@ -81,7 +102,7 @@ def _checked(value: Any, parameter: str, dtype: str) -> NDArray[Any]:
 
 
 def array_of_other(value: object, parameter: str) -> NDArray[Any]:
-    """NumPy's scalars, buffers, and whatever else NumPy can view, such as a pandas table."""
+    """NumPy's scalars and subclasses, buffers, and whatever else NumPy can view."""
     if isinstance(value, type | str | bytes):
         raise _refusal(value, parameter)
     array = _as_array(value, parameter)

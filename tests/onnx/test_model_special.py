@@ -1,9 +1,9 @@
-"""Signals, losses, random numbers and other operators that few models use."""
+"""Signals, losses and other operators that few models use."""
 
 import numpy as np
 import pytest
 from draws import floats, rng
-from onnx_model import check_node, check_node_fails, graph, model, node, run_model
+from onnx_model import check_node, check_node_fails
 
 
 def parts(z):
@@ -95,32 +95,6 @@ def test_ngrams(mode, expected):
     options.update(min_gram_length=1, max_gram_length=2, max_skip_count=1, weights=[0.5, 1.0, 2.0])
     words = np.int32([1, 1, 2, 2, 3])
     check_node("TfIdfVectorizer", [words], np.float32(expected), mode=mode, **options)
-
-
-def draw(op_type, given=(), seed=1.0, **options):
-    nodes = [node(op_type, list(given), "y", seed=seed, **options)]
-    return run_model(model(graph(nodes, [], "y", given)))[0]
-
-
-def test_random_numbers_have_their_distributions():
-    uniform = draw("RandomUniform", shape=[40000], low=2.0, high=4.0)
-    assert np.allclose(np.quantile(uniform, [0, 0.25, 1]), [2, 2.5, 4], atol=0.03)
-    normal = draw("RandomNormalLike", dict(x=np.zeros(40000)), mean=1.0, scale=2.0)
-    assert np.allclose(np.quantile(normal, [0.1587, 0.5, 0.8413]), [-1, 1, 3], atol=0.06)
-    assert abs(draw("Bernoulli", dict(x=np.full(40000, 0.2))).mean() - 0.2) < 0.01
-    classes = draw("Multinomial", dict(x=np.log([[1, 3, 4]])), sample_size=40000)
-    assert np.allclose(np.bincount(classes[0]) / 40000, [0.125, 0.375, 0.5], atol=0.01)
-
-
-def test_random_numbers_follow_their_seed():
-    first, again, other = (draw("RandomNormal", shape=[9], seed=s) for s in (1.0, 1.0, 2.0))
-    assert (first == again).all() and (first != other).all()
-
-
-def test_nodes_without_a_seed_draw_independently():
-    nodes = [node("RandomNormal", [], name, shape=[40000]) for name in "ab"]
-    first, second = run_model(model(graph(nodes, [], "a b")))
-    assert np.allclose(np.cov(first, second), np.eye(2), atol=0.03)
 
 
 def test_faults():

@@ -257,3 +257,53 @@ def test_data_that_does_not_fit(given, words):
 def test_a_function_cannot_come_back():
     with pytest.raises(tvmlite.UsageError, match="holds a function"):
         tvmlite.compile("def @main(%x: int32) { (%x, fn (%y: int32) { %x + %y }) }")(1)
+
+
+MASKED = np.ma.masked_array(np.float32([1, 1e20]), [False, True])
+
+
+class Variable:
+    def __array__(self, dtype=None, copy=None):
+        return MASKED
+
+
+@pytest.mark.filterwarnings("ignore:.*masked element")
+@pytest.mark.parametrize(
+    "shape, given",
+    [
+        ("2", MASKED),
+        ("2", Variable()),
+        ("1, 1, 2", [(MASKED,)]),
+        ("2", [1, np.ma.masked]),
+        ("", np.ma.masked),
+    ],
+)
+def test_masked_elements_are_refused(shape, given):
+    program = identity(f"Tensor[({shape}), float32]")
+    with pytest.raises(tvmlite.InputError, match="%x has masked elements"):
+        tvmlite.compile(program)(given)
+    with pytest.raises(tvmlite.InputError, match="%x has masked elements"):
+        tvmlite.compile(program, weights={"x": given})
+
+
+def test_subclasses_give_their_elements():
+    module = tvmlite.compile(identity("Tensor[(2, 2), int32]"))
+    plain = np.int32([[1, 2], [3, 4]])
+    for given in (np.ma.masked_array(plain, False), plain.astype(">i4").view(np.recarray)):
+        assert_same([module(given.T)], plain.T)
+
+
+def test_times_are_not_taken_for_numbers():
+    with pytest.raises(tvmlite.ArgumentTypeError):
+        tvmlite.compile(identity("Tensor[(1), int64]"))([np.timedelta64(5, "ns")])
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, memoryview, np.ma.masked_array])
+def test_weights_do_not_follow_their_arrays(wrap):
+    weight = np.ones(100000, np.float32)
+    module = tvmlite.compile(
+        "def @main(%i: int32, %w: Tensor[(?), float32]) { take(%w, %i) }",
+        weights={"w": wrap(weight)},
+    )
+    weight.fill(2)
+    assert module(0) == 1

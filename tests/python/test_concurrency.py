@@ -1,11 +1,14 @@
 """Calls from Python alongside threads, signals and forks."""
 
+import gc
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,3 +105,57 @@ def test_a_call_goes_on_until_a_handler_raises(on_timer):
         on_timer(handler)
         module(0)
     assert answers[:3] == [-1] * 3
+
+
+def test_a_handler_may_drop_the_module_that_is_running(on_timer):
+    modules = [tvmlite.compile(ENDLESS_LOOP, timeout=0.2)]
+    with pytest.raises(tvmlite.LimitError):
+        on_timer(lambda: modules and (modules.clear(), gc.collect()))
+        modules[0](0)
+    assert not modules
+
+
+DRAW = """def @main(%n: int32) -> Tensor[(4), float64] {
+  if (%n == 0) { random([4]) } else { @main(%n - 1) }
+}"""
+
+
+def test_a_seed_repeats_a_series_of_calls():
+    modules = [tvmlite.compile(DRAW, seed=seed) for seed in (3, 3, 4, None, None)]
+    first, again, *others = ([module(0), module(0)] for module in modules)
+    assert np.array_equal(first, again) and len(np.unique([first, *others])) == 32
+
+
+@pytest.mark.parametrize("program", [DRAW, DRAW.replace("[4]", "[4], seed=1")])
+def test_calls_that_overlap_draw_different_numbers(program):
+    module = tvmlite.compile(program, seed=3)
+    with ThreadPoolExecutor(4) as pool:
+        assert len(np.unique(list(pool.map(module, [1000000] * 8)))) == 32
+
+
+def test_a_forked_child_draws_its_own_numbers():
+    module = tvmlite.compile(DRAW)
+    module(0)
+    context = multiprocessing.get_context("fork")
+    queue = context.SimpleQueue()
+    child = context.Process(target=lambda: queue.put(module(0)))
+    child.start()
+    child.join()
+    assert len(np.unique([queue.get(), module(0)])) == 8
+
+
+def resident_megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
+
+
+def test_memory_returns_to_the_system_after_a_burst_of_large_calls():
+    module = tvmlite.compile(
+        'def @main(%n: int32) { max(cumsum(dyn.ones(stack((%n,)), dtype="int32"))) }', threads=1
+    )
+    before = resident_megabytes()
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(module, [10**7] * 3)) == [10**7] * 3
+    assert resident_megabytes() > before + 60
+    for _ in range(1000):
+        module(1)
+    assert resident_megabytes() < before + 20

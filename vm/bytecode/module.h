@@ -67,6 +67,7 @@ typedef struct Site {
 typedef struct OperatorUse {
     const Op *op;
     const Attr *attrs;
+    _Atomic uint64_t draws; // how often a random operator has run from its own seed
 } OperatorUse;
 
 // What the host has supplied for an extern function: C, or another module's function. Never stored.
@@ -100,10 +101,22 @@ static inline uint32_t function_arity(const Function *function) {
     return function->type->count - 1;
 }
 
+// An ONNX model's inputs that have initializers. The entry function has those folded in as
+// constants. Its unfolded twin is the same graph with `count` more parameters, which are bound to
+// the initializers, and takes the entry's place once the host gives one of them another value.
+typedef struct DefaultInputs {
+    uint32_t entry;
+    uint32_t unfolded; // equal to `entry` if that is the twin already, or if `count` is 0
+    uint32_t count;
+    uint32_t fixed_count; // of the inputs that can only be constants
+    const char *const *fixed_names;
+} DefaultInputs;
+
 typedef struct Plan Plan;
 
 // Everything lives in the arena, apart from the constants. Whoever adds to a module first points
-// `arena.context` at their own context. Once planned, it never changes and threads may share it.
+// `arena.context` at their own context. Once planned, only its atomics change, and threads may
+// share it.
 typedef struct Module {
     Resource resource;
     Arena arena;
@@ -115,6 +128,7 @@ typedef struct Module {
     ARRAY(OperatorUse) operators;
     ARRAY(Site) sites;
     ARRAY(Function) functions;
+    DefaultInputs defaults; // zeroed if there are none
     bool is_verified;
     Plan *draft_plan;   // complete but perhaps for its packed weights
     Plan *_Atomic plan; // the same, once it is ready to run

@@ -22,6 +22,7 @@ bool context_open(Context *context, const Allocator *allocator) {
     context->scratch = (Arena){.context = context};
     context->limits =
         (Limits){.call_depth = DEFAULT_CALL_DEPTH, .nesting = DEFAULT_NESTING, .rank = MAX_RANK};
+    context->randomness = (Randomness){.seed = -1};
     context->thread_count = machine_cores();
     context->pool = NULL;
     atomic_init(&context->stop_requested, false);

@@ -29,11 +29,18 @@ typedef struct Heartbeat {
     double next_time;
 } Heartbeat;
 
+// Where random operators without a seed of their own get their numbers.
+typedef struct Randomness {
+    int64_t seed; // negative for the system's entropy
+    uint64_t draws;
+} Randomness;
+
 // Used by one thread at a time, apart from `stop_requested`.
 struct Context {
     Heap *heap;
     Arena scratch; // for the operator that is running
     Limits limits;
+    Randomness randomness;
     int thread_count;
     ThreadPool *pool; // started by the first job that is large enough
     atomic_bool stop_requested;

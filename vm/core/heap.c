@@ -1,5 +1,6 @@
 #include "vm/core/heap.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -11,7 +12,7 @@
 // Sizes are rounded up to one of eight steps in each doubling, which wastes at most an eighth.
 enum { STEP_BITS = 3, SMALL_STEP = 32, SMALL_LIMIT = SMALL_STEP << STEP_BITS };
 enum { CLASS_COUNT = 64 << STEP_BITS, CACHE_SLACK = 1 << 20 };
-enum { LARGEST_PAGE = 64 << 10 };
+enum { LARGEST_PAGE = 64 << 10, MANY_BLOCKS = 64 };
 
 typedef struct Block {
     union {
@@ -21,6 +22,9 @@ typedef struct Block {
     size_t size; // with this header
 } Block;
 
+// In the size of a cached block that `heap_trim` has seen. Such sizes are multiples of SMALL_STEP.
+enum { STALE = 1 };
+
 struct Heap {
     Allocator allocator;
     size_t limit;
@@ -29,7 +33,7 @@ struct Heap {
     atomic_bool caching;
     // Guards the rest. A thread that finds it taken goes around the cache instead of waiting.
     atomic_flag busy;
-    size_t cached_bytes;
+    atomic_size_t cached_bytes; // which any thread may read
     size_t peak_live_bytes;
     Block *cached[CLASS_COUNT];
 };
@@ -93,6 +97,26 @@ static size_t size_class(size_t *size) {
     return ((size_t)(shift - __builtin_ctz(SMALL_STEP)) << STEP_BITS) + steps;
 }
 
+static size_t cached_bytes(const Heap *heap) {
+    return atomic_load_explicit(&heap->cached_bytes, memory_order_relaxed);
+}
+
+static void push_cached(Heap *heap, Block **list, Block *block) {
+    block->next = *list;
+    *list = block;
+    atomic_store_explicit(&heap->cached_bytes, cached_bytes(heap) + block->size,
+                          memory_order_relaxed);
+}
+
+static Block *pop_cached(Heap *heap, Block **list) {
+    Block *block = *list;
+    *list = block->next;
+    block->size &= ~(size_t)STALE;
+    atomic_store_explicit(&heap->cached_bytes, cached_bytes(heap) - block->size,
+                          memory_order_relaxed);
+    return block;
+}
+
 static void give_back(Heap *heap, Block *block) {
     size_t size = block->size;
     sanitizer_allow(block, size);
@@ -102,13 +126,41 @@ static void give_back(Heap *heap, Block *block) {
 }
 
 static void empty_cache(Heap *heap) {
-    for (size_t i = 0; i < CLASS_COUNT && heap->cached_bytes; i++) {
+    for (size_t i = 0; i < CLASS_COUNT && cached_bytes(heap); i++) {
         while (heap->cached[i]) {
-            Block *block = heap->cached[i];
-            heap->cached[i] = block->next;
-            heap->cached_bytes -= block->size;
-            give_back(heap, block);
+            give_back(heap, pop_cached(heap, &heap->cached[i]));
         }
+    }
+}
+
+static void drop_stale_blocks(Heap *heap) {
+    for (size_t i = 0; i < CLASS_COUNT; i++) {
+        for (Block **list = &heap->cached[i]; *list;) {
+            if ((*list)->size & STALE) {
+                give_back(heap, pop_cached(heap, list));
+            } else {
+                (*list)->size |= STALE;
+                list = &(*list)->next;
+            }
+        }
+    }
+}
+
+void heap_trim(Heap *heap) {
+    if (cached_bytes(heap) <= CACHE_SLACK || !try_lock(heap)) {
+        return;
+    }
+    size_t before = cached_bytes(heap);
+    size_t block_count = atomic_load(&heap->shares);
+    drop_stale_blocks(heap);
+    if (cached_bytes(heap) < before / 2) {
+        heap->peak_live_bytes = heap_bytes_in_use(heap);
+    }
+    unlock(heap);
+    // malloc holds on to small blocks, which `system_release` does not advise about.
+    if (atomic_load(&heap->shares) + MANY_BLOCKS < block_count &&
+        heap->allocator.release == system_release) {
+        malloc_trim(0);
     }
 }
 
@@ -133,14 +185,11 @@ void heap_close(Heap *heap) {
 
 // On a miss, drops a cache that has outgrown the program's needs or stands in the limit's way.
 static Block *take_cached(Heap *heap, size_t class, size_t size) {
-    Block *block = heap->cached[class];
-    if (block) {
-        heap->cached[class] = block->next;
-        heap->cached_bytes -= size;
-        return block;
+    if (heap->cached[class]) {
+        return pop_cached(heap, &heap->cached[class]);
     }
     size_t wanted = heap_bytes_in_use(heap) + size;
-    size_t live = wanted - heap->cached_bytes;
+    size_t live = wanted - cached_bytes(heap);
     if (live <= heap->limit && live > heap->peak_live_bytes) {
         heap->peak_live_bytes = live;
     }
@@ -196,9 +245,7 @@ void heap_free(void *memory) {
         kept = is_caching(heap);
         if (kept) {
             sanitizer_forbid(memory, rounded - sizeof(Block));
-            block->next = heap->cached[class];
-            heap->cached[class] = block;
-            heap->cached_bytes += rounded;
+            push_cached(heap, &heap->cached[class], block);
         }
         unlock(heap);
     }
@@ -208,6 +255,8 @@ void heap_free(void *memory) {
 }
 
 size_t heap_bytes_in_use(const Heap *heap) { return atomic_load(&heap->bytes); }
+
+size_t heap_live_bytes(const Heap *heap) { return heap_bytes_in_use(heap) - cached_bytes(heap); }
 
 size_t heap_limit(const Heap *heap) { return heap->limit; }
 

@@ -31,6 +31,10 @@ void heap_free(void *memory);
 // allocator. Turning it off returns them.
 void heap_set_caching(Heap *heap, bool caching);
 
-size_t heap_bytes_in_use(const Heap *heap);
+// Returns the cached blocks that nothing has used since the previous call, unless they are few.
+void heap_trim(Heap *heap);
+
+size_t heap_bytes_in_use(const Heap *heap); // with the cache
+size_t heap_live_bytes(const Heap *heap);   // without it
 size_t heap_limit(const Heap *heap);
 void heap_set_limit(Heap *heap, size_t limit);

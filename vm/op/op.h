@@ -70,6 +70,9 @@ enum OpTraits {
     OP_IS_INTERNAL = 2, // tvmlite's own, not one of Relay's
     // It broadcasts its first operand, so a result with as many elements can be a view of that.
     OP_BROADCASTS = 4,
+    // Each run gives other results, so it is never folded, shared, moved or dropped. Its `state` is
+    // its `OperatorUse.draws`.
+    OP_IS_RANDOM = 1 << 8,
 };
 
 enum OperandFlags {

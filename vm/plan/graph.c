@@ -328,6 +328,7 @@ const PackedWeights *graph_pack(Graph *graph, const Wire *source, const Packer *
 static bool has_effect(const Node *node) {
     switch (node->opcode) {
     case OPCODE_OPERATOR:
+        return node->op->traits & OP_IS_RANDOM;
     case OPCODE_TUPLE:
     case OPCODE_PROJECT:
     case OPCODE_CLOSURE:

@@ -20,10 +20,11 @@ static bool give_result(Graph *graph, Node *node, const Type *type, Wire **out_w
     return *out_wire && graph_append(graph, node);
 }
 
-static bool lift_operator(Graph *graph, Node *node, const OperatorUse *use, const Type *type,
+static bool lift_operator(Graph *graph, Node *node, OperatorUse *use, const Type *type,
                           Wire **out_wire) {
     node->op = use->op;
     node->attrs = use->attrs;
+    node->state = use->op->traits & OP_IS_RANDOM ? &use->draws : NULL; // which also stops folding
     Wire **results = graph_add_operator(graph, node, type, true);
     if (!results || type->kind != TYPE_TUPLE) {
         *out_wire = results ? results[0] : NULL;

@@ -1,4 +1,6 @@
 // Calls whose results go to buffers that the host owns.
+#include <stdlib.h>
+
 #include "vm/run/vm.h"
 
 typedef struct Delivery {
@@ -13,6 +15,33 @@ static bool overlap(const Tensor *a, const Tensor *b) {
     uintptr_t a_start = (uintptr_t)a->data;
     uintptr_t b_start = (uintptr_t)b->data;
     return a_start < b_start + tensor_bytes(b) && b_start < a_start + tensor_bytes(a);
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    uintptr_t first = (uintptr_t)(*(const Tensor *const *)a)->data;
+    uintptr_t second = (uintptr_t)(*(const Tensor *const *)b)->data;
+    return (first > second) - (first < second);
+}
+
+static bool check_apart(const Delivery *delivery) {
+    Arena *scratch = &delivery->context->scratch;
+    Arena mark = *scratch;
+    const Tensor **sorted = arena_new(scratch, delivery->count, sizeof(Tensor *));
+    if (!sorted) {
+        return false;
+    }
+    size_t count = 0;
+    for (size_t i = 0; i < delivery->count; i++) {
+        sorted[count] = &delivery->destinations[i]->tensor;
+        count += sorted[count]->count > 0;
+    }
+    qsort(sorted, count, sizeof(Tensor *), compare_addresses);
+    bool are_apart = true;
+    for (size_t i = 1; i < count; i++) {
+        are_apart &= !overlap(sorted[i - 1], sorted[i]);
+    }
+    arena_rewind(scratch, mark);
+    return are_apart || fail(delivery->context, STATUS_USAGE, "two destinations overlap");
 }
 
 // Errs towards true for values that are not tensors or tuples.
@@ -79,7 +108,7 @@ static bool deliver(Delivery *delivery, Value *result, bool arguments_overlap) {
     return staged;
 }
 
-bool vm_call_into(Vm *vm, Module *module, uint32_t function_index, const Value *arguments,
+bool vm_call_into(Vm *vm, Module *module, uint32_t function_index, Value *arguments,
                   TensorObject *const *destinations, size_t destination_count) {
     const Function *function = &module->functions.items[function_index];
     const Type *type = type_result(function->type);
@@ -88,6 +117,9 @@ bool vm_call_into(Vm *vm, Module *module, uint32_t function_index, const Value *
         return fail(&vm->context, STATUS_INPUT,
                     "@%s returns %s, which does not fit %zu destination%s", function->name,
                     type_label(type).text, destination_count, destination_count == 1 ? "" : "s");
+    }
+    if (destination_count > 1 && !check_apart(&delivery)) {
+        return false;
     }
     bool arguments_overlap = false;
     const Value *argument = arguments;

@@ -77,8 +77,7 @@ static const Routine *stage_call(Activation *at) {
     Record *closure = step->routine ? NULL : slot_value(step->slots, at->registers)->record;
     const Routine *callee = step->routine ? step->routine : closure->routine;
     if (!reserve_registers(at, (size_t)at->routine->register_count + callee->register_count) ||
-        (callee->module != at->routine->module &&
-         !vm_keep(at->vm, &callee->module->resource.object))) {
+        (callee->module != at->routine->module && !vm_keep_module(at->vm, callee->module))) {
         return NULL;
     }
     Value *staged = at->registers + at->routine->register_count;

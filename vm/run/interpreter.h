@@ -122,5 +122,5 @@ bool run_value_step(const Activation *at);
 // Enlarges one of the VM's arrays to at least `count` items, the new ones zeroed.
 bool vm_grow(Vm *vm, void *array_pointer, size_t *capacity, size_t count, size_t item_size);
 
-// Retains an object until nothing else refers to it or the VM is closed.
-bool vm_keep(Vm *vm, Object *object);
+// Retains a module until the call ends.
+bool vm_keep_module(Vm *vm, Module *module);

@@ -63,7 +63,7 @@ static bool make_record(const Activation *at, Value *result) {
     }
     *result = (Value){.kind = kind, .record = record};
     for (uint32_t i = 0; i < step->in_count; i++) {
-        record->fields[i] = slot_take(&step->slots[i], at->registers);
+        record_fill(record, i, slot_take(&step->slots[i], at->registers));
     }
     if (kind == VALUE_DATA) {
         record->constructor = step->constructor;
@@ -71,7 +71,7 @@ static bool make_record(const Activation *at, Value *result) {
         record->routine = step->routine;
     } else if (kind == VALUE_REFERENCE) {
         record->type = step->type;
-        return step->type->items[0]->is_plain || vm_keep(at->vm, &record->object);
+        record->object.may_cycle = !step->type->items[0]->is_plain;
     }
     return true;
 }
@@ -82,6 +82,11 @@ static bool write_reference(const Activation *at, Record *reference, Value *resu
         return false;
     }
     *result = (Value){.kind = VALUE_TUPLE, .record = unit};
+    if (value_may_cycle(slot_value(&at->step->slots[1], at->registers)) &&
+        !reference->object.is_tracked &&
+        !cycles_track(&at->vm->context, &at->vm->cycles, reference)) {
+        return false;
+    }
     Value previous = reference->fields[0];
     reference->fields[0] = slot_take(&at->step->slots[1], at->registers);
     value_clear(&previous);
@@ -120,7 +125,7 @@ static bool read_value(const Activation *at, const Value *operand, Value *result
         *result = value_retain(record->fields[0]);
         return result->kind != VALUE_EMPTY ||
                fail(context, STATUS_RUNTIME,
-                    "this reference was emptied when its VM was destroyed");
+                    "this reference was in a cycle, and was emptied when its VM was released");
     case STEP_REF_WRITE:
         return write_reference(at, record, result);
     default:

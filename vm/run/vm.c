@@ -2,7 +2,9 @@
 #include "vm/run/interpreter.h"
 
 // Stacks that a deep recursion made larger than this are not kept for the next call.
-enum { KEPT_STACK_BYTES = 1 << 20 };
+enum { LARGE_BUFFER_BYTES = 1 << 20 };
+// Memory that so many calls in a row have not used is given back, within as many again.
+enum { CALLS_BETWEEN_TRIMS = 32 };
 
 bool vm_open(Vm *vm, const Allocator *allocator) {
     memset((char *)vm + sizeof vm->context, 0, sizeof *vm - sizeof vm->context);
@@ -10,23 +12,31 @@ bool vm_open(Vm *vm, const Allocator *allocator) {
     return context_open(&vm->context, allocator) && arena_new(&vm->context.scratch, 1, 1);
 }
 
-// Lets go of the objects from `first` on. Emptying the references among them breaks every cycle.
-static void abandon_kept(Vm *vm, size_t first) {
-    while (vm->kept_count > first) {
-        Object *object = vm->kept[--vm->kept_count];
-        if (object->kind == VALUE_REFERENCE) {
-            value_clear(&((Record *)object)->fields[0]);
-        }
-        object_release(object);
-    }
+static void release_stacks(Vm *vm) {
+    heap_free(vm->registers);
+    heap_free(vm->frames);
+    vm->registers = NULL;
+    vm->frames = NULL;
+    vm->register_capacity = vm->frame_capacity = 0;
+}
+
+static void release_workspace(Vm *vm) {
+    heap_free(vm->workspace_block);
+    vm->workspace_block = vm->workspace = NULL;
+    vm->workspace_size = 0;
+}
+
+void vm_shrink(Vm *vm) {
+    release_stacks(vm);
+    release_workspace(vm);
+    heap_set_caching(vm->context.heap, false);
 }
 
 void vm_close(Vm *vm) {
-    abandon_kept(vm, 0);
-    heap_free(vm->kept);
-    heap_free(vm->registers);
-    heap_free(vm->frames);
-    heap_free(vm->workspace_block);
+    cycles_close(&vm->cycles);
+    heap_free(vm->modules);
+    release_stacks(vm);
+    release_workspace(vm);
     context_close(&vm->context);
 }
 
@@ -48,64 +58,51 @@ bool vm_grow(Vm *vm, void *array_pointer, size_t *capacity, size_t count, size_t
     return true;
 }
 
-// Lets go of the references from `first` on that nothing else holds, the newest first. Modules go
-// only between calls, since frames may be running their code.
-static void sweep_kept(Vm *vm, size_t first, bool modules_too) {
-    for (size_t i = vm->kept_count; i-- > first;) {
-        Object *object = vm->kept[i];
-        if (object->kind == VALUE_REFERENCE ? object_is_unique(object) : modules_too) {
-            object_release(object);
-            vm->kept[i] = vm->kept[--vm->kept_count];
-        }
-    }
-}
-
-bool vm_keep(Vm *vm, Object *object) {
-    for (size_t i = vm->kept_count; object->kind == VALUE_RESOURCE && i-- > vm->kept_before_call;) {
-        if (vm->kept[i] == object) {
+bool vm_keep_module(Vm *vm, Module *module) {
+    for (size_t i = vm->module_count; i-- > 0;) {
+        if (vm->modules[i] == &module->resource.object) {
             return true;
         }
     }
-    if (vm->kept_count == vm->kept_capacity) {
-        sweep_kept(vm, vm->kept_before_call, false);
-        if (2 * vm->kept_count >= vm->kept_capacity &&
-            !vm_grow(vm, &vm->kept, &vm->kept_capacity, vm->kept_capacity, sizeof(Object *))) {
-            return false;
-        }
+    if (vm->module_count == vm->module_capacity &&
+        !vm_grow(vm, &vm->modules, &vm->module_capacity, vm->module_count, sizeof(Object *))) {
+        return false;
     }
-    vm->kept[vm->kept_count++] = object_retain(object);
+    vm->modules[vm->module_count++] = object_retain(&module->resource.object);
     return true;
 }
 
-static bool passes_only_tensors(const Function *function) {
-    bool is_plain = true;
-    for (uint32_t i = 0; i < function->type->count; i++) {
-        is_plain &= function->type->items[i]->is_plain;
+// Large buffers go to the heap's cache, where the next calls find them again if they need as much.
+static void trim(Vm *vm) {
+    if (vm->register_capacity * sizeof(Value) > LARGE_BUFFER_BYTES) {
+        release_stacks(vm);
     }
-    return is_plain;
+    if (vm->workspace_size > LARGE_BUFFER_BYTES) {
+        release_workspace(vm);
+    }
+    heap_trim(vm->context.heap);
+    vm->calls_since_trim = 0;
 }
 
-static void tidy(Vm *vm, const Function *function) {
+static void tidy(Vm *vm) {
     tensor_release(vm->spare);
     vm->spare = NULL;
-    if (vm->kept_count > vm->kept_before_call && passes_only_tensors(function)) {
-        abandon_kept(vm, vm->kept_before_call);
-    } else if (vm->kept_count > vm->kept_before_call) {
-        sweep_kept(vm, 0, true);
+    if (vm->cycles.count) {
+        cycles_end_call(&vm->context, &vm->cycles);
     }
-    if (vm->register_capacity * sizeof(Value) > KEPT_STACK_BYTES &&
-        vm->frame_capacity * sizeof(Frame) > KEPT_STACK_BYTES / 16) {
-        heap_free(vm->registers);
-        heap_free(vm->frames);
-        vm->registers = NULL;
-        vm->frames = NULL;
-        vm->register_capacity = vm->frame_capacity = 0;
-        heap_set_caching(vm->context.heap, false);
+    while (vm->module_count) {
+        object_release(vm->modules[--vm->module_count]);
+    }
+    if (vm->register_capacity * sizeof(Value) > LARGE_BUFFER_BYTES &&
+        vm->frame_capacity * sizeof(Frame) > LARGE_BUFFER_BYTES / 16) {
+        vm_shrink(vm);
+    }
+    if (++vm->calls_since_trim == CALLS_BETWEEN_TRIMS) {
+        trim(vm);
     }
 }
 
-bool vm_call(Vm *vm, Module *module, uint32_t function_index, const Value *arguments,
-             Value *out_result) {
+bool vm_call(Vm *vm, Module *module, uint32_t function_index, Value *arguments, Value *out_result) {
     Context *context = &vm->context;
     const Plan *plan = atomic_load_explicit(&module->plan, memory_order_acquire);
     const Routine *routine = plan->entries[function_index];
@@ -122,14 +119,14 @@ bool vm_call(Vm *vm, Module *module, uint32_t function_index, const Value *argum
     }
     for (uint32_t i = 0; i < routine->parameter_count; i++) {
         if (!function->bindings || function->bindings[i] == NO_INDEX) {
-            vm->registers[i] = value_retain(*arguments++);
+            vm->registers[i] = value_copy(arguments);
+            arguments++->kind = VALUE_EMPTY;
         }
     }
     context->deadline =
         context->limits.seconds > 0 ? monotonic_seconds() + context->limits.seconds : 0;
-    vm->kept_before_call = vm->kept_count;
     bool done = interpret(vm, routine, out_result);
     context->deadline = 0;
-    tidy(vm, function);
+    tidy(vm);
     return done;
 }

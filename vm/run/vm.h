@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vm/plan/plan.h"
+#include "vm/run/cycles.h"
 
 // A call that is waiting for its callee.
 typedef struct Frame {
@@ -19,7 +20,8 @@ typedef struct Observation {
 
 typedef struct Vm {
     Context context;
-    // These grow on demand, and are kept between calls. Registers that no frame uses are empty.
+    // These grow on demand, and are kept while calls need them. Registers that no frame uses are
+    // empty.
     Value *registers;
     size_t register_capacity;
     Frame *frames;
@@ -28,12 +30,12 @@ typedef struct Vm {
     char *workspace; // aligned within its block; what the planner's offsets refer to
     size_t workspace_size;
     TensorObject *spare; // released, and ready for reuse within the call
-    // Objects that must outlast their last use: references, which may form cycles, and the modules
-    // of closures that came from elsewhere.
-    Object **kept;
-    size_t kept_count;
-    size_t kept_capacity;
-    size_t kept_before_call;
+    unsigned calls_since_trim;
+    Cycles cycles;
+    // The other modules whose code the call has entered. Frames do not hold them.
+    Object **modules;
+    size_t module_count;
+    size_t module_capacity;
     // Of the running call: where its results may be written, in order.
     TensorObject *const *destinations;
     size_t destination_count;
@@ -45,12 +47,16 @@ typedef struct Vm {
 bool vm_open(Vm *vm, const Allocator *allocator);
 void vm_close(Vm *vm);
 
+// Between calls: gives back all memory that is kept only for speed.
+void vm_shrink(Vm *vm);
+
 // Calls a public function of a planned module with its unbound parameters. The caller has checked
-// the arguments against their types (named dimensions are checked here), and keeps its references.
-bool vm_call(Vm *vm, Module *module, uint32_t function, const Value *arguments, Value *out_result);
+// the arguments against their types (named dimensions are checked here). Those that the call takes
+// over are left empty, and the caller releases any others.
+bool vm_call(Vm *vm, Module *module, uint32_t function, Value *arguments, Value *out_result);
 
 // Like `vm_call` for a function that returns tensors and tuples of them, but leaves the tensors, in
 // depth-first order, in the destinations' elements. Kernels write there directly where they can.
 // A wrong count, dtype or shape fails as STATUS_INPUT. After a failure the elements are undefined.
-bool vm_call_into(Vm *vm, Module *module, uint32_t function, const Value *arguments,
+bool vm_call_into(Vm *vm, Module *module, uint32_t function, Value *arguments,
                   TensorObject *const *destinations, size_t destination_count);

@@ -3,9 +3,7 @@
 enum { LARGE_TENSOR_BYTES = 128 << 10 };
 
 static void start_object(Object *object, ValueKind kind, Object *owner) {
-    atomic_init(&object->references, 1);
-    object->kind = kind;
-    object->owner = object_retain(owner);
+    *object = (Object){.references = 1, .kind = kind, .owner = object_retain(owner)};
 }
 
 // Drops a reference, and puts an object that has none left on the list of the dead.
@@ -106,6 +104,14 @@ bool tensor_is_private(const TensorObject *tensor) {
     return true;
 }
 
+Object *tensor_storage(TensorObject *tensor) {
+    Object *storage = &tensor->object;
+    while (storage->owner) {
+        storage = storage->owner;
+    }
+    return storage;
+}
+
 bool tensor_give_up_elements(TensorObject *tensor) {
     Object *owner = tensor->object.owner;
     bool is_private = owner && owner->kind == VALUE_RESOURCE && tensor_is_private(tensor);
@@ -153,11 +159,15 @@ TensorObject *tensor_share(Context *context, const Tensor *view, Object *owner) 
 }
 
 Record *record_create(Context *context, ValueKind kind, size_t count, Object *owner) {
+    if (count > UINT32_MAX) {
+        context_report(context, STATUS_INPUT, "%zu fields are too many for one value", count);
+        return NULL;
+    }
     Record *record = context_allocate(context, sizeof(Record) + count * sizeof(Value));
     if (record) {
         start_object(&record->object, kind, owner);
         record->constructor = NULL;
-        record->count = count;
+        record->count = (uint32_t)count;
         memset(record->fields, 0, count * sizeof(Value));
     }
     return record;

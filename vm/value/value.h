@@ -25,6 +25,11 @@ typedef struct Object {
         struct Object *next_dead;
     };
     ValueKind kind;
+    bool is_host_writable; // on the last owner of a tensor's elements: the host may change them
+    // For vm/run/cycles.c.
+    bool may_cycle;  // it is, or leads to, a reference to more than tensors and tuples
+    bool is_tracked; // by a VM, as a reference that may close a cycle
+    bool is_marked;
     // What the object points into and keeps alive: a view's base, a closure's module. May be NULL.
     struct Object *owner;
 } Object;
@@ -64,7 +69,9 @@ struct Record {
         const Routine *routine;         // VALUE_CLOSURE
         const Type *type;               // VALUE_REFERENCE: the type of the reference itself
     };
-    size_t count;
+    Record *next_visited; // these two are the cycle collector's
+    uint32_t holders;
+    uint32_t count;
     Value fields[];
 };
 
@@ -117,6 +124,9 @@ TensorObject *tensor_create(Context *context, DType dtype, int rank, const int64
 // Whether the caller's reference is the only way to the elements.
 bool tensor_is_private(const TensorObject *tensor);
 
+// The object that holds the elements.
+Object *tensor_storage(TensorObject *tensor);
+
 // Frees a large tensor's elements and sets its data to NULL, if the caller alone can see them.
 bool tensor_give_up_elements(TensorObject *tensor);
 
@@ -129,6 +139,16 @@ static inline void tensor_release(TensorObject *tensor) { object_release((Object
 
 // A record with empty fields, which retains `owner`.
 Record *record_create(Context *context, ValueKind kind, size_t count, Object *owner);
+
+static inline bool value_may_cycle(const Value *value) {
+    return value->kind > VALUE_TENSOR && value->object->may_cycle;
+}
+
+// Gives a new record one of its fields, and takes the value over.
+static inline void record_fill(Record *record, size_t index, Value value) {
+    record->fields[index] = value;
+    record->object.may_cycle |= value_may_cycle(&value);
+}
 
 // A zeroed block of `size` bytes that starts with a Resource.
 void *resource_create(Context *context, size_t size, void (*dispose)(Resource *resource));

@@ -217,8 +217,52 @@ START_TEST(each_allocation_may_fail) {
     }
 }
 
+START_TEST(a_result_may_take_its_arguments_place) {
+    tl_module *module = compile(LIST_TYPE "def @main(%n: int32) { 12 / %n - 3 }"
+                                          "def @empty() -> List[int32] { Nil }");
+    tl_value *x = integer(4);
+    OK(tl_call(vm, find(module, "main"), &x, 1, &x));
+    tl_value *zero = keep(x);
+    CHECK_TEXT(zero, "0");
+    FAILS(tl_call(vm, find(module, "main"), &x, 1, &x), TL_RUNTIME_ERROR, "division by zero");
+    ck_assert_ptr_eq(x, zero);
+    OK(tl_tuple_create(vm, &x, 1, &x));
+    CHECK_TEXT(keep(x), "(0,)");
+    tl_value *fields[] = {zero, call(find(module, "empty"), NULL, 0)};
+    OK(tl_data_create(vm, module, "Cons", fields, 2, &fields[1]));
+    CHECK_TEXT(keep(fields[1]), "Cons(0, Nil)");
+}
+
+START_TEST(destinations_that_overlap_are_refused) {
+    const tl_function *pair =
+        compile_main("def @main(%x: Tensor[(2), float32]) { (%x + 1f, %x + 2f) }");
+    float buffer[4] = {0};
+    tl_value *x = VECTOR(10, 20);
+    FAILS(tl_call_into(vm, pair, &x, 1, VALUES(wrapped(2, buffer + 1), wrapped(2, buffer))),
+          TL_USAGE_ERROR, "overlap");
+    OK(tl_call_into(vm, pair, &x, 1, VALUES(wrapped(2, buffer + 2), wrapped(2, buffer))));
+    ck_assert_mem_eq(buffer, ((float[]){12, 22, 11, 21}), sizeof buffer);
+}
+
+START_TEST(a_seed_starts_the_random_numbers_over) {
+    const tl_function *draw = compile_main("random([1])");
+    double drawn[4];
+    for (int i = 0; i < 4; i++) {
+        if (i % 2 == 0) {
+            OK(tl_set(vm, TL_SEED, 5));
+        }
+        tl_tensor result;
+        OK(tl_tensor_view(vm, call(draw, NULL, 0), &result));
+        drawn[i] = *(const double *)result.data;
+    }
+    ck_assert(drawn[0] != drawn[1] && drawn[0] == drawn[2] && drawn[1] == drawn[3]);
+}
+
 void add_tests(TCase *tests) {
     add_host_fixture(tests);
+    tcase_add_test(tests, a_result_may_take_its_arguments_place);
+    tcase_add_test(tests, destinations_that_overlap_are_refused);
+    tcase_add_test(tests, a_seed_starts_the_random_numbers_over);
     tcase_add_test(tests, functions_describe_themselves);
     tcase_add_test(tests, a_failure_has_frames_and_leaves_the_vm_usable);
     tcase_add_test(tests, arguments_are_checked_and_never_converted);

@@ -98,17 +98,27 @@ START_TEST(references_are_checked_by_type) {
     FAILS(tl_call(vm, bump, &wrong, 1, &result), TL_INPUT_ERROR, "found ref(float32)");
 }
 
-START_TEST(a_reference_that_its_vm_emptied_is_an_error) {
+#define THUNK_CELL "ref(fn () -> int32)"
+
+// The result of a call on a VM that is gone.
+static tl_value *orphan(const char *program) {
     tl_vm *maker;
-    tl_value *reference;
+    tl_value *value;
     OK(tl_vm_create(&COUNTING_ALLOCATOR, &maker));
-    OK(tl_call(maker, compile_main("def @main() { ref(fn () { 1 }) }"), NULL, 0, &reference));
+    OK(tl_call(maker, compile_main(program), NULL, 0, &value));
     tl_vm_release(maker);
-    const tl_function *read =
-        compile_main("def @main(%r: ref(fn () -> int32)) { let %f = ref_read(%r); %f() }");
+    return keep(value);
+}
+
+START_TEST(a_released_vm_empties_only_cycles) {
+    const tl_function *read = compile_main("def @main(%r: " THUNK_CELL ") { ref_read(%r)() }");
+    tl_value *chain = orphan("let %inner = ref(fn () { 7 }); let %r = ref(fn () { 1 });"
+                             "ref_write(%r, fn () { ref_read(%inner)() }); %r");
+    CHECK_TEXT(call(read, &chain, 1), "7");
+    tl_value *cycle =
+        orphan("let %r = ref(fn () { 1 }); ref_write(%r, fn () { ref_read(%r)() }); %r");
     tl_value *result;
-    FAILS(tl_call(vm, read, &reference, 1, &result), TL_RUNTIME_ERROR, "reference");
-    tl_value_release(reference);
+    FAILS(tl_call(vm, read, &cycle, 1, &result), TL_RUNTIME_ERROR, "was in a cycle");
 }
 
 START_TEST(conversion_is_exact_for_integers) {
@@ -189,7 +199,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, data_types_of_other_modules_must_be_the_same, 0, 4);
     tcase_add_test(tests, closures_are_checked_by_type);
     tcase_add_test(tests, references_are_checked_by_type);
-    tcase_add_test(tests, a_reference_that_its_vm_emptied_is_an_error);
+    tcase_add_test(tests, a_released_vm_empties_only_cycles);
     tcase_add_test(tests, conversion_is_exact_for_integers);
     tcase_add_test(tests, only_shared_tensors_are_copied_for_writing);
     tcase_add_test(tests, constructors_give_their_fields_types);

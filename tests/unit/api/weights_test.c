@@ -74,8 +74,49 @@ START_TEST(planning_goes_on_after_a_failure) {
     }
 }
 
+// Each way in which a host comes by elements that it may write, for a small and a large tensor.
+START_TEST(a_bound_weight_does_not_follow_the_hosts_writes) {
+    static float buffer[COUNT];
+    int64_t count = _i % 2 ? COUNT : 4;
+    const tl_function *view = compile_main("def @main(%x: Tensor[(?), float32]) {"
+                                           "  reshape(%x, newshape=[-1]) }");
+    const tl_function *copy = compile_main("def @main(%x: Tensor[(?), float32]) { %x + %x }");
+    tl_value *source = _i / 2 % 2 ? wrapped(count, buffer) : vector(count, buffer);
+    tl_value *weight = _i / 4 == 1 ? call(view, &source, 1) : source;
+    tl_tensor elements;
+    OK(tl_tensor_view(vm, source, &elements));
+    if (_i / 4 == 2) {
+        OK(tl_call(vm, copy, &source, 1, &weight));
+        OK(tl_tensor_unshare(vm, &weight, &elements));
+        keep(weight);
+    }
+    const tl_function *pick =
+        compile_main("def @main(%i: int32, %w: Tensor[(?), float32]) { take(%w, %i) }");
+    *(float *)elements.data = 5;
+    OK(tl_bind(vm, pick, "w", weight));
+    *(float *)elements.data = 6;
+    CHECK_TEXT(call(pick, VALUES(integer(0))), "5.0");
+}
+
+START_TEST(a_weight_from_a_file_is_not_copied) {
+    char path[] = P_tmpdir "/weights-XXXXXX.npy";
+    close(mkstemps(path, strlen(".npy")));
+    OK(tl_tensors_save(vm, path, vector(COUNT, NULL), NULL));
+    tl_value *members;
+    tl_value *weight;
+    OK(tl_tensors_load(vm, path, &members, NULL));
+    unlink(path);
+    OK(tl_field_get(vm, keep(members), 0, &weight));
+    const tl_function *function = compile_main("def @main(%w: Tensor[(?), float32]) { %w }");
+    long before = ledger.live_bytes;
+    OK(tl_bind(vm, function, "w", keep(weight)));
+    ck_assert_int_lt(ledger.live_bytes - before, COUNT);
+}
+
 void add_tests(TCase *tests) {
     add_host_fixture(tests);
     tcase_add_loop_test(tests, packed_weights_replace_their_source, 0, 2 * ODDITY_COUNT);
+    tcase_add_loop_test(tests, a_bound_weight_does_not_follow_the_hosts_writes, 0, 12);
+    tcase_add_test(tests, a_weight_from_a_file_is_not_copied);
     tcase_add_test(tests, planning_goes_on_after_a_failure);
 }

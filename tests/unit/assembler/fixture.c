@@ -65,7 +65,7 @@ uint32_t index_of_main(const Module *module) {
     ck_abort_msg("there is no @main");
 }
 
-Value run_module(Module *module, bool optimise, const Value *arguments) {
+Value run_module(Module *module, bool optimise, Value *arguments) {
     Value result = {0};
     require(module && module_verify(&vm.context, module) &&
                 module_plan(&vm.context, module, optimise) &&

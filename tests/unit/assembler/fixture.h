@@ -22,7 +22,7 @@ const char *status_text(void);
 uint32_t index_of_main(const Module *module);
 
 // Verifies and plans a module, calls @main, and releases the module.
-Value run_module(Module *module, bool optimise, const Value *arguments);
+Value run_module(Module *module, bool optimise, Value *arguments);
 
 Module *assemble_text(const char *text, bool optimise);
 

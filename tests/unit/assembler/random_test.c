@@ -134,7 +134,6 @@ static Text outcome(const char *text, bool optimise) {
         text_append(&bytes, field.data, tensor_bytes(&field));
     }
     value_clear(&result);
-    value_clear(&arguments[1]);
     module_release(module);
     return bytes;
 }

@@ -104,6 +104,9 @@ static Outcome run(bool tuned, int filling) {
     poison = filling;
     context.deadline = monotonic_seconds() + SECONDS_LIMIT;
     OpCall call = call_with(in, tuned);
+    _Atomic uint64_t draws = 0;
+    call.state = trial->op->traits & OP_IS_RANDOM ? &draws : NULL;
+    context.randomness = (Randomness){0};
     Outcome outcome = {infer(&call)};
     for (int i = 0; outcome.code == STATUS_OK && i < call.out_count; i++) {
         if (tensor_is_static(&call.out[i]) && tensor_bytes(&call.out[i]) > MAX_RESULT_BYTES) {

@@ -45,23 +45,24 @@ START_TEST(memory_is_flat_over_shapes) {
         compile_main("def @main(%x: Tensor[(?, ?, 1), float32], %w: Tensor[(1, 1), float32]) {"
                      "  sum(nn.relu(nn.dense(%x, %w, units=None) + 1f) * %x, axis=[1]) }");
     OK(bind_made_up(vm, function, (Recipe){0}));
-    long halfway = 0;
+    long peaks[2] = {0};
     for (int i = 0; i < SHAPES; i++) {
         // Both halves meet the same counts of elements, in transposed shapes.
         int64_t pair = i % (SHAPES / 2);
         int64_t dims[] = {1, 1, 1};
         dims[i >= SHAPES / 2] = 1 + pair % 50;
         dims[i < SHAPES / 2] = 51 + pair / 50;
-        halfway = i == SHAPES / 2 ? ledger.live_bytes : halfway;
         tl_value *x;
         tl_value *result;
         tl_tensor_create(vm, &(tl_tensor){TL_FLOAT32, 3, dims}, &x);
         OK(tl_call(vm, function, &x, 1, &result));
         tl_value_release(x);
         tl_value_release(result);
+        long *peak = &peaks[i >= SHAPES / 2];
+        *peak = ledger.live_bytes > *peak ? ledger.live_bytes : *peak;
     }
-    ck_assert_int_lt(ledger.live_bytes, halfway + (64 << 10));
-    ck_assert_int_lt(ledger.live_bytes, 4 << 20);
+    ck_assert_int_lt(peaks[1], peaks[0] + (64 << 10));
+    ck_assert_int_lt(peaks[1], 4 << 20);
 }
 
 // The fixture finds the leak if there is one.

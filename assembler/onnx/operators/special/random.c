@@ -1,14 +1,28 @@
-// Random numbers from a seed. A model is a pure function, so a node draws the same ones every time.
+// Random operators, on uniform draws.
 #include <math.h>
+#include <xxhash.h>
 
 #include "assembler/onnx/build.h"
+#include "assembler/onnx/graph/graph.h"
 
-// Float64 between 0 and 1. Different streams are independent.
-static IrValue *draw(OnnxNode *node, IrValue *shape, int64_t stream) {
-    // ONNX leaves a missing seed to the runtime. Each node's place gives it one of its own.
-    int64_t seed = node_has(node, "seed") ? float_to_bits((float)node_real(node, "seed", 0))
-                                          : node->proto->span.offset;
-    return APPLY_WITH(node, "noise", NAMED({"seed", INT_VALUE(seed | stream << 32)}), shape);
+// As in ONNX Runtime, a node has a generator of its own in each call of a local function.
+static int64_t stream_of(const OnnxNode *node) {
+    uint64_t hash = 0;
+    for (; node; node = node->scope->caller) {
+        hash = XXH3_64bits_withSeed(&node->proto->span, sizeof(Span), hash);
+    }
+    return (int64_t)(hash >> 1);
+}
+
+// Float64 between 0 and 1.
+static IrValue *draw(OnnxNode *node, IrValue *shape) {
+    if (!node_has(node, "seed")) {
+        return APPLY(node, "random", shape);
+    }
+    int64_t seed = float_to_bits((float)node_real(node, "seed", 0));
+    return APPLY_WITH(node, "random",
+                      NAMED({"seed", INT_VALUE(seed)}, {"stream", INT_VALUE(stream_of(node))}),
+                      shape);
 }
 
 // The attribute, or else that of the input.
@@ -31,23 +45,21 @@ static IrValue *stretched(OnnxNode *node, IrValue *value, double scale, double s
 
 static IrValue *translate_uniform(OnnxNode *node) {
     double low = node_real(node, "low", 0);
-    return stretched(node, draw(node, result_shape(node), 0), node_real(node, "high", 1) - low,
-                     low);
+    return stretched(node, draw(node, result_shape(node)), node_real(node, "high", 1) - low, low);
 }
 
 // Box and Muller's method.
 static IrValue *translate_normal(OnnxNode *node) {
     IrValue *shape = result_shape(node);
-    IrValue *square =
-        build_with_real(node, "multiply", APPLY(node, "log", draw(node, shape, 0)), -2);
-    IrValue *angle = build_with_real(node, "multiply", draw(node, shape, 1), 2 * M_PI);
+    IrValue *square = build_with_real(node, "multiply", APPLY(node, "log", draw(node, shape)), -2);
+    IrValue *angle = build_with_real(node, "multiply", draw(node, shape), 2 * M_PI);
     IrValue *standard =
         APPLY(node, "multiply", APPLY(node, "sqrt", square), APPLY(node, "cos", angle));
     return stretched(node, standard, node_real(node, "scale", 1), node_real(node, "mean", 0));
 }
 
 static IrValue *translate_bernoulli(OnnxNode *node) {
-    return result_of(node, APPLY(node, "less", draw(node, result_shape(node), 0),
+    return result_of(node, APPLY(node, "less", draw(node, result_shape(node)),
                                  build_cast(node, node->in[0], DTYPE_FLOAT64)));
 }
 
@@ -60,7 +72,7 @@ static IrValue *translate_multinomial(OnnxNode *node) {
                                build_ints(node, INT_LIST(node_int(node, "sample_size", 1)))));
     // Rounding leaves the last bound a little short of 1.
     IrValue *draws =
-        APPLY(node, "multiply", draw(node, shape, 0), build_slice(node, bounds, 1, -1, INT64_MAX));
+        APPLY(node, "multiply", draw(node, shape), build_slice(node, bounds, 1, -1, INT64_MAX));
     return APPLY_WITH(node, "searchsorted",
                       NAMED({"dtype", DTYPE_VALUE(node_dtype(node, "dtype", DTYPE_INT32))}), bounds,
                       draws);
