@@ -7,6 +7,7 @@ subdir('copy')
 subdir('fft')
 subdir('gemm')
 subdir('math')
+subdir('pool')
 subdir('reduce')
 subdir('sort')
 

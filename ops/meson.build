@@ -5,6 +5,8 @@ op_families = []
 
 subdir('elementwise')
 subdir('reduce')
+subdir('sort')
+subdir('linalg')
 subdir('transform')
 subdir('index')
 subdir('nn')

@@ -1,4 +1,4 @@
-"""Prints the polynomial coefficients in kernels/math/functions.h, lowest power first.
+"""Prints the polynomial coefficients in kernels/math/transcendental.h, lowest power first.
 
 EXP2's constant term is exactly 1, and is not printed.
 """

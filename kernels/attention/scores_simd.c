@@ -1,6 +1,6 @@
 #include "kernels/attention/scores.h"
 
-#include "kernels/math/functions.h"
+#include "kernels/math/transcendental.h"
 #include "kernels/simd/lanes.h"
 
 enum { SUMS = 4 };

@@ -1,2 +1,2 @@
 kernel_sources += files('window.c')
-simd_sources += files('sliding_simd.c', 'transforms_simd.c', 'windows_simd.c')
+simd_sources += files('sliding_simd.c', 'transforms_simd.c')

@@ -1,1 +1,2 @@
+kernel_sources += files('fft.c')
 simd_sources += files('butterflies_simd.c')

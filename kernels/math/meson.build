@@ -1,1 +1,7 @@
-simd_sources += files('cells_simd.c', 'chain_simd.c', 'loops_simd.c', 'quantized_simd.c', 'rows_simd.c')
+kernel_sources += files('combiners.c')
+simd_sources += files(
+  'arithmetic_chain_simd.c',
+  'elementwise_loops_simd.c',
+  'quantized_loops_simd.c',
+  'rnn_cells_simd.c',
+)

@@ -1,1 +1,2 @@
-simd_sources += files('folds_simd.c')
+kernel_sources += files('arg_reduce.c', 'reduce.c')
+simd_sources += files('normalise_rows_simd.c', 'reduce_loops_simd.c')

@@ -1,18 +1,13 @@
 // Arithmetic that cannot fail. Integers wrap, and NaN propagates.
 #include <tgmath.h>
 
+#include "kernels/math/combiners.h"
 #include "ops/elementwise/channel.h"
 #include "ops/elementwise/operation.h"
 
-UNSIGNED_LOOPS(BINARY, add, a + b)
-FLOAT_LOOPS(BINARY, add, a + b)
 UNSIGNED_LOOPS(BINARY, subtract, a - b)
 FLOAT_LOOPS(BINARY, subtract, a - b)
-// Narrow operands would otherwise be promoted to int, whose overflow is undefined.
-UNSIGNED_LOOPS(BINARY, multiply, 1U * a * b)
-FLOAT_LOOPS(BINARY, multiply, (a * b))
-// To TVM, a bool is a one-bit integer, and gradients add them.
-BINARY(add_bool, uint8_t, a ^ b)
+BINARY(subtract_bool, uint8_t, a ^ b)
 
 UNSIGNED_LOOPS(UNARY, negative, 0U - a)
 FLOAT_LOOPS(UNARY, negative, -a)
@@ -24,9 +19,6 @@ SIGNED_LOOPS(UNARY, sign, a > 0 ? 1 : a < 0 ? -1 : 0)
 UNARY(sign_float16, uint16_t, (a & 0x7fff) && (a & 0x7fff) <= 0x7c00 ? (a & 0x8000) | 0x3c00 : 0)
 PLAIN_UNARY(sign_uint64, uint64_t, a > 0)
 FLOAT_LOOPS(UNARY, sign, a > 0 ? (Element)1 : a < 0 ? -1 : 0)
-
-ALL_LOOPS(BINARY, maximum, b > a || b != b ? b : a)
-ALL_LOOPS(BINARY, minimum, b < a || b != b ? b : a)
 
 SIGNED_LOOPS(UNARY, clip, CLIPPED(kernel.ints))
 UNSIGNED_LOOPS(UNARY, clip, CLIPPED(kernel.ints))
@@ -48,23 +40,19 @@ static bool choose_clip(const OpCall *call, ElementKernel *out_kernel) {
     return true;
 }
 
-static const Operation ADD = {VECTOR_ADD,
-                              {FOR_BITS(add), FOR_FLOATS(add), [DTYPE_BOOL] = add_bool}};
-
 const Op arithmetic_ops[] = {
     {"add", "Adds two tensors.", TWO_OPERANDS(ANY_DTYPE),
-     ELEMENTWISE_WITH(shape_elementwise, choose_operation), .detail = &ADD, .id = OP_ADD},
+     ELEMENTWISE_WITH(shape_elementwise, choose_operation), .detail = &ADD_OPERATION, .id = OP_ADD},
     {"nn.bias_add", "Adds a vector along one axis.",
      OPERANDS({"data", NUMBERS}, {"bias", NUMBERS, OPERAND_LIKE_FIRST}),
      ATTRS(INT_ATTR("axis", 0, 1)), shape_per_channel_or_shared, kernel_per_channel,
-     .guess = guess_per_channel, .detail = &ADD, .id = OP_BIAS_ADD},
+     .guess = guess_per_channel, .detail = &ADD_OPERATION, .id = OP_BIAS_ADD},
     {"subtract", "Subtracts the second tensor from the first.", TWO_OPERANDS(ANY_DTYPE),
      ELEMENTWISE(VECTOR_SUBTRACT,
-                 {FOR_BITS(subtract), FOR_FLOATS(subtract), [DTYPE_BOOL] = add_bool}),
+                 {FOR_BITS(subtract), FOR_FLOATS(subtract), [DTYPE_BOOL] = subtract_bool}),
      .id = OP_SUBTRACT},
     {"multiply", "Multiplies two tensors, element by element.", TWO_OPERANDS(ANY_DTYPE),
-     ELEMENTWISE(VECTOR_MULTIPLY,
-                 {FOR_BITS(multiply), FOR_FLOATS(multiply), [DTYPE_BOOL] = multiply_uint8}),
+     ELEMENTWISE_WITH(shape_elementwise, choose_operation), .detail = &MULTIPLY_OPERATION,
      .id = OP_MULTIPLY},
     {"negative", "Negates each element.", ONE_OPERAND(NUMBERS),
      ELEMENTWISE(VECTOR_NEGATIVE,
@@ -78,9 +66,11 @@ const Op arithmetic_ops[] = {
                  {FOR_FLOATS(sign),
                   FOR_SIGNED(sign), [DTYPE_FLOAT16] = sign_float16, [DTYPE_UINT64] = sign_uint64})},
     {"maximum", "The larger of each pair of elements, or NaN if either is.",
-     TWO_OPERANDS(ANY_DTYPE), ELEMENTWISE(VECTOR_MAXIMUM, {FOR_ALL(maximum)})},
+     TWO_OPERANDS(ANY_DTYPE), ELEMENTWISE_WITH(shape_elementwise, choose_operation),
+     .detail = &MAXIMUM_OPERATION, .id = OP_MAXIMUM},
     {"minimum", "The smaller of each pair of elements, or NaN if either is.",
-     TWO_OPERANDS(ANY_DTYPE), ELEMENTWISE(VECTOR_MINIMUM, {FOR_ALL(minimum)})},
+     TWO_OPERANDS(ANY_DTYPE), ELEMENTWISE_WITH(shape_elementwise, choose_operation),
+     .detail = &MINIMUM_OPERATION},
     {"clip", "Confines each element to the range from a_min to a_max, and keeps NaN.",
      ONE_OPERAND(NUMBERS),
      ATTRS(REQUIRED_ATTR("a_min", ATTR_REAL, 0), REQUIRED_ATTR("a_max", ATTR_REAL, 0)),

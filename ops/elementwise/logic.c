@@ -86,8 +86,8 @@ const Op logic_ops[] = {
      PREDICATE(VECTOR_NONE, {FOR_BITS_AND_BOOL(equal), FOR_FLOATS(equal)})},
     {"not_equal", "Whether elements differ; NaN differs from everything.", TWO_OPERANDS(ANY_DTYPE),
      PREDICATE(VECTOR_NONE, {FOR_BITS_AND_BOOL(not_equal), FOR_FLOATS(not_equal)})},
-    {"less", "Whether lhs < rhs.", TWO_OPERANDS(ANY_DTYPE),
-     PREDICATE(VECTOR_NONE, {FOR_ALL(less)})},
+    {"less", "Whether lhs < rhs.", TWO_OPERANDS(ANY_DTYPE), PREDICATE(VECTOR_NONE, {FOR_ALL(less)}),
+     .id = OP_LESS},
     {"less_equal", "Whether lhs <= rhs.", TWO_OPERANDS(ANY_DTYPE),
      PREDICATE(VECTOR_NONE, {FOR_ALL(less_equal)})},
     {"greater", "Whether lhs > rhs.", TWO_OPERANDS(ANY_DTYPE),
@@ -97,7 +97,7 @@ const Op logic_ops[] = {
     {"isnan", "Whether each element is NaN.", CLASSIFICATION(isnan, never_int64)},
     {"isinf", "Whether each element is infinite.", CLASSIFICATION(isinf, never_int64)},
     {"isfinite", "Whether each element is neither infinite nor NaN.",
-     CLASSIFICATION(isfinite, always_int64)},
+     CLASSIFICATION(isfinite, always_int64), .id = OP_ISFINITE},
     {"logical_and", "Whether both elements are true.", TWO_OPERANDS(BOOLS),
      ELEMENTWISE(VECTOR_NONE, {[DTYPE_BOOL] = both_uint8})},
     {"logical_or", "Whether either element is true.", TWO_OPERANDS(BOOLS),
@@ -120,6 +120,7 @@ const Op logic_ops[] = {
      OPERATION(
          VECTOR_NONE,
          {FOR_BITS_AND_BOOL(where), [DTYPE_FLOAT16] = where_uint16, [DTYPE_BFLOAT16] = where_uint16,
-          [DTYPE_FLOAT32] = where_uint32, [DTYPE_FLOAT64] = where_uint64})},
+          [DTYPE_FLOAT32] = where_uint32, [DTYPE_FLOAT64] = where_uint64}),
+     .id = OP_WHERE},
     {0},
 };

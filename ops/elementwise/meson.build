@@ -5,6 +5,7 @@ ops_sources += files(
   'channel.c',
   'checked.c',
   'fixed_point.c',
+  'formula.c',
   'function.c',
   'identity.c',
   'logic.c',

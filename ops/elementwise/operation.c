@@ -87,9 +87,9 @@ static void widened_binary(void *out, const void *const *in, size_t count,
 
 static ElementLoop *vector_loop(VectorOperation operation, DType dtype) {
     if (dtype == DTYPE_FLOAT32) {
-        return vector_loops()->functions[operation].float32;
+        return elementwise_loops()->functions[operation].float32;
     }
-    return dtype == DTYPE_FLOAT64 ? vector_loops()->functions[operation].float64 : NULL;
+    return dtype == DTYPE_FLOAT64 ? elementwise_loops()->functions[operation].float64 : NULL;
 }
 
 void operation_choose(const Operation *operation, DType dtype, int operand_count, bool tuned,
@@ -101,7 +101,7 @@ void operation_choose(const Operation *operation, DType dtype, int operand_count
     kernel->dtypes[0] = dtype;
     kernel->dtypes[1] = operation->is_predicate ? DTYPE_BOOL : dtype;
     if (tuned && dtype == DTYPE_FLOAT32 && can_chain(operation->vector)) {
-        kernel->chain = vector_loops()->chain;
+        kernel->chain = elementwise_loops()->chain;
         kernel->chain_code = operation->vector;
     }
     if (computed != dtype) {

@@ -2,7 +2,7 @@
 // own window, and an ordinary convolution steps over that a window at a time.
 #include "ops/image/sampling.h"
 #include "ops/nn/window/conv.h"
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
 enum { DATA, OFFSET, WEIGHT, MASK };
 

@@ -2,8 +2,9 @@
 
 #include <math.h>
 
+#include "kernels/copy/strided.h"
 #include "ops/image/separable.h"
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
 Interpolation interpolation_named(const char *name) {
     if (strstr(name, "linear")) {

@@ -4,7 +4,7 @@
 
 #include "ops/image/resample.h"
 #include "ops/table.h"
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
 enum { DATA, AMOUNTS, REGION };
 

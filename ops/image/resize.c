@@ -4,7 +4,7 @@
 #include "ops/image/resample.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
 // An operator's `variant` is its spatial rank, with this flag or not.
 enum { UPSAMPLES = 4 };

@@ -3,7 +3,7 @@
 
 #include "ops/image/resample.h"
 #include "ops/image/sampling.h"
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
 static bool affine_grid_shape(OpCall *call) {
     const Tensor *theta = &call->in[0];

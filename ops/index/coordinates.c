@@ -1,5 +1,6 @@
 // Operators on lists of coordinates, such as those of a sparse tensor's elements.
 #include "ops/index/scatter.h"
+#include "ops/transform/results.h"
 
 // For loops that must run in order.
 static bool poll_at(const OpCall *call, int64_t step) {

@@ -1,7 +1,9 @@
 // Operators that choose each element by comparing its position with an index or a length.
 #include <math.h>
 
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
+#include "ops/transform/results.h"
+#include "vm/op/arguments.h"
 
 static bool one_hot_axis(const OpCall *call, int *out_axis) {
     return op_axis(call, attr_int(call, "axis"), call->in[0].rank + 1, out_axis);

@@ -1,7 +1,8 @@
 // The gather engine: indices become checked offsets into a tensor, and then drive plain copies.
 #pragma once
 
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
+#include "vm/op/arguments.h"
 
 // Loops that cannot be shared among threads look for a stop this often.
 enum { ITEMS_PER_POLL = 1 << 16 };

@@ -1,4 +1,5 @@
 #include "ops/index/scatter.h"
+#include "ops/transform/results.h"
 
 // Part of a scatter: `width` elements of each of `count` runs, which lie `pitch` apart in `from`.
 typedef struct Piece {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "kernels/math/loops.h"
+#include "kernels/math/elementwise_loops.h"
 #include "ops/lower/channels_last.h"
 #include "vm/value/broadcast.h"
 

@@ -2,16 +2,19 @@ ops_sources += files(
   'attention.c',
   'einsum.c',
   'gemm.c',
+  'loss.c',
+  'normalisation.c',
   'pairs.c',
   'pooling/argmax_pool.c',
+  'pooling/gradient.c',
   'pooling/pool.c',
-  'pooling/pool_compute.c',
   'product.c',
   'recurrent/cell.c',
   'recurrent/linear_attention.c',
   'recurrent/recurrence.c',
   'recurrent/steps.c',
   'rotary.c',
+  'softmax.c',
   'window/conv.c',
   'window/conv_compute.c',
   'window/correlation.c',
@@ -21,3 +24,4 @@ ops_sources += files(
 )
 op_families += ['product', 'einsum', 'attention', 'rotary', 'conv', 'pool', 'argmax_pool', 'gradient']
 op_families += ['recurrence', 'linear_attention']
+op_families += ['pool_gradient', 'loss', 'normalisation', 'softmax']

@@ -1,7 +1,7 @@
 #include "ops/nn/pairs.h"
 
 #include "kernels/gemm/blocks.h"
-#include "kernels/math/quantized.h"
+#include "kernels/math/quantized_loops.h"
 
 // A centred byte must fit int16.
 enum { LARGEST_ZERO = INT16_MAX - UINT8_MAX };

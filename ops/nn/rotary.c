@@ -1,8 +1,9 @@
 // Rotary position embedding.
 #include "kernels/attention/scores.h"
 #include "kernels/copy/strided.h"
-#include "kernels/math/rows.h"
-#include "ops/reduce/formula.h"
+#include "kernels/reduce/normalise_rows.h"
+#include "ops/elementwise/formula.h"
+#include "vm/op/halves.h"
 
 enum { DATA, COS, SIN, OPERAND_COUNT };
 
@@ -79,16 +80,14 @@ static bool rotate_by_passes(const OpCall *call, int64_t width) {
     element_set_real(storage, data->dtype, 1, 1);
     const Tensor signs = tensor_view(data->dtype, 2, (const int64_t[]){2, 1}, storage);
     const Tensor split = tensor_view(data->dtype, COUNT_OF(dims), dims, turned.data);
-    if (!compute(call, &split, "multiply", &split, &signs)) {
+    if (!run_binary(call, &split, OP_MULTIPLY, &split, &signs)) {
         return false;
     }
     Formula formula = {call};
-    Term kept = APPLY(&formula, "multiply", formula_tensor(&formula, data),
-                      formula_tensor(&formula, &call->in[COS]));
-    APPLY(&formula, "add", kept,
-          APPLY(&formula, "multiply", formula_tensor(&formula, &turned),
-                formula_tensor(&formula, &call->in[SIN])));
-    return formula_run(&formula, &call->out[0]);
+    Term kept = formula_with(&formula, OP_MULTIPLY, formula_input(&formula, data), &call->in[COS]);
+    Term moved =
+        formula_with(&formula, OP_MULTIPLY, formula_input(&formula, &turned), &call->in[SIN]);
+    return formula_run(&formula, formula_binary(&formula, OP_ADD, kept, moved), &call->out[0]);
 }
 
 static bool rotary(OpCall *call) {

@@ -1,8 +1,8 @@
 // Functions of one quantised tensor.
 #include <math.h>
 
+#include "kernels/reduce/reduce.h"
 #include "ops/qnn/bytes.h"
-#include "ops/table.h"
 
 static bool activation_shape(OpCall *call) {
     Quantization from;
@@ -63,14 +63,14 @@ static bool tabulated_kernel(OpCall *call) {
            parallel_for(call->context, call->in[0].count, 1, look_up, &job);
 }
 
-static Slot scale_by(Recipe *recipe, Slot value, double factor) {
+static Term scale_by(Formula *formula, Term value, double factor) {
     int32_t multiplier = 0;
     int32_t shift = 0;
-    recipe->has_failed =
-        recipe->has_failed || !fixed_point_from_real(recipe->call, factor, &multiplier, &shift);
-    Slot multiplier_slot = recipe_constant(recipe, DTYPE_INT32, multiplier);
-    return recipe_scale(recipe, value, multiplier_slot, recipe_constant(recipe, DTYPE_INT32, shift),
-                        false);
+    formula->has_failed =
+        formula->has_failed || !fixed_point_from_real(formula->call, factor, &multiplier, &shift);
+    Term multiplier_term = formula_constant(formula, DTYPE_INT32, multiplier);
+    return scale_fixed_point(formula, value, multiplier_term,
+                             formula_constant(formula, DTYPE_INT32, shift), false);
 }
 
 // Below zero the result is alpha * q + (1 - alpha) * zero_point, each term rounded alone.
@@ -81,16 +81,15 @@ static bool leaky_relu_kernel(OpCall *call) {
         return false;
     }
     double alpha = attr_real(call, "alpha");
-    Recipe recipe = {call};
-    Slot data = recipe_convert(&recipe, recipe_input(&recipe, &call->in[0]), DTYPE_INT32);
-    Slot is_negative =
-        recipe_binary(&recipe, "less", data, recipe_input(&recipe, &from.zero_point));
-    Slot kept = requantize(&recipe, data, &from, &to);
-    Slot pull = scale_by(&recipe, recipe_input(&recipe, &to.zero_point), 1 - alpha);
-    Slot leaked = recipe_binary(&recipe, "add", scale_by(&recipe, kept, alpha), pull);
-    return recipe_run(&recipe,
-                      recipe_apply(&recipe, "where", 3, (Slot[]){is_negative, leaked, kept}),
-                      &call->out[0]);
+    Formula formula = {call};
+    Term data = formula_convert(&formula, formula_input(&formula, &call->in[0]), DTYPE_INT32);
+    Term is_negative = formula_with(&formula, OP_LESS, data, &from.zero_point);
+    Term kept = requantize(&formula, data, &from, &to);
+    Term pull = scale_by(&formula, formula_input(&formula, &to.zero_point), 1 - alpha);
+    Term leaked = formula_binary(&formula, OP_ADD, scale_by(&formula, kept, alpha), pull);
+    return formula_run(&formula,
+                       formula_apply(&formula, OP_WHERE, 3, (Term[]){is_negative, leaked, kept}),
+                       &call->out[0]);
 }
 
 // The integer softmax of I-ViT (Li and Gu, 2023), in TVM's form. It counts in units of the input's
@@ -130,15 +129,14 @@ static void shares(void *out, const void *const *in, size_t count, const Element
     }
 }
 
-static Slot reduced(Recipe *recipe, const char *name, const Tensor *tensor) {
-    const OpCall *call = recipe->call;
-    int64_t axis = attr_int(call, "axis");
+static Term reduced(Formula *formula, Reduction reduction, const Tensor *tensor) {
+    const OpCall *call = formula->call;
+    int axis;
     Tensor result = {0};
-    recipe->has_failed =
-        recipe->has_failed ||
-        !op_apply(call, op_find(&OP_TABLE, name), tensor, 1,
-                  NAMED({"axis", LIST_VALUE(&axis, 1)}, {"keepdims", BOOL_VALUE(true)}), &result);
-    return recipe_input(recipe, &result);
+    formula->has_failed =
+        formula->has_failed || !op_axis(call, attr_int(call, "axis"), tensor->rank, &axis) ||
+        !reduce_to_scratch(call->context, call->tuned, reduction, tensor, 1U << axis, &result);
+    return formula_input(formula, &result);
 }
 
 static bool softmax_shape(OpCall *call) {
@@ -157,21 +155,22 @@ static bool softmax_kernel(OpCall *call) {
         return op_fail(call, "expected an input scale from 2^-30 to 1, but found %g", scale);
     }
     const Tensor *data = &call->in[0];
-    Recipe recipe = {call};
-    Slot rows[3] = {recipe_input(&recipe, data)};
-    rows[1] = reduced(&recipe, "max", data);
-    rows[2] = reduced(&recipe, "min", data);
+    Formula formula = {call};
+    Term rows[3] = {formula_input(&formula, data)};
+    rows[1] = reduced(&formula, REDUCE_MAX, data);
+    rows[2] = reduced(&formula, REDUCE_MIN, data);
     ElementKernel kernel = {exponentials, SOFTMAX_COST, .ints = {lroundf(1 / scale)}};
     Tensor powers;
-    if (!recipe_evaluate(&recipe, recipe_step(&recipe, kernel, DTYPE_INT32, 3, rows), &powers)) {
+    if (!formula_evaluate(&formula, formula_step(&formula, kernel, DTYPE_INT32, 3, rows),
+                          &powers)) {
         return false;
     }
-    recipe = (Recipe){call};
-    rows[0] = recipe_input(&recipe, &powers);
-    rows[1] = reduced(&recipe, "sum", &powers);
-    Slot share = recipe_step(&recipe, (ElementKernel){shares, SOFTMAX_COST}, DTYPE_INT32, 2, rows);
+    rows[0] = formula_input(&formula, &powers);
+    rows[1] = reduced(&formula, REDUCE_SUM, &powers);
+    Term share =
+        formula_step(&formula, (ElementKernel){shares, SOFTMAX_COST}, DTYPE_INT32, 2, rows);
     Tensor unit = tensor_view(DTYPE_FLOAT32, 0, NULL, &(float){1.0F / (1 << RESULT_BITS)});
-    return recipe_run(&recipe, rescale(&recipe, share, &unit, &to), &call->out[0]);
+    return formula_run(&formula, rescale(&formula, share, &unit, &to), &call->out[0]);
 }
 
 static const OperandSpec BYTE_OPERANDS[] = {REQUANTIZING_OPERANDS(BYTES), {0}};

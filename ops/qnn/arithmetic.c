@@ -28,8 +28,7 @@ static bool binary_shape(OpCall *call) {
            op_yield(call, call->in[0].dtype, &shape);
 }
 
-// Each side is rounded to the result's scale. Only the first is given its zero point. The `detail`
-// names the operation.
+// Each side is rounded to the result's scale. Only the first is given its zero point.
 static bool sum_kernel(OpCall *call) {
     Binary binary;
     if (!binary_read(call, &binary)) {
@@ -41,11 +40,13 @@ static bool sum_kernel(OpCall *call) {
         return run_kernel_on(call, &kernel, call->in, SIDES, &call->out[0]);
     }
     Quantization centred = {binary.to.scale, tensor_view(DTYPE_INT32, 0, NULL, &(int32_t){0})};
-    Recipe recipe = {call};
-    Slot lhs =
-        requantize(&recipe, recipe_input(&recipe, &call->in[0]), &binary.from[0], &binary.to);
-    Slot rhs = requantize(&recipe, recipe_input(&recipe, &call->in[1]), &binary.from[1], &centred);
-    return recipe_run(&recipe, recipe_binary(&recipe, call->op->detail, lhs, rhs), &call->out[0]);
+    Formula formula = {call};
+    Term lhs =
+        requantize(&formula, formula_input(&formula, &call->in[0]), &binary.from[0], &binary.to);
+    Term rhs =
+        requantize(&formula, formula_input(&formula, &call->in[1]), &binary.from[1], &centred);
+    OpId operation = call->op->variant == BYTES_ADD ? OP_ADD : OP_SUBTRACT;
+    return formula_run(&formula, formula_binary(&formula, operation, lhs, rhs), &call->out[0]);
 }
 
 static bool multiply_kernel(OpCall *call) {
@@ -58,22 +59,21 @@ static bool multiply_kernel(OpCall *call) {
                            &kernel)) {
         return run_kernel_on(call, &kernel, call->in, SIDES, &call->out[0]);
     }
-    Recipe recipe = {call};
-    Slot sides[SIDES];
+    Formula formula = {call};
+    Term sides[SIDES];
     for (int side = 0; side < SIDES; side++) {
-        sides[side] = recipe_input(&recipe, &binary.from[side].scale);
+        sides[side] = formula_input(&formula, &binary.from[side].scale);
     }
     Tensor scale;
-    if (!recipe_evaluate(&recipe, recipe_apply(&recipe, "multiply", SIDES, sides), &scale)) {
+    if (!formula_evaluate(&formula, formula_apply(&formula, OP_MULTIPLY, SIDES, sides), &scale)) {
         return false;
     }
-    recipe = (Recipe){call};
     for (int side = 0; side < SIDES; side++) {
-        sides[side] =
-            centre(&recipe, recipe_input(&recipe, &call->in[side]), &binary.from[side].zero_point);
+        sides[side] = centre(&formula, formula_input(&formula, &call->in[side]),
+                             &binary.from[side].zero_point);
     }
-    Slot product = recipe_apply(&recipe, "multiply", SIDES, sides);
-    return recipe_run(&recipe, rescale(&recipe, product, &scale, &binary.to), &call->out[0]);
+    Term product = formula_apply(&formula, OP_MULTIPLY, SIDES, sides);
+    return formula_run(&formula, rescale(&formula, product, &scale, &binary.to), &call->out[0]);
 }
 
 static const OperandSpec BINARY_OPERANDS[] = {{"lhs", QUANTIZED},
@@ -87,10 +87,9 @@ static const AttrSpec BINARY_ATTRS[] = {
 
 const Op qnn_arithmetic_ops[] = {
     {"qnn.add", "Requantises two tensors to the result's scale, and adds them.", BINARY_OPERANDS,
-     BINARY_ATTRS, binary_shape, sum_kernel, .variant = BYTES_ADD, .detail = "add"},
+     BINARY_ATTRS, binary_shape, sum_kernel, .variant = BYTES_ADD},
     {"qnn.subtract", "Requantises two tensors to the result's scale, and subtracts the second.",
-     BINARY_OPERANDS, BINARY_ATTRS, binary_shape, sum_kernel, .variant = BYTES_SUBTRACT,
-     .detail = "subtract"},
+     BINARY_OPERANDS, BINARY_ATTRS, binary_shape, sum_kernel, .variant = BYTES_SUBTRACT},
     {"qnn.mul", "Multiplies two quantised tensors, and requantises the product.", BINARY_OPERANDS,
      BINARY_ATTRS, binary_shape, multiply_kernel},
     {0},

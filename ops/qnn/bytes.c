@@ -69,8 +69,8 @@ bool quantize_into(const OpCall *call, const Tensor *reals, const Quantization *
         ElementKernel kernel = byte_kernel(BYTES_QUANTIZE, &how, reals, out);
         return run_kernel_on(call, &kernel, reals, 1, out);
     }
-    Recipe recipe = {call};
-    return recipe_run(&recipe, quantize(&recipe, recipe_input(&recipe, reals), to), out);
+    Formula formula = {call};
+    return formula_run(&formula, quantize(&formula, formula_input(&formula, reals), to), out);
 }
 
 bool dequantize_into(const OpCall *call, const Tensor *data, const Quantization *from,
@@ -82,12 +82,12 @@ bool dequantize_into(const OpCall *call, const Tensor *data, const Quantization 
         ElementKernel kernel = byte_kernel(BYTES_DEQUANTIZE, &how, data, out);
         return run_kernel_on(call, &kernel, data, 1, out);
     }
-    Recipe recipe = {call};
-    Slot real = dequantize(&recipe, recipe_input(&recipe, data), from);
+    Formula formula = {call};
+    Term real = dequantize(&formula, formula_input(&formula, data), from);
     if (out->dtype == DTYPE_FLOAT16) {
-        real = recipe_clip(&recipe, real, -FLOAT16_MAX, FLOAT16_MAX);
+        real = formula_clip(&formula, real, -FLOAT16_MAX, FLOAT16_MAX);
     }
-    return recipe_run(&recipe, real, out);
+    return formula_run(&formula, real, out);
 }
 
 static bool suit_sums(const Tensor *shifts) {
@@ -122,6 +122,7 @@ bool requantize_into(const OpCall *call, const Tensor *data, const Quantization 
             return run_kernel_on(call, &kernel, in, COUNT_OF(in), out);
         }
     }
-    Recipe recipe = {call};
-    return recipe_run(&recipe, requantize(&recipe, recipe_input(&recipe, data), from, to), out);
+    Formula formula = {call};
+    return formula_run(&formula, requantize(&formula, formula_input(&formula, data), from, to),
+                       out);
 }

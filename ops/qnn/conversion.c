@@ -61,20 +61,20 @@ static bool simulated_kernel(OpCall *call) {
     // By TVM's codes, from 1. Any other code leaves the data as it is.
     static const double RANGES[][2] = {
         {INT8_MIN, INT8_MAX}, {0, UINT8_MAX}, {INT32_MIN, INT32_MAX}};
-    Recipe recipe = {call};
+    Formula formula = {call};
     Quantization quantization;
     if (!read_along_axis(call, SIMULATED_SCALE, &quantization)) {
         return false;
     }
     uint32_t range = *(const uint32_t *)call->in[DTYPE_CODE].data - 1;
-    Slot value = recipe_input(&recipe, &call->in[0]);
+    Term value = formula_input(&formula, &call->in[0]);
     if (range < COUNT_OF(RANGES) && call->op->variant == SIMULATES_QUANTIZE) {
-        value = quantize(&recipe, value, &quantization);
-        value = recipe_clip(&recipe, value, RANGES[range][0], RANGES[range][1]);
+        value = quantize(&formula, value, &quantization);
+        value = formula_clip(&formula, value, RANGES[range][0], RANGES[range][1]);
     } else if (range < COUNT_OF(RANGES)) {
-        value = dequantize(&recipe, value, &quantization);
+        value = dequantize(&formula, value, &quantization);
     }
-    return recipe_run(&recipe, value, &call->out[0]);
+    return formula_run(&formula, value, &call->out[0]);
 }
 
 #define AXIS_ATTR INT_ATTR("axis", 0, -1)

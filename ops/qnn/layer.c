@@ -15,9 +15,9 @@ static bool read_sum_dtype(const OpCall *call, DType *out_dtype) {
 
 static bool centred_copy(const OpCall *call, const Tensor *tensor, const Tensor *zero_point,
                          Tensor *out_centred) {
-    Recipe recipe = {call};
-    return recipe_evaluate(&recipe, centre(&recipe, recipe_input(&recipe, tensor), zero_point),
-                           out_centred);
+    Formula formula = {call};
+    return formula_evaluate(&formula, centre(&formula, formula_input(&formula, tensor), zero_point),
+                            out_centred);
 }
 
 // The weight's zero point may vary with the result's column.
@@ -131,22 +131,21 @@ static bool quantized_pool_shape(OpCall *call) {
 }
 
 static bool quantized_pool_kernel(OpCall *call) {
-    Recipe recipe = {call};
-    Slot data = recipe_input(&recipe, &call->in[0]);
+    Formula formula = {call};
+    Term data = formula_input(&formula, &call->in[0]);
     Quantization from;
     Quantization to;
     Pool pool;
     Tensor requantized;
     Tensor averages;
     if (!quantizations_read(call, &from, &to) || !pool_geometry(call, 0, &pool) ||
-        !recipe_evaluate(&recipe, requantize(&recipe, data, &from, &to), &requantized) ||
+        !formula_evaluate(&formula, requantize(&formula, data, &from, &to), &requantized) ||
         !op_stage(call, &call->out[0], DTYPE_INT32, &averages) ||
-        !pool_compute(call, &pool, &requantized, &averages)) {
+        !pool_compute(call->context, call->tuned, &pool, &requantized, &averages)) {
         return false;
     }
-    recipe = (Recipe){call};
     return averages.dtype == call->out[0].dtype ||
-           recipe_run(&recipe, recipe_input(&recipe, &averages), &call->out[0]);
+           formula_run(&formula, formula_input(&formula, &averages), &call->out[0]);
 }
 
 // The operands are three tuples and the result's quantisation.

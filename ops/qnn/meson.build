@@ -5,6 +5,5 @@ ops_sources += files(
   'conversion.c',
   'layer.c',
   'quantization.c',
-  'recipe.c',
 )
 op_families += ['qnn_conversion', 'qnn_arithmetic', 'qnn_activation', 'qnn_layer']

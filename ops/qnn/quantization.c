@@ -3,6 +3,9 @@
 #include <math.h>
 
 #include "kernels/math/fixed_point.h"
+#include "kernels/math/quantized_loops.h"
+
+enum { SCALING_COST = 2 };
 
 bool parameter_read(const OpCall *call, int operand, const Tensor *data, int64_t axis,
                     Tensor *out_parameter) {
@@ -57,28 +60,36 @@ bool out_dtype_read(const OpCall *call, DType if_none, unsigned allowed, DType *
                    dtype_name(*out_dtype));
 }
 
+Term scale_fixed_point(Formula *formula, Term value, Term multiplier, Term shift, bool to_nearest) {
+    const QuantizedLoops *loops =
+        formula->call->tuned ? quantized_loops() : &quantized_loops_baseline;
+    ElementKernel kernel = {to_nearest ? loops->scale_to_nearest : loops->scale_upward,
+                            SCALING_COST};
+    return formula_step(formula, kernel, DTYPE_INT32, 3, (Term[]){value, multiplier, shift});
+}
+
 // Applies a zero point, unless that is a plain 0.
-static Slot offset(Recipe *recipe, const char *operation, Slot value, const Tensor *zero_point) {
+static Term offset(Formula *formula, OpId operation, Term value, const Tensor *zero_point) {
     if (zero_point->count == 1 && *(const int32_t *)zero_point->data == 0) {
         return value;
     }
-    Slot amount = recipe_convert(recipe, recipe_input(recipe, zero_point), value.dtype);
-    return recipe_binary(recipe, operation, value, amount);
+    Term amount = formula_convert(formula, formula_input(formula, zero_point), value.dtype);
+    return formula_binary(formula, operation, value, amount);
 }
 
-Slot centre(Recipe *recipe, Slot value, const Tensor *zero_point) {
+Term centre(Formula *formula, Term value, const Tensor *zero_point) {
     DType dtype = dtype_in(value.dtype, FLOATS) ? value.dtype : DTYPE_INT32;
-    return offset(recipe, "subtract", recipe_convert(recipe, value, dtype), zero_point);
+    return offset(formula, OP_SUBTRACT, formula_convert(formula, value, dtype), zero_point);
 }
 
-Slot quantize(Recipe *recipe, Slot real, const Quantization *to) {
-    Slot steps = recipe_binary(recipe, "divide", real, recipe_input(recipe, &to->scale));
-    return offset(recipe, "add", recipe_unary(recipe, "round", steps), &to->zero_point);
+Term quantize(Formula *formula, Term real, const Quantization *to) {
+    Term steps = formula_with(formula, OP_DIVIDE, real, &to->scale);
+    return offset(formula, OP_ADD, formula_unary(formula, OP_ROUND, steps), &to->zero_point);
 }
 
-Slot dequantize(Recipe *recipe, Slot value, const Quantization *from) {
-    Slot steps = recipe_convert(recipe, centre(recipe, value, &from->zero_point), DTYPE_FLOAT32);
-    return recipe_binary(recipe, "multiply", steps, recipe_input(recipe, &from->scale));
+Term dequantize(Formula *formula, Term value, const Quantization *from) {
+    Term steps = formula_convert(formula, centre(formula, value, &from->zero_point), DTYPE_FLOAT32);
+    return formula_with(formula, OP_MULTIPLY, steps, &from->scale);
 }
 
 bool fixed_point_from_real(const OpCall *call, double factor, int32_t *out_multiplier,
@@ -125,43 +136,43 @@ bool fixed_point_ratios(const OpCall *call, const Tensor *scale, const Quantizat
     return ready;
 }
 
-Slot rescale(Recipe *recipe, Slot centred, const Tensor *scale, const Quantization *to) {
-    const OpCall *call = recipe->call;
+Term rescale(Formula *formula, Term centred, const Tensor *scale, const Quantization *to) {
+    const OpCall *call = formula->call;
     Tensor multipliers;
     Tensor shifts;
-    if (recipe->has_failed || !fixed_point_ratios(call, scale, to, &multipliers, &shifts)) {
-        recipe->has_failed = true;
+    if (formula->has_failed || !fixed_point_ratios(call, scale, to, &multipliers, &shifts)) {
+        formula->has_failed = true;
         return centred;
     }
-    Slot multiplier = recipe_input(recipe, &multipliers);
-    Slot scaled = recipe_scale(recipe, centred, multiplier, recipe_input(recipe, &shifts),
-                               attr_is(call, "rounding", "TONEAREST"));
-    return offset(recipe, "add", scaled, &to->zero_point);
+    Term multiplier = formula_input(formula, &multipliers);
+    Term scaled = scale_fixed_point(formula, centred, multiplier, formula_input(formula, &shifts),
+                                    attr_is(call, "rounding", "TONEAREST"));
+    return offset(formula, OP_ADD, scaled, &to->zero_point);
 }
 
-static Slot requantize_in_floats(Recipe *recipe, Slot value, const Quantization *from,
+static Term requantize_in_floats(Formula *formula, Term value, const Quantization *from,
                                  const Quantization *to, DType dtype) {
-    value = centre(recipe, recipe_convert(recipe, value, dtype), &from->zero_point);
+    value = centre(formula, formula_convert(formula, value, dtype), &from->zero_point);
     Tensor ratios;
-    if (!scale_ratios(recipe->call, &from->scale, to, &ratios) ||
-        !op_convert(recipe->call, &ratios, dtype, &ratios)) {
-        recipe->has_failed = true;
+    if (!scale_ratios(formula->call, &from->scale, to, &ratios) ||
+        !op_convert(formula->call, &ratios, dtype, &ratios)) {
+        formula->has_failed = true;
         return value;
     }
-    value = recipe_binary(recipe, "multiply", value, recipe_input(recipe, &ratios));
-    value = offset(recipe, "add", value, &to->zero_point);
-    if (attr_is(recipe->call, "rounding", "TONEAREST")) {
-        return recipe_unary(recipe, "round", value);
+    value = formula_with(formula, OP_MULTIPLY, value, &ratios);
+    value = offset(formula, OP_ADD, value, &to->zero_point);
+    if (attr_is(formula->call, "rounding", "TONEAREST")) {
+        return formula_unary(formula, OP_ROUND, value);
     }
-    value = recipe_binary(recipe, "add", value, recipe_constant(recipe, dtype, 0.5));
-    return recipe_unary(recipe, "floor", value);
+    value = formula_with_number(formula, OP_ADD, value, 0.5);
+    return formula_unary(formula, OP_FLOOR, value);
 }
 
-Slot requantize(Recipe *recipe, Slot value, const Quantization *from, const Quantization *to) {
-    const char *name = attr_string(recipe->call, "compute_dtype");
+Term requantize(Formula *formula, Term value, const Quantization *from, const Quantization *to) {
+    const char *name = attr_string(formula->call, "compute_dtype");
     DType dtype;
     if (dtype_from_name(name, strlen(name), &dtype) && dtype_in(dtype, FLOATS)) {
-        return requantize_in_floats(recipe, value, from, to, dtype);
+        return requantize_in_floats(formula, value, from, to, dtype);
     }
-    return rescale(recipe, centre(recipe, value, &from->zero_point), &from->scale, to);
+    return rescale(formula, centre(formula, value, &from->zero_point), &from->scale, to);
 }

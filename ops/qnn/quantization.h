@@ -2,10 +2,9 @@
 // share. Each does TVM's arithmetic in TVM's order, so results agree to the bit.
 #pragma once
 
-#include "ops/qnn/recipe.h"
+#include "ops/elementwise/formula.h"
 
 enum {
-
     QUANTIZED = BYTES | 1 << DTYPE_INT16 | 1 << DTYPE_UINT16 | 1 << DTYPE_INT32,
     SCALE_DTYPE = 1 << DTYPE_FLOAT32,
     ZERO_POINT_DTYPE = 1 << DTYPE_INT32,
@@ -41,11 +40,11 @@ bool quantizations_read(const OpCall *call, Quantization *out_from, Quantization
 bool out_dtype_read(const OpCall *call, DType if_none, unsigned allowed, DType *out_dtype);
 
 // A value less its zero point. Integers become int32.
-Slot centre(Recipe *recipe, Slot value, const Tensor *zero_point);
+Term centre(Formula *formula, Term value, const Tensor *zero_point);
 
 // These give floats. Converting the quantised ones to an integer dtype saturates.
-Slot quantize(Recipe *recipe, Slot real, const Quantization *to);
-Slot dequantize(Recipe *recipe, Slot value, const Quantization *from);
+Term quantize(Formula *formula, Term real, const Quantization *to);
+Term dequantize(Formula *formula, Term value, const Quantization *from);
 
 // `factor` as a multiplier and a shift. Fails if it is not finite, or too large for them.
 bool fixed_point_from_real(const OpCall *call, double factor, int32_t *out_multiplier,
@@ -55,9 +54,12 @@ bool fixed_point_from_real(const OpCall *call, double factor, int32_t *out_multi
 bool fixed_point_ratios(const OpCall *call, const Tensor *scale, const Quantization *to,
                         Tensor *out_multipliers, Tensor *out_shifts);
 
+// `fixed_point_multiply`, with halves rounded up or away from zero.
+Term scale_fixed_point(Formula *formula, Term value, Term multiplier, Term shift, bool to_nearest);
+
 // Multiplies a centred int32 by the ratio of the scales, and adds `to`'s zero point. Halves are
 // rounded up, unless the call has a `rounding` attribute that says otherwise.
-Slot rescale(Recipe *recipe, Slot centred, const Tensor *scale, const Quantization *to);
+Term rescale(Formula *formula, Term centred, const Tensor *scale, const Quantization *to);
 
 // Gives int32, or floats if the call has a `compute_dtype` attribute that asks for them.
-Slot requantize(Recipe *recipe, Slot value, const Quantization *from, const Quantization *to);
+Term requantize(Formula *formula, Term value, const Quantization *from, const Quantization *to);

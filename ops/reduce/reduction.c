@@ -1,9 +1,10 @@
 // Reductions along a set of axes.
+#include "kernels/reduce/arg_reduce.h"
+#include "kernels/reduce/reduce.h"
+#include "ops/elementwise/formula.h"
 #include "ops/elementwise/operation.h"
-#include "ops/reduce/fold.h"
-#include "ops/reduce/formula.h"
-#include "ops/reduce/position.h"
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
+#include "vm/op/halves.h"
 
 // The internal reductions have their axes as an operand.
 static bool reduced_axes(OpCall *call, Axes *out_axes) {
@@ -73,22 +74,22 @@ static bool shape_extreme(OpCall *call) {
 
 static bool reduce(OpCall *call) {
     Axes axes;
-    return reduced_axes(call, &axes) &&
-           fold_into(call, call->op->variant, &call->in[0], axes, call->out[0].data);
+    return reduced_axes(call, &axes) && reduce_into(call->context, call->tuned, call->op->variant,
+                                                    &call->in[0], axes, call->out[0].data);
 }
 
 // Divides the result, which is a sum, by a count. Integers round toward zero.
 static bool divide_result(const OpCall *call, int64_t count) {
     const Tensor *sum = &call->out[0];
     if (dtype_in(sum->dtype, FLOATS)) {
-        return compute_with_number(call, sum, "divide", sum, (double)count);
+        return run_with_number(call, sum, OP_DIVIDE, sum, (double)count);
     }
     if (count <= 0) {
         return op_fail(call, "would divide an integer by zero: there are too few elements");
     }
     Tensor wide;
     return op_convert(call, sum, sum->dtype == DTYPE_UINT64 ? DTYPE_UINT64 : DTYPE_INT64, &wide) &&
-           compute_with_number(call, &wide, "divide", &wide, (double)count) &&
+           run_with_number(call, &wide, OP_DIVIDE, &wide, (double)count) &&
            op_convert_into(call, &wide, sum);
 }
 
@@ -117,17 +118,15 @@ static bool shape_variance(OpCall *call) {
 
 static bool variance(OpCall *call) {
     const Tensor *data = &call->in[0];
-    Shape shape = tensor_shape(data);
     Tensor squares;
     Axes axes;
     Formula formula = {call};
-    Term deviation = APPLY(&formula, "subtract", formula_tensor(&formula, data),
-                           formula_tensor(&formula, &call->in[1]));
-    APPLY(&formula, "multiply", deviation, deviation);
-    return reduced_axes(call, &axes) && op_temporary(call, data->dtype, &shape, &squares) &&
-           formula_run(&formula, &squares) &&
-           fold_into(call, FOLD_SUM, &squares, axes, call->out[0].data) &&
-           divide_result(call, max_int(folded_count(data, axes) - attr_bool(call, "unbiased"), 0));
+    Term deviation =
+        formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &call->in[1]);
+    Term square = formula_binary(&formula, OP_MULTIPLY, deviation, deviation);
+    return reduced_axes(call, &axes) && formula_evaluate(&formula, square, &squares) &&
+           reduce_into(call->context, call->tuned, REDUCE_SUM, &squares, axes, call->out[0].data) &&
+           divide_result(call, max_int(reduced_count(data, axes) - attr_bool(call, "unbiased"), 0));
 }
 
 static bool yield_collapsed(OpCall *call, const int64_t *dims, int rank) {
@@ -159,7 +158,7 @@ static bool collapse(OpCall *call) {
     for (int axis = 0; axis < data->rank; axis++) {
         axes |= (Axes)(axis < dropped || result->dims[axis - dropped] == 1) << axis;
     }
-    return fold_into(call, FOLD_SUM, data, axes, result->data);
+    return reduce_into(call->context, call->tuned, REDUCE_SUM, data, axes, result->data);
 }
 
 static bool shape_position(OpCall *call) {
@@ -167,7 +166,7 @@ static bool shape_position(OpCall *call) {
     if (!reduced_axes(call, &axes) || !expect_elements(call, axes)) {
         return false;
     }
-    int64_t count = folded_count(&call->in[0], axes);
+    int64_t count = reduced_count(&call->in[0], axes);
     if (count > INT32_MAX) {
         return op_fail(call, "expected positions that fit int32, but found %" PRId64 " elements",
                        count);
@@ -178,8 +177,8 @@ static bool shape_position(OpCall *call) {
 static bool position(OpCall *call) {
     Axes axes;
     return reduced_axes(call, &axes) &&
-           find_extremes(call, call->op->variant, &call->in[0], axes,
-                         attr_bool(call, "select_last_index"), call->out[0].data);
+           arg_reduce(call->context, call->tuned, call->op->variant, &call->in[0], axes,
+                      attr_bool(call, "select_last_index"), call->out[0].data);
 }
 
 #define AXIS_ATTRS                                                                                 \
@@ -190,43 +189,43 @@ static const AttrSpec POSITION_ATTRS[] = {AXIS_ATTRS, BOOL_ATTR("select_last_ind
 
 static const AttrSpec DYNAMIC_ATTRS[] = {BOOL_ATTR("keepdims", false), {0}};
 
-#define DYNAMIC(dtypes, kernel, fold)                                                              \
+#define DYNAMIC(dtypes, kernel, reduction)                                                         \
     OPERANDS({"data", dtypes}, {"axes", INTEGERS}), DYNAMIC_ATTRS, shape_dynamic,                  \
-        WITHOUT_HALVES(kernel), .traits = OP_IS_INTERNAL, .variant = (fold)
+        WITHOUT_HALVES(kernel), .traits = OP_IS_INTERNAL, .variant = (reduction)
 
 const Op reduction_ops[] = {
     {"sum", "Adds the elements along some axes.", ONE_OPERAND(ANY_DTYPE), REDUCE_ATTRS,
-     shape_reduce, WITHOUT_HALVES(reduce), .variant = FOLD_SUM},
+     shape_reduce, WITHOUT_HALVES(reduce), .variant = REDUCE_SUM},
     {"prod", "Multiplies the elements along some axes.", ONE_OPERAND(ANY_DTYPE), REDUCE_ATTRS,
-     shape_reduce, WITHOUT_HALVES(reduce), .variant = FOLD_PRODUCT},
+     shape_reduce, WITHOUT_HALVES(reduce), .variant = REDUCE_PRODUCT},
     {"max", "The largest element along some axes, or NaN if there is one.", ONE_OPERAND(ANY_DTYPE),
-     REDUCE_ATTRS, shape_extreme, WITHOUT_HALVES(reduce), .variant = FOLD_MAX, .id = OP_MAX},
+     REDUCE_ATTRS, shape_extreme, WITHOUT_HALVES(reduce), .variant = REDUCE_MAX, .id = OP_MAX},
     {"min", "The smallest element along some axes, or NaN if there is one.", ONE_OPERAND(ANY_DTYPE),
-     REDUCE_ATTRS, shape_extreme, WITHOUT_HALVES(reduce), .variant = FOLD_MIN},
+     REDUCE_ATTRS, shape_extreme, WITHOUT_HALVES(reduce), .variant = REDUCE_MIN},
     {"all", "Whether every element along some axes is true.", ONE_OPERAND(BOOLS), REDUCE_ATTRS,
-     shape_reduce, reduce, .variant = FOLD_PRODUCT},
+     shape_reduce, reduce, .variant = REDUCE_PRODUCT},
     {"any", "Whether some element along some axes is true.", ONE_OPERAND(BOOLS), REDUCE_ATTRS,
-     shape_reduce, reduce, .variant = FOLD_MAX},
+     shape_reduce, reduce, .variant = REDUCE_MAX},
     {"mean", "The average along some axes; for integers, rounded toward zero.",
-     ONE_OPERAND(NUMBERS), REDUCE_ATTRS, shape_reduce, WITHOUT_HALVES(mean), .variant = FOLD_SUM,
+     ONE_OPERAND(NUMBERS), REDUCE_ATTRS, shape_reduce, WITHOUT_HALVES(mean), .variant = REDUCE_SUM,
      .id = OP_MEAN},
-    {"dyn.sum", "Like sum, with the axes as an operand.", DYNAMIC(ANY_DTYPE, reduce, FOLD_SUM)},
+    {"dyn.sum", "Like sum, with the axes as an operand.", DYNAMIC(ANY_DTYPE, reduce, REDUCE_SUM)},
     {"dyn.prod", "Like prod, with the axes as an operand.",
-     DYNAMIC(ANY_DTYPE, reduce, FOLD_PRODUCT)},
+     DYNAMIC(ANY_DTYPE, reduce, REDUCE_PRODUCT)},
     {"dyn.max", "Like max, with the axes as an operand. Of nothing, it is the lowest value.",
-     DYNAMIC(ANY_DTYPE, reduce, FOLD_MAX)},
+     DYNAMIC(ANY_DTYPE, reduce, REDUCE_MAX)},
     {"dyn.min", "Like min, with the axes as an operand. Of nothing, it is the highest value.",
-     DYNAMIC(ANY_DTYPE, reduce, FOLD_MIN)},
-    {"dyn.mean", "Like mean, with the axes as an operand.", DYNAMIC(NUMBERS, mean, FOLD_SUM)},
+     DYNAMIC(ANY_DTYPE, reduce, REDUCE_MIN)},
+    {"dyn.mean", "Like mean, with the axes as an operand.", DYNAMIC(NUMBERS, mean, REDUCE_SUM)},
     {"variance", "The average squared distance from a given mean, along some axes.",
      OPERANDS({"data", NUMBERS}, {"mean", NUMBERS, OPERAND_LIKE_FIRST}),
      ATTRS(AXIS_ATTRS, BOOL_ATTR("unbiased", false)), shape_variance, WITHOUT_HALVES(variance)},
     {"argmax", "The position of the first NaN or largest element along some axes.",
      ONE_OPERAND(ANY_DTYPE), POSITION_ATTRS, shape_position, WITHOUT_HALVES(position),
-     .variant = FOLD_MAX},
+     .variant = REDUCE_MAX},
     {"argmin", "The position of the first NaN or smallest element along some axes.",
      ONE_OPERAND(ANY_DTYPE), POSITION_ATTRS, shape_position, WITHOUT_HALVES(position),
-     .variant = FOLD_MIN},
+     .variant = REDUCE_MIN},
     {"collapse_sum_like", "Undoes a broadcast by summing, down to another tensor's shape.",
      OPERANDS({"data", ANY_DTYPE}, {"collapse_type", ANY_DTYPE, OPERAND_SHAPE_ONLY}), NULL,
      shape_collapse_like, WITHOUT_HALVES(collapse)},

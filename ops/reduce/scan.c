@@ -1,13 +1,13 @@
 // Running sums and products.
+#include "kernels/copy/strided.h"
+#include "kernels/reduce/reduce.h"
 #include "ops/elementwise/operation.h"
-#include "ops/reduce/fold.h"
-#include "ops/reduce/formula.h"
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
-// Long lanes are scanned a stretch at a time, so that a stop is noticed between stretches.
+// Long split are scanned a stretch at a time, so that a stop is noticed between stretches.
 enum { STRETCH_ELEMENTS = 1 << 20, STRIP_WIDTH = 2048, WIDEST_NARROW_ROW = 7 };
 
-// The lanes of a narrow slab take turns, so its stretch should stay in the cache.
+// The split of a narrow slab take turns, so its stretch should stay in the cache.
 enum { NARROW_STRETCH = 4096 };
 
 typedef struct Scan Scan;
@@ -18,7 +18,7 @@ typedef void LaneScan(const Scan *scan, int64_t begin, int64_t end);
 struct Scan {
     ElementKernel combine;
     LaneScan *scan_lanes;
-    Lanes lanes;
+    AxisSplit split;
     int64_t strips;
     int64_t size;
     bool is_exclusive;
@@ -32,13 +32,13 @@ struct Scan {
 #define LANE_SCAN(name, Number, operator)                                                          \
     static void name(const Scan *shared, int64_t begin, int64_t end) {                             \
         const Scan scan = *shared;                                                                 \
-        const int64_t inner = scan.lanes.inner;                                                    \
+        const int64_t inner = scan.split.inner;                                                    \
         const int64_t lag = scan.is_exclusive ? inner : 0;                                         \
         Number identity;                                                                           \
         memcpy(&identity, &scan.identity, sizeof identity);                                        \
         for (int64_t slab = begin; slab < end; slab++) {                                           \
-            const Number *in = (const Number *)scan.in + slab * scan.lanes.length * inner;         \
-            Number *out = (Number *)scan.out + slab * scan.lanes.length * inner;                   \
+            const Number *in = (const Number *)scan.in + slab * scan.split.length * inner;         \
+            Number *out = (Number *)scan.out + slab * scan.split.length * inner;                   \
             for (int64_t column = 0; column < inner; column++) {                                   \
                 int64_t i = max_int(scan.first_row - 1, 0) * inner + column;                       \
                 Number running = out[i] = scan.first_row ? out[i] : lag ? identity : in[i];        \
@@ -59,7 +59,7 @@ LANE_SCANS(running_products, *)
 
 static void scan_strip(const Scan *scan, char *out, const char *in, int64_t width) {
     int64_t size = scan->size;
-    int64_t row_size = scan->lanes.inner * size;
+    int64_t row_size = scan->split.inner * size;
     int64_t row = scan->first_row;
     if (row == 0) {
         memcpy(out, in, (size_t)(width * size));
@@ -80,16 +80,16 @@ static void scan_strip(const Scan *scan, char *out, const char *in, int64_t widt
 static void scan_strips(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Scan *scan = data;
-    const Lanes lanes = scan->lanes;
-    if (lanes.inner <= WIDEST_NARROW_ROW) {
+    const AxisSplit split = scan->split;
+    if (split.inner <= WIDEST_NARROW_ROW) {
         scan->scan_lanes(scan, begin, end);
         return;
     }
     for (int64_t item = begin; item < end; item++) {
         int64_t column = item % scan->strips * STRIP_WIDTH;
-        int64_t offset = (item / scan->strips * lanes.length * lanes.inner + column) * scan->size;
+        int64_t offset = (item / scan->strips * split.length * split.inner + column) * scan->size;
         scan_strip(scan, scan->out + offset, scan->in + offset,
-                   min_int(STRIP_WIDTH, lanes.inner - column));
+                   min_int(STRIP_WIDTH, split.inner - column));
     }
 }
 
@@ -104,22 +104,22 @@ static bool shape_scan(OpCall *call) {
 }
 
 static bool scan_into(const OpCall *call, const Tensor *in, int axis, const Tensor *out) {
-    bool sums = call->op->variant == FOLD_SUM;
-    Scan scan = {.combine = binary_kernel(call, sums ? "add" : "multiply", in->dtype),
+    bool sums = call->op->variant == REDUCE_SUM;
+    Scan scan = {.combine = {reduction_combiner(call->op->variant, in->dtype)},
                  .scan_lanes = (sums ? running_sums : running_products)[in->dtype],
-                 .lanes = lanes_along(in, axis),
+                 .split = split_at_axis(in, axis),
                  .size = (int64_t)dtype_size(in->dtype),
                  .is_exclusive = attr_bool(call, "exclusive"),
                  .in = in->data,
                  .out = out->data};
     element_set_int(&scan.identity, in->dtype, 0, !sums);
-    scan.strips = ceil_divide(scan.lanes.inner, STRIP_WIDTH);
-    int64_t width = min_int(scan.lanes.inner, STRIP_WIDTH);
+    scan.strips = ceil_divide(scan.split.inner, STRIP_WIDTH);
+    int64_t width = min_int(scan.split.inner, STRIP_WIDTH);
     int64_t stretch = width > 1 && width <= WIDEST_NARROW_ROW ? NARROW_STRETCH : STRETCH_ELEMENTS;
-    for (; scan.first_row < scan.lanes.length; scan.first_row = scan.end_row) {
-        int64_t rows = min_int(scan.lanes.length - scan.first_row, stretch / width);
+    for (; scan.first_row < scan.split.length; scan.first_row = scan.end_row) {
+        int64_t rows = min_int(scan.split.length - scan.first_row, stretch / width);
         scan.end_row = scan.first_row + rows;
-        if (!parallel_for(call->context, scan.lanes.outer * scan.strips,
+        if (!parallel_for(call->context, scan.split.outer * scan.strips,
                           20 + 2 * (double)(rows * width), scan_strips, &scan) ||
             !context_poll(call->context)) {
             return false;
@@ -148,15 +148,15 @@ static bool kernel_scan(OpCall *call) {
            scan_into(call, &in, axis, &out) && op_convert_into(call, &out, result);
 }
 
-#define SCAN(fold)                                                                                 \
+#define SCAN(reduction)                                                                            \
     ONE_OPERAND(ANY_DTYPE),                                                                        \
         ATTRS(OPTIONAL_ATTR("axis", ATTR_INT, 0), OPTIONAL_ATTR("dtype", ATTR_DTYPE, 0),           \
               BOOL_ATTR("exclusive", false)),                                                      \
-        shape_scan, kernel_scan, .variant = fold
+        shape_scan, kernel_scan, .variant = reduction
 
 const Op scan_ops[] = {
-    {"cumsum", "Running sums along an axis, or over the flattened tensor.", SCAN(FOLD_SUM)},
+    {"cumsum", "Running sums along an axis, or over the flattened tensor.", SCAN(REDUCE_SUM)},
     {"cumprod", "Running products along an axis, or over the flattened tensor.",
-     SCAN(FOLD_PRODUCT)},
+     SCAN(REDUCE_PRODUCT)},
     {0},
 };

@@ -1,8 +1,8 @@
 // Fourier transforms of whole signals and of their frames.
 #include <math.h>
 
-#include "ops/signal/fft.h"
-#include "ops/transform/arguments.h"
+#include "kernels/fft/fft.h"
+#include "vm/op/arguments.h"
 
 // The inverse transform is the forward one with the real and imaginary parts exchanged.
 typedef struct Dft {
@@ -50,7 +50,8 @@ static bool dft_kernel(OpCall *call) {
         dft.out[part ^ inverse] = out[part].data;
     }
     FourierBatch batch = {out[0].count / dft.length, dft.length, read_row, write_row, &dft};
-    return fft_run(call, &batch) && op_convert_into(call, &out[0], &call->out[0]) &&
+    return fft_run(call->context, call->tuned, &batch) &&
+           op_convert_into(call, &out[0], &call->out[0]) &&
            op_convert_into(call, &out[1], &call->out[1]);
 }
 
@@ -141,7 +142,8 @@ static bool stft_kernel(OpCall *call) {
     stft.out = out.data;
     FourierBatch batch = {out.count / 2 / stft.bins, stft.window_length, read_frame, write_frame,
                           &stft};
-    return fft_run(call, &batch) && op_convert_into(call, &out, &call->out[0]);
+    return fft_run(call->context, call->tuned, &batch) &&
+           op_convert_into(call, &out, &call->out[0]);
 }
 
 const Op fourier_ops[] = {

@@ -1,2 +1,2 @@
-ops_sources += files('fft.c', 'fourier.c', 'noise.c', 'spectrum.c')
+ops_sources += files('fourier.c', 'noise.c', 'spectrum.c')
 op_families += ['fourier', 'noise', 'spectrum']

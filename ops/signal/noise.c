@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
 enum { NOISE_COST = 6 };
 

@@ -1,6 +1,6 @@
 // The Fourier transform along any axis of a tensor whose last axis holds the parts of a number.
-#include "ops/signal/fft.h"
-#include "ops/transform/arguments.h"
+#include "kernels/fft/fft.h"
+#include "vm/op/arguments.h"
 
 enum { DATA, AXIS, LENGTH };
 
@@ -118,7 +118,8 @@ static bool spectrum_kernel(OpCall *call) {
     s.out = out.data;
     FourierBatch batch = {out.count / s.out_parts / s.out_length, s.length, read_signal,
                           write_spectrum, &s};
-    return fft_run(call, &batch) && op_convert_into(call, &out, &call->out[0]);
+    return fft_run(call->context, call->tuned, &batch) &&
+           op_convert_into(call, &out, &call->out[0]);
 }
 
 const Op spectrum_ops[] = {

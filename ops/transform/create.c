@@ -1,8 +1,9 @@
 // Operators that make a tensor from scalars or from a shape.
 #include <math.h>
 
-#include "ops/transform/arguments.h"
+#include "ops/transform/results.h"
 #include "vm/core/processor.h"
+#include "vm/op/arguments.h"
 
 // The variant of a filling operator is its value.
 static bool constant_kernel(OpCall *call) {

@@ -1,5 +1,6 @@
 // Operators that join tensors along an axis, or cut one apart.
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
+#include "vm/op/arguments.h"
 
 // The shape that all operands share, apart from `free_axis` (-1 for none), which is the first's.
 static bool common_shape(const OpCall *call, int free_axis, Shape *out_shape) {

@@ -1,5 +1,7 @@
 // Operators that put new elements around or between those of their operand.
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
+#include "ops/transform/results.h"
+#include "vm/op/arguments.h"
 
 // The first four are in the order of pad_mode's choices.
 typedef enum PadMode { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP, PAD_SYMMETRIC } PadMode;

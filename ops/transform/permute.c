@@ -1,5 +1,8 @@
 // Operators that reorder axes, some of them after splitting an axis into blocks.
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
+#include "ops/transform/results.h"
+#include "vm/op/arguments.h"
+#include "vm/value/layout.h"
 
 static bool transpose_order(const OpCall *call, int *order) {
     int rank = call->in[0].rank;

@@ -1,5 +1,6 @@
 // Operators whose result holds elements of their operand more than once.
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
+#include "vm/op/arguments.h"
 
 static bool yield_broadcast(OpCall *call, Shape shape) {
     const Tensor *data = &call->in[0];

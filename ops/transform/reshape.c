@@ -1,5 +1,6 @@
 // Views: operators that give their operand's bytes another shape or dtype.
-#include "ops/transform/arguments.h"
+#include "ops/transform/results.h"
+#include "vm/op/arguments.h"
 
 // The special values of `newshape`.
 enum { COPY_ONE = 0, INFER = -1, COPY_REST = -2, MERGE_TWO = -3, SPLIT_ONE = -4 };

@@ -1,5 +1,7 @@
 // Operators that read or write evenly spaced positions of each axis.
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
+#include "ops/transform/results.h"
+#include "vm/op/arguments.h"
 
 // Bounds beyond either end of every axis.
 #define BEFORE_START DIM_LOWEST_NUMBER

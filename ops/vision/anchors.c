@@ -1,8 +1,8 @@
 // Anchor boxes: laying them over a feature map, and turning predicted offsets into detections.
 #include <math.h>
 
-#include "ops/transform/arguments.h"
 #include "ops/vision/boxes.h"
+#include "vm/op/arguments.h"
 
 static const double *attr_reals(const OpCall *call, const char *name) {
     return attr_get(call, name)->reals;

@@ -1,8 +1,8 @@
 // Pooling regions of interest to a fixed number of bins.
 #include <math.h>
 
+#include "kernels/pool/pool.h"
 #include "ops/image/sampling.h"
-#include "ops/nn/pooling/pool.h"
 
 enum { MAX_SAMPLE_RATIO = 1024, SAMPLES_PER_POLL = 1024 };
 
@@ -19,7 +19,7 @@ typedef struct Regions {
     const Context *context;
     Image image;
     const Region *regions;
-    WindowLoop *maximum;
+    PoolLoop *maximum;
     bool is_aligned;
     bool takes_maximum;
     bool compares_terms; // the maximum is over the weighted pixels that would be summed to a point
@@ -108,8 +108,8 @@ static void point_taps(const Points *points, int64_t index, int64_t size, Taps *
 // Raises `pixel` to each of some neighbouring pixels, where that is larger or NaN.
 static void keep_larger(const Regions *job, const void *others, int64_t count, void *pixel) {
     int64_t channels = job->image.channels;
-    job->maximum(&(WindowFold){pixel, others, .repeats = 1, .width = channels, .taps = count,
-                               .tap_step = channels, .resumes = true, .divisor = 1});
+    job->maximum(&(PoolRun){pixel, others, .repeats = 1, .width = channels, .taps = count,
+                            .tap_step = channels, .resumes = true, .divisor = 1});
 }
 
 // The same for a point, or for each of its four terms. One without a tap is 0.
@@ -217,7 +217,7 @@ static bool regions_kernel(OpCall *call) {
     if (!image_load(call, &job.image)) {
         return false;
     }
-    job.maximum = pool_loops(call, job.image.pixels.dtype)->maximum;
+    job.maximum = pool_loops(call->tuned, job.image.pixels.dtype)->maximum;
     return image_fill_result(call, &job.image, &pixels) && context_poll(call->context);
 }
 

@@ -1,8 +1,9 @@
 // Non-maximum suppression in its three forms, and the filter that precedes it.
 #include <math.h>
 
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
 #include "ops/vision/boxes.h"
+#include "vm/op/arguments.h"
 
 static double scalar(const Tensor *tensor) { return *(const double *)tensor->data; }
 

@@ -1,8 +1,9 @@
-// How passes know the operators that they look for or add: by `Op.id`, and never by name.
+// How passes and kernels know the operators that they look for or use: by `Op.id`, and never by
+// name.
 #pragma once
 
 typedef enum OpId {
-    OP_OTHER, // no pass needs to know it
+    OP_OTHER, // nothing needs to know it
     OP_ADD,
     OP_ATTENTION,
     OP_BATCH_NORM,
@@ -14,22 +15,32 @@ typedef enum OpId {
     OP_CONCATENATE,
     OP_DIVIDE,
     OP_DROPOUT,
+    OP_EXP,
     OP_EXPAND_DIMS,
+    OP_FLOOR,
+    OP_ISFINITE,
+    OP_LESS,
+    OP_LOG,
     OP_MAX,
+    OP_MAXIMUM,
     OP_MEAN,
     OP_MULTIPLY,
     OP_ONES_LIKE,
     OP_PAD,
+    OP_POWER,
     OP_PRELU,
     OP_QNN_CONV,
     OP_RELU,
     OP_RESAMPLE,
     OP_RESHAPE,
+    OP_ROUND,
+    OP_RSQRT,
     OP_SPLIT,
     OP_SQRT,
     OP_SUBTRACT,
     OP_TAKE,
     OP_TRANSPOSE,
+    OP_WHERE,
     // Each of these is a family, whose members `Op.variant` tells apart.
     OP_CONV,
     OP_POOL,

@@ -76,7 +76,8 @@ bool pool_shape(OpCall *call) {
 
 static bool pool_kernel(OpCall *call) {
     Pool pool;
-    return pool_geometry(call, 0, &pool) && pool_compute(call, &pool, &call->in[0], &call->out[0]);
+    return pool_geometry(call, 0, &pool) &&
+           pool_compute(call->context, call->tuned, &pool, &call->in[0], &call->out[0]);
 }
 
 #define LAYOUT_ATTRS(layout) STRING_ATTR("layout", layout), STRING_ATTR("out_layout", "")

@@ -1,7 +1,7 @@
 // Linear attention: a matrix for each head remembers which values go with which keys.
 #include <math.h>
 
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
 enum { QUERY, KEY, VALUE, STATE, DECAY, RATE, OPERAND_COUNT };
 enum { BATCH, STEPS, HEADS, DEPTH };

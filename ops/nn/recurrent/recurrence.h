@@ -2,7 +2,7 @@
 // tuned version replaces.
 #pragma once
 
-#include "kernels/math/cells.h"
+#include "kernels/math/rnn_cells.h"
 #include "vm/op/authoring.h"
 
 enum { RECURRENCE_INPUTS, RECURRENCE_WEIGHTS, RECURRENCE_HIDDEN, MAX_RECURRENCE_OPERANDS = 6 };

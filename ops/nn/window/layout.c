@@ -1,6 +1,7 @@
 #include "ops/nn/window/layout.h"
 
-#include "ops/transform/arguments.h"
+#include "kernels/copy/strided.h"
+#include "vm/op/arguments.h"
 
 static bool read_axes(const char *text, const char *letters, Layout *layout) {
     BlockedLayout parsed;

@@ -1,20 +1,8 @@
-// Layout strings such as NHWC or OIHW4i4o: where each logical axis of a tensor is stored.
+// Reads a layout from an operator's attributes, and moves tensors into and out of it.
 #pragma once
 
 #include "vm/op/authoring.h"
-
-enum { MAX_LOGICAL_RANK = 5 };
-
-// The arrays are indexed by logical axis: its place among the letters given to `layout_parse`.
-typedef struct Layout {
-    const char *text;
-    int logical_rank;
-    int rank; // of the stored tensor: higher than the logical rank if the layout is blocked
-    int axes[MAX_LOGICAL_RANK];
-    // Only where an axis is split into blocks; otherwise both are 0.
-    int64_t blocks[MAX_LOGICAL_RANK];
-    int block_axes[MAX_LOGICAL_RANK];
-} Layout;
+#include "vm/value/layout.h"
 
 // Reads an attribute that arranges `letters`, such as "NCHW".
 bool layout_parse(const OpCall *call, const char *attribute, const char *letters,

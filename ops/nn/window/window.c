@@ -1,6 +1,6 @@
 #include "ops/nn/window/window.h"
 
-#include "ops/transform/arguments.h"
+#include "vm/op/arguments.h"
 
 const char *data_letters(int spatial_rank) {
     static const char *const LETTERS[] = {"NCW", "NCHW", "NCDHW"};
@@ -95,4 +95,15 @@ Shape window_result(const Window *window, int64_t batch, int64_t channels) {
         shape_push(&shape, window->axes[i].out);
     }
     return shape;
+}
+
+bool expect_gradient(const OpCall *call, const Shape *expected, const Shape *found) {
+    for (int i = 0; i < expected->rank; i++) {
+        if (dims_differ(expected->dims[i], found->dims[i])) {
+            return op_fail(call, "expected a gradient of NCHW shape %s, but found %s",
+                           dims_label(expected->dims, expected->rank).text,
+                           dims_label(found->dims, found->rank).text);
+        }
+    }
+    return true;
 }

@@ -26,3 +26,6 @@ bool window_slide(const OpCall *call, Window *window, bool ceil_mode);
 
 // The logical shape of a result.
 Shape window_result(const Window *window, int64_t batch, int64_t channels);
+
+// Fails if a gradient's logical shape is known to differ from the result's.
+bool expect_gradient(const OpCall *call, const Shape *expected, const Shape *found);

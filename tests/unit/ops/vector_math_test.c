@@ -2,19 +2,19 @@
 #include <float.h>
 #include <math.h>
 
-#include "kernels/math/loops.h"
-#include "kernels/math/rows.h"
+#include "kernels/math/elementwise_loops.h"
+#include "kernels/reduce/normalise_rows.h"
 #include "tests/support/suite.h"
 #include "vm/core/arena.h"
 
 #if defined(__x86_64__)
-static const VectorLoops *const LOOPS[] = {&vector_loops_baseline, &vector_loops_avx2,
-                                           &vector_loops_avx512};
-static const RowKernels *const ROWS[] = {&row_kernels_baseline, &row_kernels_avx2,
-                                         &row_kernels_avx512};
+static const ElementwiseLoops *const LOOPS[] = {&elementwise_loops_baseline,
+                                                &elementwise_loops_avx2, &elementwise_loops_avx512};
+static const RowNormalisers *const ROWS[] = {&row_normalisers_baseline, &row_normalisers_avx2,
+                                             &row_normalisers_avx512};
 #else
-static const VectorLoops *const LOOPS[] = {&vector_loops_baseline};
-static const RowKernels *const ROWS[] = {&row_kernels_baseline};
+static const ElementwiseLoops *const LOOPS[] = {&elementwise_loops_baseline};
+static const RowNormalisers *const ROWS[] = {&row_normalisers_baseline};
 #endif
 
 // A prime step through all bit patterns visits every exponent with varied fractions.

@@ -1,0 +1,2 @@
+kernel_sources += files('argmax.c', 'pool.c')
+simd_sources += files('pool_loops_simd.c')

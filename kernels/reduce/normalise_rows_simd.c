@@ -1,0 +1,167 @@
+#include "kernels/reduce/normalise_rows.h"
+
+#include "kernels/math/transcendental.h"
+
+// Independent accumulators hide the latency of an addition. Long sums go by blocks, for accuracy.
+enum { CHAINS = 4, STRIDE = CHAINS * LANES, BLOCK = 32 * STRIDE, AHEAD = 1024, SHORT_ROW = 2048 };
+
+// What is folded in place of each element.
+typedef Floats Term(Floats x, Floats offset);
+
+ALWAYS_INLINE Floats itself(Floats x, Floats offset) {
+    (void)offset;
+    return x;
+}
+
+ALWAYS_INLINE Floats square(Floats x, Floats offset) {
+    (void)offset;
+    return x * x;
+}
+
+ALWAYS_INLINE Floats deviation(Floats x, Floats offset) { return x - offset; }
+ALWAYS_INLINE Floats squared_deviation(Floats x, Floats offset) {
+    return (x - offset) * (x - offset);
+}
+
+typedef struct Fold {
+    Combine *combine;
+    float identity;
+    Term *term;
+    float offset;
+    bool keeps_terms;
+    float *terms;
+    const float *next_out; // fetched while terms are kept, since those are slow to compute
+    bool fetches;
+    const float *next_in;
+} Fold;
+
+ALWAYS_INLINE Floats fold_vector(Fold fold, Floats so_far, const float *row, int64_t at) {
+    Floats terms = fold.term(load(row + at), splat(fold.offset));
+    if (fold.keeps_terms) {
+        store(fold.terms + at, terms);
+        __builtin_prefetch(fold.next_out + at);
+    }
+    if (fold.fetches) {
+        __builtin_prefetch(fold.next_in + at);
+    }
+    return fold.combine(so_far, terms);
+}
+
+ALWAYS_INLINE float fold_row(const float *row, int64_t length, Fold fold) {
+    const Floats identity = splat(fold.identity);
+    Floats total = identity;
+    int64_t at = 0;
+    while (at + STRIDE <= length) {
+        Floats chains[CHAINS] = {identity, identity, identity, identity};
+        for (int64_t end = at + BLOCK < length ? at + BLOCK : length; at + STRIDE <= end;
+             at += STRIDE) {
+#pragma GCC unroll 4
+            for (int i = 0; i < CHAINS; i++) {
+                chains[i] = fold_vector(fold, chains[i], row, at + i * LANES);
+            }
+        }
+        total = fold.combine(total, fold.combine(fold.combine(chains[0], chains[1]),
+                                                 fold.combine(chains[2], chains[3])));
+    }
+    for (; at + LANES <= length; at += LANES) {
+        total = fold_vector(fold, total, row, at);
+    }
+    int rest = (int)(length - at);
+    if (rest) {
+        Floats terms = fold.term(load_some(row + at, rest), splat(fold.offset));
+        if (fold.keeps_terms) {
+            store_some(fold.terms + at, terms, rest);
+        }
+        total = fold.combine(total, choose(lane_numbers() < rest, terms, identity));
+    }
+    return fold_lanes(total, fold.combine);
+}
+
+// out = ((x - mean) - residue) * scale * gamma + beta. A NULL gamma is 1, and a NULL beta is
+// `uniform_beta`.
+typedef struct Affine {
+    Moments moments;
+    const float *gamma;
+    const float *beta;
+    float uniform_beta;
+} Affine;
+
+ALWAYS_INLINE Floats load_up_to(const float *from, int count) {
+    return count == LANES ? load(from) : load_some(from, count);
+}
+
+ALWAYS_INLINE Floats affine_vector(const Affine *affine, const float *row, int64_t at, int count) {
+    Floats x = load_up_to(row + at, count) - affine->moments.mean - affine->moments.residue;
+    Floats scale = splat(affine->moments.scale);
+    scale = affine->gamma ? scale * load_up_to(affine->gamma + at, count) : scale;
+    return multiply_add(x, scale,
+                        affine->beta ? load_up_to(affine->beta + at, count)
+                                     : splat(affine->uniform_beta));
+}
+
+ALWAYS_INLINE void affine_row(float *out, const float *row, int64_t length, Affine affine) {
+    int64_t at = 0;
+    for (; at + LANES <= length; at += LANES) {
+        store(out + at, affine_vector(&affine, row, at, LANES));
+        if (out != row) {
+            __builtin_prefetch(out + at + (length < AHEAD ? length : AHEAD));
+        }
+    }
+    int rest = (int)(length - at);
+    if (rest) {
+        store_some(out + at, affine_vector(&affine, row, at, rest), rest);
+    }
+}
+
+// This may pass over a NaN, which then spoils the sum of exponentials anyway.
+ALWAYS_INLINE float peak_of(const float *row, int64_t length) {
+    return fold_row(row, length, (Fold){at_least, -INFINITY, itself});
+}
+
+static void softmax(float *out, const float *row, int64_t length) {
+    // Short rows' terms wait in the first-level cache, so that the result is written only once.
+    Floats aligned[SHORT_ROW / LANES];
+    float *terms = length <= SHORT_ROW ? (float *)aligned : out;
+    int64_t ahead = length < AHEAD ? length : AHEAD;
+    float total = fold_row(row, length,
+                           (Fold){plus, 0, decay_from, peak_of(row, length), true, terms,
+                                  length <= SHORT_ROW ? out : out + ahead, true, row + ahead});
+    affine_row(out, terms, length, (Affine){{.scale = 1 / total}});
+}
+
+static void log_softmax(float *out, const float *row, int64_t length) {
+    float peak = peak_of(row, length);
+    float total = fold_row(row, length, (Fold){plus, 0, decay_from, peak});
+    affine_row(out, row, length, (Affine){{peak, logf(total), 1}});
+}
+
+static Moments moments_of(const float *row, int64_t length, float epsilon, bool centred) {
+    float share = 1 / (float)length;
+    float mean = centred ? fold_row(row, length, (Fold){plus, 0, itself}) * share : 0;
+    Fold squares = {plus, 0, square, .fetches = true, row + (length < AHEAD ? length : AHEAD)};
+    float variance = fold_row(row, length, squares) * share - mean * mean;
+    float residue = 0;
+    // That difference loses too much if the mean is larger than the spread.
+    if (!(mean * mean <= variance && variance < INFINITY)) {
+        residue = centred ? fold_row(row, length, (Fold){plus, 0, deviation, mean}) * share : 0;
+        variance = fold_row(row, length, (Fold){plus, 0, squared_deviation, mean}) * share -
+                   residue * residue;
+    }
+    return (Moments){mean, residue, 1 / sqrtf((variance < 0 ? 0 : variance) + epsilon)};
+}
+
+static void normalise_each(float *out, const float *row, int64_t length, const Moments *moments,
+                           const float *gamma, const float *beta) {
+    affine_row(out, row, length, (Affine){*moments, gamma, beta});
+}
+
+static void normalise_all(float *out, const float *row, int64_t length, const Moments *moments,
+                          float gamma, float beta) {
+    Affine affine = {*moments, .uniform_beta = beta};
+    affine.moments.scale *= gamma;
+    affine_row(out, row, length, affine);
+}
+
+const RowNormalisers SIMD_SYMBOL(row_normalisers) = {
+    softmax, log_softmax, moments_of, normalise_each, normalise_all,
+};

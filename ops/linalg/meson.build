@@ -1,0 +1,2 @@
+ops_sources += files('determinant.c')
+op_families += ['determinant']

@@ -1,0 +1,77 @@
+// Softmax and its logarithm. The largest score is subtracted first, so nothing overflows.
+#include "kernels/reduce/normalise_rows.h"
+#include "kernels/reduce/reduce.h"
+#include "ops/elementwise/channel.h"
+#include "ops/elementwise/formula.h"
+#include "ops/elementwise/operation.h"
+#include "vm/op/halves.h"
+
+enum { PROBABILITIES, LOGARITHMS };
+
+typedef struct SoftmaxRows {
+    void (*kernel)(float *out, const float *row, int64_t length);
+    const float *in;
+    float *out;
+    int64_t length;
+} SoftmaxRows;
+
+static void softmax_rows(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const SoftmaxRows *job = data;
+    for (int64_t row = begin; row < end; row++) {
+        job->kernel(job->out + row * job->length, job->in + row * job->length, job->length);
+    }
+}
+
+static bool softmax_by_passes(const OpCall *call, Axes axes) {
+    const Tensor *data = &call->in[0];
+    const Tensor *out = &call->out[0];
+    Tensor peak;
+    Tensor total;
+    if (!reduce_to_scratch(call->context, call->tuned, REDUCE_MAX, data, axes, &peak)) {
+        return false;
+    }
+    Formula formula = {call};
+    Term shifted = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &peak);
+    if (!formula_run(&formula, formula_unary(&formula, OP_EXP, shifted), out) ||
+        !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, out, axes, &total)) {
+        return false;
+    }
+    if (call->op->variant == PROBABILITIES) {
+        return run_binary(call, out, OP_DIVIDE, out, &total);
+    }
+    if (!formula_run(&formula, formula_unary(&formula, OP_LOG, formula_input(&formula, &total)),
+                     &total)) {
+        return false;
+    }
+    shifted = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &peak);
+    return formula_run(&formula, formula_with(&formula, OP_SUBTRACT, shifted, &total), out);
+}
+
+static bool softmax(OpCall *call) {
+    const Tensor *data = &call->in[0];
+    int axis;
+    if (!channel_axis(call, &axis)) {
+        return false;
+    }
+    if (!call->tuned || !suits_row_normalisers(data->dtype, split_at_axis(data, axis))) {
+        return softmax_by_passes(call, 1U << axis);
+    }
+    SoftmaxRows job = {call->op->variant == LOGARITHMS ? row_normalisers()->log_softmax
+                                                       : row_normalisers()->softmax,
+                       data->data, call->out[0].data, data->dims[axis]};
+    return parallel_for(call->context, data->count / job.length, 60 + (double)job.length,
+                        softmax_rows, &job);
+}
+
+#define SOFTMAX(form)                                                                              \
+    ONE_OPERAND(FLOATS), ATTRS(INT_ATTR("axis", 0, -1)), shape_per_channel,                        \
+        WITHOUT_HALVES(softmax), .variant = form
+
+const Op softmax_ops[] = {
+    {"nn.softmax", "Turns scores along an axis into probabilities.", SOFTMAX(PROBABILITIES)},
+    {"nn.fast_softmax", "The same as nn.softmax.", SOFTMAX(PROBABILITIES)},
+    {"nn.log_softmax", "The logarithm of nn.softmax, found without underflow.",
+     SOFTMAX(LOGARITHMS)},
+    {0},
+};

@@ -1,0 +1,2 @@
+ops_sources += files('search.c', 'sort.c')
+op_families += ['search', 'sort']
