@@ -11,7 +11,7 @@ Context *api_enter(tl_vm *vm) {
     if (!vm || atomic_exchange_explicit(&vm->is_busy, true, memory_order_acquire)) {
         return NULL;
     }
-    vm->heartbeat.thread = pthread_self();
+    vm->heartbeat.thread = system_current_thread();
     float_mode_enter(&vm->host_float_mode);
     vm->host_locale = uselocale(vm->c_locale);
     status_clear(&vm->machine.context.status);

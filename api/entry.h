@@ -40,7 +40,7 @@ struct tl_module {
     Resource resource;
     Module *code;
     bool optimise;
-    _Atomic pthread_t planning_thread; // or 0
+    _Atomic ThreadId planning_thread; // or 0
     size_t function_count;
     tl_function functions[]; // the public ones
 };

@@ -1,6 +1,4 @@
 // Gives a module's extern functions their code: C functions, libraries, or other modules.
-#include <dlfcn.h>
-#include <link.h>
 
 #include "api/entry.h"
 #include "vm/plan/foreign.h"
@@ -71,34 +69,17 @@ tl_status tl_link_c(tl_vm *vm, tl_module *module, const char *name, const char *
                     link_c(context, module->code, name, type, function));
 }
 
-// dlsym also finds data, and whatever the library's dependencies define.
-static void *find_own_function(void *library, const char *name) {
-    void *address = dlsym(library, name);
-    struct link_map *own;
-    struct link_map *holder;
-    const ElfW(Sym) * symbol;
-    Dl_info info;
-    if (!address || dlinfo(library, RTLD_DI_LINKMAP, &own) != 0 ||
-        !dladdr1(address, &info, (void **)&holder, RTLD_DL_LINKMAP) || holder != own ||
-        !dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT)) {
-        return NULL;
-    }
-    // An indirect function, such as libm's sin, resolves to code that has no symbol of its own.
-    return !symbol || ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? address : NULL;
-}
-
 static bool link_library(Context *context, const Module *module, const char *path) {
-    // To dlopen, an empty path is the host itself.
-    void *library = *path ? dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE) : NULL;
+    const char *error;
+    void *library = system_open_library(path, &error);
     if (!library) {
-        return fail(context, STATUS_INPUT, "cannot link the library: %s",
-                    *path ? dlerror() : "its path is empty");
+        return fail(context, STATUS_INPUT, "cannot link the library: %s", error);
     }
     Function *function;
     for (size_t i = 0; (function = next_unlinked(module, NULL, &i));) {
-        function->link.function = (void (*)(void))find_own_function(library, function->name);
+        function->link.function = (void (*)(void))system_find_function(library, function->name);
     }
-    dlclose(library);
+    system_close_library(library);
     return true;
 }
 

@@ -5,7 +5,7 @@
 #include "ops/table.h"
 #include "vm/bytecode/disassemble.h"
 #include "vm/bytecode/dot.h"
-#include "vm/bytecode/tbc.h"
+#include "vm/tbc/tbc.h"
 
 static void dispose_handle(Resource *resource) { module_release(((tl_module *)resource)->code); }
 

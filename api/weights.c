@@ -4,7 +4,7 @@
 #include "vm/plan/listing.h"
 
 bool api_check_not_planning(Context *context, const tl_module *module) {
-    return module->planning_thread != pthread_self() ||
+    return module->planning_thread != system_current_thread() ||
            fail(context, STATUS_USAGE, "a callback cannot use the module that is being planned");
 }
 
@@ -97,9 +97,9 @@ bool api_plan(Context *context, tl_module *module) {
     if (!api_check_not_planning(context, module)) {
         return false;
     }
-    pthread_t nobody = 0;
+    ThreadId nobody = 0;
     bool is_first =
-        atomic_compare_exchange_strong(&module->planning_thread, &nobody, pthread_self());
+        atomic_compare_exchange_strong(&module->planning_thread, &nobody, system_current_thread());
     bool is_planned = module_plan(context, module->code, module->optimise);
     if (is_first) {
         module->planning_thread = 0;

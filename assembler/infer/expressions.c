@@ -1,6 +1,6 @@
 // Infers the expressions that are neither functions, calls nor matches.
 #include "assembler/infer/inference.h"
-#include "assembler/print/constants.h"
+#include "assembler/syntax/constants.h"
 
 // Against the budget, in which looking at one part of a type is one step.
 enum { STEPS_PER_EXPRESSION = 16 };

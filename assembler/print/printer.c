@@ -1,6 +1,6 @@
 #include "assembler/print/printer.h"
 
-#include "assembler/print/constants.h"
+#include "assembler/syntax/constants.h"
 #include "assembler/syntax/lexer.h"
 
 enum { MAX_INDENT = 40, LONGEST_BARE_NAME = 200, MAX_PARAMETERS_ON_A_LINE = 6 };

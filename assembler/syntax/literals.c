@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "assembler/print/constants.h"
+#include "assembler/syntax/constants.h"
 #include "assembler/syntax/parser.h"
 
 enum { LONGEST_NUMBER = 400 };

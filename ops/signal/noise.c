@@ -1,6 +1,5 @@
 // Random numbers. Each depends on where its draw starts and on its position, and not on threads.
 #include <errno.h>
-#include <unistd.h>
 
 #include "vm/op/arguments.h"
 
@@ -48,7 +47,7 @@ static bool random_kernel(OpCall *call) {
         key = (uint64_t)attr_int(call, "seed") ^ (draw << 32 | draw >> 32);
     } else if (randomness->seed >= 0) {
         key = scramble((uint64_t)randomness->seed + 1) + randomness->draws++;
-    } else if (getentropy(&key, sizeof key) != 0) {
+    } else if (!system_entropy(&key, sizeof key)) {
         return op_fail(call, "cannot get entropy from the system: %s", strerror(errno));
     }
     return draw_from(call, key);

@@ -6,7 +6,7 @@
 #include "ops/table.h"
 #include "tests/support/ledger.h"
 #include "tests/support/made_up.h"
-#include "vm/bytecode/tbc.h"
+#include "vm/tbc/tbc.h"
 
 enum { MEMORY_LIMIT = 16 << 20, STEP_LIMIT = 2000, FUNCTIONS_CALLED = 4 };
 static const double PATIENCE_SECONDS = 0.25;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "vm/bytecode/tbc/format.h"
+#include "vm/tbc/format.h"
 
 static inline void tbc_reseal(void *bytes, size_t size) {
     TbcHeader header;

@@ -1,10 +1,7 @@
 #include "vm/core/context.h"
 
-#include <time.h>
-
-#include "vm/core/machine.h"
+#include "vm/core/sizes.h"
 #include "vm/core/thread_pool.h"
-#include "vm/value/tensor.h"
 
 enum {
     DEFAULT_CALL_DEPTH = 2000000,
@@ -18,12 +15,12 @@ enum {
 static const double HEARTBEAT_SECONDS = 0.04;
 
 bool context_open(Context *context, const Allocator *allocator) {
-    context->heap = heap_create(allocator, machine_memory());
+    context->heap = heap_create(allocator, system_memory());
     context->scratch = (Arena){.context = context};
     context->limits =
         (Limits){.call_depth = DEFAULT_CALL_DEPTH, .nesting = DEFAULT_NESTING, .rank = MAX_RANK};
     context->randomness = (Randomness){.seed = -1};
-    context->thread_count = machine_cores();
+    context->thread_count = system_cores();
     context->pool = NULL;
     atomic_init(&context->stop_requested, false);
     context->heartbeat = NULL;
@@ -65,21 +62,12 @@ void context_explain(Context *context, const char *format, ...) {
     va_end(arguments);
 }
 
-static double read_clock(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-double monotonic_seconds(void) { return read_clock(CLOCK_MONOTONIC); }
-
 void context_beat(const Context *context) {
     Heartbeat *heartbeat = context->heartbeat;
-    // The coarse clock is several times as cheap to read.
-    if (heartbeat && pthread_equal(heartbeat->thread, pthread_self()) &&
-        read_clock(CLOCK_MONOTONIC_COARSE) >= heartbeat->next_time) {
+    if (heartbeat && heartbeat->thread == system_current_thread() &&
+        coarse_monotonic_seconds() >= heartbeat->next_time) {
         heartbeat->beat(heartbeat->user);
-        heartbeat->next_time = read_clock(CLOCK_MONOTONIC_COARSE) + HEARTBEAT_SECONDS;
+        heartbeat->next_time = coarse_monotonic_seconds() + HEARTBEAT_SECONDS;
     }
 }
 
@@ -102,14 +90,9 @@ bool context_poll(Context *context) {
 
 // The lowest address that recursion may reach on this thread, or 1 if that is unknown.
 static uintptr_t find_stack_floor(uintptr_t here) {
-    pthread_attr_t attributes;
-    void *bottom = NULL;
-    size_t size = 0;
-    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstack(&attributes, &bottom, &size);
-        pthread_attr_destroy(&attributes);
-    }
-    return here - (uintptr_t)bottom < size ? (uintptr_t)bottom + STACK_RESERVE : 1;
+    uintptr_t bottom;
+    size_t size = system_find_stack(&bottom);
+    return here - bottom < size ? bottom + STACK_RESERVE : 1;
 }
 
 bool context_enter(Context *context) {

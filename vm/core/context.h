@@ -4,12 +4,12 @@
 // context's status stack. Callers add what they know with `fail_within`, and pass the failure on.
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "vm/core/arena.h"
 #include "vm/core/heap.h"
 #include "vm/core/status.h"
+#include "vm/system/system.h"
 
 typedef struct ThreadPool ThreadPool;
 
@@ -25,7 +25,7 @@ typedef struct Limits {
 typedef struct Heartbeat {
     void (*beat)(void *user);
     void *user;
-    pthread_t thread; // the one that is using the context; no other beats
+    ThreadId thread; // the one that is using the context; no other beats
     double next_time;
 } Heartbeat;
 
@@ -79,5 +79,3 @@ bool context_poll(Context *context);
 // nesting limit or when the thread's stack runs low, and then must not be followed by leaving.
 bool context_enter(Context *context);
 void context_leave(Context *context);
-
-double monotonic_seconds(void);

@@ -1,13 +1,11 @@
 #include "vm/core/heap.h"
 
-#include <malloc.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "vm/core/sanitizer.h"
+#include "vm/system/system.h"
 
 // Sizes are rounded up to one of eight steps in each doubling, which wastes at most an eighth.
 enum { STEP_BITS = 3, SMALL_STEP = 32, SMALL_LIMIT = SMALL_STEP << STEP_BITS };
@@ -39,10 +37,10 @@ struct Heap {
 };
 
 // Advises the system about the whole pages of this size within a block.
-static void advise(char *block, size_t size, size_t page, int advice) {
+static void advise(char *block, size_t size, size_t page, PageAdvice advice) {
     size_t skip = -(uintptr_t)block % page;
     if (block && size >= skip + page) {
-        madvise(block + skip, (size - skip) / page * page, advice);
+        system_advise(block + skip, (size - skip) / page * page, advice);
     }
 }
 
@@ -50,7 +48,7 @@ static void advise(char *block, size_t size, size_t page, int advice) {
 static void *system_allocate(void *user, size_t size) {
     (void)user;
     char *block = malloc(size);
-    advise(block, size, HUGE_PAGE, MADV_HUGEPAGE);
+    advise(block, size, HUGE_PAGE, PAGES_HUGE);
     return block;
 }
 
@@ -58,7 +56,7 @@ static void *system_allocate(void *user, size_t size) {
 static void system_release(void *user, void *block, size_t size) {
     (void)user;
     if (size > 4 * LARGEST_PAGE) {
-        advise(block, size, LARGEST_PAGE, MADV_DONTNEED);
+        advise(block, size, LARGEST_PAGE, PAGES_UNUSED);
     }
     free(block);
 }
@@ -160,7 +158,7 @@ void heap_trim(Heap *heap) {
     // malloc holds on to small blocks, which `system_release` does not advise about.
     if (atomic_load(&heap->shares) + MANY_BLOCKS < block_count &&
         heap->allocator.release == system_release) {
-        malloc_trim(0);
+        system_trim_malloc();
     }
 }
 
@@ -169,7 +167,7 @@ void heap_set_caching(Heap *heap, bool caching) {
         return;
     }
     while (!try_lock(heap)) {
-        sched_yield();
+        system_yield();
     }
     atomic_store(&heap->caching, caching);
     empty_cache(heap);

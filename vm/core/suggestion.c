@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "vm/value/tensor.h"
+#include "vm/core/sizes.h"
 
 enum { LONGEST_NAME = 64 };
 

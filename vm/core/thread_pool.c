@@ -1,13 +1,6 @@
 #include "vm/core/thread_pool.h"
 
-#include <limits.h>
-#include <linux/futex.h>
 #include <math.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 // In cycles: the smallest job worth sharing, and the longest stretch between looks at the clock.
 static const double SHARED_JOB_COST = 14e3;
@@ -27,15 +20,15 @@ typedef struct Share {
 
 typedef struct Worker {
     ThreadPool *pool;
-    pthread_t thread;
+    ThreadId thread;
     int index;
     Share share;
 } Worker;
 
 struct ThreadPool {
     const Context *context;
-    pid_t process; // a forked child has the pool but not its threads
-    int size;      // with the calling thread, which is worker 0
+    int process; // a forked child has the pool but not its threads
+    int size;    // with the calling thread, which is worker 0
     RangeTask *task;
     void *data;
     int64_t piece;
@@ -50,7 +43,7 @@ struct ThreadPool {
 
 static void relax(unsigned spins) {
     if (spins % SPINS_PER_YIELD == 0) {
-        sched_yield();
+        system_yield();
     }
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -80,7 +73,7 @@ static unsigned await_new_epoch(ThreadPool *pool, unsigned seen) {
         relax(spins);
         if (spins % SPINS_PER_YIELD == 0 && monotonic_seconds() > bedtime) {
             atomic_fetch_add(&pool->sleepers, 1);
-            syscall(SYS_futex, &pool->epoch, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+            system_wait(&pool->epoch, seen);
             atomic_fetch_sub(&pool->sleepers, 1);
         }
     }
@@ -103,44 +96,31 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-static void wake_workers(ThreadPool *pool) {
-    syscall(SYS_futex, &pool->epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-}
-
-// Starts as many threads as the system allows. They block signals, which are the host's.
+// Starts as many threads as the system allows.
 static ThreadPool *start_pool(Context *context) {
     int wanted = context->thread_count < MAX_THREADS ? context->thread_count : MAX_THREADS;
     ThreadPool *pool = heap_allocate(context->heap, sizeof *pool + (size_t)wanted * sizeof(Worker));
     if (!pool) {
         return NULL;
     }
-    *pool = (ThreadPool){.context = context, .process = getpid(), .size = 1};
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK);
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    *pool = (ThreadPool){.context = context, .process = system_process_id(), .size = 1};
     for (; pool->size < wanted; pool->size++) {
         Worker *worker = &pool->workers[pool->size];
         *worker = (Worker){.pool = pool, .index = pool->size};
-        if (pthread_create(&worker->thread, &attributes, serve, worker) != 0) {
+        if (!system_start_thread(&worker->thread, WORKER_STACK, serve, worker)) {
             break;
         }
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    pthread_attr_destroy(&attributes);
     return pool;
 }
 
 void thread_pool_destroy(ThreadPool *pool) {
-    if (pool && pool->process == getpid()) {
+    if (pool && pool->process == system_process_id()) {
         atomic_store(&pool->closing, true);
         atomic_fetch_add(&pool->epoch, 2);
-        wake_workers(pool);
+        system_wake_all(&pool->epoch);
         for (int i = 1; i < pool->size; i++) {
-            pthread_join(pool->workers[i].thread, NULL);
+            system_join_thread(pool->workers[i].thread);
         }
     }
     heap_free(pool);
@@ -149,7 +129,7 @@ void thread_pool_destroy(ThreadPool *pool) {
 // Asking for the process's id is a system call, so it is only done when the workers seem idle.
 static bool was_forked(const ThreadPool *pool) {
     bool idle = atomic_load(&pool->sleepers) || atomic_load(&pool->epoch) % 128 == 0;
-    return idle && pool->process != getpid();
+    return idle && pool->process != system_process_id();
 }
 
 static void run_shared(ThreadPool *pool, int64_t count) {
@@ -164,14 +144,14 @@ static void run_shared(ThreadPool *pool, int64_t count) {
     }
     atomic_fetch_add(&pool->epoch, 1);
     if (atomic_load(&pool->sleepers)) {
-        wake_workers(pool);
+        system_wake_all(&pool->epoch);
     }
     work(pool, 0);
     atomic_fetch_add(&pool->epoch, 1);
     for (unsigned spins = 1; atomic_load(&pool->entered); spins++) {
         relax(spins);
         context_beat(pool->context);
-        if (spins % SPINS_PER_YIELD == 0 && pool->process != getpid()) {
+        if (spins % SPINS_PER_YIELD == 0 && pool->process != system_process_id()) {
             break; // the count is from a thread that the fork left behind
         }
     }

@@ -1,18 +1,15 @@
 #include "vm/plan/weights.h"
 
-#include <time.h>
-#include <unistd.h>
-
 #include "vm/plan/plan.h"
 
 // A mutex would stay locked for ever in a child that was forked while another thread held it.
 bool module_take_turn(Context *context, Module *module) {
-    int self = getpid();
+    int self = system_process_id();
     while (atomic_exchange(&module->planner, self) == self) {
         if (!context_poll(context)) {
             return false;
         }
-        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+        system_sleep(200);
     }
     return true;
 }

@@ -1,8 +1,10 @@
 // Everything that the library asks of the operating system. A port replaces this folder's sources.
 //
-// This layer knows no context. Its functions fail with false or a negative number, and set errno.
+// This layer knows no context. A call on files fails with false or a negative number, and sets
+// errno.
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -67,3 +69,53 @@ const char *system_error_text(char *buffer, size_t size);
 // ---- Processes, threads, clocks and memory: process.c -----------------------------------------
 
 int system_process_id(void);
+
+bool system_entropy(void *to, size_t size);
+
+double monotonic_seconds(void);
+
+// Several times as cheap, and good to a few milliseconds.
+double coarse_monotonic_seconds(void);
+
+// Never 0.
+typedef uintptr_t ThreadId;
+
+ThreadId system_current_thread(void);
+
+// The thread blocks every signal, since those are the host's.
+bool system_start_thread(ThreadId *out_thread, size_t stack_size, void *run(void *), void *user);
+void system_join_thread(ThreadId thread);
+
+// Gives the size of this thread's stack, or 0 if that is unknown. Slow on a main thread.
+size_t system_find_stack(uintptr_t *out_bottom);
+
+void system_yield(void);
+void system_sleep(int microseconds);
+
+// Sleeps, if the word holds the value, until it is woken. It may also return for no reason.
+void system_wait(atomic_uint *word, unsigned value);
+void system_wake_all(atomic_uint *word);
+
+typedef enum PageAdvice {
+    PAGES_HUGE,
+    PAGES_UNUSED, // their contents may be lost
+} PageAdvice;
+
+void system_advise(void *pages, size_t size, PageAdvice advice);
+
+// Gives malloc's free pages back.
+void system_trim_malloc(void);
+
+// ---- What this process may use, after CPU affinity and control groups: resources.c ------------
+
+int system_cores(void);
+size_t system_memory(void);
+
+// ---- Shared libraries: libraries.c ------------------------------------------------------------
+
+// The library's code stays loaded after it is closed. A failure gives NULL and a message.
+void *system_open_library(const char *path, const char **out_error);
+void system_close_library(void *library);
+
+// NULL unless the library itself defines a function of this name.
+void *system_find_function(void *library, const char *name);

@@ -1,10 +1,9 @@
 // Dimensions that may be unknown, shapes, and the view of a tensor that rules and kernels share.
 #pragma once
 
+#include "vm/core/sizes.h"
 #include "vm/core/status.h"
 #include "vm/value/dtype.h"
-
-enum { MAX_RANK = 16 };
 
 // A dimension is a number, `?` or a name. The last two lie far below any number that shape
 // arithmetic uses, so the same encoding serves the elements of a shape tensor, which may be -1.
@@ -34,11 +33,6 @@ int64_t dim_subtract(int64_t a, int64_t b);
 int64_t dim_multiply(int64_t a, int64_t b);
 int64_t dim_divide(int64_t a, int64_t positive_divisor); // rounds down
 int64_t dims_product(const int64_t *dims, int count);
-
-static inline int64_t min_int(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t max_int(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t ceil_divide(int64_t a, int64_t b) { return a / b + (a % b > 0); }
-static inline int64_t round_up(int64_t a, int64_t step) { return ceil_divide(a, step) * step; }
 
 // Empty when zeroed. The rank may be pushed past MAX_RANK: `op_yield` then refuses the shape.
 typedef struct Shape {

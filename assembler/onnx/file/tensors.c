@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "vm/value/tensor_reader.h"
 
@@ -152,8 +151,8 @@ static bool parse_size(const char *digits, uint64_t *number) {
 
 // A pipe or a device could keep the reader waiting for ever.
 static bool expect_regular(Context *context, const char *path) {
-    struct stat file;
-    return stat(path, &file) != 0 || S_ISREG(file.st_mode) ||
+    FileInfo file;
+    return !system_describe_path(path, &file) || file.is_regular ||
            fail(context, STATUS_INPUT, "%s is not a regular file", path);
 }
 

@@ -4,8 +4,8 @@
 
 #include "ops/table.h"
 #include "tests/unit/assembler/fixture.h"
-#include "vm/bytecode/tbc.h"
 #include "vm/bytecode/verify.h"
+#include "vm/tbc/tbc.h"
 
 enum { SMALL_STACK = 256 << 10 };
 

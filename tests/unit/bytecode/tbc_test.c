@@ -1,5 +1,5 @@
 // Bytecode files and listings of the sample module.
-#include "vm/bytecode/tbc.h"
+#include "vm/tbc/tbc.h"
 
 #include "tests/support/reseal.h"
 #include "tests/support/suite.h"

@@ -10,7 +10,7 @@
 #include "api/entry.h"
 #include "tests/support/ledger.h"
 #include "tests/support/made_up.h"
-#include "vm/bytecode/tbc.h"
+#include "vm/tbc/tbc.h"
 
 // No heap gives this much, so asking for it takes the library's own way to fail.
 #define TOO_MUCH (SIZE_MAX / 2)

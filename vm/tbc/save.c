@@ -1,6 +1,6 @@
 // Writes a module as a bytecode file. It mirrors decode.c.
-#include "vm/bytecode/tbc/format.h"
 #include "vm/plan/weights.h"
+#include "vm/tbc/format.h"
 
 typedef struct Encoder {
     XXH3_state_t hash;

@@ -1,10 +1,9 @@
-#include "vm/core/machine.h"
+#include "vm/system/system.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <math.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,7 +70,7 @@ static double cgroup_quota(const char *controller, double (*quota_in)(const char
     return tightest;
 }
 
-int machine_cores(void) {
+int system_cores(void) {
     cpu_set_t allowed;
     long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                      ? CPU_COUNT(&allowed)
@@ -79,7 +78,7 @@ int machine_cores(void) {
     return (int)fmax(1, fmin((double)cores, ceil(cgroup_quota("cpu", core_quota))));
 }
 
-size_t machine_memory(void) {
+size_t system_memory(void) {
     double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     return (size_t)fmin(installed, cgroup_quota("memory", memory_quota));
 }

@@ -1,8 +1,8 @@
 // Checks a bytecode file's header and checksum around the decoding of its body.
 #include <inttypes.h>
 
-#include "vm/bytecode/tbc/format.h"
 #include "vm/bytecode/verify.h"
+#include "vm/tbc/format.h"
 
 // The body is hashed as it is decoded, so that it is read only once and never held whole.
 typedef struct HashedFile {

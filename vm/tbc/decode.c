@@ -1,5 +1,5 @@
 // Builds a module from the body of a bytecode file. It mirrors save.c.
-#include "vm/bytecode/tbc/format.h"
+#include "vm/tbc/format.h"
 #include "vm/value/tensor_reader.h"
 
 // After any failure the reader gives zeros, so lists are empty and each loop ends by itself.

@@ -1,4 +1,4 @@
-#include "assembler/print/constants.h"
+#include "assembler/syntax/constants.h"
 
 #include <float.h>
 #include <inttypes.h>

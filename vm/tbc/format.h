@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 #include "vm/bytecode/opcode.h"
-#include "vm/bytecode/tbc.h"
+#include "vm/tbc/tbc.h"
 
 // As in PNG, the tail shows whether a transfer changed line endings.
 #define TBC_SIGNATURE "\x89TBC"
