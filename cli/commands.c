@@ -7,6 +7,7 @@
 
 #include "cli/inputs/inputs.h"
 #include "cli/inspect/inspect.h"
+#include "cli/outputs.h"
 #include "cli/terminal.h"
 #include "cli/top.h"
 
@@ -93,7 +94,9 @@ bool command_build(Session *session) {
     if (!expect_output(session, ".tbc")) {
         return false;
     }
-    bool is_ready = load_with_weights(session);
+    Source *sources = NULL;
+    bool is_ready = claim_outputs(session, &sources, SOURCE_PROGRAM) && load_with_weights(session);
+    sources_release(sources);
     if (is_ready) {
         progress_show("writing the bytecode");
     }

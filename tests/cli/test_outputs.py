@@ -141,6 +141,16 @@ def test_a_result_replaces_only_an_input_that_it_names():
     assert np.load("x.npy").tolist() == [11, 12]
 
 
+def test_bytecode_replaces_only_bytecode_that_it_names():
+    os.symlink("add.tir", "link.tbc")
+    refuse("build", "add.tir", "-o", "link.tbc")
+    shutil.copy("w.npz", "w.tbc")
+    refuse("build", "add.tir", "-w", "w.tbc", "-o", "w.tbc")
+    succeed("build", "add.tir", "-o", "add.tbc")
+    succeed("build", "add.tbc", "-w", "w.npz", "-o", "add.tbc")
+    assert succeed("run", "add.tbc", "-i", "x.npy") == "[11 12]\n"
+
+
 def test_outputs_do_not_replace_each_other():
     os.symlink("out.npy", "dangling.json")
     for path in ("out.npy", "./out.npy", "dangling.json"):
