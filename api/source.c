@@ -2,6 +2,7 @@
 
 #include "api/entry.h"
 #include "assembler/assembler.h"
+#include "assembler/onnx/file/external_files.h"
 #include "assembler/onnx/importer.h"
 #include "assembler/onnx/text.h"
 #include "ops/table.h"
@@ -43,4 +44,34 @@ tl_status tl_import_onnx(tl_vm *vm, const char *model_path, const char *text_pat
                          const char *weights_path) {
     API_RUN(vm, REQUIRE(model_path) && REQUIRE(text_path) && REQUIRE(weights_path) &&
                     import_onnx(vm, model_path, text_path, weights_path));
+}
+
+typedef struct HostVisitor {
+    void (*visit)(void *user, const char *path);
+    void *user;
+} HostVisitor;
+
+static bool show_to_host(void *user, const char *path) {
+    const HostVisitor *host = user;
+    host->visit(host->user, path);
+    return true;
+}
+
+static bool visit_data_files(Context *context, const char *model_path, HostVisitor host) {
+    // Reading would use a pipe up, and a model that comes through one can have no external data.
+    FileInfo file;
+    if (system_describe_path(model_path, &file) && !file.is_regular) {
+        return true;
+    }
+    Reader reader;
+    bool done = reader_open(&reader, context, model_path) &&
+                (!onnx_recognise(&reader) || visit_external_files(&reader, show_to_host, &host));
+    reader_close(&reader);
+    return done;
+}
+
+tl_status tl_import_data_files(tl_vm *vm, const char *model_path,
+                               void (*visit)(void *user, const char *path), void *user) {
+    API_RUN(vm, REQUIRE(model_path) && REQUIRE(visit) &&
+                    visit_data_files(context, model_path, (HostVisitor){visit, user}));
 }

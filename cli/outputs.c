@@ -36,6 +36,28 @@ bool sources_add(Session *session, Source **sources, SourceKind kind, const char
     return true;
 }
 
+typedef struct DataFiles {
+    Session *session;
+    Source **sources;
+    bool failed;
+} DataFiles;
+
+static void add_data_file(void *user, const char *path) {
+    DataFiles *files = user;
+    files->failed =
+        files->failed || !sources_add(files->session, files->sources, SOURCE_WEIGHTS, path);
+}
+
+bool sources_add_program(Session *session, Source **sources, const char *path) {
+    DataFiles files = {session, sources};
+    tl_status status = tl_import_data_files(session->vm, path, add_data_file, &files);
+    // Loading says better what is wrong with a file that cannot be read, and then nothing is
+    // written.
+    bool will_not_load = status == TL_PROGRAM_ERROR || status == TL_INPUT_ERROR;
+    return (will_not_load || succeeded(session, status)) && !files.failed &&
+           sources_add(session, sources, SOURCE_PROGRAM, path);
+}
+
 // Both a parameter's name and a path may hold an equals sign, so each reading that exists counts.
 static bool add_given(Session *session, Source **sources, const Given *given) {
     SourceKind kind = given->is_weight ? SOURCE_WEIGHTS : SOURCE_TENSORS;
@@ -176,8 +198,8 @@ bool claim_outputs(Session *session, Source **sources, unsigned updatable) {
     }
     const char *program = options->operands[0];
     bool prints = !options->output || options->top;
-    return sources_add(session, sources, SOURCE_PROGRAM,
-                       strcmp(program, "-") == 0 ? "/dev/stdin" : program) &&
+    return (strcmp(program, "-") == 0 ? sources_add(session, sources, SOURCE_PROGRAM, "/dev/stdin")
+                                      : sources_add_program(session, sources, program)) &&
            sources_add_options(session, sources) &&
            (!prints || sources_add(session, sources, SOURCE_OUTPUT, "/dev/stdout")) &&
            claim(session, sources, options->output, updatable) &&

@@ -18,6 +18,9 @@ typedef struct Source Source;
 
 bool sources_add(Session *session, Source **sources, SourceKind kind, const char *path);
 
+// Adds a program, with its external data.
+bool sources_add_program(Session *session, Source **sources, const char *path);
+
 // Adds the files that the command line names for reading, apart from the REPL's operands.
 bool sources_add_options(Session *session, Source **sources);
 

@@ -298,8 +298,14 @@ tl_status tl_observe(tl_vm *vm, tl_observer observer, void *user);
 // ---- Tensor files and ONNX: not in the runtime-only library -----------------------------------
 
 // Writes an ONNX model as Relay text. Its weights become parameters, and go to a tensor file.
+// Writes both files or neither, and replaces a .safetensors file only if an import wrote it.
 tl_status tl_import_onnx(tl_vm *vm, const char *model_path, const char *text_path,
                          const char *weights_path);
+
+// Calls `visit(user, path)` for each file in which an ONNX model keeps external data. Any other
+// program has none.
+tl_status tl_import_data_files(tl_vm *vm, const char *model_path,
+                               void (*visit)(void *user, const char *path), void *user);
 
 // Reads a .npy, .npz, .safetensors or .params file as a tuple. `out_names` may be NULL.
 tl_status tl_tensors_load(tl_vm *vm, const char *path, tl_value **out_tuple,

@@ -119,7 +119,7 @@ static bool link_program(Scope *scope, const char *path) {
     tl_module *module;
     bool going = succeeded(session, tl_load_file(session->vm, path, &module)) &&
                  scope_keep_module(scope, module) &&
-                 sources_add(session, &scope->sources, SOURCE_PROGRAM, path) &&
+                 sources_add_program(session, &scope->sources, path) &&
                  session_link(session, module);
     const tl_function *function;
     for (size_t i = 0; going && (function = tl_function_at(module, i)); i++) {

@@ -128,6 +128,20 @@ def test_a_profile_replaces_nothing_that_is_read(name):
         refuse(*RUN, "--top", 1, "--labels", "labels", f"--profile={path}")
 
 
+@pytest.mark.parametrize(
+    "location, words",
+    [
+        ("model.data", ["run", "--fill", "ones", "--profile=model.data"]),
+        ("data.safetensors", ["run", "--fill", "ones", "-o", "data.safetensors"]),
+        ("data.tbc", ["build", "-o", "data.tbc"]),
+    ],
+)
+def test_no_output_replaces_external_data(location, words):
+    write_model(location=location)
+    refuse(*words, "model.onnx")
+    refuse("repl", "model.onnx", stdin=f":save {location} 1\n", status=0)
+
+
 def test_the_profile_of_a_benchmark_does_not_replace_the_program():
     refuse("bench", *RUN[1:], "--profile=add.tir")
 
