@@ -72,8 +72,13 @@ static bool prepare(tl_vm *vm, const tl_function *function, tl_value *const *giv
                     Arguments *arguments) {
     Context *context = &vm->machine.context;
     arguments->count = 0;
-    if (!HOLD_FUNCTION(function) || (count && !REQUIRE(given))) {
+    if (!REQUIRE(function) || (count && !REQUIRE(given))) {
         return false;
+    }
+    // Threads that share a module would contend for its count, so it is held only if it must be.
+    if (!function->calls_no_host || context->heartbeat || vm->observer ||
+        vm->machine.cycles.count) {
+        api_hold(vm, function->module);
     }
     if (count > function_arity(function->code)) {
         return fail_to_count(context, function, count);

@@ -33,6 +33,7 @@ struct tl_function {
     tl_module *module;
     uint32_t index;
     Function *code;
+    bool calls_no_host;    // no extern function, and no value whose release the host could see
     Map parameter_indices; // by name, once one has been bound
 };
 

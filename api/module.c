@@ -9,6 +9,22 @@
 
 static void dispose_handle(Resource *resource) { module_release(((tl_module *)resource)->code); }
 
+static bool has_externs(const Module *code) {
+    bool found = false;
+    for (size_t i = 0; i < code->functions.count; i++) {
+        found |= code->functions.items[i].is_extern;
+    }
+    return found;
+}
+
+static bool takes_only_tensors(const Function *function) {
+    bool is_plain = true;
+    for (uint32_t i = 0; i < function_arity(function); i++) {
+        is_plain &= function->type->items[i]->is_plain;
+    }
+    return is_plain;
+}
+
 // Takes over the module.
 static tl_module *create_handle(tl_vm *vm, Module *code) {
     size_t size = sizeof(tl_module) + code->functions.count * sizeof(tl_function);
@@ -19,10 +35,12 @@ static tl_module *create_handle(tl_vm *vm, Module *code) {
     }
     module->code = code;
     module->optimise = vm->optimise;
+    bool is_closed = !has_externs(code);
     for (uint32_t i = 0; i < code->functions.count; i++) {
         Function *function = &code->functions.items[i];
         if (function->is_public) {
-            module->functions[module->function_count++] = (tl_function){module, i, function};
+            module->functions[module->function_count++] =
+                (tl_function){module, i, function, is_closed && takes_only_tensors(function)};
         }
     }
     return module;

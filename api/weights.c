@@ -1,4 +1,4 @@
-// What comes before a module's first call: binding weights, and planning.
+// What comes before a module's first call: binding weights, exposing default inputs, and planning.
 #include "api/values/arguments.h"
 #include "api/values/values.h"
 #include "vm/plan/listing.h"
@@ -15,9 +15,60 @@ bool api_check_unplanned(Context *context, const tl_module *module, const char *
                  "the module is planned already; %s before tl_plan and the first call", action));
 }
 
+// NULL if it has none.
+static DefaultInputs *defaults_of(const tl_function *function) {
+    DefaultInputs *defaults = function ? &function->module->code->defaults : NULL;
+    bool has_any = defaults && (defaults->count || defaults->fixed_count);
+    return has_any && defaults->entry == function->index ? defaults : NULL;
+}
+
+// The function's code with any default inputs as its last parameters.
+static Function *unfolded_code(const tl_function *function) {
+    const DefaultInputs *defaults = defaults_of(function);
+    return defaults ? &function->module->code->functions.items[defaults->unfolded] : function->code;
+}
+
+const char *tl_default_name(const tl_function *function, size_t index) {
+    const DefaultInputs *defaults = defaults_of(function);
+    if (!defaults || index >= (size_t)defaults->count + defaults->fixed_count) {
+        return NULL;
+    }
+    const Function *code = unfolded_code(function);
+    return index < defaults->count
+               ? code->parameter_names[function_arity(code) - defaults->count + index]
+               : defaults->fixed_names[index - defaults->count];
+}
+
+const tl_type *tl_default_type(const tl_function *function, size_t index) {
+    const DefaultInputs *defaults = defaults_of(function);
+    if (!defaults || index >= defaults->count) {
+        return NULL;
+    }
+    const Function *code = unfolded_code(function);
+    return (const tl_type *)code->type->items[function_arity(code) - defaults->count + index];
+}
+
+// Lets the unfolded twin take the function's place, if the parameter is one that only it has.
+static void unfold_for(tl_function *function, uint32_t parameter) {
+    Function *folded = function->code;
+    if (parameter < function_arity(folded)) {
+        return;
+    }
+    Function *unfolded = unfolded_code(function);
+    for (uint32_t i = 0; i < function_arity(folded); i++) {
+        unfolded->bindings[i] = folded->bindings ? folded->bindings[i] : NO_INDEX;
+    }
+    folded->bindings = NULL;
+    folded->is_public = false;
+    unfolded->is_public = true;
+    DefaultInputs *defaults = &function->module->code->defaults;
+    function->index = defaults->entry = defaults->unfolded;
+    function->code = unfolded;
+}
+
 // The first of any parameters with one name is the one that is found.
 static bool index_parameters(Context *context, tl_function *handle) {
-    const Function *function = handle->code;
+    const Function *function = unfolded_code(handle);
     Arena *arena = &handle->module->code->arena;
     Map indices = {0};
     arena->context = context;
@@ -33,40 +84,47 @@ static bool index_parameters(Context *context, tl_function *handle) {
     return true;
 }
 
-static bool find_parameter(Context *context, const tl_function *function, const char *name,
+static bool fail_to_find(Context *context, const tl_function *function, const char *name) {
+    for (size_t i = 0; tl_default_name(function, i); i++) {
+        if (strcmp(tl_default_name(function, i), name) == 0) {
+            context_report(context, STATUS_INPUT,
+                           "%%%s cannot be given a value: it is a constant of the program", name);
+            return fail_within(context,
+                               "an initializer is one before ONNX's IR version 4, where an "
+                               "operator needs it to be, and if it is small, in imported text");
+        }
+    }
+    return fail(context, STATUS_INPUT, "@%s has no parameter %%%s", function->code->name, name);
+}
+
+// Among the parameters of the unfolded code.
+static bool find_parameter(Context *context, tl_function *function, const char *name,
                            uint32_t *out_index) {
-    if (!function->parameter_indices.count && !index_parameters(context, (tl_function *)function)) {
+    if (!function->parameter_indices.count && !index_parameters(context, function)) {
         return false;
     }
     const MapEntry *entry = map_find(&function->parameter_indices, name, strlen(name));
     *out_index = entry ? (uint32_t)entry->index : NO_INDEX;
-    return entry ||
-           fail(context, STATUS_INPUT, "@%s has no parameter %%%s", function->code->name, name);
+    return entry || fail_to_find(context, function, name);
 }
 
-static bool add_binding(Context *context, const tl_function *handle, uint32_t parameter,
+static bool add_binding(Context *context, tl_function *function, uint32_t parameter,
                         TensorObject *tensor) {
-    Module *module = handle->module->code;
-    Function *function = handle->code;
+    Module *module = function->module->code;
     module->arena.context = context;
-    if (!function->bindings) {
-        uint32_t *bindings = arena_new(&module->arena, function_arity(function), sizeof *bindings);
-        for (uint32_t i = 0; bindings && i < function_arity(function); i++) {
-            bindings[i] = NO_INDEX;
-        }
-        function->bindings = bindings;
-    }
     uint32_t constant;
-    if (!function->bindings || !module_add_constant(module, tensor, &constant)) {
+    if (!function_allow_bindings(function->code, &module->arena) ||
+        !module_add_constant(module, tensor, &constant)) {
         return false;
     }
-    function->bindings[parameter] = constant;
+    unfold_for(function, parameter);
+    function->code->bindings[parameter] = constant;
     return true;
 }
 
-static bool bind_parameter(tl_vm *vm, const tl_function *function, const char *name, Value value) {
+static bool bind_parameter(tl_vm *vm, tl_function *function, const char *name, Value value) {
     Context *context = &vm->machine.context;
-    ArgumentCheck check = {&vm->temporary, function->module->code, function->code};
+    ArgumentCheck check = {&vm->temporary, function->module->code, unfolded_code(function)};
     uint32_t parameter;
     if (!api_check_unplanned(context, function->module, "bind weights") ||
         !find_parameter(context, function, name, &parameter) ||
@@ -87,7 +145,30 @@ static bool bind_parameter(tl_vm *vm, const tl_function *function, const char *n
 
 tl_status tl_bind(tl_vm *vm, const tl_function *function, const char *parameter, tl_value *tensor) {
     API_RUN(vm, HOLD_FUNCTION(function) && REQUIRE(parameter) && HOLD(tensor) &&
-                    bind_parameter(vm, function, parameter, value_borrow(object_of(tensor))));
+                    bind_parameter(vm, (tl_function *)function, parameter,
+                                   value_borrow(object_of(tensor))));
+}
+
+static bool expose(Context *context, tl_function *function, const char *name) {
+    uint32_t parameter;
+    if (!api_check_unplanned(context, function->module, "expose inputs") ||
+        !find_parameter(context, function, name, &parameter)) {
+        return false;
+    }
+    const DefaultInputs *defaults = defaults_of(function);
+    if (!defaults || parameter < function_arity(unfolded_code(function)) - defaults->count) {
+        return fail(context, STATUS_INPUT, "%%%s is not an input with a default", name);
+    }
+    unfold_for(function, parameter);
+    if (function->code->bindings) {
+        function->code->bindings[parameter] = NO_INDEX;
+    }
+    return true;
+}
+
+tl_status tl_default_expose(tl_vm *vm, const tl_function *function, const char *name) {
+    API_RUN(vm, HOLD_FUNCTION(function) && REQUIRE(name) &&
+                    expose(context, (tl_function *)function, name));
 }
 
 bool api_plan(Context *context, tl_module *module) {

@@ -138,6 +138,17 @@ bool tl_parameter_is_bound(const tl_function *function, size_t index);
 // planned, and before other threads see it. A tensor that the host may write to is copied.
 tl_status tl_bind(tl_vm *vm, const tl_function *function, const char *parameter, tl_value *tensor);
 
+// An ONNX model's inputs that have initializers are weights, and not parameters, until the host
+// gives one another value: with tl_bind, or in each call after tl_default_expose. They then all
+// become parameters, after the others, and those that were not given stay bound.
+const char *tl_default_name(const tl_function *function, size_t index); // NULL past the last
+
+// NULL for an input that can only be a constant. Those come last, and a value for one is refused.
+const tl_type *tl_default_type(const tl_function *function, size_t index);
+
+// Makes the input one that calls must pass. Like tl_bind, it comes before the module is planned.
+tl_status tl_default_expose(tl_vm *vm, const tl_function *function, const char *name);
+
 // Fuses operators, packs weights and lays out memory now, which otherwise the first call does.
 tl_status tl_plan(tl_vm *vm, tl_module *module);
 

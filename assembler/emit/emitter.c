@@ -318,6 +318,42 @@ static bool emit_function(Emitter *emitter, const IrFunction *source) {
            ARRAY_PUSH(&module->arena, &module->functions, function);
 }
 
+// The unfolded function's last parameters are bound to their defaults.
+static bool bind_defaults(Tables *tables, Function *unfolded) {
+    const IrDefaults *defaults = &tables->program->defaults;
+    uint32_t first = function_arity(unfolded) - (uint32_t)defaults->values.count;
+    bool done = function_allow_bindings(unfolded, &tables->module->arena);
+    for (size_t i = 0; done && i < defaults->values.count; i++) {
+        done = tables_constant(tables, defaults->values.items[i], &unfolded->bindings[first + i]);
+    }
+    return done;
+}
+
+static bool emit_defaults(Emitter *emitter) {
+    Tables *tables = &emitter->tables;
+    Module *module = tables->module;
+    const IrDefaults *source = &tables->program->defaults;
+    uint32_t entry = 0;
+    while (entry < emitter->queue.count && strcmp(emitter->queue.items[entry]->name, "main") != 0) {
+        entry++;
+    }
+    if (entry == emitter->queue.count || (!source->unfolded && !source->fixed_names.count)) {
+        return true;
+    }
+    const char **names = arena_new(&module->arena, source->fixed_names.count, sizeof *names);
+    bool done = names;
+    for (size_t i = 0; done && i < source->fixed_names.count; i++) {
+        names[i] = tables_string(tables, source->fixed_names.items[i]);
+        done = names[i];
+    }
+    DefaultInputs *defaults = &module->defaults;
+    *defaults = (DefaultInputs){entry, entry, (uint32_t)source->values.count,
+                                (uint32_t)source->fixed_names.count, names};
+    return done && (!source->unfolded ||
+                    (function_index(emitter, source->unfolded, &defaults->unfolded) &&
+                     bind_defaults(tables, &module->functions.items[defaults->unfolded])));
+}
+
 Module *emit_module(IrProgram *program) {
     Context *context = program->context;
     Module *module = module_create(context, program->ops);
@@ -327,14 +363,15 @@ Module *emit_module(IrProgram *program) {
     for (size_t i = 0; done && i < program->globals.count; i++) {
         IrFunction *global = program->globals.items[i];
         uint32_t index;
-        done = (!global->is_public && global->body) || function_index(&emitter, global, &index);
+        bool is_root = global->is_public || !global->body || global == program->defaults.unfolded;
+        done = !is_root || function_index(&emitter, global, &index);
     }
     for (size_t i = 0; done && i < emitter.queue.count; i++) {
         const IrFunction *function = emitter.queue.items[i];
         done = emit_function(&emitter, function) ||
                fail_here(context, &program->source, function->span);
     }
-    done = done && tables_finish(&emitter.tables);
+    done = done && emit_defaults(&emitter) && tables_finish(&emitter.tables);
     arena_release(&emitter.tables.arena);
     if (!done) {
         module_release(module);

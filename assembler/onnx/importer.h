@@ -13,5 +13,11 @@ typedef struct OnnxNames {
     Map constants; // by the address of its tensor
 } OnnxNames;
 
-// Fills a program that has just been opened with the model's graph, as @main. `names` may be NULL.
+// Whether a constant goes to the weights file when a model is written as text, and whether it can
+// keep this name there.
+bool onnx_is_weight(const Tensor *tensor);
+bool onnx_is_weight_name(const char *name);
+
+// Fills a program that has just been opened with the model's graph, as @main. `names` is NULL
+// unless the program will be written as text.
 bool onnx_import(IrProgram *program, Reader *reader, OnnxNames *names);

@@ -34,6 +34,8 @@ onnx_families += [
 
 onnx_sources = files(
   'build.c',
+  'defaults.c',
+  'entry.c',
   'file/external_files.c',
   'file/model.c',
   'file/tensors.c',

@@ -7,9 +7,6 @@
 #include "assembler/print/printer.h"
 #include "formats/tensor_file.h"
 
-// Smaller constants stay in the text, where shape rules can read them.
-enum { MAX_INLINE_INTEGERS = 64, MAX_INLINE_FLOATS = 16 };
-
 typedef struct Extraction {
     IrBuilder main;
     const OnnxNames *names;
@@ -17,12 +14,6 @@ typedef struct Extraction {
     Map parameters; // by the address of the constant's tensor
     ARRAY(NamedTensor) weights;
 } Extraction;
-
-static bool is_weight(const IrValue *value) {
-    const Tensor *type = &value->type->tensor;
-    return value->kind == IR_CONSTANT &&
-           type->count > (dtype_in(type->dtype, FLOATS) ? MAX_INLINE_FLOATS : MAX_INLINE_INTEGERS);
-}
 
 // The model's name in printable ASCII, which any reader of the weights can take, and made unique.
 static const char *weight_name(Extraction *extraction, const IrValue *constant) {
@@ -47,7 +38,7 @@ static const char *weight_name(Extraction *extraction, const IrValue *constant) 
 
 static bool extract(Extraction *extraction, IrValue **use) {
     const IrValue *constant = *use;
-    if (!is_weight(constant)) {
+    if (constant->kind != IR_CONSTANT || !onnx_is_weight(&constant->type->tensor)) {
         return true;
     }
     Arena *arena = &extraction->main.program->arena;
@@ -78,9 +69,18 @@ static bool extract_from_block(Extraction *extraction, IrBlock *block) {
 static bool extract_weights(Extraction *extraction, IrProgram *program) {
     IrFunction *main = program->globals.items[0];
     extraction->main = (IrBuilder){program, main->body, &main->frame, main->span};
+    const IrDefaults *defaults = &program->defaults;
+    size_t input_count = main->parameters.count - defaults->values.count;
     bool done = true;
     for (size_t i = 0; done && i < main->parameters.count; i++) {
         const char *name = main->parameters.items[i]->name;
+        done = map_insert(&program->arena, &extraction->taken, name, strlen(name) + 1) &&
+               (i < input_count ||
+                ARRAY_PUSH(&program->arena, &extraction->weights,
+                           (NamedTensor){name, defaults->values.items[i - input_count]}));
+    }
+    for (size_t i = 0; done && i < defaults->fixed_names.count; i++) {
+        const char *name = defaults->fixed_names.items[i];
         done = map_insert(&program->arena, &extraction->taken, name, strlen(name) + 1);
     }
     return done && extract_from_block(extraction, main->body) &&

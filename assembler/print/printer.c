@@ -315,6 +315,11 @@ bool print_program(IrProgram *program, const Map *names, Text *text) {
     Printer printer = {text, names, {.context = program->context}};
     put(&printer, "#[version = \"0.0.5\"]\n");
     put(&printer, program->names_are_hints ? "#[names_are_hints]\n" : "");
+    for (size_t i = 0; i < program->defaults.fixed_names.count; i++) {
+        put(&printer, "#[fixed_input = ");
+        text_quote(text, program->defaults.fixed_names.items[i]);
+        put(&printer, "]\n");
+    }
     for (size_t i = 0; i < program->declarations.count; i++) {
         put(&printer, "\n");
         print_declaration(text, program->declarations.items[i]);

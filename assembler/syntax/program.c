@@ -86,10 +86,21 @@ static bool parse_directive(Parser *parser) {
         parser->program->names_are_hints = true;
         return true;
     }
-    return (parser_accept_word(parser, "version") ||
-            parser_expected(parser, "`version` or `names_are_hints`")) &&
-           parser_expect(parser, '=') &&
-           (parser_accept(parser, TOKEN_STRING) || parser_expected(parser, "a string"));
+    bool is_version = parser_accept_word(parser, "version");
+    if (!is_version && !parser_accept_word(parser, "fixed_input")) {
+        return parser_expected(parser, "`version`, `names_are_hints` or `fixed_input`");
+    }
+    if (!parser_expect(parser, '=') ||
+        (parser->token.kind != TOKEN_STRING && !parser_expected(parser, "a string"))) {
+        return false;
+    }
+    if (is_version) {
+        return parser_accept(parser, TOKEN_STRING);
+    }
+    IrProgram *program = parser->program;
+    const char *name = parser_take_name(parser);
+    name = name ? arena_string(&program->arena, name, strlen(name)) : NULL;
+    return name && ARRAY_PUSH(&program->arena, &program->defaults.fixed_names, name);
 }
 
 static bool parse_directives(Parser *parser) {

@@ -57,16 +57,19 @@ static bool assign_by_member(Slots *slots, const Members *members) {
     bool any_matches = members->count == 0;
     for (size_t i = 0; i < members->count; i++) {
         const SlotRange *range = slots_find(slots, members->names[i]);
-        size_t slot = range && range->count == 1 ? range->first : position_of(members->names[i]);
+        bool is_named = range && range->count == 1;
+        size_t slot = is_named ? range->first : position_of(members->names[i]);
         if (slot == SIZE_MAX) {
             continue;
         }
-        if (slot >= slots->count) {
+        if (!is_named && slot >= slots->declared_count) {
             return fail(session, EXIT_INPUT, "%s has %s, but @%s takes only %zu tensor%s",
-                        members->path, members->names[i], entry_name(slots), slots->count,
-                        slots->count == 1 ? "" : "s");
+                        members->path, members->names[i], entry_name(slots), slots->declared_count,
+                        slots->declared_count == 1 ? "" : "s");
         }
-        if (!assign_member(slots, members, i, slot)) {
+        // A checkpoint must not undo an input, wherever it stands on the command line.
+        bool is_input = slots->items[slot].value && !slots->items[slot].is_weight;
+        if (!(is_input && members->are_weights) && !assign_member(slots, members, i, slot)) {
             return false;
         }
         any_matches = true;
@@ -121,8 +124,10 @@ static bool assign_literal(Slots *slots, const SlotRange *range, const char *tex
         text += strspn(text, SEPARATORS);
         tl_tensor wanted;
         tl_value *value;
-        if (!slot_view(session, slot, &wanted) ||
-            !literal_read(session, &text, wanted.dtype, &value) ||
+        if (!slot_view(session, slot, &wanted)) {
+            return false;
+        }
+        if (!literal_read(session, &text, wanted.dtype, &value) ||
             !slot_assign(session, slot, value, is_weight)) {
             return fail_within("in the input %%%s: %s", slot->name,
                                session_type_text(session, slot->type));
@@ -174,12 +179,15 @@ static bool assign_given(Slots *slots, const Given *given) {
 }
 
 static bool is_in_tuple(const Slots *slots, const Slot *slot) {
-    return tl_parameter_type(slots->session->entry, slot->parameter) != slot->type;
+    return tl_type_kind(tl_parameter_type(slots->session->entry, slot->parameter)) == TL_TUPLE;
 }
 
 // Only tensor parameters can be constants. If there is a call, a tuple's weights go in with it.
 static bool bind_slot(Slots *slots, Slot *slot, bool will_call) {
     Session *session = slots->session;
+    if (!slot->is_weight && slot->has_default) {
+        return succeeded(session, tl_default_expose(session->vm, session->entry, slot->name));
+    }
     if (!slot->is_weight) {
         return !is_stored(slots, slot) ||
                fail(session, EXIT_INPUT,
@@ -221,7 +229,7 @@ bool inputs_bind_weights(Session *session) {
 }
 
 static bool is_missing(const Slots *slots, const Slot *slot) {
-    return !slot->value && !is_stored(slots, slot);
+    return slot < slots->items + slots->declared_count && !slot->value && !is_stored(slots, slot);
 }
 
 static bool fail_for_missing(const Slots *slots, const Slot *slot) {

@@ -37,10 +37,39 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(((const SlotRange *)a)->name, ((const SlotRange *)b)->name);
 }
 
+// Bytecode that was built with a value for one of them has them among its parameters already.
+static bool add_defaults(Slots *slots) {
+    const tl_function *entry = slots->session->entry;
+    slots->declared_count = slots->count;
+    size_t range_count = slots->range_count;
+    const char *name;
+    for (size_t i = 0; (name = tl_default_name(entry, i)); i++) {
+        const SlotRange *declared = bsearch(&(SlotRange){name}, slots->ranges, range_count,
+                                            sizeof *declared, compare_names);
+        const tl_type *type = tl_default_type(entry, i);
+        if (!declared) {
+            slots->ranges[slots->range_count++] = (SlotRange){name, slots->count, 1};
+        } else if (declared->count == 1) {
+            slots->items[declared->first].has_default = type;
+        }
+        char *copy = strdup(name);
+        if (!copy) {
+            return fail(slots->session, EXIT_RUNTIME, "out of memory");
+        }
+        slots->items[slots->count++] =
+            (Slot){copy, type, tl_parameter_count(entry) + i, .has_default = true};
+    }
+    qsort(slots->ranges, slots->range_count, sizeof *slots->ranges, compare_names);
+    return true;
+}
+
 bool slots_create(Slots *slots, Session *session) {
     const tl_function *entry = session->entry;
     size_t parameter_count = tl_parameter_count(entry);
     size_t total = 0;
+    while (tl_default_name(entry, total)) {
+        total++;
+    }
     for (size_t i = 0; i < parameter_count; i++) {
         total += count_slots(tl_parameter_type(entry, i));
     }
@@ -64,7 +93,7 @@ bool slots_create(Slots *slots, Session *session) {
         }
     }
     qsort(ranges, slots->range_count, sizeof *ranges, compare_names);
-    return true;
+    return add_defaults(slots);
 }
 
 void slots_release(Slots *slots) {
@@ -87,6 +116,11 @@ const SlotRange *slots_find(const Slots *slots, const char *name) {
 }
 
 bool slot_view(Session *session, const Slot *slot, tl_tensor *out_tensor) {
+    if (!slot->type) {
+        // The library says why.
+        succeeded(session, tl_default_expose(session->vm, session->entry, slot->name));
+        return false;
+    }
     if (tl_type_kind(slot->type) != TL_TENSOR) {
         return fail(session, EXIT_INPUT,
                     "%%%s is %s, but the command can pass only tensors and tuples of them",

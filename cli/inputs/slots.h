@@ -4,11 +4,12 @@
 #include "cli/session.h"
 
 typedef struct Slot {
-    char *name; // `x`, or `x.1.0` inside a tuple
-    const tl_type *type;
+    char *name;          // `x`, or `x.1.0` inside a tuple
+    const tl_type *type; // NULL for a default input that can only be a constant
     size_t parameter;
     tl_value *value;
     bool is_weight;
+    bool has_default;
 } Slot;
 
 // The slots of a parameter, or of one field of it.
@@ -22,7 +23,8 @@ typedef struct Slots {
     Session *session;
     Slot *items;
     size_t count;
-    SlotRange *ranges; // in the order of their names
+    size_t declared_count; // the rest are default inputs, which have names but no positions
+    SlotRange *ranges;     // in the order of their names
     size_t range_count;
 } Slots;
 

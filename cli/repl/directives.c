@@ -84,10 +84,13 @@ static bool load(Scope *scope, const char *argument, Origin *origin) {
     bool is_named = first.kind == TOKEN_VARIABLE;
     argument = is_named ? first.end + strspn(first.end, BLANKS) : argument;
     char *path = read_path(scope, &argument);
-    bool done = path &&
-                ((*path && !*argument) || fail(scope->session, EXIT_USAGE,
-                                               "expected one file, in quotes if it has spaces")) &&
-                load_file(scope, path, is_named ? &variable : NULL);
+    bool has_inputs = !is_named && next_token(argument).kind == TOKEN_VARIABLE;
+    bool done =
+        path &&
+        ((*path && (!*argument || has_inputs)) ||
+         fail(scope->session, EXIT_USAGE, "expected one file, in quotes if it has spaces")) &&
+        (has_inputs ? load_model_with_inputs(scope, path, argument)
+                    : load_file(scope, path, is_named ? &variable : NULL));
     free(path);
     return done;
 }

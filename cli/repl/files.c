@@ -113,14 +113,32 @@ static bool declare_extern(Scope *scope, tl_module *module, const tl_function *f
     return scope_define(scope, name, (Meaning){text, NULL, function, module});
 }
 
+static bool expose_inputs(Session *session, const tl_module *module, const char *inputs) {
+    const tl_function *entry;
+    bool going =
+        !*inputs || succeeded(session, tl_function_find(session->vm, module, "main", &entry));
+    for (Token token; going && *(token = next_token(inputs)).start; inputs = token.end) {
+        if (token.kind != TOKEN_VARIABLE) {
+            return fail(session, EXIT_USAGE, "expected only inputs such as %%x after the file");
+        }
+        bool is_quoted = token.start[1] == '"' && token.end > token.start + 2;
+        const char *start = token.start + 1 + is_quoted;
+        char *name = strndup(start, (size_t)(token.end - is_quoted - start));
+        going = name ? succeeded(session, tl_default_expose(session->vm, entry, name))
+                     : fail(session, EXIT_RUNTIME, "out of memory");
+        free(name);
+    }
+    return going;
+}
+
 // The module stays as it was compiled, and lines call into it.
-static bool link_program(Scope *scope, const char *path) {
+static bool link_program(Scope *scope, const char *path, const char *inputs) {
     Session *session = scope->session;
     tl_module *module;
     bool going = succeeded(session, tl_load_file(session->vm, path, &module)) &&
                  scope_keep_module(scope, module) &&
                  sources_add_program(session, &scope->sources, path) &&
-                 session_link(session, module);
+                 session_link(session, module) && expose_inputs(session, module, inputs);
     const tl_function *function;
     for (size_t i = 0; going && (function = tl_function_at(module, i)); i++) {
         if (can_be_extern(function)) {
@@ -172,8 +190,8 @@ static bool load_program(Scope *scope, const char *path) {
     char *text = NULL;
     bool is_text = file && getdelim(&text, &(size_t){0}, '\0', file) > 0 && feof(file);
     const char *definitions = is_text ? find_definitions(text) : NULL;
-    bool done =
-        definitions ? load_definitions(scope, path, text, definitions) : link_program(scope, path);
+    bool done = definitions ? load_definitions(scope, path, text, definitions)
+                            : link_program(scope, path, "");
     free(text);
     if (file) {
         fclose(file);
@@ -185,6 +203,13 @@ bool load_file(Scope *scope, const char *path, const Name *variable) {
     progress_show("loading");
     bool done = variable || is_tensor_file(path) ? load_tensors(scope, path, variable)
                                                  : load_program(scope, path);
+    progress_hide();
+    return done;
+}
+
+bool load_model_with_inputs(Scope *scope, const char *path, const char *inputs) {
+    progress_show("loading");
+    bool done = link_program(scope, path, inputs);
     progress_hide();
     return done;
 }

@@ -131,13 +131,32 @@ static PyObject *call(const Caller *caller, tl_vm *vm, PyObject *const *argument
     return has_run ? value_to_python(vm, result) : NULL;
 }
 
+// A keyword may name a default input, which another plan takes as an argument. Gives the caller of
+// that plan, None if there is no need for one, or NULL.
+static PyObject *caller_for(const Caller *caller, PyObject *names) {
+    bool has_defaults = names && tl_default_name(caller->function, 0);
+    for (Py_ssize_t i = 0; has_defaults && i < PyTuple_GET_SIZE(names); i++) {
+        if (!PyDict_GetItem(caller->positions, PyTuple_GET_ITEM(names, i))) {
+            return PyObject_CallMethod((PyObject *)caller->program, "caller_with_inputs", "OO",
+                                       caller->name, names);
+        }
+    }
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *caller_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
                              PyObject *names) {
     Caller *caller = (Caller *)self;
     tl_vm *vm = program_take_vm(caller->program);
-    PyObject *result = vm && (caller->function || find_function(caller, vm))
-                           ? call(caller, vm, arguments, PyVectorcall_NARGS(flagged_count), names)
-                           : NULL;
+    bool is_found = vm && (caller->function || find_function(caller, vm));
+    PyObject *other = is_found ? caller_for(caller, names) : NULL;
+    PyObject *result = NULL;
+    if (other == Py_None) {
+        result = call(caller, vm, arguments, PyVectorcall_NARGS(flagged_count), names);
+    } else if (other) {
+        result = PyObject_Vectorcall(other, arguments, flagged_count, names);
+    }
+    Py_XDECREF(other);
     program_return_vm(caller->program, vm);
     return result;
 }

@@ -33,7 +33,18 @@ static PyObject *describe_type(tl_vm *vm, const tl_type *type) {
     return Py_BuildValue("NOON", name, Py_None, Py_None, fields);
 }
 
-// (signature, [(name, type, is_bound)...], result type)
+static PyObject *describe_defaults(tl_vm *vm, const tl_function *function) {
+    PyObject *defaults = PyList_New(0);
+    for (size_t i = 0; defaults && tl_default_name(function, i); i++) {
+        const tl_type *type = tl_default_type(function, i);
+        PyObject *described = type ? describe_type(vm, type) : Py_NewRef(Py_None);
+        defaults = append(defaults,
+                          Py_BuildValue("NN", string_of(tl_default_name(function, i)), described));
+    }
+    return defaults;
+}
+
+// (signature, [(name, type, is_bound)...], result type, [(name, type or None)...] of the defaults)
 PyObject *describe_function(tl_vm *vm, const tl_function *function) {
     PyObject *parameters = PyList_New(0);
     for (size_t i = 0; parameters && i < tl_parameter_count(function); i++) {
@@ -45,6 +56,7 @@ PyObject *describe_function(tl_vm *vm, const tl_function *function) {
     }
     PyObject *result = parameters ? describe_type(vm, tl_function_result(function)) : NULL;
     const char *text;
-    bool has_text = result && succeeded(vm, tl_function_signature(vm, function, &text));
-    return Py_BuildValue("NNN", has_text ? string_of(text) : NULL, parameters, result);
+    PyObject *defaults = result ? describe_defaults(vm, function) : NULL;
+    bool has_text = defaults && succeeded(vm, tl_function_signature(vm, function, &text));
+    return Py_BuildValue("NNNN", has_text ? string_of(text) : NULL, parameters, result, defaults);
 }

@@ -176,18 +176,33 @@ static PyObject *read_tensors(Program *program, tl_vm *vm, PyObject *arguments) 
 static PyObject *bind_weight(Program *program, tl_vm *vm, PyObject *arguments) {
     const char *name;
     Py_ssize_t index;
+    int is_default;
     PyObject *weight;
     const tl_function *function;
-    if (!PyArg_ParseTuple(arguments, "snO", &name, &index, &weight) ||
+    if (!PyArg_ParseTuple(arguments, "snpO", &name, &index, &is_default, &weight) ||
         !succeeded(vm, tl_function_find(vm, program->module, name, &function))) {
         return NULL;
     }
     Target target = {vm, program->module, tl_parameter_name(function, (size_t)index),
                      tl_parameter_type(function, (size_t)index)};
+    if (is_default) {
+        target.parameter = tl_default_name(function, (size_t)index);
+        target.type = tl_default_type(function, (size_t)index);
+    }
     tl_value *value = value_from_python(target, weight);
     bool is_bound = value && succeeded(vm, tl_bind(vm, function, target.parameter, value));
     tl_value_release(value);
     return is_bound ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *expose(Program *program, tl_vm *vm, PyObject *arguments) {
+    const char *name;
+    const char *input;
+    const tl_function *function;
+    bool is_exposed = PyArg_ParseTuple(arguments, "ss", &name, &input) &&
+                      succeeded(vm, tl_function_find(vm, program->module, name, &function)) &&
+                      succeeded(vm, tl_default_expose(vm, function, input));
+    return is_exposed ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *plan(Program *program, tl_vm *vm, PyObject *arguments) {
@@ -221,6 +236,7 @@ static PyObject *save(Program *program, tl_vm *vm, PyObject *arguments) {
 
 METHOD_WITH_VM(read_tensors)
 METHOD_WITH_VM(bind_weight)
+METHOD_WITH_VM(expose)
 METHOD_WITH_VM(plan)
 METHOD_WITH_VM(describe)
 METHOD_WITH_VM(save)
@@ -258,6 +274,7 @@ static PyObject *settings(PyObject *self, PyObject *arguments) {
 static PyMethodDef program_methods[] = {
     {"read_tensors", read_tensors_method, METH_VARARGS},
     {"bind_weight", bind_weight_method, METH_VARARGS},
+    {"expose", expose_method, METH_VARARGS},
     {"plan", plan_method, METH_NOARGS},
     {"describe", describe_method, METH_VARARGS},
     {"save", save_method, METH_VARARGS},

@@ -1,11 +1,10 @@
 """Loading programs, and binding their weights."""
 
 from collections.abc import Mapping
-from itertools import takewhile
 from typing import Any, TypedDict, Unpack
 
 from tvmlite._errors import ArgumentTypeError, InputError
-from tvmlite._module import Function, Module, Path, Program, check_name, encode_path
+from tvmlite._module import Function, Module, Path, Program, Type, check_name, encode_path
 from tvmlite._values import show
 
 Weights = Path | Mapping[str, Any]
@@ -62,17 +61,32 @@ def _prepare(program: Program, weights: Weights | None, entry: str) -> Module:
     return Module(program, entry)
 
 
+def _tensor_count(declared: Type) -> int:
+    return 1 if declared.dtype else sum(map(_tensor_count, declared.fields))
+
+
+def _places(program: Program, function: Function) -> dict[str, tuple[int, bool]]:
+    """For each name that the command would take: an index, and whether it is a default input's."""
+    places = {}
+    position = 0
+    for index, parameter in enumerate(function.parameters):
+        if parameter.type.dtype:
+            places[f"arr_{position}"] = index, False
+        position += _tensor_count(parameter.type)
+    *_, defaults = program.describe(function.name)
+    named = {name: (index, True) for index, (name, _) in enumerate(defaults)}
+    named |= {parameter.name: (index, False) for index, parameter in enumerate(function.parameters)}
+    return places | {f"%{name}": place for name, place in named.items()} | named
+
+
 def _bind(program: Program, function: Function, weights: Mapping[str, Any]) -> None:
     """Checkpoints often hold more than a program uses, so other names are passed over."""
-    # After a tuple, a position in a file is no longer that of a parameter.
-    leading = takewhile(lambda parameter: parameter.type.dtype, function.parameters)
-    indices = {f"arr_{index}": index for index, _ in enumerate(leading)}
-    indices |= {parameter.name: index for index, parameter in enumerate(function.parameters)}
-    names = [name for name in weights if name in indices]
+    places = _places(program, function)
+    names = [name for name in weights if name in places]
     if weights and not names:
         raise InputError(
             f"no weight is named after a parameter of @{function.name}: "
             f"the first is {next(iter(weights))!r}"
         )
     for name in names:
-        program.bind_weight(function.name, indices[name], weights[name])
+        program.bind_weight(function.name, *places[name], weights[name])

@@ -1,6 +1,7 @@
 """Modules, their functions, and the types that those declare."""
 
 import os
+from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,6 +10,9 @@ from tvmlite._errors import ArgumentTypeError, InputError, UsageError
 from tvmlite._values import show
 
 Path = str | os.PathLike[str]
+
+# Each holds its own packed weights.
+_KEPT_VARIANTS = 4
 
 
 def encode_path(path: Path) -> bytes:
@@ -54,6 +58,37 @@ def _type_of(description: "_native.TypeDescription") -> Type:
 class Program(_native.Program):
     """What a module and its functions share. It pickles as bytecode."""
 
+    def __init__(self, path: bytes, contents: bytes | None, settings: dict[str, Any], /) -> None:
+        self._variants: OrderedDict[frozenset[str], _native.Caller] = OrderedDict()
+        self._variant_count = 0
+        self._default_names: dict[str, frozenset[str]] = {}
+
+    def caller_with_inputs(self, name: str, keywords: tuple[str, ...]) -> _native.Caller | None:
+        """Calls a copy of the program that takes the default inputs among the keywords."""
+        if name not in self._default_names:
+            _, parameters, _, defaults = self.describe(name)
+            taken = {parameter for parameter, _, is_bound in parameters if not is_bound}
+            self._default_names[name] = frozenset(default for default, _ in defaults) - taken
+        inputs = self._default_names[name].intersection(keywords)
+        if not inputs:
+            return None
+        caller = self._variants.pop(inputs, None) or self._plan_variant(name, inputs)
+        self._variants[inputs] = caller
+        if len(self._variants) > _KEPT_VARIANTS:
+            self._variants.popitem(last=False)
+        return caller
+
+    def _plan_variant(self, name: str, inputs: frozenset[str]) -> _native.Caller:
+        settings = self.settings()
+        self._variant_count += 1
+        if settings.get("seed") not in (None, -1):
+            settings["seed"] = hash((int(settings["seed"]), self._variant_count)) % 2**53
+        variant = Program(b"<copy>.tbc", self.to_bytes(), settings)
+        for default in sorted(inputs):
+            variant.expose(name, default)
+        variant.plan()
+        return _native.Caller(variant, name)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, (b"<pickle>.tbc", self.to_bytes(), self.settings())
 
@@ -64,13 +99,15 @@ class Function(_native.Caller):
     name: str
     signature: str
     parameters: tuple[Parameter, ...]
+    default_inputs: dict[str, Type]
     result: Type
 
     def __init__(self, program: Program, name: str) -> None:
         self._program = program
         self.name = name
-        self.signature, parameters, result = program.describe(name)
+        self.signature, parameters, result, defaults = program.describe(name)
         self.parameters = tuple(Parameter(n, _type_of(t), bound) for n, t, bound in parameters)
+        self.default_inputs = {n: _type_of(t) for n, t in defaults if t}
         self.result = _type_of(result)
 
     def __reduce__(self) -> tuple[Any, ...]:

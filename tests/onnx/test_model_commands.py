@@ -81,14 +81,6 @@ def test_every_missing_operator_is_listed():
     assert all(f"{name} (1)" in done.stderr for name in [*many, "vendor.Gelu"])
 
 
-def test_an_input_with_an_initializer_is_a_weight():
-    inputs = [value("w", "float32", W.shape), value("x", "float32", ["rows + 1", 64])]
-    save(graph([node("MatMul", "x w", "y")], inputs, "y", {"w": W}))
-    assert succeed("check", "model.onnx") == (
-        "def @main(%x: Tensor[(rows_1, 64), float32]) -> Tensor[(rows_1, 80), float32]\n"
-    )
-
-
 def test_dimension_names_are_hints():
     inputs = [value(name, "float32", ["n", 4]) for name in "ab"]
     nodes = [

@@ -1,12 +1,14 @@
 """Loading modules in Python: weights, settings, signatures, errors and pickles."""
 
 import doctest
+import itertools
 import pickle
 
 import numpy as np
 import pytest
 from command import ROOT, assert_same
 from onnx_model import graph, model, node, value
+from onnx_samples import DEFAULTS, model_with_defaults, result_with_defaults
 from outcomes import ENDLESS_LOOP
 
 import tvmlite
@@ -127,3 +129,43 @@ def test_an_onnx_division_by_zero_names_its_node(tmp_path):
         with pytest.raises(tvmlite.RunError, match="(?s)division by zero.*the_division"):
             division(a, np.int32([3, 0, 0, 1]))
         assert_same([division(a=a, b=np.int32([3, 2, 7, 1]))], np.int32([14, 49, -7, 7]))
+
+
+def test_default_inputs_go_by_name():
+    x = np.ones((2, 32), np.float32)
+    module = tvmlite.compile(model_with_defaults())
+    assert [parameter.name for parameter in module["main"].parameters] == ["x"]
+    assert list(module["main"].default_inputs) == list(DEFAULTS)
+    assert module["main"].default_inputs["w"].shape == (32, 32)
+    others = dict(scale=2, first=np.arange(32.0), shape=[1, 64])
+    for copy in (module, module["main"], pickle.loads(pickle.dumps(module))):
+        for count in (1, 0, 2, 3):
+            for given in map(dict, itertools.combinations(others.items(), count)):
+                assert_same([copy(x, **given)], result_with_defaults(x, **given))
+    with pytest.raises(tvmlite.ArgumentTypeError, match="expected 1 argument"):
+        module(x, 2)
+    with pytest.raises(tvmlite.ArgumentTypeError, match="no parameter %other"):
+        module(x, scale=1, other=2)
+
+
+def test_default_inputs_can_be_weights():
+    x = np.ones((2, 32), np.float32)
+    module = tvmlite.compile(model_with_defaults(), weights=dict(x=x, scale=4, shape=[8, 8]))
+    assert_same([module()], result_with_defaults(x, scale=4, shape=[8, 8]))
+    assert_same([module(scale=5)], result_with_defaults(x, scale=5, shape=[8, 8]))
+
+
+def test_a_value_for_a_constant_input_is_refused():
+    old = model_with_defaults(ir_version=3)
+    assert not tvmlite.compile(old)["main"].default_inputs
+    with pytest.raises(tvmlite.InputError, match="%scale cannot be given"):
+        tvmlite.compile(old, weights=dict(scale=2))
+    with pytest.raises(tvmlite.InputError, match="%scale cannot be given"):
+        tvmlite.compile(old)(np.ones((2, 32)), scale=2)
+
+
+@pytest.mark.parametrize("name", ["%w", "arr_3"])
+def test_a_stored_weight_is_replaced_by_any_name_that_the_command_takes(tmp_path, name):
+    program = "def @main(%v: int32, %p: (int32, int32), %w: int32) { %v + %p.0 + %w }"
+    tvmlite.compile(program, weights=dict(w=1)).save(tmp_path / "m.tbc")
+    assert tvmlite.load(tmp_path / "m.tbc", weights={"v": 100, name: 5})((20, 0)) == 125

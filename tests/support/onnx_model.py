@@ -109,8 +109,8 @@ def function(name, inputs, outputs, nodes, **defaults):
     )
 
 
-def model(main, opset=21, functions=()):
-    return field(1, 10) + field(7, main) + field(8, field(2, opset)) + field(25, functions)
+def model(main, opset=21, functions=(), ir_version=10):
+    return field(1, ir_version) + field(7, main) + field(8, field(2, opset)) + field(25, functions)
 
 
 def values_like(arrays, dynamic=False):

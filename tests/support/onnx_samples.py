@@ -1,7 +1,7 @@
 """Small ONNX models that between them reach the main parts of the importer."""
 
 import numpy as np
-from onnx_model import Reference, function, graph, model, node, value
+from onnx_model import Reference, function, graph, model, node, value, values_like
 
 
 def ones(*shape):
@@ -45,3 +45,34 @@ MODELS = {
         [node("GRU", "x w w", "y", hidden_size=2)], [3, 1, 2], {"w": ones(1, 6, 2)}
     ),
 }
+
+
+# The two biases are equal, so that they are stored once.
+DEFAULTS = dict(
+    scale=np.float32(0.5),
+    w=np.float32(np.arange(1024).reshape(32, 32) % 7),
+    first=np.ones(32, "float32"),
+    second=np.ones(32, "float32"),
+    shape=np.int64([4, 16]),
+)
+
+
+def model_with_defaults(listed=True, ir_version=10):
+    """Its initializers are listed as inputs, before the real one."""
+    nodes = [
+        node("MatMul", "x w", "product"),
+        node("Add", "product first", "shifted"),
+        node("Mul", "shifted scale", "scaled"),
+        node("Sub", "scaled second", "flat"),
+        node("Reshape", "flat shape", "y"),
+    ]
+    inputs = [*values_like(DEFAULTS if listed else {}), value("x", "float32", [2, 32])]
+    return model(graph(nodes, inputs, "y", DEFAULTS), ir_version=ir_version)
+
+
+def result_with_defaults(x, **given):
+    scale, w, first, second, shape = (DEFAULTS | given).values()
+    return np.float32((x @ w + first) * scale - second).reshape(shape)
+
+
+MODELS["defaults"] = model_with_defaults()

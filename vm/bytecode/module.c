@@ -27,6 +27,17 @@ bool module_add_constant(Module *module, TensorObject *tensor, uint32_t *out_ind
     return ARRAY_PUSH(&module->arena, &module->constants, tensor) && object_retain(&tensor->object);
 }
 
+bool function_allow_bindings(Function *function, Arena *arena) {
+    if (!function->bindings) {
+        uint32_t *bindings = arena_new(arena, function_arity(function), sizeof *bindings);
+        for (uint32_t i = 0; bindings && i < function_arity(function); i++) {
+            bindings[i] = NO_INDEX;
+        }
+        function->bindings = bindings;
+    }
+    return function->bindings;
+}
+
 static uint32_t caller_of(const Module *module, uint32_t site) {
     uint32_t caller = module->sites.items[site].caller;
     return caller < site ? caller : NO_INDEX;

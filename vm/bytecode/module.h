@@ -101,6 +101,9 @@ static inline uint32_t function_arity(const Function *function) {
     return function->type->count - 1;
 }
 
+// Gives the function `bindings` that bind nothing, unless it has some.
+bool function_allow_bindings(Function *function, Arena *arena);
+
 // An ONNX model's inputs that have initializers. The entry function has those folded in as
 // constants. Its unfolded twin is the same graph with `count` more parameters, which are bound to
 // the initializers, and takes the entry's place once the host gives one of them another value.

@@ -7,6 +7,7 @@ typedef struct Decoder {
     Reader *reader;
     Module *module;
     Arena temporary;
+    bool has_defaults;
     ARRAY(const Type *) types; // as the file numbers them
 } Decoder;
 
@@ -74,6 +75,7 @@ static void decode_source(Decoder *decoder) {
     uint32_t flags = take_below(decoder, 1, ALL_MODULE_FLAGS + 1, "set of flags");
     module->names_are_hints = flags & FLAG_NAMES_ARE_HINTS;
     module->source.is_listing = flags & FLAG_SOURCE_IS_LISTING;
+    decoder->has_defaults = flags & FLAG_HAS_DEFAULTS;
     module->source.name = take_name(decoder);
     module->source.size = take_word(decoder);
     module->source.text =
@@ -210,13 +212,17 @@ static bool decode_site(Decoder *decoder) {
     return ARRAY_PUSH(&module->arena, &module->sites, site);
 }
 
-static void decode_parameters(Decoder *decoder, Function *function) {
-    uint32_t count;
-    const char **names = take_list(decoder, &count, sizeof *names);
-    function->parameter_names = names;
-    for (uint32_t i = 0; i < count; i++) {
+static const char *const *take_names(Decoder *decoder, uint32_t *out_count) {
+    const char **names = take_list(decoder, out_count, sizeof *names);
+    for (uint32_t i = 0; i < *out_count; i++) {
         names[i] = take_name(decoder);
     }
+    return names;
+}
+
+static void decode_parameters(Decoder *decoder, Function *function) {
+    uint32_t count;
+    function->parameter_names = take_names(decoder, &count);
     uint32_t binding_count;
     uint32_t *bindings = take_list(decoder, &binding_count, sizeof *bindings);
     function->bindings = binding_count ? bindings : NULL;
@@ -257,6 +263,13 @@ static bool decode_function(Decoder *decoder) {
     return ARRAY_PUSH(&decoder->module->arena, &decoder->module->functions, function);
 }
 
+static void decode_defaults(Decoder *decoder, DefaultInputs *defaults) {
+    defaults->entry = take_word(decoder);
+    defaults->unfolded = take_word(decoder);
+    defaults->count = take_word(decoder);
+    defaults->fixed_names = take_names(decoder, &defaults->fixed_count);
+}
+
 static void decode_table(Decoder *decoder, bool (*decode_entry)(Decoder *decoder)) {
     uint32_t left = take_count(decoder);
     while (left > 0 && note(decoder, decode_entry(decoder))) {
@@ -277,6 +290,9 @@ bool tbc_decode(Reader *body, Module *module) {
     decode_table(&decoder, decode_operator);
     decode_table(&decoder, decode_site);
     decode_table(&decoder, decode_function);
+    if (decoder.has_defaults) {
+        decode_defaults(&decoder, &module->defaults);
+    }
     arena_release(&decoder.temporary);
     return is_going(&decoder);
 }

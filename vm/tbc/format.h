@@ -21,7 +21,12 @@ typedef struct TbcHeader {
     uint64_t checksum; // XXH3, 64 bits, of the body
 } TbcHeader;
 
-enum ModuleFlags { FLAG_NAMES_ARE_HINTS = 1, FLAG_SOURCE_IS_LISTING = 2, ALL_MODULE_FLAGS = 3 };
+enum ModuleFlags {
+    FLAG_NAMES_ARE_HINTS = 1,
+    FLAG_SOURCE_IS_LISTING = 2,
+    FLAG_HAS_DEFAULTS = 4,
+    ALL_MODULE_FLAGS = 7,
+};
 enum FunctionFlags { FLAG_PUBLIC = 1, FLAG_EXTERN = 2, ALL_FUNCTION_FLAGS = 3 };
 enum SiteFlags { FLAG_NAME_FOLLOWS = 1 };
 

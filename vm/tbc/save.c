@@ -57,10 +57,15 @@ static size_t quotable_size(const Module *module) {
     return size;
 }
 
+static bool has_defaults(const Module *module) {
+    return module->defaults.count || module->defaults.fixed_count;
+}
+
 static void encode_source(Encoder *encoder) {
     const Module *module = encoder->module;
     put_byte(encoder, (module->names_are_hints ? FLAG_NAMES_ARE_HINTS : 0) |
-                          (module->source.is_listing ? FLAG_SOURCE_IS_LISTING : 0));
+                          (module->source.is_listing ? FLAG_SOURCE_IS_LISTING : 0) |
+                          (has_defaults(module) ? FLAG_HAS_DEFAULTS : 0));
     // Without its folder, so that the bytes do not depend on where the program was built.
     put_string(encoder, module->source.name ? basename(module->source.name) : "");
     put_list(encoder, module->source.text, quotable_size(module), 1);
@@ -256,6 +261,16 @@ static void encode_function(Encoder *encoder, const Function *function) {
     }
 }
 
+static void encode_defaults(Encoder *encoder, const DefaultInputs *defaults) {
+    put_word(encoder, defaults->entry);
+    put_word(encoder, defaults->unfolded);
+    put_word(encoder, defaults->count);
+    put_word(encoder, defaults->fixed_count);
+    for (uint32_t i = 0; i < defaults->fixed_count; i++) {
+        put_string(encoder, defaults->fixed_names[i]);
+    }
+}
+
 static void encode_body(Encoder *encoder) {
     const Module *module = encoder->module;
     encode_source(encoder);
@@ -277,6 +292,9 @@ static void encode_body(Encoder *encoder) {
     put_word(encoder, module->functions.count);
     for (size_t i = 0; i < module->functions.count; i++) {
         encode_function(encoder, &module->functions.items[i]);
+    }
+    if (has_defaults(module)) {
+        encode_defaults(encoder, &module->defaults);
     }
 }
 

@@ -318,7 +318,9 @@ bool model_read(Reader *reader, Arena *arena, ModelProto *out_model) {
     Message message = {reader, 0, reader->size};
     *out_model = (ModelProto){0};
     for (Field field; message_next(&message, &field);) {
-        if (field.number == 7) {
+        if (field.number == 1) {
+            out_model->ir_version = field_int(&field);
+        } else if (field.number == 7) {
             out_model->graph = read_graph(field_message(&field), arena);
         } else if (field.number == 8) {
             read_opset(field_message(&field), arena, &out_model->opset);

@@ -96,6 +96,7 @@ typedef struct FunctionProto {
 typedef struct ModelProto {
     GraphProto *graph;
     ARRAY(FunctionProto) functions;
+    int64_t ir_version;
     int opset; // of the default domain; 0 if it is not imported
 } ModelProto;
 

@@ -15,6 +15,7 @@ typedef struct Importer {
     Map functions;    // by `function_key`
     Symbols symbols;
     Ties ties;
+    size_t node_count;
     size_t nodes_left; // to translate: local functions and loop bodies count every time
 } Importer;
 

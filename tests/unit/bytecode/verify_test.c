@@ -160,6 +160,17 @@ START_TEST(a_changed_instruction_is_refused) {
         (place) = original;                                                                        \
     }
 
+START_TEST(bad_default_inputs_are_refused) {
+    DefaultInputs *defaults = &sample.module->defaults;
+    *defaults = (DefaultInputs){MAIN, MAIN, 1};
+    REFUSED_WITH(defaults->entry, 9, "no function 9");
+    REFUSED_WITH(defaults->unfolded, 9, "no function 9");
+    REFUSED_WITH(defaults->count, 3, "default inputs of @main do not match");
+    REFUSED_WITH(defaults->unfolded, LOOP, "default inputs of @main do not match");
+    REFUSED_WITH(defaults->unfolded, OUTSIDE, "default inputs of @main do not match");
+    REFUSED_WITH(defaults->fixed_count, 1, "is missing");
+}
+
 START_TEST(bad_function_headers_are_refused) {
     REFUSED_WITH(function(MAIN)->name, NULL, "a name is missing");
     REFUSED_WITH(function(MAIN)->site, 2, "no site 2");
@@ -321,6 +332,7 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, sample_open, sample_close);
     tcase_add_test(tests, the_sample_is_sound_and_uses_every_opcode);
     tcase_add_loop_test(tests, a_changed_instruction_is_refused, 0, COUNT_OF(CHANGES));
+    tcase_add_test(tests, bad_default_inputs_are_refused);
     tcase_add_test(tests, bad_function_headers_are_refused);
     tcase_add_test(tests, bad_sites_and_attributes_are_refused);
     tcase_add_test(tests, bad_constants_are_refused);

@@ -248,6 +248,44 @@ static bool verify_function(Tables *tables, size_t index) {
            (!function->is_public || verify_public(tables, function));
 }
 
+// The twin must be able to take the entry's place, and the weights that are bound to it.
+static bool is_twin(const Function *twin, const Function *entry, uint32_t extra_count) {
+    uint32_t count = function_arity(entry);
+    bool fits = !twin->is_public && !twin->is_extern && !twin->capture_count && twin->bindings &&
+                strcmp(twin->name, entry->name) == 0 &&
+                function_arity(twin) == (uint64_t)count + extra_count;
+    for (uint32_t i = 0; fits && i < function_arity(twin); i++) {
+        fits = i < count ? twin->type->items[i]->kind == TYPE_TENSOR &&
+                               types_agree(twin->type->items[i], entry->type->items[i])
+                         : twin->bindings[i] != NO_INDEX;
+    }
+    return fits;
+}
+
+static bool verify_defaults(Tables *tables) {
+    Verifier *verifier = tables->verifier;
+    const Module *module = tables->module;
+    const DefaultInputs *defaults = &module->defaults;
+    if (!defaults->count && !defaults->fixed_count) {
+        return true;
+    }
+    bool is_sound =
+        verify_index(verifier, "function", defaults->entry, module->functions.count) &&
+        verify_index(verifier, "function", defaults->unfolded, module->functions.count) &&
+        verify_list(tables, defaults->fixed_names, defaults->fixed_count);
+    for (uint32_t i = 0; is_sound && i < defaults->fixed_count; i++) {
+        is_sound = verify_name(tables, defaults->fixed_names[i]);
+    }
+    if (!is_sound) {
+        return false;
+    }
+    const Function *entry = &module->functions.items[defaults->entry];
+    const Function *twin = &module->functions.items[defaults->unfolded];
+    return (twin == entry ? defaults->count <= function_arity(entry)
+                          : is_twin(twin, entry, defaults->count)) ||
+           refuse(verifier, "the default inputs of @%s do not match its parameters", entry->name);
+}
+
 static bool verify_each(Tables *tables, const char *what, size_t count, EntryCheck *check) {
     Verifier *verifier = tables->verifier;
     verifier->work_limit += count;
@@ -272,5 +310,6 @@ bool verify_tables(Verifier *verifier) {
            verify_each(&tables, "constant", module->constants.count, verify_constant) &&
            verify_each(&tables, "operator", module->operators.count, verify_operator) &&
            verify_each(&tables, "site", module->sites.count, verify_site) &&
-           verify_each(&tables, "function", module->functions.count, verify_function);
+           verify_each(&tables, "function", module->functions.count, verify_function) &&
+           verify_defaults(&tables);
 }
