@@ -25,8 +25,9 @@ typedef struct Arguments {
 
 // A NULL argument is taken as empty.
 static bool take_arguments(tl_vm *vm, tl_value *const *given, size_t count, Arguments *arguments) {
-    arguments->values =
-        count <= FEW_ARGUMENTS ? arguments->few : arena_new(&vm->temporary, count, sizeof(Value));
+    if (count > FEW_ARGUMENTS) {
+        arguments->values = arena_new(&vm->temporary, count, sizeof(Value));
+    }
     for (size_t i = 0; arguments->values && i < count; i++) {
         arguments->values[arguments->count++] =
             given[i] ? value_retain(value_borrow(object_of(given[i]))) : (Value){0};
@@ -71,6 +72,7 @@ static bool check_arguments(tl_vm *vm, const tl_function *function, const Argume
 static bool prepare(tl_vm *vm, const tl_function *function, tl_value *const *given, size_t count,
                     Arguments *arguments) {
     Context *context = &vm->machine.context;
+    arguments->values = arguments->few;
     arguments->count = 0;
     if (!REQUIRE(function) || (count && !REQUIRE(given))) {
         return false;

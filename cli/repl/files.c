@@ -27,20 +27,62 @@ static bool bind_and_show(Scope *scope, Name name, tl_value *tensor) {
     return true;
 }
 
-// What cannot be in a variable's name becomes `_`.
-static bool bind_member(Scope *scope, const char *member, size_t length, tl_value *tensor) {
-    char *name = session_allocate(scope->session, length + sizeof "%_", 1);
+// What cannot be in a variable's name becomes `_`. For `free`.
+static char *variable_for(Session *session, const char *member, size_t length) {
+    char *name = session_allocate(session, length + sizeof "%_", 1);
     if (!name) {
-        return false;
+        return NULL;
     }
     memcpy(stpcpy(name, length ? "%" : "%_"), member, length);
     Token token;
     while ((token = next_token(name)).kind != TOKEN_VARIABLE || *token.end || name[1] == '"') {
         name[token.kind != TOKEN_VARIABLE || name[1] == '"' ? 1 : token.end - name] = '_';
     }
-    bool done = bind_and_show(scope, name_of(token), tensor);
-    free(name);
+    return name;
+}
+
+// The names that this file has given out are hidden from the current search. One that is among
+// them gets the member's position as a suffix.
+static bool bind_member(Scope *scope, const char *name, size_t position, tl_value *tensor) {
+    char *longer = NULL;
+    const Entry *entry;
+    while ((entry = scope_find(scope, name_of(next_token(name)))) &&
+           entry->search == scope->search) {
+        free(longer);
+        if (asprintf(&longer, "%s_%zu", entry->name.text, position) < 0) {
+            return fail(scope->session, EXIT_RUNTIME, "out of memory");
+        }
+        name = longer;
+    }
+    bool done = bind_and_show(scope, name_of(next_token(name)), tensor);
+    scope_hide(scope, name_of(next_token(name)));
+    free(longer);
     return done;
+}
+
+// The members that can keep their names go first, so that no other takes one.
+static bool bind_members(Scope *scope, const char *path, tl_value *tensors,
+                         const char *const *members) {
+    Session *session = scope->session;
+    size_t count = tl_field_count(tensors);
+    bool is_unnamed = has_extension(path, ".npy");
+    bool going = true;
+    scope_start_search(scope);
+    for (size_t turn = 0; going && turn < 2 * count; turn++) {
+        size_t i = turn < count ? turn : turn - count;
+        const char *member = is_unnamed ? basename(path) : members[i];
+        char *name =
+            variable_for(session, member, strlen(member) - (is_unnamed ? strlen(".npy") : 0));
+        tl_value *tensor = NULL;
+        going = name;
+        if (name && (strcmp(name + 1, member) == 0) == (turn < count)) {
+            going = succeeded(session, tl_field_get(session->vm, tensors, i, &tensor)) &&
+                    bind_member(scope, name, i, tensor);
+        }
+        tl_value_release(tensor);
+        free(name);
+    }
+    return going;
 }
 
 static bool load_tensors(Scope *scope, const char *path, const Name *variable) {
@@ -54,16 +96,12 @@ static bool load_tensors(Scope *scope, const char *path, const Name *variable) {
     bool going = !variable || count == 1 ||
                  fail(session, EXIT_INPUT, "expected one tensor for %.*s, but %s has %zu",
                       (int)variable->length, variable->text, path, count);
-    for (size_t i = 0; going && i < count; i++) {
-        bool is_unnamed = has_extension(path, ".npy");
-        const char *member = is_unnamed ? basename(path) : members[i];
-        size_t length = strlen(member) - (is_unnamed ? strlen(".npy") : 0);
-        tl_value *tensor = NULL;
-        going = succeeded(session, tl_field_get(session->vm, tensors, i, &tensor)) &&
-                (variable ? bind_and_show(scope, *variable, tensor)
-                          : bind_member(scope, member, length, tensor));
-        tl_value_release(tensor);
-    }
+    tl_value *tensor = NULL;
+    going =
+        going && (variable ? succeeded(session, tl_field_get(session->vm, tensors, 0, &tensor)) &&
+                                 bind_and_show(scope, *variable, tensor)
+                           : bind_members(scope, path, tensors, members));
+    tl_value_release(tensor);
     tl_value_release(tensors);
     return going && sources_add(session, &scope->sources, SOURCE_TENSORS, path);
 }
@@ -114,7 +152,7 @@ static bool declare_extern(Scope *scope, tl_module *module, const tl_function *f
 }
 
 static bool expose_inputs(Session *session, const tl_module *module, const char *inputs) {
-    const tl_function *entry;
+    const tl_function *entry = NULL;
     bool going =
         !*inputs || succeeded(session, tl_function_find(session->vm, module, "main", &entry));
     for (Token token; going && *(token = next_token(inputs)).start; inputs = token.end) {

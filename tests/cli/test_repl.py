@@ -151,6 +151,12 @@ def test_type_runs_nothing_and_time_runs_once():
     )
 
 
+def test_members_whose_names_would_clash_are_all_loaded():
+    np.savez("in.npz", **{"a b": np.int8(1), "a_b": np.int8(2), "a+b": np.int8(3), "a_b_0": 4})
+    names = ["%a_b", "%a_b_0", "%a_b_0_0", "%a_b_2"]
+    assert values(":load in.npz", *names) == [*names, "2", "4", "1", "3"]
+
+
 def test_tensor_files():
     np.savez("in.npz", **{"fc.weight": np.arange(3), "a b/c:": np.float32(2), "1.5": np.int8(1)})
     lines = [":load in.npz", ':save "a b.npy" %fc.weight * 2i64', "let %f = fn () { 1 };"]

@@ -233,6 +233,20 @@ START_TEST(a_result_may_take_its_arguments_place) {
     CHECK_TEXT(keep(fields[1]), "Cons(0, Nil)");
 }
 
+START_TEST(a_failure_spares_a_destination_that_is_an_argument) {
+    const tl_function *step = compile_main("def @main(%x: Tensor[(2), float32], %n: int32) {"
+                                           "  (%x + 1f, 1 / %n) }");
+    float state[] = {1, 2};
+    int32_t quotient;
+    tl_value *x = wrapped(2, state);
+    tl_value *second;
+    OK(tl_tensor_wrap(vm, &(tl_tensor){TL_INT32, .data = &quotient}, NULL, NULL, &second));
+    FAILS(tl_call_into(vm, step, VALUES(x, integer(0)), VALUES(x, second)), TL_RUNTIME_ERROR,
+          "division by zero");
+    keep(second);
+    CHECK_TEXT(x, "[1. 2.]");
+}
+
 START_TEST(destinations_that_overlap_are_refused) {
     const tl_function *pair =
         compile_main("def @main(%x: Tensor[(2), float32]) { (%x + 1f, %x + 2f) }");
@@ -241,7 +255,7 @@ START_TEST(destinations_that_overlap_are_refused) {
     FAILS(tl_call_into(vm, pair, &x, 1, VALUES(wrapped(2, buffer + 1), wrapped(2, buffer))),
           TL_USAGE_ERROR, "overlap");
     OK(tl_call_into(vm, pair, &x, 1, VALUES(wrapped(2, buffer + 2), wrapped(2, buffer))));
-    ck_assert_mem_eq(buffer, ((float[]){12, 22, 11, 21}), sizeof buffer);
+    CHECK_TEXT(wrapped(4, buffer), "[12. 22. 11. 21.]");
 }
 
 START_TEST(a_seed_starts_the_random_numbers_over) {
@@ -261,6 +275,7 @@ START_TEST(a_seed_starts_the_random_numbers_over) {
 void add_tests(TCase *tests) {
     add_host_fixture(tests);
     tcase_add_test(tests, a_result_may_take_its_arguments_place);
+    tcase_add_test(tests, a_failure_spares_a_destination_that_is_an_argument);
     tcase_add_test(tests, destinations_that_overlap_are_refused);
     tcase_add_test(tests, a_seed_starts_the_random_numbers_over);
     tcase_add_test(tests, functions_describe_themselves);
