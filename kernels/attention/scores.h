@@ -1,6 +1,7 @@
 // The parts of attention that are not packed products.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "kernels/simd/dispatch.h"
@@ -22,7 +23,13 @@ typedef struct AttentionKernels {
     // Turns scores * scale + mask into the terms of their softmax, and gives the terms' sum. The
     // mask may be NULL.
     float (*exponentiate)(float *scores, int64_t count, float scale, const float *mask);
-    void (*scale_row)(float *row, int64_t count, float scale);
+    // rows[i] *= scales[i]. Gives whether the results are all finite.
+    bool (*scale_rows)(float *rows, int64_t stride, int64_t count, int64_t width,
+                       const float *scales);
+    // totals += rows, where the totals are dense
+    void (*accumulate)(double *totals, const Rows *rows);
+    // scores = tanh(scores * scale)
+    void (*squash_scores)(float *scores, int64_t count, float scale);
     // scores = keep ? scores * scale : fill
     void (*select_scores)(float *scores, int64_t count, float scale, const uint8_t *keep,
                           float fill);

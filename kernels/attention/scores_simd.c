@@ -3,7 +3,7 @@
 #include "kernels/math/transcendental.h"
 #include "kernels/simd/lanes.h"
 
-enum { SUMS = 4 };
+enum { SUMS = 4, SUM_BLOCK = 64 * LANES };
 
 ALWAYS_INLINE void dot_some(float *out, const float *vector, Rows from, int64_t first, int count) {
     Floats sums[SUMS] = {0};
@@ -71,17 +71,22 @@ ALWAYS_INLINE float exponentiate_row(float *scores, int64_t count, float scale, 
     }
     Floats peak = splat(fold_lanes(peaks, at_least));
     Floats sums = {0};
-    for (int64_t i = 0; i < whole; i += LANES) {
-        Floats terms = decay_from(adjusted(scores, scale, mask, i, LANES), peak);
-        store(scores + i, terms);
-        sums += terms;
-    }
     if (rest) {
-        Floats terms = decay_from(last, peak);
-        store_some(scores + whole, terms, rest);
-        sums += terms;
+        sums = decay_from(last, peak);
+        store_some(scores + whole, sums, rest);
     }
-    return sum_lanes(sums);
+    double total = 0;
+    int64_t i = 0;
+    do {
+        for (int64_t end = whole - i < SUM_BLOCK ? whole : i + SUM_BLOCK; i < end; i += LANES) {
+            Floats terms = decay_from(adjusted(scores, scale, mask, i, LANES), peak);
+            store(scores + i, terms);
+            sums += terms;
+        }
+        total += sum_lanes(sums);
+        sums = splat(0);
+    } while (i < whole);
+    return (float)total;
 }
 
 static float exponentiate(float *scores, int64_t count, float scale, const float *mask) {
@@ -89,10 +94,36 @@ static float exponentiate(float *scores, int64_t count, float scale, const float
                 : exponentiate_row(scores, count, scale, NULL);
 }
 
-static void scale_row(float *row, int64_t count, float scale) {
+static bool scale_rows(float *rows, int64_t stride, int64_t count, int64_t width,
+                       const float *scales) {
+    Int32s spoiled = {0};
+    for (int64_t row = 0; row < count; row++) {
+        float *elements = rows + row * stride;
+        float scale = scales[row];
+        for (int64_t i = 0; i < width; i += LANES) {
+            int lanes = lanes_left(width - i);
+            Floats scaled = load_lanes(elements + i, lanes) * scale;
+            store_lanes(elements + i, scaled, lanes);
+            spoiled |= scaled * 0 != 0;
+        }
+    }
+    return sum_lanes(choose(spoiled, splat(1), splat(0))) == 0;
+}
+
+static void accumulate(double *totals, const Rows *rows) {
+    int64_t width = rows->width;
+    for (int64_t row = 0; row < rows->count; row++, totals += width) {
+        const float *terms = rows->data + row * rows->stride;
+        for (int64_t i = 0; i < width; i++) {
+            totals[i] += terms[i];
+        }
+    }
+}
+
+static void squash_scores(float *scores, int64_t count, float scale) {
     for (int64_t i = 0; i < count; i += LANES) {
         int lanes = lanes_left(count - i);
-        store_lanes(row + i, load_lanes(row + i, lanes) * scale, lanes);
+        store_lanes(scores + i, vector_tanh(load_lanes(scores + i, lanes) * scale), lanes);
     }
 }
 
@@ -124,5 +155,6 @@ static void rotate_halves(float *out, const float *row, const float *cos, const 
     }
 }
 
-const AttentionKernels SIMD_SYMBOL(attention_kernels) = {dot_rows,  weigh_rows,    exponentiate,
-                                                         scale_row, select_scores, rotate_halves};
+const AttentionKernels SIMD_SYMBOL(attention_kernels) = {dot_rows,      weigh_rows,   exponentiate,
+                                                         scale_rows,    accumulate,   squash_scores,
+                                                         select_scores, rotate_halves};

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "ops/table.h"
-
 static bool count_heads(const OpCall *call, int64_t key_heads, int64_t *out_heads) {
     int64_t heads = call->in[ATTENTION_QUERY].dims[1];
     if (attr_is_set(call, "repeats")) {
@@ -25,11 +23,27 @@ static bool find_scores(const OpCall *call, const Shape *key_batch, Shape *out_s
     *out_scores = (Shape){4, {query[0], query[1], query[2], 1}};
     bool done =
         count_heads(call, key_batch->dims[1], &keys[1]) && op_broadcast(call, out_scores, keys, 4);
-    for (int i = ATTENTION_MASK; done && i < call->in_count; i++) {
+    for (int i = ATTENTION_MASK; done && i < min_int(call->in_count, ATTENTION_OFFSETS); i++) {
         done = op_expect_rank(call, i, 0, 4) &&
                op_broadcast(call, out_scores, call->in[i].dims, call->in[i].rank);
     }
     return done;
+}
+
+static bool check_sequence_operands(const OpCall *call, int64_t batch) {
+    for (int i = ATTENTION_OFFSETS; i < call->in_count; i++) {
+        int64_t count = call->in[i].count;
+        if (!op_expect_rank(call, i, 0, 1) ||
+            (count != 1 &&
+             !op_expect_dim(call, "the number of offsets or lengths", batch, count))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int64_t read_window(const OpCall *call, const char *name) {
+    return attr_is_set(call, name) ? min_int(attr_int(call, name), WIDEST_WINDOW) : WIDEST_WINDOW;
 }
 
 bool attention_geometry(const OpCall *call, Attention *out_attention) {
@@ -53,9 +67,14 @@ bool attention_geometry(const OpCall *call, Attention *out_attention) {
                                  .depth = call->in[ATTENTION_QUERY].dims[3],
                                  .value_depth = value[3],
                                  .scale = attr_real(call, "scale"),
+                                 .softcap = attr_real(call, "softcap"),
                                  .fill = attr_real(call, "fill"),
-                                 .zeroes_nan = attr_bool(call, "zero_nan")};
-    return op_expect_dim(call, "the key's depth", out_attention->depth, key[3]) &&
+                                 .left_window = read_window(call, "left_window"),
+                                 .right_window = read_window(call, "right_window"),
+                                 .zeroes_nan = attr_bool(call, "zero_nan"),
+                                 .skips_masked = attr_bool(call, "skip_masked")};
+    return check_sequence_operands(call, out_attention->batch) &&
+           op_expect_dim(call, "the key's depth", out_attention->depth, key[3]) &&
            op_expect_dim(call, "the value's length", out_attention->keys, value[2]);
 }
 
@@ -66,71 +85,89 @@ static bool attention_shape(OpCall *call) {
                     &(Shape){4, {a.batch, a.heads, a.queries, a.value_depth}});
 }
 
-// `*running` may be where an operand was copied from.
-static bool apply(const OpCall *call, const char *name, const Tensor *in, int count,
-                  const NamedAttr *attrs, Tensor *running) {
-    *running = (Tensor){0};
-    return op_apply(call, op_find(&OP_TABLE, name), in, count, attrs, running);
+static bool changes_nothing(const Tensor *mask) {
+    return mask->count == 1 &&
+           element_as_real(mask->data, mask->dtype, 0) == (mask->dtype == DTYPE_BOOL);
 }
 
-#define TENSORS(...) (const Tensor[]){__VA_ARGS__}, LIST_LENGTH(Tensor, __VA_ARGS__)
-
-static Tensor scalar_in(uint64_t *storage, DType dtype, double value) {
-    element_set_real(storage, dtype, 0, value);
-    return tensor_view(dtype, 0, NULL, storage);
-}
-
-static bool find_weights(const OpCall *call, const Attention *attention, const Tensor *in,
-                         Tensor *weights) {
-    uint64_t storage[2];
-    Tensor scale = scalar_in(&storage[0], in[0].dtype, attention->scale);
-    Tensor fill = scalar_in(&storage[1], in[0].dtype, attention->fill);
-    if (!apply(call, "matmul", TENSORS(in[ATTENTION_QUERY], in[ATTENTION_KEY]),
-               NAMED({"transpose_b", BOOL_VALUE(true)}), weights) ||
-        !apply(call, "multiply", TENSORS(*weights, scale), NULL, weights) ||
-        (call->in_count > ATTENTION_KEEP &&
-         !apply(call, "where", TENSORS(call->in[ATTENTION_KEEP], *weights, fill), NULL, weights)) ||
-        (call->in_count > ATTENTION_MASK &&
-         !apply(call, "add", TENSORS(*weights, in[ATTENTION_MASK]), NULL, weights)) ||
-        !apply(call, "nn.softmax", TENSORS(*weights), NULL, weights)) {
-        return false;
-    }
-    for (int64_t i = 0; attention->zeroes_nan && i < weights->count; i++) {
-        if (isnan(element_as_real(weights->data, weights->dtype, i))) {
-            element_set_real(weights->data, weights->dtype, i, 0);
+void attention_view_inputs(AttentionInputs *inputs, const Tensor *in, int count,
+                           const bool is_swapped[ATTENTION_OPERANDS]) {
+    const Attention *a = &inputs->attention;
+    inputs->dtype = in[ATTENTION_QUERY].dtype;
+    for (int i = 0; i < ATTENTION_OPERANDS; i++) {
+        View *view = &inputs->in[i];
+        view->data = NULL;
+        if (i <= ATTENTION_VALUE) {
+            int64_t heads = i == ATTENTION_QUERY ? a->heads : a->key_heads;
+            int64_t length = i == ATTENTION_QUERY ? a->queries : a->keys;
+            int64_t dims[] = {a->batch, is_swapped[i] ? length : heads,
+                              is_swapped[i] ? heads : length,
+                              i == ATTENTION_VALUE ? a->value_depth : a->depth};
+            *view = view_broadcast(&in[i], dims, 4);
+            *view = is_swapped[i] ? view_permuted(view, (int[]){0, 2, 1, 3}) : *view;
+        } else if (i < count && i >= ATTENTION_OFFSETS) {
+            *view = view_broadcast(&in[i], &a->batch, 1);
+        } else if (i < count && !changes_nothing(&in[i])) {
+            *view = view_broadcast(&in[i], (int64_t[]){a->batch, a->heads, a->queries, a->keys}, 4);
         }
     }
-    return true;
 }
 
-// One head stands for all, if every operand has only one.
-static bool spread_into_result(const OpCall *call, Tensor *result) {
-    return apply(call, "broadcast_to_like", TENSORS(*result, call->out[0]), NULL, result) &&
-           op_convert_into(call, result, &call->out[0]);
+static int64_t clamp_int(int64_t value, int64_t low, int64_t high) {
+    return min_int(max_int(value, low), high);
 }
 
-// The plain path is the definition, in other operators, on float32 at least.
+static int64_t sequence_value(const View *view, int64_t batch, int64_t fallback) {
+    return view->data ? *(const int64_t *)(view->data + batch * view->axes[0].stride) : fallback;
+}
+
+KeySpan attention_span(const AttentionInputs *inputs, int64_t batch, int64_t first, int64_t last) {
+    const Attention *a = &inputs->attention;
+    int64_t offset = clamp_int(sequence_value(&inputs->in[ATTENTION_OFFSETS], batch, 0),
+                               -WIDEST_WINDOW / 2, WIDEST_WINDOW / 2);
+    int64_t length =
+        clamp_int(sequence_value(&inputs->in[ATTENTION_LENGTHS], batch, a->keys), 0, a->keys);
+    return (KeySpan){clamp_int(offset + first - a->left_window, 0, length),
+                     clamp_int(offset + last + a->right_window + 1, 0, length)};
+}
+
+typedef struct PlainJob {
+    AttentionInputs inputs;
+    Tensor out;
+    double *scratch;
+} PlainJob;
+
+static void define_rows(void *data, int64_t begin, int64_t end, int worker) {
+    const PlainJob *job = data;
+    const Attention *a = &job->inputs.attention;
+    size_t row_size = (size_t)a->value_depth * dtype_size(job->out.dtype);
+    for (int64_t i = begin; i < end; i++) {
+        AttentionRow row = {i / a->queries / a->heads, i / a->queries % a->heads, i % a->queries};
+        attention_define_row(&job->inputs, row, job->scratch + worker * attention_scratch_count(a),
+                             (char *)job->out.data + (size_t)i * row_size);
+    }
+}
+
 static bool attention_kernel(OpCall *call) {
-    Attention attention;
-    if (!attention_geometry(call, &attention)) {
+    PlainJob job;
+    Attention *a = &job.inputs.attention;
+    DType dtype = call->out[0].dtype == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+    Tensor in[ATTENTION_OPERANDS] = {0};
+    bool done = attention_geometry(call, a) && op_stage(call, &call->out[0], dtype, &job.out);
+    for (int i = 0; done && i < call->in_count; i++) {
+        done =
+            op_convert(call, &call->in[i], i <= ATTENTION_MASK ? dtype : call->in[i].dtype, &in[i]);
+    }
+    if (!done) {
         return false;
     }
-    DType dtype = call->out[0].dtype == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
-    const NamedAttr *each_head = NAMED(
-        {"repeats", INT_VALUE(attention.heads / attention.key_heads)}, {"axis", INT_VALUE(1)});
-    Tensor in[ATTENTION_MASK + 1] = {0};
-    for (int i = 0; i < min_int(call->in_count, COUNT_OF(in)); i++) {
-        bool is_shared = (i == ATTENTION_KEY || i == ATTENTION_VALUE) &&
-                         call->in[i].dims[1] != attention.heads && call->in[i].dims[1] != 1;
-        if (!op_convert(call, &call->in[i], dtype, &in[i]) ||
-            (is_shared && !apply(call, "repeat", TENSORS(in[i]), each_head, &in[i]))) {
-            return false;
-        }
-    }
-    Tensor result;
-    return find_weights(call, &attention, in, &result) &&
-           apply(call, "matmul", TENSORS(result, in[ATTENTION_VALUE]), NULL, &result) &&
-           spread_into_result(call, &result);
+    attention_view_inputs(&job.inputs, in, call->in_count, (bool[ATTENTION_OPERANDS]){0});
+    job.scratch = op_scratch(call, attention_scratch_count(a),
+                             (size_t)call->context->thread_count * sizeof(double));
+    double cost = ((double)a->keys + 1) * (double)(40 + a->depth + a->value_depth);
+    return job.scratch &&
+           parallel_for(call->context, a->batch * a->heads * a->queries, cost, define_rows, &job) &&
+           op_convert_into(call, &job.out, &call->out[0]);
 }
 
 double attention_flops(const Attention *attention) {
@@ -147,13 +184,20 @@ static double count_flops(const OpCall *call) {
 const Op attention_ops[] = {
     {"nn.attention",
      "For each head, softmax(query x key' * scale + mask) x value, on (batch, heads, length, "
-     "depth); scores become fill where keep is false.",
+     "depth); scores become fill where keep is false. A sequence's query i sees only the keys that "
+     "are within the windows around i + its offset, and before its length.",
      OPERANDS({"query", FLOATS}, {"key", FLOATS, OPERAND_LIKE_FIRST},
               {"value", FLOATS, OPERAND_LIKE_FIRST},
               {"mask", FLOATS, OPERAND_LIKE_FIRST | OPERAND_OPTIONAL},
-              {"keep", 1 << DTYPE_BOOL, OPERAND_OPTIONAL}),
+              {"keep", 1 << DTYPE_BOOL, OPERAND_OPTIONAL},
+              {"offsets", 1 << DTYPE_INT64, OPERAND_OPTIONAL},
+              {"lengths", 1 << DTYPE_INT64, OPERAND_OPTIONAL}),
      ATTRS(REAL_ATTR("scale", 1), BOOL_ATTR("zero_nan", false),
-           OPTIONAL_ATTR("repeats", ATTR_INT, ATTR_POSITIVE), REAL_ATTR("fill", -INFINITY)),
+           OPTIONAL_ATTR("repeats", ATTR_INT, ATTR_POSITIVE), REAL_ATTR("fill", -INFINITY),
+           REAL_ATTR("softcap", 0),
+           OPTIONAL_ATTR("left_window", ATTR_INT, ATTR_NON_NEGATIVE | ATTR_WIDE),
+           OPTIONAL_ATTR("right_window", ATTR_INT, ATTR_NON_NEGATIVE | ATTR_WIDE),
+           BOOL_ATTR("skip_masked", false)),
      attention_shape, attention_kernel, .traits = OP_IS_INTERNAL, .flops = count_flops,
      .id = OP_ATTENTION},
     {0},

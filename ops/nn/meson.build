@@ -1,7 +1,9 @@
 ops_sources += files(
   'attention.c',
+  'attention_row.c',
   'einsum.c',
   'gemm.c',
+  'kv_cache.c',
   'loss.c',
   'normalisation.c',
   'pairs.c',
@@ -23,5 +25,5 @@ ops_sources += files(
   'window/window.c',
 )
 op_families += ['product', 'einsum', 'attention', 'rotary', 'conv', 'pool', 'argmax_pool', 'gradient']
-op_families += ['recurrence', 'linear_attention']
+op_families += ['recurrence', 'linear_attention', 'kv_cache']
 op_families += ['pool_gradient', 'loss', 'normalisation', 'softmax']

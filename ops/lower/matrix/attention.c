@@ -1,5 +1,8 @@
 // Tuned float32 attention. Scores exist only for a block of queries at a time, and heads are read
 // and written in place of the transposes that surround attention.
+//
+// A row that is not finite is computed again by its definition. That mends an overflow on the way,
+// and a NaN in a key or value that shares a block with those that the row sees.
 #include "ops/nn/attention.h"
 
 #include <math.h>
@@ -13,28 +16,53 @@
 
 enum { SCORE_BYTES = 96 << 10, FEWEST_QUERIES = 12, MOST_UNPACKED_QUERIES = 2 };
 
+// Keys are packed, skipped and summed in blocks, whose sums are added in float64. Shorter ones
+// follow the edge of a window more closely.
+enum { KEY_BLOCK = 256, WINDOWED_KEY_BLOCK = 128 };
+
 static const int64_t HEADS_SWAPPED[] = {0, 2, 1, 3};
 
 // The result is always (batch, length, heads, depth), and so are the operands that are marked.
 typedef struct TunedAttention {
     Op op;
-
     bool is_swapped[ATTENTION_OPERANDS];
 } TunedAttention;
 
 typedef struct AttentionJob {
-    Attention attention;
-    View in[ATTENTION_OPERANDS]; // as (batch, heads, length, depth), with the batch broadcast
-    bool has_mask;
-    bool has_keep;
+    const Context *context;
+    AttentionInputs inputs;
     float *out;
+    bool packs;
     int64_t block_queries;
-    int64_t blocks; // for each head
-    Packing keys;   // without their data
+    int64_t blocks; // of queries, for each head
+    int64_t key_block;
+    int64_t key_blocks; // the most that a sequence uses
+    int64_t score_stride;
+    Packing keys; // of a whole block, without its data
     Packing values;
     size_t worker_size;
-    char *buffers; // for each worker: scores, packed keys, packed values and rows' shares
+    char *buffers;
 } AttentionJob;
+
+// A block of one head's queries, and its worker's buffers.
+typedef struct QueryBlock {
+    const AttentionJob *job;
+    AttentionRow first;
+    int64_t count;
+    int64_t key_head;
+    KeySpan reach;       // of the whole sequence. Blocks of keys start at its beginning.
+    KeySpan keys;        // the blocks that these queries see, which have a column of scores each
+    int64_t packed_head; // whose keys the worker has packed, counted through the batch
+    KeySpan packed;
+    float *out;
+    int64_t out_stride;
+    float *scores;
+    char *packed_keys;
+    char *packed_values;
+    double *totals;
+    double *scratch; // for the definition
+    float *shares;   // what each row of the result is to be multiplied by
+} QueryBlock;
 
 static Tensor swapped(const Tensor *tensor, int64_t *dims) {
     for (int i = 0; i < 4; i++) {
@@ -66,187 +94,327 @@ static double tuned_attention_flops(const OpCall *call) {
     return geometry_of(call, &attention) ? attention_flops(&attention) : 0;
 }
 
-static const void *row_at(const View *view, int64_t batch, int64_t head, int64_t row) {
-    return view->data + batch * view->axes[0].stride + head * view->axes[1].stride +
-           row * view->axes[2].stride;
+static Rows rows_of(const QueryBlock *block, int operand, int64_t first, int64_t count) {
+    const View *view = &block->job->inputs.in[operand];
+    int64_t head = operand == ATTENTION_QUERY ? block->first.head : block->key_head;
+    return (Rows){attention_row_at(view, block->first.batch, head, first),
+                  view->axes[2].stride / view->element_size, count, view->axes[3].size};
 }
 
-static Rows rows_of(const View *view, int64_t batch, int64_t head, int64_t first) {
-    return (Rows){row_at(view, batch, head, first), view->axes[2].stride / view->element_size,
-                  view->axes[2].size - first, view->axes[3].size};
+// The block of keys or values that starts at `key`.
+static Rows block_at(const QueryBlock *block, int operand, int64_t key) {
+    return rows_of(block, operand, key, min_int(block->job->key_block, block->reach.end - key));
 }
 
-static PackedProduct product_of(const Packing *packing, int64_t rows) {
-    return (PackedProduct){1, rows, packing->depth, packing->columns, .finish = NO_FINISH};
+// How that block is packed, and where.
+static char *find_packed(const QueryBlock *block, int operand, int64_t key, Packing *out_packing) {
+    bool is_key = operand == ATTENTION_KEY;
+    Rows rows = block_at(block, operand, key);
+    *out_packing = is_key ? block->job->keys : block->job->values;
+    size_t size = packed_matrix_size(out_packing);
+    out_packing->data = rows.data;
+    *(is_key ? &out_packing->columns : &out_packing->depth) = rows.count;
+    return (is_key ? block->packed_keys : block->packed_values) +
+           (size_t)((key - block->reach.begin) / block->job->key_block) * size;
 }
 
-static void multiply(const Rows *left, const Packing *packing, const void *packed, float *out,
-                     int64_t out_stride) {
-    PackedProduct product = product_of(packing, left->count);
-    product.a = left->data;
-    product.a_stride = left->stride;
-    product.weights = packed;
-    product.out = out;
-    product.out_stride = out_stride;
-    multiply_packed_here(&product);
+// Packs those of the block's keys and values that the worker does not have yet.
+static void pack_keys(QueryBlock *block) {
+    const AttentionJob *job = block->job;
+    int64_t head = block->first.batch * job->inputs.attention.key_heads + block->key_head;
+    KeySpan *packed = &block->packed;
+    if (head != block->packed_head || block->keys.begin < packed->begin ||
+        block->keys.begin > packed->end) {
+        block->packed_head = head;
+        *packed = (KeySpan){block->keys.begin, block->keys.begin};
+    }
+    for (; packed->end < block->keys.end; packed->end += job->key_block) {
+        for (int operand = ATTENTION_KEY; operand <= ATTENTION_VALUE; operand++) {
+            Packing packing;
+            char *place = find_packed(block, operand, packed->end, &packing);
+            pack_here(&packing, place);
+        }
+    }
+}
+
+// Multiplies rows by a block of keys, transposed, or by a block of values.
+static void multiply(const QueryBlock *block, const Rows *left, int operand, int64_t key,
+                     float *out, int64_t out_stride) {
+    if (!block->job->packs) {
+        const AttentionKernels *kernels = attention_kernels();
+        Rows right = block_at(block, operand, key);
+        for (int64_t i = 0; i < left->count; i++) {
+            (operand == ATTENTION_KEY ? kernels->dot_rows : kernels->weigh_rows)(
+                out + i * out_stride, left->data + i * left->stride, &right);
+        }
+        return;
+    }
+    Packing packing;
+    const char *packed = find_packed(block, operand, key, &packing);
+    multiply_packed_here(&(PackedProduct){
+        1, left->count, packing.depth, packing.columns, .a = left->data, .a_stride = left->stride,
+        .weights = packed, .out = out, .out_stride = out_stride, .finish = NO_FINISH});
+}
+
+static AttentionRow row_in(const QueryBlock *block, int64_t index) {
+    return (AttentionRow){block->first.batch, block->first.head, block->first.query + index};
+}
+
+// NULL if there is no such mask.
+static const void *mask_from(const AttentionInputs *inputs, int operand, AttentionRow row,
+                             int64_t key) {
+    const View *view = &inputs->in[operand];
+    return view->data ? (const char *)attention_row_at(view, row.batch, row.head, row.query) +
+                            key * view->element_size
+                      : NULL;
+}
+
+// Turns the scores of the keys that a query sees into the terms of their softmax. Gives their sum.
+static float exponentiate(const AttentionInputs *inputs, AttentionRow row, KeySpan span,
+                          float *scores) {
+    const Attention *a = &inputs->attention;
+    const AttentionKernels *kernels = attention_kernels();
+    const uint8_t *keep = mask_from(inputs, ATTENTION_KEEP, row, span.begin);
+    int64_t count = span.end - span.begin;
+    float scale = (float)a->scale;
+    if (a->softcap != 0) {
+        kernels->squash_scores(scores, count, (float)(a->scale / a->softcap));
+        scale = (float)a->softcap;
+    }
+    if (keep) {
+        kernels->select_scores(scores, count, scale, keep, (float)a->fill);
+        scale = 1;
+    }
+    return kernels->exponentiate(scores, count, scale,
+                                 mask_from(inputs, ATTENTION_MASK, row, span.begin));
 }
 
 // Turns a row of scores into weights, and gives what their weighted sum is to be multiplied by.
-static float find_weights(const AttentionJob *job, float *scores, const float *mask,
-                          const uint8_t *keep) {
-    int64_t keys = job->attention.keys;
-    float scale = (float)job->attention.scale;
-    if (keep) {
-        attention_kernels()->select_scores(scores, keys, scale, keep, (float)job->attention.fill);
+static float find_weights(const QueryBlock *block, int64_t index) {
+    const AttentionInputs *inputs = &block->job->inputs;
+    const Attention *a = &inputs->attention;
+    AttentionRow row = row_in(block, index);
+    KeySpan span = attention_has_window(a) ? attention_span(inputs, row.batch, row.query, row.query)
+                                           : block->reach;
+    float *scores = block->scores + index * block->job->score_stride;
+    int64_t begin = span.begin - block->keys.begin;
+    int64_t end = span.end - block->keys.begin;
+    float total = begin < end ? exponentiate(inputs, row, span, scores + begin) : 0;
+    if (total == 0 || (isnan(total) && (a->zeroes_nan || a->skips_masked) &&
+                       attention_is_all_masked(inputs, row))) {
+        begin = end = 0;
+        total = 1;
     }
-    float total = attention_kernels()->exponentiate(scores, keys, keep ? 1 : scale, mask);
-    if (job->attention.zeroes_nan && isnan(total)) {
-        memset(scores, 0, (size_t)keys * sizeof *scores);
-        return 1;
+    if (end - begin < block->keys.end - block->keys.begin) {
+        memset(scores, 0, (size_t)begin * sizeof *scores);
+        memset(scores + end, 0,
+               (size_t)(block->keys.end - block->keys.begin - end) * sizeof *scores);
     }
     return 1 / total;
 }
 
-static void pack_head(Packing packing, const Rows *rows, void *packed) {
-    packing.data = rows->data;
-    pack_here(&packing, packed);
+static void weigh_values(const QueryBlock *block) {
+    int64_t width = block->job->inputs.attention.value_depth;
+    KeySpan keys = block->keys;
+    bool is_one_block = keys.begin < keys.end && keys.end - keys.begin <= block->job->key_block;
+    if (!is_one_block) {
+        memset(block->totals, 0, (size_t)(block->count * width) * sizeof *block->totals);
+    }
+    for (int64_t key = keys.begin; key < keys.end; key += block->job->key_block) {
+        Rows weights = {block->scores + (key - keys.begin), block->job->score_stride, block->count};
+        multiply(block, &weights, ATTENTION_VALUE, key, block->out, block->out_stride);
+        if (!is_one_block) {
+            attention_kernels()->accumulate(
+                block->totals, &(Rows){block->out, block->out_stride, block->count, width});
+        }
+    }
+    for (int64_t i = 0; !is_one_block && i < block->count; i++) {
+        dtype_convert(block->out + i * block->out_stride, DTYPE_FLOAT32, block->totals + i * width,
+                      DTYPE_FLOAT64, (size_t)width);
+    }
 }
 
-// An item is a block of one head's queries. `*packed_head` says whose keys the worker has packed.
-static void attend(const AttentionJob *job, int64_t item, int worker, int64_t *packed_head) {
-    const Attention *a = &job->attention;
-    int64_t first = item % job->blocks * job->block_queries;
-    int64_t head = item / job->blocks % a->heads;
-    int64_t batch = item / job->blocks / a->heads;
-    int64_t key_head = head / (a->heads / a->key_heads);
-    Rows queries = rows_of(&job->in[ATTENTION_QUERY], batch, head, first);
-    Rows keys = rows_of(&job->in[ATTENTION_KEY], batch, key_head, 0);
-    Rows values = rows_of(&job->in[ATTENTION_VALUE], batch, key_head, 0);
-    Rows mask = job->has_mask ? rows_of(&job->in[ATTENTION_MASK], batch, head, first) : (Rows){0};
-    queries.count = min_int(queries.count, job->block_queries);
+static bool is_finite(const float *row, int64_t count) {
+    bool all = true;
+    for (int64_t i = 0; i < count; i++) {
+        all &= isfinite(row[i]);
+    }
+    return all;
+}
 
-    int64_t stride = round_up(a->keys, CACHE_LINE / sizeof(float));
-    float *scores = (float *)(job->buffers + (size_t)worker * job->worker_size);
-    char *packed_keys = (char *)(scores + job->block_queries * stride);
-    char *packed_values = packed_keys + packed_matrix_size(&job->keys);
-    float *shares = (float *)(packed_values + packed_matrix_size(&job->values));
-    int64_t out_stride = a->heads * a->value_depth;
-    float *out = job->out + (batch * a->queries + first) * out_stride + head * a->value_depth;
-    bool packs = a->queries > MOST_UNPACKED_QUERIES && a->depth > 0;
-    if (packs && *packed_head != batch * a->key_heads + key_head) {
-        *packed_head = batch * a->key_heads + key_head;
-        pack_head(job->keys, &keys, packed_keys);
-        pack_head(job->values, &values, packed_values);
+static void attend(const QueryBlock *block) {
+    const AttentionJob *job = block->job;
+    Rows queries = rows_of(block, ATTENTION_QUERY, block->first.query, block->count);
+    for (int64_t key = block->keys.begin; key < block->keys.end; key += job->key_block) {
+        multiply(block, &queries, ATTENTION_KEY, key, block->scores + (key - block->keys.begin),
+                 job->score_stride);
     }
-    if (packs) {
-        multiply(&queries, &job->keys, packed_keys, scores, stride);
+    for (int64_t i = 0; i < block->count; i++) {
+        block->shares[i] = find_weights(block, i);
     }
-    for (int64_t i = 0; i < queries.count; i++) {
-        if (!packs) {
-            attention_kernels()->dot_rows(scores + i * stride, queries.data + i * queries.stride,
-                                          &keys);
-        }
-        shares[i] = find_weights(
-            job, scores + i * stride, mask.data ? mask.data + i * mask.stride : NULL,
-            job->has_keep ? row_at(&job->in[ATTENTION_KEEP], batch, head, first + i) : NULL);
-        if (!packs) {
-            attention_kernels()->weigh_rows(out + i * out_stride, scores + i * stride, &values);
+    weigh_values(block);
+    int64_t width = job->inputs.attention.value_depth;
+    if (attention_kernels()->scale_rows(block->out, block->out_stride, block->count, width,
+                                        block->shares)) {
+        return;
+    }
+    for (int64_t i = 0; i < block->count && !context_must_stop(job->context); i++) {
+        float *out = block->out + i * block->out_stride;
+        if (!is_finite(out, width)) {
+            attention_define_row(&job->inputs, row_in(block, i), block->scratch, out);
         }
     }
-    if (packs) {
-        multiply(&(Rows){scores, stride, queries.count}, &job->values, packed_values, out,
-                 out_stride);
+}
+
+// Gives the buffers' total size. Without `memory`, that is all it does.
+static size_t place_buffers(QueryBlock *block, char *memory) {
+    const AttentionJob *job = block->job;
+    const Attention *a = &job->inputs.attention;
+    size_t rows = (size_t)job->block_queries;
+    size_t packed_blocks = job->packs ? (size_t)job->key_blocks : 0;
+    size_t sizes[] = {
+        rows * (size_t)job->score_stride * sizeof(float),
+        packed_blocks * packed_matrix_size(&job->keys),
+        packed_blocks * packed_matrix_size(&job->values),
+        rows * (size_t)a->value_depth * sizeof(double),
+        (size_t)attention_scratch_count(a) * sizeof(double),
+        rows * sizeof(float),
+    };
+    void *starts[COUNT_OF(sizes)];
+    size_t total = 0;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        starts[i] = memory ? memory + total : NULL;
+        total += (size_t)round_up((int64_t)sizes[i], CACHE_LINE);
     }
-    for (int64_t i = 0; i < queries.count; i++) {
-        attention_kernels()->scale_row(out + i * out_stride, a->value_depth, shares[i]);
-    }
+    block->scores = starts[0];
+    block->packed_keys = starts[1];
+    block->packed_values = starts[2];
+    block->totals = starts[3];
+    block->scratch = starts[4];
+    block->shares = starts[5];
+    return total;
+}
+
+static void move_to_item(QueryBlock *block, int64_t item) {
+    const AttentionJob *job = block->job;
+    const Attention *a = &job->inputs.attention;
+    AttentionRow first = {item / job->blocks / a->heads, item / job->blocks % a->heads,
+                          item % job->blocks * job->block_queries};
+    block->first = first;
+    block->count = min_int(job->block_queries, a->queries - first.query);
+    block->key_head = first.head / (a->heads / a->key_heads);
+    block->out = job->out + (first.batch * a->queries + first.query) * block->out_stride +
+                 first.head * a->value_depth;
+    KeySpan reach = block->reach = attention_span(&job->inputs, first.batch, 0, a->queries - 1);
+    KeySpan seen =
+        attention_span(&job->inputs, first.batch, first.query, first.query + block->count - 1);
+    block->keys = (KeySpan){
+        seen.begin - (seen.begin - reach.begin) % job->key_block,
+        min_int(reach.begin + round_up(seen.end - reach.begin, job->key_block), reach.end)};
 }
 
 static void attend_items(void *data, int64_t begin, int64_t end, int worker) {
     const AttentionJob *job = data;
-    int64_t packed_head = -1;
+    const Attention *a = &job->inputs.attention;
+    QueryBlock block = {job, .packed_head = -1, .out_stride = a->heads * a->value_depth};
+    place_buffers(&block, job->buffers + (size_t)worker * job->worker_size);
     for (int64_t item = begin; item < end; item++) {
-        attend(job, item, worker, &packed_head);
+        move_to_item(&block, item);
+        if (job->packs) {
+            pack_keys(&block);
+        }
+        attend(&block);
     }
 }
 
 // Each row of the mask must be contiguous, so one that repeats along the keys is written out.
-static bool view_mask(const OpCall *call, int index, AttentionJob *job) {
-    const Attention *a = &job->attention;
+static bool spread_mask(const OpCall *call, int index, AttentionInputs *inputs) {
+    const Attention *a = &inputs->attention;
+    if (!inputs->in[index].data) {
+        return true;
+    }
     Tensor mask = call->in[index];
     Shape rows = mask.rank ? tensor_shape(&mask) : (Shape){1, {1}};
-    if (rows.dims[rows.rank - 1] != a->keys) {
-        rows.dims[rows.rank - 1] = a->keys;
-        View repeated = view_broadcast(&mask, rows.dims, rows.rank);
-        if (!op_temporary(call, mask.dtype, &rows, &mask) ||
-            !view_pack(call->context, mask.data, &repeated)) {
-            return false;
-        }
+    if (rows.dims[rows.rank - 1] == a->keys) {
+        return true;
     }
-    job->in[index] = view_broadcast(&mask, (int64_t[]){a->batch, a->heads, a->queries, a->keys}, 4);
-    return true;
+    rows.dims[rows.rank - 1] = a->keys;
+    View repeated = view_broadcast(&mask, rows.dims, rows.rank);
+    if (!op_temporary(call, mask.dtype, &rows, &mask)) {
+        return false;
+    }
+    inputs->in[index] =
+        view_broadcast(&mask, (int64_t[]){a->batch, a->heads, a->queries, a->keys}, 4);
+    return view_pack(call->context, mask.data, &repeated);
+}
+
+// A cache may have room for many more keys than are in use.
+static int64_t most_keys(const AttentionInputs *inputs) {
+    int64_t most = 1;
+    for (int64_t batch = 0; batch < inputs->attention.batch; batch++) {
+        KeySpan reach = attention_span(inputs, batch, 0, inputs->attention.queries - 1);
+        most = max_int(most, reach.end - reach.begin);
+    }
+    return most;
 }
 
 static bool lay_out_blocks(const OpCall *call, AttentionJob *job) {
-    const Attention *a = &job->attention;
-    int64_t stride = round_up(a->keys, CACHE_LINE / sizeof(float));
-    job->blocks =
-        ceil_divide(a->queries, max_int(SCORE_BYTES / sizeof(float) / stride, FEWEST_QUERIES));
+    const Attention *a = &job->inputs.attention;
+    const View *in = job->inputs.in;
+    int64_t keys = most_keys(&job->inputs);
+    job->packs = a->queries > MOST_UNPACKED_QUERIES && a->depth > 0;
+    job->key_block = job->packs && attention_has_window(a) ? WINDOWED_KEY_BLOCK : KEY_BLOCK;
+    job->key_blocks = ceil_divide(keys, job->key_block);
+    job->score_stride = round_up(keys, CACHE_LINE / sizeof(float));
+    job->blocks = ceil_divide(
+        a->queries, max_int(SCORE_BYTES / sizeof(float) / job->score_stride, FEWEST_QUERIES));
     job->block_queries = min_int(
         round_up(ceil_divide(a->queries, job->blocks), gemm_kernels()->tile_rows), a->queries);
     job->blocks = ceil_divide(a->queries, job->block_queries);
-    job->keys = (Packing){
-        .count = 1, a->depth, a->keys, .depth_stride = 1, .taps = 1, gemm_kernels()->panel_width};
-    job->keys.column_stride = rows_of(&job->in[ATTENTION_KEY], 0, 0, 0).stride;
-    job->values = (Packing){.count = 1,
-                            a->keys,
-                            a->value_depth,
-                            .column_stride = 1,
-                            .taps = 1,
-                            gemm_kernels()->panel_width};
-    job->values.depth_stride = rows_of(&job->in[ATTENTION_VALUE], 0, 0, 0).stride;
-    job->worker_size =
-        (size_t)round_up(job->block_queries * (stride + 1) * (int64_t)sizeof(float), CACHE_LINE) +
-        packed_matrix_size(&job->keys) + packed_matrix_size(&job->values);
+    job->keys = job->values =
+        (Packing){.count = 1, .taps = 1, .panel_width = gemm_kernels()->panel_width};
+    job->keys.depth = a->depth;
+    job->keys.columns = job->values.depth = min_int(keys, job->key_block);
+    job->values.columns = a->value_depth;
+    job->keys.depth_stride = job->values.column_stride = 1;
+    job->keys.column_stride = in[ATTENTION_KEY].axes[2].stride / (int64_t)sizeof(float);
+    job->values.depth_stride = in[ATTENTION_VALUE].axes[2].stride / (int64_t)sizeof(float);
+    job->worker_size = place_buffers(&(QueryBlock){job}, NULL);
     job->buffers = op_scratch(call, call->context->thread_count, job->worker_size);
     return job->buffers;
 }
 
 static bool attention_kernel(OpCall *call) {
     const TunedAttention *tuned = call->state;
-    AttentionJob job = {.has_mask = call->in_count > ATTENTION_MASK,
-                        .has_keep = call->in_count > ATTENTION_KEEP,
-                        .out = call->out[0].data};
-    const Attention *a = &job.attention;
-    if (!geometry_of(call, &job.attention)) {
+    AttentionJob job = {call->context, .out = call->out[0].data};
+    const Attention *a = &job.inputs.attention;
+    if (!geometry_of(call, &job.inputs.attention)) {
         return false;
     }
-    if (a->keys == 0) {
-        memset(job.out, 0, tensor_bytes(&call->out[0]));
-        return true;
-    }
-    for (int i = ATTENTION_QUERY; i <= ATTENTION_VALUE; i++) {
-        int64_t heads = i == ATTENTION_QUERY ? a->heads : a->key_heads;
-        int64_t length = i == ATTENTION_QUERY ? a->queries : a->keys;
-        int64_t dims[] = {a->batch, tuned->is_swapped[i] ? length : heads,
-                          tuned->is_swapped[i] ? heads : length, call->in[i].dims[3]};
-        job.in[i] = view_broadcast(&call->in[i], dims, 4);
-        job.in[i] =
-            tuned->is_swapped[i] ? view_permuted(&job.in[i], (int[]){0, 2, 1, 3}) : job.in[i];
-    }
+    attention_view_inputs(&job.inputs, call->in, call->in_count, tuned->is_swapped);
     if (!lay_out_blocks(call, &job)) {
         return false;
     }
-    double cost = (double)(max_int(job.block_queries, 4) * a->keys) *
+    double cost = (double)(max_int(job.block_queries, 4) * job.score_stride) *
                   (1 + (double)(a->depth + a->value_depth) / 16);
-    return (!job.has_mask || view_mask(call, ATTENTION_MASK, &job)) &&
-           (!job.has_keep || view_mask(call, ATTENTION_KEEP, &job)) &&
-           parallel_for(call->context, a->batch * a->heads * job.blocks, cost, attend_items, &job);
+    return spread_mask(call, ATTENTION_MASK, &job.inputs) &&
+           spread_mask(call, ATTENTION_KEEP, &job.inputs) &&
+           parallel_for(call->context, a->batch * a->heads * job.blocks, cost, attend_items,
+                        &job) &&
+           context_poll(call->context);
 }
 
+// Products are scaled last, so an extreme factor would bring back what they lost to overflow or
+// underflow.
+static bool is_moderate(double factor) { return fabs(factor) > 0x1p-50 && fabs(factor) < 0x1p50; }
+
 void lower_attention(Graph *graph, const Node *node, Wire **results) {
-    TunedAttention *tuned =
-        node->in[0]->tensor.dtype == DTYPE_FLOAT32 ? graph_keep(graph, 1, sizeof *tuned) : NULL;
+    OpCall call = node_call(graph, node);
+    double softcap = attr_real(&call, "softcap");
+    bool is_suited = node->in[0]->tensor.dtype == DTYPE_FLOAT32 &&
+                     is_moderate(attr_real(&call, "scale")) &&
+                     (softcap == 0 || is_moderate(softcap));
+    TunedAttention *tuned = is_suited ? graph_keep(graph, 1, sizeof *tuned) : NULL;
     if (!tuned) {
         return;
     }

@@ -12,6 +12,7 @@ typedef struct Memory {
     Tensor in[OPERAND_COUNT];
     Tensor out;
     Tensor state;
+    Tensor states; // after each step, if they are wanted
     float scale;
     float *written; // a value for each worker
 } Memory;
@@ -29,6 +30,8 @@ static bool linear_attention_shape(OpCall *call) {
     Shape state = {4, {query[BATCH], heads, query[DEPTH], values.dims[DEPTH]}};
     Shape result = values;
     result.dims[HEADS] = query[HEADS];
+    Shape states = keys;
+    shape_push(&states, values.dims[DEPTH]);
     if (heads == 0 || (heads > 0 && query[HEADS] > 0 && query[HEADS] % heads)) {
         return op_fail(call, "expected key heads that divide the query's, but found %" PRId64,
                        heads);
@@ -37,7 +40,8 @@ static bool linear_attention_shape(OpCall *call) {
            expect_shape(call, STATE, &state) && expect_shape(call, DECAY, &keys) &&
            (call->in_count <= RATE || expect_shape(call, RATE, &values)) &&
            op_yield(call, call->in[QUERY].dtype, &result) &&
-           op_yield(call, call->in[STATE].dtype, &state);
+           op_yield(call, call->in[STATE].dtype, &state) &&
+           (!attr_bool(call, "all_states") || op_yield(call, call->in[STATE].dtype, &states));
 }
 
 static float *row_of(const Tensor *tensor, int64_t row) {
@@ -81,6 +85,10 @@ static void take_step(const Memory *memory, float *restrict state, int64_t row, 
             state[k * width + i] += key[k] * value[i];
         }
     }
+    if (memory->states.count) {
+        memcpy((float *)memory->states.data + row * depth * width, state,
+               (size_t)(depth * width) * sizeof *state);
+    }
     int64_t sharers = in[QUERY].dims[HEADS] / in[KEY].dims[HEADS];
     for (int64_t query = row * sharers; query < (row + 1) * sharers; query++) {
         recall(memory, state, row_of(&in[QUERY], query), memory->scale,
@@ -110,28 +118,31 @@ static bool linear_attention_kernel(OpCall *call) {
     for (int i = 0; done && i < call->in_count; i++) {
         done = op_convert(call, &call->in[i], DTYPE_FLOAT32, &memory.in[i]);
     }
+    Tensor *results[] = {&memory.out, &memory.state, &memory.states};
+    for (int i = 0; done && i < min_int(call->out_count, COUNT_OF(results)); i++) {
+        done = op_stage(call, &call->out[i], DTYPE_FLOAT32, results[i]);
+    }
     int64_t width = call->out[0].dims[DEPTH];
     double cost = (double)dims[STEPS] * ((double)dims[DEPTH] + 1) * ((double)width + 20);
-    return done && op_stage(call, &call->out[0], DTYPE_FLOAT32, &memory.out) &&
-           op_stage(call, &call->out[1], DTYPE_FLOAT32, &memory.state) &&
-           op_convert_into(call, &memory.in[STATE], &memory.state) &&
+    done = done && op_convert_into(call, &memory.in[STATE], &memory.state) &&
            (memory.written =
                 op_scratch(call, width, (size_t)call->context->thread_count * sizeof(float))) &&
            parallel_for(call->context, dims[BATCH] * dims[HEADS], cost, run_heads, &memory) &&
-           context_poll(call->context) && op_convert_into(call, &memory.out, &call->out[0]) &&
-           op_convert_into(call, &memory.state, &call->out[1]);
+           context_poll(call->context);
+    for (int i = 0; done && i < min_int(call->out_count, COUNT_OF(results)); i++) {
+        done = op_convert_into(call, results[i], &call->out[i]);
+    }
+    return done;
 }
 
 const Op linear_attention_ops[] = {
     {"nn.linear_attention",
      "On (batch, steps, heads, depth), in float32: scales each head's state by exp(decay), adds "
-     "key' "
-     "x value (with a rate, rate times what the state lacks of it), and gives query x state * "
-     "scale "
-     "and the last state.",
+     "key' x value (with a rate, rate times what the state lacks of it), and gives query x state * "
+     "scale, the last state and, with all_states, the state after each step.",
      OPERANDS({"query", FLOATS}, {"key", FLOATS}, {"value", FLOATS}, {"state", FLOATS},
               {"decay", FLOATS}, {"rate", FLOATS, OPERAND_OPTIONAL}),
-     ATTRS(OPTIONAL_ATTR("scale", ATTR_REAL, 0)), linear_attention_shape, linear_attention_kernel,
-     .traits = OP_IS_INTERNAL},
+     ATTRS(OPTIONAL_ATTR("scale", ATTR_REAL, 0), BOOL_ATTR("all_states", false)),
+     linear_attention_shape, linear_attention_kernel, .traits = OP_IS_INTERNAL},
     {0},
 };

@@ -1,0 +1,67 @@
+// The cache of keys or values that a decoder carries from call to call.
+#include "kernels/copy/strided.h"
+#include "vm/op/arguments.h"
+
+enum { CACHE, ROWS, STARTS, CAPACITY };
+enum { BATCH, HEADS, LENGTH, DEPTH };
+
+static bool update_cache_shape(OpCall *call) {
+    int64_t capacity = 0;
+    if (!op_expect_rank(call, CACHE, 4, 4) || !op_expect_rank(call, ROWS, 4, 4) ||
+        !read_integer(call, "capacity", CAPACITY, &capacity)) {
+        return false;
+    }
+    Shape shape = tensor_shape(&call->in[ROWS]);
+    int64_t length = shape.dims[LENGTH] = call->in[CACHE].dims[LENGTH];
+    if (!expect_shape(call, CACHE, &shape) ||
+        !expect_shape(call, STARTS, &(Shape){1, {shape.dims[BATCH]}})) {
+        return false;
+    }
+    bool is_known = dim_is_known(length) && dim_is_known(capacity);
+    shape.dims[LENGTH] = is_known ? max_int(length, capacity) : DIM_ANY;
+    return op_yield(call, call->in[CACHE].dtype, &shape);
+}
+
+static bool update_sequence(const OpCall *call, int64_t index) {
+    int64_t start = ((const int64_t *)call->in[STARTS].data)[index];
+    int64_t count = call->in[ROWS].dims[LENGTH];
+    int64_t capacity = call->out[0].dims[LENGTH];
+    int64_t latest = min_int(call->in[CACHE].dims[LENGTH], capacity - count);
+    if (start < 0 || start > latest) {
+        return op_fail(call,
+                       "expected sequence %" PRId64 " to have from 0 to %" PRId64
+                       " tokens in the cache, but found %" PRId64,
+                       index, latest, start);
+    }
+    const Tensor *tensors[] = {&call->out[0], &call->in[CACHE], &call->in[ROWS]};
+    View views[COUNT_OF(tensors)];
+    for (size_t i = 0; i < COUNT_OF(tensors); i++) {
+        views[i] = view_of(tensors[i]);
+        view_slice(&views[i], BATCH, index, 1, 1);
+    }
+    View old = view_part(&views[1], LENGTH, 0, start);
+    View parts[] = {view_part(&views[0], LENGTH, 0, start),
+                    view_part(&views[0], LENGTH, start, count),
+                    view_part(&views[0], LENGTH, start + count, capacity - start - count)};
+    return view_copy(call->context, &parts[0], &old) &&
+           view_copy(call->context, &parts[1], &views[2]) &&
+           view_fill(call->context, &parts[2], &(Element){0});
+}
+
+static bool update_cache(OpCall *call) {
+    bool done = true;
+    for (int64_t i = 0; done && i < call->in[STARTS].count; i++) {
+        done = update_sequence(call, i) && context_poll(call->context);
+    }
+    return done;
+}
+
+const Op kv_cache_ops[] = {
+    {"nn.update_cache",
+     "On (batch, heads, length, depth): each sequence's cache up to its start, then its new rows, "
+     "then zeros up to the cache's length or the capacity, whichever is greater.",
+     OPERANDS({"cache", FLOATS}, {"rows", FLOATS, OPERAND_LIKE_FIRST}, {"starts", 1 << DTYPE_INT64},
+              {"capacity", INTEGERS}),
+     NULL, update_cache_shape, update_cache, .traits = OP_IS_INTERNAL},
+    {0},
+};
