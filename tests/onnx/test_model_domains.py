@@ -80,6 +80,37 @@ def test_features(op_type, inputs, expected, options):
     check_node(op_type, inputs, np.float32(expected), **options, **ML)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int64", "int32"])
+def test_wide_inputs_are_not_rounded_first(dtype):
+    x = np.array([[2**24 + 1]], dtype)
+    check_node("Scaler", [x], np.float32([[2]]), offset=[2.0**24], scale=[2.0], **ML)
+    line = dict(coefficients=[1.0], intercepts=[-(2.0**24)], **ML)
+    check_node("LinearRegressor", [x], np.float32([[1]]), **line)
+    lines = dict(coefficients=[0.0, 1.0], intercepts=[0.5, -(2.0**24)], multi_class=0, **ML)
+    expected = [np.int64([9]), np.float32([[0.5, 1]])]
+    check_node("LinearClassifier", [x], expected, classlabels_ints=[7, 9], **lines)
+
+
+@pytest.mark.parametrize("norm, size", [("MAX", 4), ("L1", 7), ("L2", 5)])
+@pytest.mark.parametrize("units", [np.float32([8e37, 1e-30]), np.float64([1e200, 1e-200])])
+def test_norms_of_extreme_rows(norm, size, units):
+    x = units[:, None] * np.float32([3, 4])
+    check_node("Normalizer", [x], np.float32([[3, 4]] * 2) / size, norm=norm, **ML)
+
+
+def test_values_that_a_cast_would_confuse():
+    expected = np.float32([[0, 0], [1, 0], [0, 1]])
+    check_node("OneHotEncoder", [np.float32([np.nan, 0.5, 1])], expected, cats_int64s=[0, 1], **ML)
+    options = dict(imputed_value_int64s=[7], replaced_value_int64=2**32, **ML)
+    check_node("Imputer", [np.int32([[0]])], np.int32([[0]]), **options)
+
+
+def test_lists_must_fit_the_features():
+    check_node_fails("Scaler", [X[:, :1]], "reshape", offset=[1.0, 2.0], **ML)
+    options = dict(targets=2, coefficients=[1.0] * 4, intercepts=[1.0], **ML)
+    check_node_fails("LinearRegressor", [X], "an intercept for each", **options)
+
+
 def test_linear_classifier():
     options = dict(
         coefficients=[1.0, 0.0, 0.0, 1.0], intercepts=[0.0, 1.0], classlabels_ints=[7, 9]
@@ -99,6 +130,7 @@ def forest(mode, prefix, targets, weights):
         nodes_values=[1.0, 0.0, 0.5, 0.0, 0.0, 0.0],
         nodes_truenodeids=[1, 0, 3, 0, 0, 0],
         nodes_falsenodeids=[2, 0, 4, 0, 0, 0],
+        nodes_hitrates=[1.0] * 6,
         nodes_missing_value_tracks_true=[0, 0, 1, 0, 0, 0],
         **{f"{prefix}_{name}": values for name, values in votes.items()},
         **ML,
@@ -121,10 +153,19 @@ def test_tree_regressor(mode, test):
     check_node("TreeEnsembleRegressor", [SAMPLES], expected, base_values=[100.0], **options)
 
 
-def test_tree_classifier_with_votes_for_one_class():
-    options = forest("LT", "class", [0] * 4, [0.0, 0.25, 0.5, 0.125])
+def test_trees_sum_float64_samples_votes_in_float64():
+    options = forest("LT", "target", [0] * 4, [1.0, 2.0, 3.0, 2.0**30])
+    expected = np.float32(leaves(operator.lt) + 1)
+    inputs = [np.float64(SAMPLES)]
+    check_node("TreeEnsembleRegressor", inputs, expected, base_values=[-(2.0**30)], **options)
+
+
+@pytest.mark.parametrize("named", [0, 1])
+def test_tree_classifier_with_votes_for_one_class(named):
+    options = forest("LT", "class", [named] * 4, [0.0, 0.25, 0.5, 0.125])
     chance = np.float32(leaves(operator.lt) / 4 + 0.125)
-    expected = [np.where(chance[:, 0] > 0.5, 8, 4), np.hstack([1 - chance, chance])]
+    other = np.zeros_like(chance) if named else 1 - chance
+    expected = [np.where(chance[:, 0] > 0.5, 8, 4), np.hstack([other, chance])]
     check_node("TreeEnsembleClassifier", [SAMPLES], expected, classlabels_int64s=[4, 8], **options)
 
 
@@ -135,6 +176,9 @@ def test_tree_classifier_with_votes_for_one_class():
         ("no node 9 in tree 0", dict(nodes_truenodeids=[9, 0, 3, 0, 0, 0])),
         ("nodes_featureids to have 6", dict(nodes_featureids=[0])),
         ("no target 2", dict(n_targets=2, target_ids=[0, 1, 2, 0])),
+        ("no target 1", dict(target_ids=[1] * 4)),
+        ("no feature -1", dict(nodes_featureids=[-1] * 6)),
+        ("2 base_values", dict(n_targets=2, base_values=[1.0])),
         ("post_transform", dict(post_transform="PROBIT")),
     ],
 )

@@ -118,9 +118,20 @@ def test_float16(cell):
     check_node(cell, inputs, [x.astype("float16") for x in expected], fixed=[1, 2], atol=1e-2)
 
 
-def test_float64_and_no_steps():
+def test_float64():
     check("GRU", [a if a is None else a.astype(float) for a in layer("GRU", 4, 2)])
-    check("LSTM", layer("LSTM", 4, 2, steps=0))
+
+
+@pytest.mark.parametrize("cell", GATES)
+def test_an_empty_sequence_ends_with_zeros(cell):
+    inputs = layer(cell, 4, 3, directions=2)
+    inputs[4] = np.int32([4, 0, 2])
+    y, *states = reference(cell, inputs)
+    for state in states:
+        state[:, 1] = 0
+    check_node(cell, inputs, [y, *states], atol=1e-5, direction="bidirectional")
+    inputs[0], inputs[4] = inputs[0][:0], None
+    check_node(cell, inputs, [y[:0], *map(np.zeros_like, states)], direction="bidirectional")
 
 
 @pytest.mark.parametrize("cell", GATES)

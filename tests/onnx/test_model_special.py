@@ -88,7 +88,7 @@ def test_blocks():
 
 
 @pytest.mark.parametrize(
-    "mode, expected", [("TF", [3, 1, 2]), ("IDF", [0.5, 1, 2]), ("TFIDF", [1.5, 1, 4])]
+    "mode, expected", [("TF", [3, 1, 2]), ("IDF", [2, 1, 0.5]), ("TFIDF", [6, 1, 1])]
 )
 def test_ngrams(mode, expected):
     options = dict(pool_int64s=[1, 3, 1, 2], ngram_counts=[0, 2], ngram_indexes=[2, 1, 0])

@@ -9,6 +9,6 @@ IrValue *build_samples(OnnxNode *node, DType dtype);
 // Applies the node's post_transform to each row.
 IrValue *build_transformed_scores(OnnxNode *node, IrValue *scores);
 
-// Gives the label that scores best, from the attribute that lists them, and sets the second output
-// to the transformed scores.
-IrValue *build_classes(OnnxNode *node, IrValue *scores, const char *attribute);
+// Gives the chosen labels, from the attribute that lists them, and sets the second output to the
+// transformed scores. Without `choices`, the label that scores best is chosen.
+IrValue *build_classes(OnnxNode *node, IrValue *scores, IrValue *choices, const char *attribute);

@@ -86,6 +86,9 @@ static void link_nodes(Forest *forest, const int64_t *trees, const Strings *mode
         bool is_leaf = !outcomes;
         outcomes |= i < tracks.count && tracks.items[i] ? 1 << MISSING : 0;
         forest->features[i] = is_leaf ? 0 : features[i];
+        if (forest->features[i] < 0) {
+            node_refuse(node, "has no feature %" PRId64, features[i]);
+        }
         for (int k = 0; k < OUTCOMES; k++) {
             forest->successors[i * OUTCOMES + k] =
                 is_leaf ? i : find_tree_node(forest, trees[i], branches[outcomes >> k & 1][i]);
@@ -122,6 +125,8 @@ static Forest read_forest(OnnxNode *node) {
     const AttributeProto *modes = node_required(node, "nodes_modes", ATTRIBUTE_STRINGS);
     Forest forest = {node, modes ? (int64_t)modes->strings.count : 0};
     const int64_t *trees = list_of(node, "nodes_treeids", forest.count);
+    node_ignore(node, "nodes_hitrates"); // hints for speed
+    node_ignore(node, "nodes_hitrates_as_tensor");
     if (modes && trees) {
         index_nodes(&forest, trees);
         link_nodes(&forest, trees, &modes->strings);
@@ -131,11 +136,17 @@ static Forest read_forest(OnnxNode *node) {
     return forest;
 }
 
+// Integers are compared as float32, as they are by ONNX Runtime and by the libraries that train
+// trees.
+static DType working_dtype(const OnnxNode *node) {
+    return dtype_of(node->in[0]) == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+}
+
 // The leaf that each sample reaches in each tree.
 static IrValue *descend(const Forest *forest) {
     OnnxNode *node = forest->node;
     int depth = measure_depth(forest);
-    DType dtype = dtype_of(node->in[0]) == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+    DType dtype = working_dtype(node);
     IrValue *samples = build_samples(node, dtype);
     node_required(node, "nodes_values", ATTRIBUTE_FLOATS);
     IrValue *thresholds = build_attribute(node, "nodes_values", dtype);
@@ -166,7 +177,7 @@ typedef struct VoteNames {
     const char *trees, *nodes, *targets, *weights;
 } VoteNames;
 
-// A row of votes for each node. With one column, all are for the same target.
+// A row of votes for each node.
 static IrValue *tabulate_votes(const Forest *forest, const VoteNames *names, int64_t columns) {
     OnnxNode *node = forest->node;
     const AttributeProto *weights = node_required(node, names->weights, ATTRIBUTE_FLOATS);
@@ -180,7 +191,7 @@ static IrValue *tabulate_votes(const Forest *forest, const VoteNames *names, int
     }
     float *votes = node_allocate(node, (size_t)forest->count, (size_t)columns * sizeof *votes);
     for (int64_t i = 0; !node->failed && i < count; i++) {
-        int64_t column = columns == 1 ? targets[i] != targets[0] : targets[i];
+        int64_t column = targets[i];
         if (column < 0 || column >= columns) {
             return node_refuse(node, "has no target %" PRId64, targets[i]);
         }
@@ -193,51 +204,72 @@ static IrValue *tabulate_votes(const Forest *forest, const VoteNames *names, int
 
 static IrValue *score_samples(OnnxNode *node, const VoteNames *names, int64_t columns) {
     Forest forest = read_forest(node);
-    if (node_has(node, "base_values_as_tensor")) {
-        node_refuse(node, "takes base_values only as a list");
-    }
+    DType dtype = working_dtype(node);
     IrValue *votes = build_take(node, tabulate_votes(&forest, names, columns), descend(&forest), 0);
     bool averages = node_choice(node, "aggregate_function", CHOICES("SUM", "AVERAGE"));
-    IrValue *scores =
-        build_reduce(node, averages ? "mean" : "sum", votes, (Ints){INT_LIST(1)}, false);
-    IrValue *base = build_attribute(node, "base_values", DTYPE_FLOAT32);
-    return base ? APPLY(node, "nn.bias_add", scores, base) : scores;
+    IrValue *scores = build_reduce(node, averages ? "mean" : "sum", build_cast(node, votes, dtype),
+                                   (Ints){INT_LIST(1)}, false);
+    IrValue *base = build_attribute(node, "base_values", dtype);
+    if (base && dim_of(base, 0) != columns) {
+        return node_refuse(node, "expected %" PRId64 " base_values, but found %" PRId64, columns,
+                           dim_of(base, 0));
+    }
+    return base ? APPLY(node, "add", scores, base) : scores;
 }
 
-static IrValue *translate_regressor(OnnxNode *node) {
+static IrValue *translate_tree_ensemble_regressor(OnnxNode *node) {
     static const VoteNames NAMES = {"target_treeids", "target_nodeids", "target_ids",
                                     "target_weights"};
     return build_transformed_scores(node,
                                     score_samples(node, &NAMES, node_int(node, "n_targets", 1)));
 }
 
-// With two classes, the leaves may vote only for the second: with a probability if no vote is
-// negative and nothing transforms them, and otherwise with a margin.
-static IrValue *translate_classifier(OnnxNode *node) {
-    static const VoteNames NAMES = {"class_treeids", "class_nodeids", "class_ids", "class_weights"};
-    int classes = node_ints(node, "classlabels_int64s").count;
-    Ints targets = node_ints(node, NAMES.targets);
-    bool is_one_sided = classes == 2;
-    for (int i = 0; i < targets.count; i++) {
-        is_one_sided &= targets.items[i] == targets.items[0];
+static const VoteNames CLASS_VOTES = {"class_treeids", "class_nodeids", "class_ids",
+                                      "class_weights"};
+
+static bool has_negative_vote(OnnxNode *node) {
+    const AttributeProto *weights = node_attribute(node, CLASS_VOTES.weights, ATTRIBUTE_FLOATS);
+    bool has = false;
+    for (size_t i = 0; weights && i < weights->reals.count; i++) {
+        has |= weights->reals.items[i] < 0;
     }
+    return has;
+}
+
+// Of two classes, every vote is for one, and their sum is the second's score. ONNX leaves this
+// open, and ONNX Runtime takes the sum for a probability if no vote is negative, and otherwise for
+// a margin. Only if the votes name class 0 does it give the first class the opposite score.
+static IrValue *classify_by_one_score(OnnxNode *node, int64_t named_class) {
+    if (named_class != 0 && node_has(node, "base_values")) {
+        return node_refuse(node, "is not supported with base_values and votes for class 1 alone");
+    }
+    bool is_probability = !has_negative_vote(node);
+    IrValue *scores = score_samples(node, &CLASS_VOTES, named_class == 0 ? 1 : 2);
+    IrValue *second = build_take(node, scores, build_int(node, -1), 1);
+    IrValue *wins = build_with_real(node, "greater", second, is_probability ? 0.5 : 0);
+    if (named_class == 0) {
+        bool is_final = strcmp(node_string(node, "post_transform", "NONE"), "NONE") == 0;
+        IrValue *whole = build_real(node, dtype_of(scores), is_probability && is_final);
+        scores = build_concat(node, 1, IR_VALUES(APPLY(node, "subtract", whole, scores), scores));
+    }
+    return build_classes(node, scores, build_cast(node, wins, DTYPE_INT64), "classlabels_int64s");
+}
+
+static IrValue *translate_tree_ensemble_classifier(OnnxNode *node) {
     node_required(node, "classlabels_int64s", ATTRIBUTE_INTS);
-    IrValue *scores = score_samples(node, &NAMES, is_one_sided ? 1 : classes);
-    if (is_one_sided) {
-        const AttributeProto *weights = node_attribute(node, NAMES.weights, ATTRIBUTE_FLOATS);
-        bool is_probability = strcmp(node_string(node, "post_transform", "NONE"), "NONE") == 0;
-        for (size_t i = 0; weights && i < weights->reals.count; i++) {
-            is_probability &= weights->reals.items[i] >= 0;
-        }
-        IrValue *other =
-            APPLY(node, "subtract", build_real(node, DTYPE_FLOAT32, is_probability), scores);
-        scores = build_concat(node, 1, IR_VALUES(other, scores));
+    int classes = node_ints(node, "classlabels_int64s").count;
+    Ints targets = node_ints(node, CLASS_VOTES.targets);
+    bool has_one_score = classes == 2 && targets.count > 0;
+    for (int i = 0; i < targets.count; i++) {
+        has_one_score &= targets.items[i] == targets.items[0];
     }
-    return build_classes(node, scores, "classlabels_int64s");
+    return has_one_score ? classify_by_one_score(node, targets.items[0])
+                         : build_classes(node, score_samples(node, &CLASS_VOTES, classes), NULL,
+                                         "classlabels_int64s");
 }
 
 const Translation trees_translations[] = {
-    {"ai.onnx.ml.TreeEnsembleClassifier", 0, 1, translate_classifier},
-    {"ai.onnx.ml.TreeEnsembleRegressor", 0, 1, translate_regressor},
+    {"ai.onnx.ml.TreeEnsembleClassifier", 0, 1, translate_tree_ensemble_classifier},
+    {"ai.onnx.ml.TreeEnsembleRegressor", 0, 1, translate_tree_ensemble_regressor},
     {0},
 };

@@ -172,16 +172,30 @@ static IrValue *run_pass(const Layer *layer, int pass) {
     return node_apply(node, node->translation->op, attrs.items, operands, count);
 }
 
+// As in ONNX Runtime, a sequence of length 0 ends with zeros, and not with its initial state.
+static IrValue *pass_result(const Layer *layer, IrValue *pass, size_t output) {
+    OnnxNode *node = layer->node;
+    IrValue *result = build_field(node, pass, output);
+    IrValue *lengths = node->in[LENGTHS];
+    if (output == 0 || !node->in[HIDDEN + output - 1] || (!lengths && dim_of(layer->data, 0) > 0)) {
+        return result;
+    }
+    lengths = lengths ? build_unsqueeze(node, lengths, 1, 1) : build_dim(node, layer->data, 0);
+    return APPLY(node, "where", build_with_real(node, "equal", lengths, 0),
+                 build_real(node, dtype_of(result), 0), result);
+}
+
 // Output 0 has every step; the others have only the last.
 static IrValue *join_passes(const Layer *layer, IrValue *const *passes, size_t output) {
     OnnxNode *node = layer->node;
     int axis = output == 0;
-    IrValue *first = build_field(node, passes[0], output);
+    IrValue *first = pass_result(layer, passes[0], output);
     IrValue *joined =
         layer->directions == 1
             ? build_unsqueeze(node, first, axis, 1)
-            : APPLY_WITH(node, "stack", NAMED({"axis", INT_VALUE(axis)}),
-                         build_tuple(node, IR_VALUES(first, build_field(node, passes[1], output))));
+            : APPLY_WITH(
+                  node, "stack", NAMED({"axis", INT_VALUE(axis)}),
+                  build_tuple(node, IR_VALUES(first, pass_result(layer, passes[1], output))));
     return layer->is_batch_first ? build_move_axis(node, joined, axis + 1, 0) : joined;
 }
 
@@ -216,7 +230,7 @@ static IrValue *widened_weights(OnnxNode *node, IrValue *bytes, IrValue *scale, 
 }
 
 // What ONNX Runtime's quantiser makes of an LSTM. The data and the state stay floats here.
-static IrValue *translate_quantized_lstm(OnnxNode *node) {
+static IrValue *translate_dynamic_quantize_lstm(OnnxNode *node) {
     enum { SCALE = PEEPHOLES + 1, ZERO, RECURRENT_SCALE, RECURRENT_ZERO };
     IrValue **in = node->in;
     in[WEIGHTS] = widened_weights(node, in[WEIGHTS], in[SCALE], in[ZERO]);
@@ -229,6 +243,6 @@ const Translation recurrent_translations[] = {
     {"GRU", 7, 3, translate_recurrent, "nn.gru", GRU},
     {"LSTM", 7, 3, translate_recurrent, "nn.lstm", LSTM},
     {"RNN", 7, 3, translate_recurrent, "nn.rnn", RNN},
-    {"com.microsoft.DynamicQuantizeLSTM", 0, 3, translate_quantized_lstm, "nn.lstm", LSTM},
+    {"com.microsoft.DynamicQuantizeLSTM", 0, 3, translate_dynamic_quantize_lstm, "nn.lstm", LSTM},
     {0},
 };
