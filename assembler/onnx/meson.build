@@ -15,6 +15,7 @@ onnx_families = [
 onnx_families += [
   'domains/fused',
   'domains/fused_attention',
+  'domains/grouped_attention',
   'domains/learning',
   'domains/trees',
   'layers/attention',

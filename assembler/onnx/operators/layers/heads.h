@@ -12,21 +12,46 @@ IrValue *build_without_head_axis(OnnxNode *node, IrValue *value);
 IrValue *build_split_heads(OnnxNode *node, IrValue *value, const char *attribute);
 IrValue *build_merged_heads(OnnxNode *node, IrValue *value);
 
+// An input that holds a cache, or NULL. One of 16-bit floats is not widened, since most of it is
+// only passed on.
+IrValue *stored_cache(OnnxNode *node, size_t input);
+
 // Appends keys or values to a cache, which may be NULL.
 IrValue *build_extended_cache(OnnxNode *node, IrValue *cache, IrValue *value);
 
-// Adds a condition to an additive mask, which may be NULL.
-IrValue *build_restricted_mask(OnnxNode *node, IrValue *mask, IrValue *allowed);
+// An additive mask that is 0 where `allowed` is true, and `fill` elsewhere.
+IrValue *build_additive_mask(OnnxNode *node, IrValue *allowed, double fill);
 
-// Whether each key is at or before each query, as (queries, keys). `past` keys precede the first.
-IrValue *build_causal(OnnxNode *node, IrValue *query, IrValue *key, IrValue *past);
+enum { NO_WINDOW = -1 };
+
+// The operands and attributes of nn.attention. It computes in the query's dtype.
+typedef struct AttentionParts {
+    IrValue *query;
+    IrValue *key;
+    IrValue *value;
+    IrValue *mask;    // additive, or NULL
+    IrValue *offsets; // the position of the first query, for all sequences or each; NULL for 0
+    IrValue *lengths; // how many of each sequence's keys are in use; NULL for all
+    int64_t left_window;
+    int64_t right_window;
+    bool has_scale; // otherwise it is 1 / sqrt(depth)
+    double scale;
+    double softcap;
+} AttentionParts;
+
+IrValue *build_attention(OnnxNode *node, const AttentionParts *parts);
 
 // The stages of the scores, numbered as by Attention's qk_matmul_output_mode.
-enum { SCORES_SCALED, SCORES_CAPPED, SCORES_MASKED, SCORES_NORMALISED, SCORE_STAGES };
+typedef enum ScoreStage {
+    SCORES_SCALED,
+    SCORES_CAPPED,
+    SCORES_MASKED,
+    SCORES_NORMALISED,
+    SCORE_STAGES
+} ScoreStage;
 
-// With the node's scale and softcap. The mask may be NULL, and so may `out_scores`.
-IrValue *build_attention(OnnxNode *node, IrValue *query, IrValue *key, IrValue *value,
-                         IrValue *mask, IrValue **out_scores);
+// All the scores, as (batch, heads, queries, keys), for a model that has them as an output.
+IrValue *build_attention_scores(OnnxNode *node, const AttentionParts *parts, ScoreStage stage);
 
 // Turns pairs among the first `width` elements of the last axis, or among all of them if that is 0.
 // There is a cosine and a sine for each pair, and they broadcast.
