@@ -8,10 +8,11 @@ from bench.sweep.cases import (
     qnn,
     reduce,
     signal,
+    sort,
     sparse,
     transform,
     vision,
 )
 
-FOLDERS = [elementwise, reduce, transform, index, nn, image, vision, signal, sparse, qnn]
+FOLDERS = [elementwise, reduce, sort, transform, index, nn, image, vision, signal, sparse, qnn]
 CASES = [(x.__name__.rpartition(".")[2], case) for x in FOLDERS for case in x.cases()]

@@ -1,4 +1,4 @@
-"""Matrix products, convolutions and pooling."""
+"""Matrix products, convolutions, pooling and normalisations."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.sweep.case import FLOATS, Case, Node, Operand, Shape, onnx, weight
+from bench.sweep.cases import normalisation
 
 # The input, the filters' count, their size, the stride and the groups.
 CONVOLUTIONS: list[tuple[Shape, int, int, int, int]] = [
@@ -147,3 +148,4 @@ def cases() -> Iterator[Case]:
     for dtype in FLOATS:
         yield from attention(dtype)
     yield from pools("int8")
+    yield from normalisation.cases()
