@@ -4,7 +4,7 @@
 #include "kernels/pool/pool.h"
 #include "vm/core/thread_pool.h"
 
-enum { LINES_PER_POLL = 16 };
+enum { TAPS_PER_POLL = 1 << 16 };
 
 typedef struct Search {
     const Context *context;
@@ -19,14 +19,18 @@ static int64_t find_maximum(const Search *search, const double *image, const Ter
     const WindowAxis *axes = search->pool.window.axes;
     int64_t found = -1;
     double best = -INFINITY;
-    for (int64_t i = 0, lines = 0; i < inputs[0].count; i++) {
+    for (int64_t i = 0, until_poll = TAPS_PER_POLL;
+         i < inputs[0].count && inputs[1].count && inputs[2].count; i++) {
         int64_t z = inputs[0].first + i * axes[0].dilation;
         for (int64_t j = 0; j < inputs[1].count; j++) {
-            if (++lines % LINES_PER_POLL == 0 && context_must_stop(search->context)) {
-                return found;
-            }
             int64_t line = (z * axes[1].in + inputs[1].first + j * axes[1].dilation) * axes[2].in;
             for (int64_t k = 0; k < inputs[2].count; k++) {
+                if (--until_poll == 0) {
+                    if (context_must_stop(search->context)) {
+                        return found;
+                    }
+                    until_poll = TAPS_PER_POLL;
+                }
                 int64_t position = line + inputs[2].first + k * axes[2].dilation;
                 double value = image[position];
                 if (isnan(value)) {

@@ -5,7 +5,7 @@
 
 #include "kernels/simd/dispatch.h"
 
-// For each repeat, `width` neighbouring results fold `taps` runs of the input. Steps are in
+// For each repeat, `width` neighbouring results each combine `taps` inputs. Steps are in
 // elements.
 typedef struct PoolRun {
     void *out;
@@ -20,7 +20,7 @@ typedef struct PoolRun {
     int64_t divisor;
 } PoolRun;
 
-typedef void PoolLoop(const PoolRun *fold);
+typedef void PoolLoop(const PoolRun *run);
 
 typedef struct PoolLoops {
     PoolLoop *maximum;

@@ -13,69 +13,76 @@ ALWAYS_INLINE Floats combine(Floats a, Floats b, bool averages) {
     return averages ? a + b : larger(a, b);
 }
 
-ALWAYS_INLINE Floats divided(const PoolRun *fold, Floats sum, bool averages) {
-    return averages ? sum / (float)fold->divisor : sum;
+ALWAYS_INLINE Floats divided(const PoolRun *run, Floats sum, bool averages) {
+    return averages && run->divisor > 1 ? sum / (float)run->divisor : sum;
 }
 
 // Some vectors of `bytes` each, from `column` of every repeat.
-ALWAYS_INLINE void fold_columns(PoolRun fold, int64_t column, int vectors, int bytes,
+ALWAYS_INLINE void pool_columns(PoolRun run, int64_t column, int vectors, int bytes,
                                 bool averages) {
-    for (int64_t repeat = 0; repeat < fold.repeats; repeat++) {
-        float *out = (float *)fold.out + repeat * fold.out_step + column;
-        const float *in = (const float *)fold.in + repeat * fold.in_step + column;
-        Floats folded[MOST_VECTORS];
+    for (int64_t repeat = 0; repeat < run.repeats; repeat++) {
+        float *out = (float *)run.out + repeat * run.out_step + column;
+        const float *in = (const float *)run.in + repeat * run.in_step + column;
+        Floats pooled[MOST_VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) {
-            folded[v] = load_bytes((fold.resumes ? out : in) + v * LANES, bytes);
+            pooled[v] = load_bytes((run.resumes ? out : in) + v * LANES, bytes);
         }
-        for (int64_t tap = !fold.resumes; tap < fold.taps; tap++) {
+        for (int64_t tap = !run.resumes; tap < run.taps; tap++) {
             UNROLLED for (int v = 0; v < vectors; v++) {
-                folded[v] = combine(
-                    folded[v], load_bytes(in + tap * fold.tap_step + v * LANES, bytes), averages);
+                pooled[v] = combine(
+                    pooled[v], load_bytes(in + tap * run.tap_step + v * LANES, bytes), averages);
             }
         }
         UNROLLED for (int v = 0; v < vectors; v++) {
-            store_bytes(out + v * LANES, divided(&fold, folded[v], averages), bytes);
+            store_bytes(out + v * LANES, divided(&run, pooled[v], averages), bytes);
         }
     }
 }
 
-// A lone result whose taps are neighbours fills its vectors with those.
-ALWAYS_INLINE void fold_runs(PoolRun fold, bool averages) {
-    for (int64_t repeat = 0; repeat < fold.repeats; repeat++) {
-        float *out = (float *)fold.out + repeat * fold.out_step;
-        const float *in = (const float *)fold.in + repeat * fold.in_step;
-        Floats folded = load(in);
-        for (int64_t tap = LANES; tap < fold.taps; tap += LANES) {
-            int64_t start = tap + LANES <= fold.taps ? tap : fold.taps - LANES;
+// A single result whose taps are neighbours fills its vectors with those.
+ALWAYS_INLINE void pool_contiguous(PoolRun run, bool averages) {
+    for (int64_t repeat = 0; repeat < run.repeats; repeat++) {
+        float *out = (float *)run.out + repeat * run.out_step;
+        const float *in = (const float *)run.in + repeat * run.in_step;
+        Floats pooled = load(in);
+        int64_t tap = LANES;
+        for (; tap + 4 * LANES <= run.taps; tap += 4 * LANES) {
+            Floats first = combine(load(in + tap), load(in + tap + LANES), averages);
+            Floats second =
+                combine(load(in + tap + 2 * LANES), load(in + tap + 3 * LANES), averages);
+            pooled = combine(pooled, combine(first, second, averages), averages);
+        }
+        for (; tap < run.taps; tap += LANES) {
+            int64_t start = tap + LANES <= run.taps ? tap : run.taps - LANES;
             Int32s is_new = lane_numbers() >= (int32_t)(tap - start);
-            folded = choose(is_new, combine(folded, load(in + start), averages), folded);
+            pooled = choose(is_new, combine(pooled, load(in + start), averages), pooled);
         }
         UNROLLED for (int half = LANES / 2; half > 0; half /= 2) {
             Floats others;
-            UNROLLED for (int i = 0; i < LANES; i++) { others[i] = folded[i ^ half]; }
-            folded = combine(folded, others, averages);
+            UNROLLED for (int i = 0; i < LANES; i++) { others[i] = pooled[i ^ half]; }
+            pooled = combine(pooled, others, averages);
         }
-        *out = divided(&fold, fold.resumes ? combine(folded, splat(*out), averages) : folded,
+        *out = divided(&run, run.resumes ? combine(pooled, splat(*out), averages) : pooled,
                        averages)[0];
     }
 }
 
-ALWAYS_INLINE void fold_windows(const PoolRun *fold, bool averages) {
-    if (fold->width == 1 && fold->tap_step == 1 && fold->taps >= LANES) {
-        fold_runs(*fold, averages);
+ALWAYS_INLINE void pool_windows(const PoolRun *run, bool averages) {
+    if (run->width == 1 && run->tap_step == 1 && run->taps >= LANES) {
+        pool_contiguous(*run, averages);
         return;
     }
     int64_t column = 0;
-    for (; column + MOST_VECTORS * LANES <= fold->width; column += MOST_VECTORS * LANES) {
-        fold_columns(*fold, column, MOST_VECTORS, VECTOR_BYTES, averages);
+    for (; column + MOST_VECTORS * LANES <= run->width; column += MOST_VECTORS * LANES) {
+        pool_columns(*run, column, MOST_VECTORS, VECTOR_BYTES, averages);
     }
-    for (; column < fold->width; column += LANES) {
-        fold_columns(*fold, column, 1, bytes_left((fold->width - column) * (int64_t)sizeof(float)),
+    for (; column < run->width; column += LANES) {
+        pool_columns(*run, column, 1, bytes_left((run->width - column) * (int64_t)sizeof(float)),
                      averages);
     }
 }
 
-static void maximum(const PoolRun *fold) { fold_windows(fold, false); }
-static void average(const PoolRun *fold) { fold_windows(fold, true); }
+static void maximum(const PoolRun *run) { pool_windows(run, false); }
+static void average(const PoolRun *run) { pool_windows(run, true); }
 
 const PoolLoops SIMD_SYMBOL(float_pool_loops) = {maximum, average};

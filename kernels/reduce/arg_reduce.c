@@ -30,8 +30,8 @@ typedef struct Search {
     const char *in;
     char *extremes;
     int32_t *positions;
-    const MatrixReducer
-        *reducers; // if the extremes are to be found on the way, while a row is cached
+    // Set if the extremes are to be found on the way, while a row is cached.
+    const MatrixReducer *reducer;
 } Search;
 
 // Goes backwards, so that the first match is the last to be noted.
@@ -63,8 +63,8 @@ static void search_along(void *data, int64_t begin, int64_t end, int worker) {
     for (int64_t rows; begin < end; begin += rows) {
         rows = min_int(end - begin, 1 + CACHED_BYTES / (length * size));
         const char *in = search->in + begin * length * size;
-        if (search->reducers) {
-            search->reducers->rows(search->extremes + begin * size, in, rows, length);
+        if (search->reducer) {
+            search->reducer->rows(search->extremes + begin * size, in, rows, length);
         }
         reduce_loops()->searches[search->dtype](search->positions + begin, in,
                                                 search->extremes + begin * size, rows, length);
@@ -106,7 +106,7 @@ static bool find_first(Context *context, bool tuned, Reduction reduction, const 
         ok = reduce_each_chunk(context, tuned, reduction, tensor, &chunks) &&
              find_first(context, tuned, reduction, &chunks, positions, out_extremes);
     } else if (task == search_along && reduce_loops()->reducers[tensor->dtype][reduction]) {
-        search.reducers = reduce_loops()->reducers[tensor->dtype][reduction];
+        search.reducer = reduce_loops()->reducers[tensor->dtype][reduction];
         ok =
             scratch_tensor(context, tensor->dtype, &(Shape){1, {search.split.outer}}, out_extremes);
     } else {
@@ -137,7 +137,7 @@ static bool rearrange(Context *context, const Tensor *tensor, Axes axes, bool re
     return view_pack(context, to, &view);
 }
 
-// Sees the tensor, or a copy of it, in a shape that suit one of the searches.
+// Sees the tensor, or a copy of it, in a shape that suits one of the searches.
 static bool lay_out_lines(Context *context, const Tensor *tensor, Axes axes, bool reverses,
                           int64_t *dims, Tensor *out_lines) {
     const int first = axes ? __builtin_ctz(axes) : 0;
@@ -172,10 +172,10 @@ static void count_from_end(void *data, int64_t begin, int64_t end, int worker) {
 bool arg_reduce(Context *context, bool tuned, Reduction reduction, const Tensor *tensor, Axes axes,
                 bool takes_last, int32_t *out_positions) {
     int64_t dims[3];
-    Tensor split;
+    Tensor lines;
     Tensor extremes;
-    if (!lay_out_lines(context, tensor, axes, takes_last, dims, &split) ||
-        !find_first(context, tuned, reduction, &split, out_positions, &extremes)) {
+    if (!lay_out_lines(context, tensor, axes, takes_last, dims, &lines) ||
+        !find_first(context, tuned, reduction, &lines, out_positions, &extremes)) {
         return false;
     }
     Search reversed = {.split.length = dims[1], .positions = out_positions};

@@ -2,10 +2,14 @@
 
 #include "kernels/math/transcendental.h"
 
-// Independent accumulators hide the latency of an addition. Long sums go by blocks, for accuracy.
-enum { CHAINS = 4, STRIDE = CHAINS * LANES, BLOCK = 32 * STRIDE, AHEAD = 1024, SHORT_ROW = 2048 };
+// Independent accumulators hide the latency of an addition. For accuracy, a long sum is a tree of
+// blocks, and groups of blocks.
+enum { CHAINS = 4, STRIDE = CHAINS * LANES, BLOCK = 32 * STRIDE, GROUP = 32 * BLOCK };
 
-// What is folded in place of each element.
+// In elements: how far ahead to prefetch, and the longest row to keep on the stack.
+enum { AHEAD = 1024, SHORT_ROW = 2048 };
+
+// What is reduced in place of each element.
 typedef Floats Term(Floats x, Floats offset);
 
 ALWAYS_INLINE Floats itself(Floats x, Floats offset) {
@@ -23,58 +27,65 @@ ALWAYS_INLINE Floats squared_deviation(Floats x, Floats offset) {
     return (x - offset) * (x - offset);
 }
 
-typedef struct Fold {
+typedef struct RowReduction {
     Combine *combine;
     float identity;
     Term *term;
     float offset;
     bool keeps_terms;
     float *terms;
-    const float *next_out; // fetched while terms are kept, since those are slow to compute
-    bool fetches;
+    const float *next_out; // prefetched while terms are kept, since those are slow to compute
+    bool prefetches;
     const float *next_in;
-} Fold;
+} RowReduction;
 
-ALWAYS_INLINE Floats fold_vector(Fold fold, Floats so_far, const float *row, int64_t at) {
-    Floats terms = fold.term(load(row + at), splat(fold.offset));
-    if (fold.keeps_terms) {
-        store(fold.terms + at, terms);
-        __builtin_prefetch(fold.next_out + at);
+ALWAYS_INLINE Floats reduce_vector(RowReduction how, Floats so_far, const float *row, int64_t at) {
+    Floats terms = how.term(load(row + at), splat(how.offset));
+    if (how.keeps_terms) {
+        store(how.terms + at, terms);
+        __builtin_prefetch(how.next_out + at);
     }
-    if (fold.fetches) {
-        __builtin_prefetch(fold.next_in + at);
+    if (how.prefetches) {
+        __builtin_prefetch(how.next_in + at);
     }
-    return fold.combine(so_far, terms);
+    return how.combine(so_far, terms);
 }
 
-ALWAYS_INLINE float fold_row(const float *row, int64_t length, Fold fold) {
-    const Floats identity = splat(fold.identity);
+ALWAYS_INLINE float reduce_row(const float *row, int64_t length, RowReduction how) {
+    const Floats identity = splat(how.identity);
+    Floats groups = identity;
     Floats total = identity;
     int64_t at = 0;
     while (at + STRIDE <= length) {
         Floats chains[CHAINS] = {identity, identity, identity, identity};
-        for (int64_t end = at + BLOCK < length ? at + BLOCK : length; at + STRIDE <= end;
-             at += STRIDE) {
+        for (int64_t end = min_int(at + BLOCK, length); at + STRIDE <= end; at += STRIDE) {
 #pragma GCC unroll 4
             for (int i = 0; i < CHAINS; i++) {
-                chains[i] = fold_vector(fold, chains[i], row, at + i * LANES);
+                chains[i] = reduce_vector(how, chains[i], row, at + i * LANES);
             }
         }
-        total = fold.combine(total, fold.combine(fold.combine(chains[0], chains[1]),
-                                                 fold.combine(chains[2], chains[3])));
+        total = how.combine(total, how.combine(how.combine(chains[0], chains[1]),
+                                               how.combine(chains[2], chains[3])));
+        if (__builtin_expect(at % GROUP == 0, 0)) {
+            groups = how.combine(groups, total);
+            total = identity;
+        }
+    }
+    if (__builtin_expect(length >= GROUP, 0)) {
+        total = how.combine(groups, total);
     }
     for (; at + LANES <= length; at += LANES) {
-        total = fold_vector(fold, total, row, at);
+        total = reduce_vector(how, total, row, at);
     }
     int rest = (int)(length - at);
     if (rest) {
-        Floats terms = fold.term(load_some(row + at, rest), splat(fold.offset));
-        if (fold.keeps_terms) {
-            store_some(fold.terms + at, terms, rest);
+        Floats terms = how.term(load_some(row + at, rest), splat(how.offset));
+        if (how.keeps_terms) {
+            store_some(how.terms + at, terms, rest);
         }
-        total = fold.combine(total, choose(lane_numbers() < rest, terms, identity));
+        total = how.combine(total, choose(lane_numbers() < rest, terms, identity));
     }
-    return fold_lanes(total, fold.combine);
+    return fold_lanes(total, how.combine);
 }
 
 // out = ((x - mean) - residue) * scale * gamma + beta. A NULL gamma is 1, and a NULL beta is
@@ -114,8 +125,8 @@ ALWAYS_INLINE void affine_row(float *out, const float *row, int64_t length, Affi
 }
 
 // This may pass over a NaN, which then spoils the sum of exponentials anyway.
-ALWAYS_INLINE float peak_of(const float *row, int64_t length) {
-    return fold_row(row, length, (Fold){at_least, -INFINITY, itself});
+ALWAYS_INLINE float row_maximum(const float *row, int64_t length) {
+    return reduce_row(row, length, (RowReduction){at_least, -INFINITY, itself});
 }
 
 static void softmax(float *out, const float *row, int64_t length) {
@@ -123,29 +134,52 @@ static void softmax(float *out, const float *row, int64_t length) {
     Floats aligned[SHORT_ROW / LANES];
     float *terms = length <= SHORT_ROW ? (float *)aligned : out;
     int64_t ahead = length < AHEAD ? length : AHEAD;
-    float total = fold_row(row, length,
-                           (Fold){plus, 0, decay_from, peak_of(row, length), true, terms,
+    float total =
+        reduce_row(row, length,
+                   (RowReduction){plus, 0, decay_from, row_maximum(row, length), true, terms,
                                   length <= SHORT_ROW ? out : out + ahead, true, row + ahead});
     affine_row(out, terms, length, (Affine){{.scale = 1 / total}});
 }
 
 static void log_softmax(float *out, const float *row, int64_t length) {
-    float peak = peak_of(row, length);
-    float total = fold_row(row, length, (Fold){plus, 0, decay_from, peak});
-    affine_row(out, row, length, (Affine){{peak, logf(total), 1}});
+    float maximum = row_maximum(row, length);
+    float total = reduce_row(row, length, (RowReduction){plus, 0, decay_from, maximum});
+    affine_row(out, row, length, (Affine){{maximum, logf(total), 1}});
+}
+
+// For rows whose sums overflow float32.
+__attribute__((cold)) static Moments moments_in_float64(const float *row, int64_t length,
+                                                        float epsilon, bool centred) {
+    double sum = 0;
+    for (int64_t i = 0; centred && i < length; i++) {
+        sum += row[i];
+    }
+    double mean = sum / (double)length;
+    double squares = 0;
+    for (int64_t i = 0; i < length; i++) {
+        squares += (row[i] - mean) * (row[i] - mean);
+    }
+    return (Moments){(float)mean, (float)(mean - (float)mean),
+                     (float)(1 / sqrt(squares / (double)length + epsilon))};
 }
 
 static Moments moments_of(const float *row, int64_t length, float epsilon, bool centred) {
     float share = 1 / (float)length;
-    float mean = centred ? fold_row(row, length, (Fold){plus, 0, itself}) * share : 0;
-    Fold squares = {plus, 0, square, .fetches = true, row + (length < AHEAD ? length : AHEAD)};
-    float variance = fold_row(row, length, squares) * share - mean * mean;
+    float mean = centred ? reduce_row(row, length, (RowReduction){plus, 0, itself}) * share : 0;
+    RowReduction squares = {plus, 0, square, .prefetches = true,
+                            row + (length < AHEAD ? length : AHEAD)};
+    float variance = reduce_row(row, length, squares) * share - mean * mean;
     float residue = 0;
     // That difference loses too much if the mean is larger than the spread.
     if (!(mean * mean <= variance && variance < INFINITY)) {
-        residue = centred ? fold_row(row, length, (Fold){plus, 0, deviation, mean}) * share : 0;
-        variance = fold_row(row, length, (Fold){plus, 0, squared_deviation, mean}) * share -
-                   residue * residue;
+        residue =
+            centred ? reduce_row(row, length, (RowReduction){plus, 0, deviation, mean}) * share : 0;
+        variance =
+            reduce_row(row, length, (RowReduction){plus, 0, squared_deviation, mean}) * share -
+            residue * residue;
+        if (!isfinite(variance)) {
+            return moments_in_float64(row, length, epsilon, centred);
+        }
     }
     return (Moments){mean, residue, 1 / sqrtf((variance < 0 ? 0 : variance) + epsilon)};
 }

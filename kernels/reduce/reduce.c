@@ -10,7 +10,11 @@
 
 // A pass shortens one axis by reducing chunks of it. A chunk of narrow rows is one block of up to
 // CHUNK_ELEMENTS; wide rows are cut into strips.
-enum { WIDEST_NARROW_ROW = 64, STRIP_WIDTH = 2048, STRIP_ROWS = 128 };
+enum { WIDEST_NARROW_ROW = 64, STRIP_WIDTH = 2048 };
+
+// The rows of a strip are added in turn, by fours in the vector loops, so its height bounds the
+// rounding error of a pass.
+enum { STRIP_ROWS = 32, VECTOR_STRIP_ROWS = 128 };
 
 // Slabs of up to SMALL_SLAB elements are reduced side by side, in groups that fit a worker's
 // buffer.
@@ -162,8 +166,12 @@ static void reduce_chunks(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
-static int64_t rows_in_chunk(AxisSplit split) {
-    return split.inner <= WIDEST_NARROW_ROW ? CHUNK_ELEMENTS / split.inner : STRIP_ROWS;
+static int64_t rows_in_chunk(const Pass *pass) {
+    const int64_t inner = pass->split.inner;
+    if (fills_vector(pass, inner)) {
+        return VECTOR_STRIP_ROWS;
+    }
+    return inner <= WIDEST_NARROW_ROW ? CHUNK_ELEMENTS / max_int(inner, 1) : STRIP_ROWS;
 }
 
 static Pass start_passes(Context *context, bool tuned, Reduction reduction, const Tensor *tensor) {
@@ -178,7 +186,7 @@ static Pass start_passes(Context *context, bool tuned, Reduction reduction, cons
 // elements.
 static bool run_pass(Context *context, Pass *pass, void *out, int64_t out_count) {
     const AxisSplit split = pass->split;
-    pass->chunk_rows = min_int(split.length, rows_in_chunk(split));
+    pass->chunk_rows = min_int(split.length, rows_in_chunk(pass));
     pass->chunks = ceil_divide(split.length, pass->chunk_rows);
     pass->strips = ceil_divide(split.inner, STRIP_WIDTH);
     int64_t count = split.outer * pass->chunks * split.inner;
@@ -199,7 +207,7 @@ bool reduce_each_chunk(Context *context, bool tuned, Reduction reduction, const 
     Pass pass = start_passes(context, tuned, reduction, tensor);
     pass.split = split_at_axis(tensor, 1);
     Shape shape = tensor_shape(tensor);
-    shape.dims[1] = ceil_divide(pass.split.length, rows_in_chunk(pass.split));
+    shape.dims[1] = ceil_divide(pass.split.length, CHUNK_ELEMENTS);
     return pass.buffers && scratch_tensor(context, tensor->dtype, &shape, out_chunks) &&
            run_pass(context, &pass, out_chunks->data, out_chunks->count);
 }

@@ -10,7 +10,7 @@ typedef enum Reduction {
     REDUCE_PRODUCT,
     REDUCE_MAX,
     REDUCE_MIN,
-    REDUCTION_COUNT
+    REDUCTION_COUNT,
 } Reduction;
 
 typedef struct MatrixReducer {

@@ -41,6 +41,18 @@ ALWAYS_INLINE Floats reduce_four(const char *first, int64_t step, Combine combin
                    combine(at(first, 2 * step), at(first, 3 * step)));
 }
 
+// Long float sums take this many vectors as a subtotal, which keeps their chain of roundings short.
+enum { BLOCK = 32 };
+
+ALWAYS_INLINE Floats reduce_block(const char *first, Combine combine) {
+    Floats subtotal = reduce_four(first, VECTOR_BYTES, combine);
+#pragma GCC unroll 1
+    for (int64_t i = 4; i < BLOCK; i += 4) {
+        subtotal = combine(subtotal, reduce_four(first + i * VECTOR_BYTES, VECTOR_BYTES, combine));
+    }
+    return subtotal;
+}
+
 ALWAYS_INLINE Floats reduce_each(Floats held, const char *first, int64_t begin, int64_t end,
                                  int64_t step, Combine combine) {
     for (int64_t i = begin; i < end; i++) {
@@ -51,12 +63,16 @@ ALWAYS_INLINE Floats reduce_each(Floats held, const char *first, int64_t begin, 
 
 // A row's last vector moves back to overlap its neighbour. That does no harm to an extreme.
 ALWAYS_INLINE void reduce_rows(char *out, const char *row, int64_t rows, int64_t length,
-                               int64_t size, bool is_extreme, Combine combine) {
+                               int64_t size, bool is_extreme, bool by_blocks, Combine combine) {
     const int64_t last = length - VECTOR_BYTES;
     const Int32s is_new = last_bytes((length - 1) % VECTOR_BYTES + 1);
     for (int64_t i = 0; i < rows; i++, row += length) {
         Floats held = at(row, 0);
         int64_t next = VECTOR_BYTES;
+        for (; by_blocks && next + (BLOCK - 1) * VECTOR_BYTES < last;
+             next += BLOCK * VECTOR_BYTES) {
+            held = combine(held, reduce_block(row + next, combine));
+        }
         for (; next + 3 * VECTOR_BYTES < last; next += 4 * VECTOR_BYTES) {
             held = combine(held, reduce_four(row + next, VECTOR_BYTES, combine));
         }
@@ -128,8 +144,16 @@ ALWAYS_INLINE int32_t search_row(const char *row, int64_t length, int64_t size, 
 #define REDUCER(name, Element, is_extreme, expression)                                             \
     COMBINER(name##_pair, Element, expression)                                                     \
     static void name##_rows(void *out, const void *in, int64_t rows, int64_t length) {             \
-        reduce_rows(out, in, rows, length *(int64_t)sizeof(Element), sizeof(Element), is_extreme,  \
-                    name##_pair);                                                                  \
+        const int64_t bytes = length * (int64_t)sizeof(Element);                                   \
+        const bool rounds = !is_extreme && _Generic((Element)0, float                              \
+                                                    : true, double                                 \
+                                                    : true, default                                \
+                                                    : false);                                      \
+        if (rounds && bytes > BLOCK * VECTOR_BYTES) {                                              \
+            reduce_rows(out, in, rows, bytes, sizeof(Element), is_extreme, true, name##_pair);     \
+        } else {                                                                                   \
+            reduce_rows(out, in, rows, bytes, sizeof(Element), is_extreme, false, name##_pair);    \
+        }                                                                                          \
     }                                                                                              \
     static void name##_columns(void *out, const void *in, int64_t rows, int64_t length,            \
                                int64_t pitch) {                                                    \

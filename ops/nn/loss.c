@@ -1,4 +1,6 @@
 // Loss functions.
+#include <math.h>
+
 #include "kernels/reduce/reduce.h"
 #include "ops/elementwise/formula.h"
 #include "vm/op/halves.h"
@@ -35,7 +37,7 @@ static bool cross_entropy(OpCall *call) {
            run_with_number(call, loss, OP_DIVIDE, loss, -(double)predictions->dims[0]);
 }
 
-// A lone sample has no batch axis.
+// A single sample has no batch axis.
 static int class_axis(const OpCall *call) { return call->in[PREDICTIONS].rank > 1; }
 
 static bool shape_likelihood(OpCall *call) {
@@ -59,6 +61,18 @@ static bool shape_likelihood(OpCall *call) {
                                               : yield_scalar(call);
 }
 
+// Kahan's compensated summation.
+typedef struct Sum {
+    double total;
+    double error;
+} Sum;
+
+static void add_term(Sum *sum, double term) {
+    double corrected = term - sum->error;
+    double total = sum->total + corrected;
+    *sum = (Sum){total, isfinite(total) ? total - sum->total - corrected : 0};
+}
+
 static bool kernel_likelihood(OpCall *call) {
     const Tensor *predictions = &call->in[PREDICTIONS];
     const Tensor *targets = &call->in[TARGETS];
@@ -66,8 +80,8 @@ static bool kernel_likelihood(OpCall *call) {
     AxisSplit split = split_at_axis(predictions, class_axis(call));
     int64_t ignored = attr_int(call, "ignore_index");
     bool keeps_each = attr_is(call, "reduction", "none");
-    double total_loss = 0;
-    double total_weight = 0;
+    Sum losses = {0};
+    Sum weights = {0};
     for (int64_t i = 0; i < targets->count; i++) {
         int64_t target = element_as_int(targets->data, targets->dtype, i);
         double loss = 0;
@@ -82,8 +96,8 @@ static bool kernel_likelihood(OpCall *call) {
             int64_t at = (i / split.inner * split.length + target) * split.inner + i % split.inner;
             double weight = element_as_real(call->in[WEIGHTS].data, out->dtype, target);
             loss = -element_as_real(predictions->data, out->dtype, at) * weight;
-            total_loss += loss;
-            total_weight += weight;
+            add_term(&losses, loss);
+            add_term(&weights, weight);
         }
         if (keeps_each) {
             element_set_real(out->data, out->dtype, i, loss);
@@ -95,7 +109,7 @@ static bool kernel_likelihood(OpCall *call) {
     if (!keeps_each) {
         bool averages = attr_is(call, "reduction", "mean");
         element_set_real(out->data, out->dtype, 0,
-                         averages ? total_loss / total_weight : total_loss);
+                         averages ? losses.total / weights.total : losses.total);
     }
     return true;
 }

@@ -1,9 +1,13 @@
 // Normalisation layers.
+#include <float.h>
+
+#include "kernels/pool/pool.h"
 #include "kernels/reduce/normalise_rows.h"
 #include "kernels/reduce/reduce.h"
 #include "ops/elementwise/channel.h"
 #include "ops/elementwise/formula.h"
 #include "ops/elementwise/operation.h"
+#include "ops/reduce/overflow.h"
 #include "vm/op/arguments.h"
 #include "vm/op/halves.h"
 
@@ -100,10 +104,31 @@ static bool square_to_scratch(const OpCall *call, const Tensor *tensor, Tensor *
            run_binary(call, out_squares, OP_MULTIPLY, tensor, tensor);
 }
 
+// Beside a statistic that overflowed, epsilon is nothing. There it only keeps a divisor from 0.
+static Term epsilon_term(Formula *formula, DType dtype, double epsilon, const Tensor *factors) {
+    Term given = formula_constant(formula, dtype, epsilon);
+    if (!factors->data) {
+        return given;
+    }
+    Term overflowed = formula_with_number(formula, OP_LESS, formula_input(formula, factors), 1);
+    Term least = formula_constant(formula, dtype, dtype == DTYPE_FLOAT32 ? FLT_MIN : DBL_MIN);
+    return formula_apply(formula, OP_WHERE, 3, (Term[]){overflowed, least, given});
+}
+
 // 1 / sqrt(variance + epsilon)
-static Term inverse_deviation(Formula *formula, const Tensor *variance, double epsilon) {
-    Term sum = formula_with_number(formula, OP_ADD, formula_input(formula, variance), epsilon);
-    return formula_unary(formula, OP_RSQRT, sum);
+static Term inverse_deviation(Formula *formula, const Tensor *variance, Term epsilon) {
+    return formula_unary(formula, OP_RSQRT, formula_with(formula, OP_ADD, epsilon, variance));
+}
+
+// If the norm is centred, this leaves the centred data in `out`. The second subtraction removes
+// the first mean's rounding error, which may be as large as the spread.
+static bool find_variances(const OpCall *call, const Norm *norm, const Tensor *in,
+                           const Tensor *out, Tensor *out_variances) {
+    Tensor squares;
+    return (!norm->is_centred || (subtract_mean(call, out, in, norm->axes) &&
+                                  subtract_mean(call, out, out, norm->axes))) &&
+           square_to_scratch(call, norm->is_centred ? out : in, &squares) &&
+           mean_to_scratch(call, &squares, norm->axes, out_variances);
 }
 
 static bool normalise_by_passes(const OpCall *call, const Norm *norm) {
@@ -112,23 +137,23 @@ static bool normalise_by_passes(const OpCall *call, const Norm *norm) {
     const Tensor out = tensor_view(dtype, VIEW_RANK, norm->dims, norm->out);
     const Tensor gamma = tensor_view(dtype, VIEW_RANK, norm->channel_dims, norm->gamma);
     const Tensor beta = tensor_view(dtype, VIEW_RANK, norm->channel_dims, norm->beta);
-    const Tensor *centred = norm->is_centred ? &out : &in;
-    // The second round removes the first mean's rounding error, which may be as large as the
-    // spread.
-    if (norm->is_centred && !(subtract_mean(call, &out, &in, norm->axes) &&
-                              subtract_mean(call, &out, &out, norm->axes))) {
+    Tensor scale;
+    Tensor factors;
+    if (!find_variances(call, norm, &in, &out, &scale) ||
+        !overflow_factors(call, &scale, &factors)) {
         return false;
     }
-    Tensor squares;
-    Tensor scale;
-    if (!square_to_scratch(call, centred, &squares) ||
-        !mean_to_scratch(call, &squares, norm->axes, &scale)) {
+    // A factor in the data cancels out of the result.
+    if (factors.data && !(run_binary(call, &out, OP_MULTIPLY, &in, &factors) &&
+                          find_variances(call, norm, &out, &out, &scale))) {
         return false;
     }
     Formula formula = {call};
-    if (!formula_run(&formula, inverse_deviation(&formula, &scale, norm->epsilon), &scale)) {
+    Term epsilon = epsilon_term(&formula, dtype, norm->epsilon, &factors);
+    if (!formula_run(&formula, inverse_deviation(&formula, &scale, epsilon), &scale)) {
         return false;
     }
+    const Tensor *centred = norm->is_centred || factors.data ? &out : &in;
     Term result = formula_with(&formula, OP_MULTIPLY, formula_input(&formula, centred), &scale);
     result = gamma.data ? formula_with(&formula, OP_MULTIPLY, result, &gamma) : result;
     result = beta.data ? formula_with(&formula, OP_ADD, result, &beta) : result;
@@ -183,7 +208,8 @@ static bool batch_norm(OpCall *call) {
     const Tensor scale = tensor_view(in->dtype, column.rank, column.dims, call->out[1].data);
     const Tensor shift = tensor_view(in->dtype, column.rank, column.dims, call->out[2].data);
     Formula formula = {call};
-    Term term = inverse_deviation(&formula, &in[MOVING_VARIANCE], attr_real(call, "epsilon"));
+    Term epsilon = formula_constant(&formula, in->dtype, attr_real(call, "epsilon"));
+    Term term = inverse_deviation(&formula, &in[MOVING_VARIANCE], epsilon);
     term = has_gamma(call) ? formula_with(&formula, OP_MULTIPLY, term, &in[GAMMA]) : term;
     if (!formula_run(&formula, term, &call->out[1])) {
         return false;
@@ -206,51 +232,32 @@ static bool shape_l2_normalize(OpCall *call) {
     return attr_axes(call, call->in[DATA].rank, &axes) && shape_like_first(call);
 }
 
+// The result holds the squares on the way.
+static bool sum_squares(const OpCall *call, const Tensor *data, Axes axes, Tensor *out_sums) {
+    return run_binary(call, &call->out[0], OP_MULTIPLY, data, data) &&
+           reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, &call->out[0], axes, out_sums);
+}
+
 static bool l2_normalize(OpCall *call) {
-    const Tensor *data = &call->in[DATA];
-    const Tensor *out = &call->out[0];
+    Tensor data = call->in[DATA];
     Axes axes;
     Tensor norms;
-    if (!attr_axes(call, data->rank, &axes) || !run_binary(call, out, OP_MULTIPLY, data, data) ||
-        !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, out, axes, &norms)) {
+    Tensor factors;
+    if (!attr_axes(call, data.rank, &axes) || !sum_squares(call, &data, axes, &norms) ||
+        !overflow_factors(call, &norms, &factors)) {
         return false;
     }
     Formula formula = {call};
-    Term square = formula_with_number(&formula, OP_MAXIMUM, formula_input(&formula, &norms),
-                                      attr_real(call, "eps"));
-    return formula_run(&formula, formula_unary(&formula, OP_SQRT, square), &norms) &&
-           run_binary(call, out, OP_DIVIDE, data, &norms);
-}
-
-// Sums each element's neighbours along an axis.
-typedef struct Neighbourhood {
-    ElementKernel add;
-    AxisSplit split;
-    int64_t before;
-    int64_t after;
-    Tensor in;
-    char *out;
-} Neighbourhood;
-
-// A neighbour is a fixed distance away throughout one outer slab, so each is one long loop.
-static void sum_neighbours(void *data, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const Neighbourhood *job = data;
-    int64_t size = (int64_t)dtype_size(job->in.dtype);
-    int64_t slab = job->split.length * job->split.inner;
-    memset(job->out + begin * size, 0, (size_t)((end - begin) * size));
-    for (int64_t start = begin / slab * slab; start < end; start += slab) {
-        for (int64_t step = -job->before; step <= job->after; step++) {
-            int64_t distance = step * job->split.inner;
-            int64_t first = max_int(begin, start - min_int(distance, 0));
-            int64_t count = min_int(end, start + slab - max_int(distance, 0)) - first;
-            if (count > 0) {
-                char *sums = job->out + first * size;
-                const char *neighbours = (const char *)job->in.data + (first + distance) * size;
-                job->add.loop(sums, (const void *[]){sums, neighbours}, (size_t)count, &job->add);
-            }
+    if (factors.data) {
+        Term scaled = formula_with(&formula, OP_MULTIPLY, formula_input(&formula, &data), &factors);
+        if (!formula_evaluate(&formula, scaled, &data) || !sum_squares(call, &data, axes, &norms)) {
+            return false;
         }
     }
+    Term least = epsilon_term(&formula, data.dtype, attr_real(call, "eps"), &factors);
+    Term square = formula_with(&formula, OP_MAXIMUM, least, &norms);
+    return formula_run(&formula, formula_unary(&formula, OP_SQRT, square), &norms) &&
+           run_binary(call, &call->out[0], OP_DIVIDE, &data, &norms);
 }
 
 // The usual exponent of three quarters takes only square roots.
@@ -270,20 +277,23 @@ static bool local_response(OpCall *call) {
     if (!channel_axis(call, &axis)) {
         return false;
     }
-    int64_t reach = data->dims[axis] - 1;
-    Neighbourhood job = {{reduction_combiner(REDUCE_SUM, data->dtype)},
-                         split_at_axis(data, axis),
-                         min_int((size - 1) / 2, reach),
-                         min_int(size / 2, reach),
-                         .out = out->data};
-    if (!square_to_scratch(call, data, &job.in) ||
-        !parallel_for(call->context, data->count, (double)(job.before + job.after + 1),
-                      sum_neighbours, &job)) {
+    // The neighbours are a padded window, without the taps that could never reach a channel.
+    int64_t channels = data->dims[axis];
+    int64_t before = min_int((size - 1) / 2, channels - 1);
+    int64_t after = min_int(size / 2, channels - 1);
+    int64_t taps = before + 1 + after;
+    Pool pool = {.is_average = true,
+                 .counts_padding = true,
+                 .window = {1, {{channels, channels, taps, 1, 1, before, after}}},
+                 .layout.axes[AXIS_SPATIAL] = axis};
+    Tensor squares;
+    if (!square_to_scratch(call, data, &squares) ||
+        !pool_compute(call->context, call->tuned, &pool, &squares, out)) {
         return false;
     }
     Formula formula = {call};
     Term term = formula_with_number(&formula, OP_MULTIPLY, formula_input(&formula, out),
-                                    attr_real(call, "alpha") / (double)size);
+                                    attr_real(call, "alpha") * (double)taps / (double)size);
     term = formula_with_number(&formula, OP_ADD, term, attr_real(call, "bias"));
     term = raise_to(&formula, term, attr_real(call, "beta"));
     return formula_run(

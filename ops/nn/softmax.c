@@ -26,13 +26,13 @@ static void softmax_rows(void *data, int64_t begin, int64_t end, int worker) {
 static bool softmax_by_passes(const OpCall *call, Axes axes) {
     const Tensor *data = &call->in[0];
     const Tensor *out = &call->out[0];
-    Tensor peak;
+    Tensor maximum;
     Tensor total;
-    if (!reduce_to_scratch(call->context, call->tuned, REDUCE_MAX, data, axes, &peak)) {
+    if (!reduce_to_scratch(call->context, call->tuned, REDUCE_MAX, data, axes, &maximum)) {
         return false;
     }
     Formula formula = {call};
-    Term shifted = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &peak);
+    Term shifted = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &maximum);
     if (!formula_run(&formula, formula_unary(&formula, OP_EXP, shifted), out) ||
         !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, out, axes, &total)) {
         return false;
@@ -44,7 +44,7 @@ static bool softmax_by_passes(const OpCall *call, Axes axes) {
                      &total)) {
         return false;
     }
-    shifted = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &peak);
+    shifted = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &maximum);
     return formula_run(&formula, formula_with(&formula, OP_SUBTRACT, shifted, &total), out);
 }
 

@@ -1,2 +1,2 @@
-ops_sources += files('reduction.c', 'scan.c')
+ops_sources += files('overflow.c', 'reduction.c', 'scan.c')
 op_families += ['reduction', 'scan']

@@ -3,6 +3,7 @@
 #include "kernels/reduce/reduce.h"
 #include "ops/elementwise/formula.h"
 #include "ops/elementwise/operation.h"
+#include "ops/reduce/overflow.h"
 #include "vm/op/arguments.h"
 #include "vm/op/halves.h"
 
@@ -116,17 +117,39 @@ static bool shape_variance(OpCall *call) {
            shape_reduce(call);
 }
 
-static bool variance(OpCall *call) {
-    const Tensor *data = &call->in[0];
-    Tensor squares;
-    Axes axes;
+// Sums the squares of the deviations, which are first multiplied by any factors.
+static bool sum_deviations(const OpCall *call, Axes axes, const Tensor *factors,
+                           const Tensor *out) {
     Formula formula = {call};
     Term deviation =
-        formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &call->in[1]);
-    Term square = formula_binary(&formula, OP_MULTIPLY, deviation, deviation);
-    return reduced_axes(call, &axes) && formula_evaluate(&formula, square, &squares) &&
-           reduce_into(call->context, call->tuned, REDUCE_SUM, &squares, axes, call->out[0].data) &&
-           divide_result(call, max_int(reduced_count(data, axes) - attr_bool(call, "unbiased"), 0));
+        formula_with(&formula, OP_SUBTRACT, formula_input(&formula, &call->in[0]), &call->in[1]);
+    deviation = factors ? formula_with(&formula, OP_MULTIPLY, deviation, factors) : deviation;
+    Tensor squares;
+    return formula_evaluate(&formula, formula_binary(&formula, OP_MULTIPLY, deviation, deviation),
+                            &squares) &&
+           reduce_into(call->context, call->tuned, REDUCE_SUM, &squares, axes, out->data);
+}
+
+static bool variance(OpCall *call) {
+    const Tensor *data = &call->in[0];
+    Axes axes;
+    if (!reduced_axes(call, &axes)) {
+        return false;
+    }
+    const Shape shape = reduced_shape(data, axes);
+    const Tensor out = tensor_view(data->dtype, shape.rank, shape.dims, call->out[0].data);
+    const int64_t count = max_int(reduced_count(data, axes) - attr_bool(call, "unbiased"), 0);
+    Tensor factors = {0};
+    if (!sum_deviations(call, axes, NULL, &out) ||
+        (dtype_in(out.dtype, FLOATS) && !overflow_factors(call, &out, &factors))) {
+        return false;
+    }
+    if (!factors.data) {
+        return divide_result(call, count);
+    }
+    return sum_deviations(call, axes, &factors, &out) && divide_result(call, count) &&
+           run_binary(call, &out, OP_DIVIDE, &out, &factors) &&
+           run_binary(call, &out, OP_DIVIDE, &out, &factors);
 }
 
 static bool yield_collapsed(OpCall *call, const int64_t *dims, int rank) {
