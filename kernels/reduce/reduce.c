@@ -187,7 +187,7 @@ static Pass start_passes(Context *context, bool tuned, Reduction reduction, cons
 static bool run_pass(Context *context, Pass *pass, void *out, int64_t out_count) {
     const AxisSplit split = pass->split;
     pass->chunk_rows = min_int(split.length, rows_in_chunk(pass));
-    pass->chunks = ceil_divide(split.length, pass->chunk_rows);
+    pass->chunks = ceil_divide(split.length, rows_in_chunk(pass));
     pass->strips = ceil_divide(split.inner, STRIP_WIDTH);
     int64_t count = split.outer * pass->chunks * split.inner;
     if (!pass->buffers) {
