@@ -77,6 +77,33 @@ IrValue *build_dim(OnnxNode *node, IrValue *value, int axis) {
     return build_take(node, build_shape(node, value), build_int(node, axis), 0);
 }
 
+// The check of the result's size is what keeps it from being dead code.
+void build_require(OnnxNode *node, IrValue *condition, const char *message) {
+    Label whole = {""};
+    label_append(&whole, "%s %s", node->proto->op_type, message);
+    IrValue *nothing =
+        APPLY_WITH(node, "require", NAMED({"message", STRING_VALUE(whole.text)}), condition);
+    if (nothing) {
+        const Type *empty =
+            type_tensor(&node->builder.program->types, DTYPE_BOOL, 1, &(int64_t){0});
+        node_check(node, ir_coerce(&node->builder, nothing, empty));
+    }
+}
+
+void build_require_same_shape(OnnxNode *node, IrValue *a, IrValue *b, const char *message) {
+    if (rank_of(a) != rank_of(b)) {
+        node_refuse(node, "%s", message);
+    }
+    bool is_certain = true;
+    for (int i = 0; i < rank_of(a); i++) {
+        is_certain &= dim_of(a, i) == dim_of(b, i) && dim_of(a, i) != DIM_ANY;
+    }
+    if (!is_certain) {
+        build_require(node, APPLY(node, "equal", build_shape(node, a), build_shape(node, b)),
+                      message);
+    }
+}
+
 IrValue *build_reshape(OnnxNode *node, IrValue *value, const int64_t *dims, int rank) {
     return APPLY_WITH(node, "reshape", NAMED({"newshape", LIST_VALUE(dims, rank)}), value);
 }
@@ -200,7 +227,10 @@ IrValue *build_split(OnnxNode *node, IrValue *value, int axis, Ints sizes) {
         return node_refuse(node, "expected sizes that add up to the axis, but found %s",
                            dims_label(sizes.items, sizes.count).text);
     }
-    if (value && total > 0 && !dim_is_known(dim_of(value, axis))) {
+    if (value && !dim_is_known(dim_of(value, axis))) {
+        build_require(node,
+                      APPLY(node, "equal", build_dim(node, value, axis), build_int(node, total)),
+                      "expected sizes that add up to the axis");
         int64_t dims[MAX_RANK] = {0};
         dims[axis] = total;
         value = build_reshape(node, value, dims, rank_of(value));

@@ -29,6 +29,13 @@ IrValue *build_widened(OnnxNode *node, IrValue *value);
 IrValue *build_shape(OnnxNode *node, IrValue *value);
 IrValue *build_dim(OnnxNode *node, IrValue *value, int axis);
 
+// Fails the run unless every element of the condition is true. The operator's name goes in front of
+// the message.
+void build_require(OnnxNode *node, IrValue *condition, const char *message);
+
+// The same unless the two have one shape.
+void build_require_same_shape(OnnxNode *node, IrValue *a, IrValue *b, const char *message);
+
 // Relay's reshape, with its special values: build_reshape(node, x, INT_LIST(0, -1)).
 IrValue *build_reshape(OnnxNode *node, IrValue *value, const int64_t *dims, int rank);
 IrValue *build_scalar(OnnxNode *node, IrValue *value); // of a tensor with one element

@@ -215,7 +215,17 @@ static void build_closure(Closure *closure) {
     node->builder = outer;
 }
 
-// A dimension that only a step could tell is 0.
+// A dimension that only a step could tell is as the model declares it, or else 0.
+static Shape empty_stack(const Tensor *stack, const ValueInfoProto *declared) {
+    Shape shape = tensor_shape(stack);
+    bool is_declared = declared && declared->dims.count + 1 == (size_t)shape.rank;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t size = axis && is_declared ? declared->dims.items[axis - 1].size : 0;
+        shape.dims[axis] = dim_is_known(shape.dims[axis]) ? shape.dims[axis] : max_int(size, 0);
+    }
+    return shape;
+}
+
 static IrValue *without_steps(const Closure *closure) {
     const Loop *loop = closure->loop;
     OnnxNode *node = loop->node;
@@ -225,10 +235,8 @@ static IrValue *without_steps(const Closure *closure) {
     }
     for (size_t i = 1 + loop->carried_count; results && i < result_count(loop); i++) {
         const Tensor *scanned = &type_result(closure->function->value->type)->items[i]->tensor;
-        Shape shape = tensor_shape(scanned);
-        for (int axis = 0; axis < shape.rank; axis++) {
-            shape.dims[axis] = max_int(shape.dims[axis], 0);
-        }
+        Shape shape = empty_stack(
+            scanned, loop->declared ? &loop->declared[i - 1 - loop->carried_count] : NULL);
         results[i] = node_apply(node, "zeros",
                                 NAMED({"shape", LIST_VALUE(shape.dims, shape.rank)},
                                       {"dtype", DTYPE_VALUE(scanned->dtype)}),

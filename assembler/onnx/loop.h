@@ -29,6 +29,7 @@ struct Loop {
     IrValue *const *initial;
     size_t carried_count;
     size_t scanned_count;
+    const ValueInfoProto *declared; // what the model says of one step's scanned values, or NULL
 };
 
 // Gives the final carried values, then each scanned one stacked along a new first axis. Or NULL.

@@ -26,6 +26,7 @@ onnx_families += [
   'layers/recurrent',
   'special/arrangement',
   'special/ngrams',
+  'special/packing',
   'special/random',
   'special/signal',
   'vision/detection',

@@ -106,20 +106,19 @@ const AttributeProto *node_required(OnnxNode *node, const char *name, AttributeT
     return found ? found : node_refuse(node, "needs the attribute %s", name);
 }
 
-// A writer may leave out a value that is zero or empty.
 int64_t node_int(OnnxNode *node, const char *name, int64_t fallback) {
     const AttributeProto *found = node_attribute(node, name, ATTRIBUTE_INT);
-    return !found ? fallback : found->ints.count ? found->ints.items[0] : 0;
+    return found ? found->integer : fallback;
 }
 
 double node_real(OnnxNode *node, const char *name, double fallback) {
     const AttributeProto *found = node_attribute(node, name, ATTRIBUTE_FLOAT);
-    return !found ? fallback : found->reals.count ? found->reals.items[0] : 0;
+    return found ? found->real : fallback;
 }
 
 const char *node_string(OnnxNode *node, const char *name, const char *fallback) {
     const AttributeProto *found = node_attribute(node, name, ATTRIBUTE_STRING);
-    return !found ? fallback : found->strings.count ? found->strings.items[0] : "";
+    return found ? found->string : fallback;
 }
 
 Ints node_ints(OnnxNode *node, const char *name) {

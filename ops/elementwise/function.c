@@ -5,6 +5,8 @@
 
 FLOAT_LOOPS(PLAIN_UNARY, exp, exp(a))
 FLOAT_LOOPS(PLAIN_UNARY, log, log(a))
+FLOAT_LOOPS(PLAIN_UNARY, expm1, expm1(a))
+FLOAT_LOOPS(PLAIN_UNARY, log1p, log1p(a))
 FLOAT_LOOPS(PLAIN_UNARY, log2, log2(a))
 FLOAT_LOOPS(PLAIN_UNARY, log10, log10(a))
 FLOAT_LOOPS(UNARY, sqrt, sqrt(a))
@@ -38,6 +40,10 @@ FLOAT_LOOPS(UNARY, round_even, nearbyint(a))
 const Op function_ops[] = {
     {"exp", "e to the power of each element.", FUNCTION(exp, VECTOR_EXP, 15), .id = OP_EXP},
     {"log", "The natural logarithm of each element.", FUNCTION(log, VECTOR_LOG, 15), .id = OP_LOG},
+    {"expm1", "exp(x) - 1, which stays accurate near 0.", FUNCTION(expm1, VECTOR_NONE, 30),
+     .traits = OP_IS_INTERNAL},
+    {"log1p", "log(1 + x), which stays accurate near 0.", FUNCTION(log1p, VECTOR_NONE, 30),
+     .traits = OP_IS_INTERNAL},
     {"log2", "The base-2 logarithm of each element.", FUNCTION(log2, VECTOR_LOG2, 30)},
     {"log10", "The base-10 logarithm of each element.", FUNCTION(log10, VECTOR_LOG10, 30)},
     {"sqrt", "The square root of each element.", FUNCTION(sqrt, VECTOR_NONE, 0.5F), .id = OP_SQRT},

@@ -1,5 +1,6 @@
 #include "ops/image/resample.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "kernels/copy/strided.h"
@@ -36,16 +37,16 @@ typedef struct AxisPlan {
     double shrinkage; // below 1 if the filter is widened against aliasing
     int64_t taps;
     int64_t *sources;
-    float *weights;
+    double *weights;
 } AxisPlan;
 
-// In float32, as TVM and ONNX Runtime have it, since that decides which neighbour is the nearest.
+// In float32, as TVM has it, since that decides which neighbour is the nearest.
 static float unscaled(const AxisPlan *plan, float position) {
     const ResampleAxis *axis = plan->axis;
     return axis->scale != 0 ? position / axis->scale : position * ((float)plan->in / axis->length);
 }
 
-static float source_position(const AxisPlan *plan, int64_t index) {
+static float float32_position(const AxisPlan *plan, int64_t index) {
     const ResampleAxis *axis = plan->axis;
     float centre = unscaled(plan, (float)index + 0.5F);
     switch (plan->how->transform) {
@@ -64,32 +65,82 @@ static float source_position(const AxisPlan *plan, int64_t index) {
     case TRANSFORM_CROP:
         break;
     }
-    return crop_position(index, plan->out, axis->start, axis->end, plan->in);
+    return crop_position(index, plan->out, (float)axis->start, (float)axis->end, plan->in);
 }
 
-static float rounded(float position, Rounding rounding) {
-    const float slack = 1e-5F; // so that a whole number with a rounding error stays where it is
-    switch (rounding) {
+// A scale such as 1/3 has been rounded. Where that alone moved a position off a whole number or a
+// half, it is put back.
+static double snapped(double position, double error) {
+    double half = round(2 * position) / 2;
+    return fabs(position - half) <= error ? half : position;
+}
+
+// Whole numbers are divided only once, which leaves every tie a tie.
+static double exact_position(const AxisPlan *plan, int64_t index) {
+    const ResampleAxis *axis = plan->axis;
+    double i = (double)index;
+    double in = (double)plan->in;
+    double last = (double)(plan->out - 1);
+    double position = (i + 0.5) * axis->from / axis->to;
+    switch (plan->how->transform) {
+    case TRANSFORM_HALF_PIXEL:
+    case TRANSFORM_PYTORCH_HALF_PIXEL:
+        return last == 0 && plan->how->transform == TRANSFORM_PYTORCH_HALF_PIXEL
+                   ? 0
+                   : snapped(position, position * axis->slack) - 0.5;
+    case TRANSFORM_TF_HALF_PIXEL:
+        return snapped(position, position * axis->slack);
+    case TRANSFORM_ALIGN_CORNERS:
+        return last > 0 ? i * (in - 1) / last : 0;
+    case TRANSFORM_ASYMMETRIC:
+        position = i * axis->from / axis->to;
+        return snapped(position, position * axis->slack);
+    case TRANSFORM_HALF_PIXEL_SYMMETRIC:
+        position = (i - last / 2) * axis->from / axis->to;
+        return snapped(position, fabs(position) * axis->slack) + (in - 1) / 2;
+    case TRANSFORM_CROP:
+        break;
+    }
+    double before = last > 0 ? last - i : 1;
+    double after = last > 0 ? i : 1;
+    double step = (in - 1) / (before + after);
+    return snapped((axis->start * before + axis->end * after) * step,
+                   (fabs(axis->start) * before + fabs(axis->end) * after) * step * FLT_EPSILON / 2);
+}
+
+static double source_position(const AxisPlan *plan, int64_t index) {
+    return plan->how->is_exact ? exact_position(plan, index) : float32_position(plan, index);
+}
+
+// A sum, as precise as the positions are.
+static double plus(const Resampling *how, double position, float offset) {
+    return how->is_exact ? position + offset : (float)position + offset;
+}
+
+static double rounded(const Resampling *how, double position) {
+    // So that a whole number with a rounding error stays where it is.
+    float slack = how->is_exact ? 0 : 1e-5F;
+    switch (how->rounding) {
     case ROUND_HALF_DOWN:
-        return ceilf(position - 0.5F);
+        return ceil(plus(how, position, -0.5F));
     case ROUND_HALF_UP:
-        return floorf(position + 0.5F);
+        return floor(plus(how, position, 0.5F));
     case ROUND_DOWN:
-        return floorf(position + slack);
+        return floor(plus(how, position, slack));
     case ROUND_UP:
-        return ceilf(position - slack);
+        return ceil(plus(how, position, -slack));
     case ROUND_HALF_AWAY:
         break;
     }
-    return roundf(position);
+    return round(position);
 }
 
 static int64_t nearest_inside(const AxisPlan *plan, int64_t source) {
     return max_int(0, min_int(source, plan->in - 1));
 }
 
-static void weigh_neighbours(const AxisPlan *plan, int64_t index, float position) {
-    float whole = floorf(position);
+static void weigh_neighbours(const AxisPlan *plan, int64_t index, double position) {
+    double whole = floor(position);
     int64_t first = (int64_t)whole - (plan->taps / 2 - 1);
     double weights[4] = {1 - (position - whole), position - whole};
     double total = 1;
@@ -104,7 +155,7 @@ static void weigh_neighbours(const AxisPlan *plan, int64_t index, float position
     }
     for (int64_t k = 0; k < plan->taps; k++) {
         plan->sources[index * plan->taps + k] = nearest_inside(plan, first + k);
-        plan->weights[index * plan->taps + k] = (float)(weights[k] / total);
+        plan->weights[index * plan->taps + k] = weights[k] / total;
     }
 }
 
@@ -117,20 +168,20 @@ static double weight_at(const Resampling *how, double distance) {
     return distance < 2 ? weights[distance < 1] : 0;
 }
 
-static void weigh_widely(const AxisPlan *plan, int64_t index, float position) {
-    int64_t first = (int64_t)floorf(position) - (plan->taps / 2 - 1);
-    float *weights = plan->weights + index * plan->taps;
+static void weigh_widely(const AxisPlan *plan, int64_t index, double position) {
+    int64_t first = (int64_t)floor(position) - (plan->taps / 2 - 1);
+    double *weights = plan->weights + index * plan->taps;
     double total = 0;
     for (int64_t k = 0; k < plan->taps; k++) {
         int64_t source = nearest_inside(plan, first + k);
         double distance = fabs((double)(first + k) - position) * plan->shrinkage;
         bool is_excluded = plan->how->excludes_outside && source != first + k;
         plan->sources[index * plan->taps + k] = source;
-        weights[k] = is_excluded ? 0 : (float)weight_at(plan->how, distance);
+        weights[k] = is_excluded ? 0 : weight_at(plan->how, distance);
         total += weights[k];
     }
     for (int64_t k = 0; k < plan->taps; k++) {
-        weights[k] = (float)(weights[k] / total);
+        weights[k] /= total;
     }
 }
 
@@ -139,8 +190,8 @@ static void fill_filter(void *data, int64_t begin, int64_t end, int worker) {
     const AxisPlan *plan = data;
     for (int64_t i = begin; i < end; i++) {
         // Only a crop goes beyond these bounds, and what it finds there is replaced.
-        float position = source_position(plan, i);
-        position = fminf(fmaxf(position, -1), (float)plan->in);
+        double position = source_position(plan, i);
+        position = fmin(fmax(position, -1), (double)plan->in);
         if (plan->shrinkage < 1) {
             weigh_widely(plan, i, position);
         } else if (plan->weights) {
@@ -148,8 +199,7 @@ static void fill_filter(void *data, int64_t begin, int64_t end, int worker) {
         } else if (plan->axis->repeats) {
             plan->sources[i] = i / (plan->out / plan->in);
         } else {
-            plan->sources[i] =
-                nearest_inside(plan, (int64_t)rounded(position, plan->how->rounding));
+            plan->sources[i] = nearest_inside(plan, (int64_t)rounded(plan->how, position));
         }
     }
 }
@@ -165,7 +215,7 @@ static bool make_filter(const OpCall *call, AxisPlan *plan, AxisFilter *out_filt
     }
     if (!(plan->sources = op_scratch(call, plan->out, plan->taps * sizeof(int64_t))) ||
         (plan->taps > 1 &&
-         !(plan->weights = op_scratch(call, plan->out, plan->taps * sizeof(float))))) {
+         !(plan->weights = op_scratch(call, plan->out, plan->taps * sizeof(double))))) {
         return false;
     }
     *out_filter =
@@ -181,8 +231,8 @@ static bool changes_nothing(const AxisPlan *plan) {
 }
 
 static bool lies_inside(const AxisPlan *plan, int64_t index) {
-    float position = source_position(plan, index);
-    return position >= 0 && position <= (float)(plan->in - 1);
+    double position = source_position(plan, index);
+    return position >= 0 && position <= (double)(plan->in - 1);
 }
 
 // Positions rise or fall steadily, so those outside the source are at the two ends.
@@ -201,6 +251,11 @@ static bool extrapolate(const OpCall *call, const AxisPlan *plan, const Tensor *
     View before = view_part(&whole, plan->axis->axis, 0, begin);
     View after = view_part(&whole, plan->axis->axis, end, plan->out - end);
     return view_fill(call->context, &before, &filler) && view_fill(call->context, &after, &filler);
+}
+
+DType resample_dtype(const Resampling *how, DType dtype) {
+    bool fits_float32 = dtype == DTYPE_FLOAT32 || dtype_size(dtype) < sizeof(float);
+    return fits_float32 || !how->is_exact ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
 }
 
 bool resample_yield(OpCall *call, DType dtype, const Shape *shape) {
@@ -224,7 +279,7 @@ bool resample(const OpCall *call, const Resampling *how, const Tensor *in, const
             ok = make_filter(call, &plans[axis], &filters[count++]);
         }
     }
-    ok = ok && separable_apply(call, in, filters, count, out);
+    ok = ok && separable_apply(call, in, filters, count, resample_dtype(how, in->dtype), out);
     for (int i = 0; ok && how->transform == TRANSFORM_CROP && i < how->axis_count; i++) {
         ok = extrapolate(call, &plans[how->axes[i].axis], out);
     }

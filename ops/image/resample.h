@@ -35,10 +35,13 @@ typedef enum Rounding {
 
 typedef struct ResampleAxis {
     int axis;
-    float length;     // the source's size times the scale; the result's size need only be near it
-    float start, end; // as fractions of the source
-    bool repeats;     // the result is a whole multiple, and repeats each element equally often
-    float scale;      // if not 0, positions are divided by it, as ONNX has it
+    float length;      // the source's size times the scale; the result's size need only be near it
+    double start, end; // as fractions of the source
+    bool repeats;      // the result is a whole multiple, and repeats each element equally often
+    float scale;       // if not 0, positions are divided by it, as ONNX has it
+    // For exact positions: so many elements of the source become so many of the result.
+    double from, to;
+    double slack; // the relative error that rounding to float32 may have left in `to`
 } ResampleAxis;
 
 typedef struct Resampling {
@@ -48,10 +51,14 @@ typedef struct Resampling {
     double cubic_alpha;
     bool excludes_outside; // taps beyond the source get no weight
     bool antialiases;      // the filter widens as much as an axis shrinks
+    bool is_exact;         // otherwise positions and sums are rounded to float32, as TVM's are
     double extrapolation;
     int axis_count;
     ResampleAxis axes[MAX_RANK]; // in any order
 } Resampling;
+
+// The dtype in which elements of this one are interpolated.
+DType resample_dtype(const Resampling *how, DType dtype);
 
 // Yields a result, unless it has elements and the first operand has none.
 bool resample_yield(OpCall *call, DType dtype, const Shape *shape);

@@ -62,9 +62,32 @@ static bool apply_scales(OpCall *call, Rescaling *rescaling) {
         if (!(scale >= FLT_MIN && scale <= FLT_MAX)) {
             return op_fail(call, "expected positive, finite scales, but found %g", scale);
         }
-        scale_axis(rescaling, &rescaling->how.axes[i], (float)scale, 0);
+        ResampleAxis *axis = &rescaling->how.axes[i];
+        axis->from = 1;
+        axis->to = scale;
+        axis->slack = FLT_EPSILON / 2;
+        scale_axis(rescaling, axis, (float)scale, 0);
     }
     return true;
+}
+
+// Gives every axis the smallest or the largest of their scales.
+static void keep_aspect_ratio(Rescaling *rescaling, Sizing sizing) {
+    Resampling *how = &rescaling->how;
+    ResampleAxis chosen = how->axes[0];
+    for (int i = 1; i < how->axis_count; i++) {
+        bool is_smaller = how->axes[i].to * chosen.from < chosen.to * how->axes[i].from;
+        chosen = is_smaller == (sizing == WITHIN_SIZES) ? how->axes[i] : chosen;
+    }
+    for (int i = 0; i < how->axis_count; i++) {
+        ResampleAxis *axis = &how->axes[i];
+        int64_t *size = &rescaling->result.dims[axis->axis];
+        double exact = (double)*size * chosen.to / chosen.from + 0.5;
+        axis->from = chosen.from;
+        axis->to = chosen.to;
+        scale_axis(rescaling, axis, chosen.scale, 0.5F);
+        *size = how->is_exact ? element_as_int(&exact, DTYPE_FLOAT64, 0) : *size;
+    }
 }
 
 static bool apply_sizes(OpCall *call, Sizing sizing, Rescaling *rescaling) {
@@ -74,7 +97,6 @@ static bool apply_sizes(OpCall *call, Sizing sizing, Rescaling *rescaling) {
         return false;
     }
     bool knows_all = sizes.count == how->axis_count;
-    float common = sizing == WITHIN_SIZES ? FLT_MAX : 0;
     for (int i = 0; i < sizes.count; i++) {
         ResampleAxis *axis = &how->axes[i];
         int64_t *size = &rescaling->result.dims[axis->axis];
@@ -84,11 +106,12 @@ static bool apply_sizes(OpCall *call, Sizing sizing, Rescaling *rescaling) {
         knows_all &= sizing == TO_SIZES || (dim_is_known(*size) && dim_is_known(sizes.items[i]));
         axis->length = (float)sizes.items[i];
         axis->scale = *size ? axis->length / (float)*size : 1;
-        common = sizing == WITHIN_SIZES ? fminf(common, axis->scale) : fmaxf(common, axis->scale);
+        axis->from = *size ? (double)*size : 1;
+        axis->to = *size ? (double)sizes.items[i] : 1;
         *size = sizing == TO_SIZES ? sizes.items[i] : *size;
     }
-    for (int i = 0; knows_all && sizing != TO_SIZES && i < sizes.count; i++) {
-        scale_axis(rescaling, &how->axes[i], common, 0.5F);
+    if (knows_all && sizing != TO_SIZES) {
+        keep_aspect_ratio(rescaling, sizing);
     }
     if (!knows_all) {
         forget_sizes(rescaling);
@@ -104,6 +127,7 @@ static bool rescale_geometry(OpCall *call, Rescaling *out_rescaling) {
         .cubic_alpha = attr_real(call, "cubic_alpha"),
         .excludes_outside = attr_bool(call, "exclude_outside"),
         .antialiases = attr_bool(call, "antialias"),
+        .is_exact = attr_bool(call, "exact"),
         .extrapolation = attr_real(call, "extrapolation_value"),
     };
     out_rescaling->result = tensor_shape(&call->in[DATA]);
@@ -132,15 +156,15 @@ static bool rescale_kernel(OpCall *call) {
     const Tensor *out = &call->out[0];
     for (int i = 0; call->in_count > REGION && i < how->axis_count; i++) {
         const Tensor *region = &call->in[REGION];
-        how->axes[i].start = (float)element_as_real(region->data, region->dtype, i);
-        how->axes[i].end = (float)element_as_real(region->data, region->dtype, how->axis_count + i);
+        how->axes[i].start = element_as_real(region->data, region->dtype, i);
+        how->axes[i].end = element_as_real(region->data, region->dtype, how->axis_count + i);
     }
     if (how->method == INTERPOLATE_NEAREST || dtype_in(out->dtype, FLOATS)) {
         return resample(call, how, &call->in[DATA], out);
     }
     Tensor exact;
     Tensor rounded = {0};
-    return op_stage(call, out, DTYPE_FLOAT32, &exact) &&
+    return op_stage(call, out, resample_dtype(how, out->dtype), &exact) &&
            resample(call, how, &call->in[DATA], &exact) &&
            op_apply(call, op_find(&OP_TABLE, "round_even"), &exact, 1, NULL, &rounded) &&
            op_convert_into(call, &rounded, out);
@@ -149,7 +173,7 @@ static bool rescale_kernel(OpCall *call) {
 const Op rescale_ops[] = {
     {"image.resample",
      "Resizes some axes as ONNX's Resize does: by a scale for each, or to, within or around a size "
-     "for each. It interpolates in float32.",
+     "for each. Unless exact is set, it finds positions and interpolates in float32.",
      OPERANDS(DATA_OPERAND, {"amounts", NUMBERS}, {"roi", FLOATS, OPERAND_OPTIONAL}),
      // The choices are in the order of Sizing, Interpolation, Transform and Rounding.
      ATTRS(INTS_ATTR("axis", 0, -1),
@@ -159,7 +183,8 @@ const Op rescale_ops[] = {
                        "half_pixel_symmetric"),
            CHOICE_ATTR("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
            REAL_ATTR("cubic_alpha", -0.75), BOOL_ATTR("exclude_outside", false),
-           BOOL_ATTR("antialias", false), REAL_ATTR("extrapolation_value", 0)),
+           BOOL_ATTR("antialias", false), REAL_ATTR("extrapolation_value", 0),
+           BOOL_ATTR("exact", false)),
      rescale_shape, rescale_kernel, .traits = OP_IS_INTERNAL, .id = OP_RESAMPLE},
     {0},
 };

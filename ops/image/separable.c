@@ -18,6 +18,8 @@ typedef struct LineCache {
 typedef struct Pass {
     const AxisFilter *rows; // NULL where the axis passes through
     const AxisFilter *columns;
+    const float *row_weights; // the filters', rounded
+    const float *column_weights;
     int64_t in_rows, out_rows;
     int64_t in_columns, out_columns;
     int64_t depth;
@@ -84,11 +86,10 @@ static void move_strip(const Pass *pass, const Strip *strip) {
     }
 }
 
-SPECIALISED void blend_pixels(float *restrict out, const float *restrict row,
-                              const AxisFilter *filter, const Strip *strip, int64_t taps,
-                              int64_t depth) {
-    const int64_t *sources = filter->sources + strip->first_column * taps;
-    const float *weights = filter->weights + strip->first_column * taps;
+SPECIALISED void blend_pixels(float *restrict out, const float *restrict row, const Pass *pass,
+                              const Strip *strip, int64_t taps, int64_t depth) {
+    const int64_t *sources = pass->columns->sources + strip->first_column * taps;
+    const float *weights = pass->column_weights + strip->first_column * taps;
     for (int64_t i = 0; i < strip->columns; i++, sources += taps, weights += taps, out += depth) {
         for (int64_t d = 0; d < depth; d++) {
             float sum = row[sources[0] * depth + d] * weights[0];
@@ -100,24 +101,24 @@ SPECIALISED void blend_pixels(float *restrict out, const float *restrict row,
     }
 }
 
-SPECIALISED void blend_pixels_by_taps(float *out, const float *row, const AxisFilter *filter,
+SPECIALISED void blend_pixels_by_taps(float *out, const float *row, const Pass *pass,
                                       const Strip *strip, int64_t depth) {
-    if (filter->taps == 2) {
-        blend_pixels(out, row, filter, strip, 2, depth);
-    } else if (filter->taps == 4) {
-        blend_pixels(out, row, filter, strip, 4, depth);
+    if (pass->columns->taps == 2) {
+        blend_pixels(out, row, pass, strip, 2, depth);
+    } else if (pass->columns->taps == 4) {
+        blend_pixels(out, row, pass, strip, 4, depth);
     } else {
-        blend_pixels(out, row, filter, strip, filter->taps, depth);
+        blend_pixels(out, row, pass, strip, pass->columns->taps, depth);
     }
 }
 
 static void blend_columns(const Pass *pass, const Strip *strip, const float *row, float *out) {
     if (pass->depth == 1) {
-        blend_pixels_by_taps(out, row, pass->columns, strip, 1);
+        blend_pixels_by_taps(out, row, pass, strip, 1);
     } else if (pass->depth == 3) {
-        blend_pixels_by_taps(out, row, pass->columns, strip, 3);
+        blend_pixels_by_taps(out, row, pass, strip, 3);
     } else {
-        blend_pixels_by_taps(out, row, pass->columns, strip, pass->depth);
+        blend_pixels_by_taps(out, row, pass, strip, pass->depth);
     }
 }
 
@@ -169,7 +170,7 @@ static void blend_strip(const Pass *pass, const Strip *strip, int worker) {
             cache->chosen[k] =
                 filtered_line(pass, strip, cache, pass->rows->sources[row * taps + k]);
         }
-        blend_lines(out + row * out_stride, cache->chosen, pass->rows->weights + row * taps, taps,
+        blend_lines(out + row * out_stride, cache->chosen, pass->row_weights + row * taps, taps,
                     strip->columns * pass->depth);
     }
 }
@@ -238,6 +239,18 @@ static int choose_filters(Pass *pass, const Tensor *in, const AxisFilter *filter
     return pass->rows && pass->columns ? 2 : 1;
 }
 
+static bool round_weights(const OpCall *call, const AxisFilter *filter, const float **out_weights) {
+    if (!filter || !filter->weights) {
+        return true;
+    }
+    int64_t count = filter->size * filter->taps;
+    Tensor precise = tensor_view(DTYPE_FLOAT64, 1, &count, (void *)filter->weights);
+    Tensor rounded = {0};
+    bool done = op_convert(call, &precise, DTYPE_FLOAT32, &rounded);
+    *out_weights = rounded.data;
+    return done;
+}
+
 static bool run_pass(const OpCall *call, Pass *pass, const Tensor *in, const Tensor *out) {
     pass->in = in->data;
     pass->out = out->data;
@@ -250,27 +263,67 @@ static bool run_pass(const OpCall *call, Pass *pass, const Tensor *in, const Ten
     int64_t taps = (pass->rows ? pass->rows->taps : 0) + (pass->columns ? pass->columns->taps : 0);
     int64_t items = out->count / (pass->out_columns * pass->depth) * pass->tiles;
     double cost = 20 + 0.4 * (double)(pass->tile_columns * pass->depth * taps);
-    return (!is_weighted(pass) || !pass->rows || make_caches(call, pass)) &&
+    return round_weights(call, pass->rows, &pass->row_weights) &&
+           round_weights(call, pass->columns, &pass->column_weights) &&
+           (!is_weighted(pass) || !pass->rows || make_caches(call, pass)) &&
            parallel_for(call->context, items, cost, run_strips, pass);
 }
 
+// One filter on float64, for a tensor that is seen as (planes, length, depth).
+typedef struct PrecisePass {
+    const AxisFilter *filter;
+    int64_t length, depth;
+    const double *in;
+    double *out;
+} PrecisePass;
+
+static void blend_precisely(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const PrecisePass *pass = data;
+    const AxisFilter *filter = pass->filter;
+    for (int64_t i = begin; i < end; i++) {
+        int64_t line = i / pass->depth;
+        int64_t first = line % filter->size * filter->taps;
+        const double *lane =
+            pass->in + line / filter->size * pass->length * pass->depth + i % pass->depth;
+        double sum = 0;
+        for (int64_t k = first; k < first + filter->taps; k++) {
+            sum += lane[filter->sources[k] * pass->depth] * filter->weights[k];
+        }
+        pass->out[i] = sum;
+    }
+}
+
+static bool run_precise_pass(const OpCall *call, const AxisFilter *filter, const Tensor *in,
+                             const Tensor *out) {
+    int axis = filter->axis;
+    PrecisePass pass = {filter, in->dims[axis],
+                        dims_product(in->dims + axis + 1, in->rank - axis - 1), in->data,
+                        out->data};
+    return parallel_for(call->context, out->count, 40 + 2 * (double)filter->taps, blend_precisely,
+                        &pass);
+}
+
 bool separable_apply(const OpCall *call, const Tensor *in, const AxisFilter *filters, int count,
-                     const Tensor *out) {
+                     DType working, const Tensor *out) {
+    bool is_precise = count && filters->weights && working == DTYPE_FLOAT64;
     Tensor current;
-    if (!op_convert(call, in, count && filters->weights ? DTYPE_FLOAT32 : in->dtype, &current)) {
+    if (!op_convert(call, in, count && filters->weights ? working : in->dtype, &current)) {
         return false;
     }
     Shape shape = tensor_shape(in);
     while (count > 0) {
-        Pass pass;
-        for (int taken = choose_filters(&pass, &current, filters, count); taken > 0; taken--) {
+        Pass pass = {0};
+        for (int taken = is_precise ? 1 : choose_filters(&pass, &current, filters, count);
+             taken > 0; taken--) {
             count--;
             shape.dims[filters[count].axis] = filters[count].size;
         }
         Tensor next = *out;
         bool is_result = count == 0 && current.dtype == out->dtype;
         if (!(is_result || op_temporary(call, current.dtype, &shape, &next)) ||
-            !run_pass(call, &pass, &current, &next)) {
+            !(is_precise ? run_precise_pass(call, &filters[count], &current, &next)
+                         : run_pass(call, &pass, &current, &next))) {
             return false;
         }
         current = next;

@@ -11,10 +11,11 @@ typedef struct AxisFilter {
     int64_t size; // of the result
     int64_t taps;
     const int64_t *sources;
-    const float *weights;
+    const double *weights;
 } AxisFilter;
 
 // The filters are in the order of their axes, and either all have weights or none has. Weighted
-// sums are made in float32, along the last axis first, and then converted to the result's dtype.
+// sums are made in `working`, float32 or float64, along the last axis first, and then converted to
+// the result's dtype.
 bool separable_apply(const OpCall *call, const Tensor *in, const AxisFilter *filters, int count,
-                     const Tensor *out);
+                     DType working, const Tensor *out);

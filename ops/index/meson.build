@@ -1,2 +1,2 @@
-ops_sources += files('coordinates.c', 'gather.c', 'mask.c', 'offsets.c', 'scatter.c')
-op_families += ['gather', 'scatter', 'coordinates', 'mask']
+ops_sources += files('coordinates.c', 'gather.c', 'grouped.c', 'mask.c', 'offsets.c', 'scatter.c')
+op_families += ['gather', 'scatter', 'coordinates', 'mask', 'grouped']

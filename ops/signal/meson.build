@@ -1,2 +1,2 @@
-ops_sources += files('fourier.c', 'noise.c', 'spectrum.c')
-op_families += ['fourier', 'noise', 'spectrum']
+ops_sources += files('fourier.c', 'log_sums.c', 'noise.c', 'spectrum.c')
+op_families += ['fourier', 'log_sums', 'noise', 'spectrum']

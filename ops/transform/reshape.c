@@ -100,7 +100,8 @@ static bool apply_newshape(Reshaping *state, Ints newshape) {
         int64_t value = newshape.items[i];
         if (value == COPY_ONE && !allows_zero) {
             done = copy_dims(state, value, 1);
-        } else if (value == MERGE_TWO) {
+        } else if (value == MERGE_TWO &&
+                   (may_change_rank || attr_bool(state->call, "allowmerge"))) {
             done = copy_dims(state, value, 2);
         } else if (value == COPY_REST && may_change_rank) {
             while (done && state->next < state->source.rank) {
@@ -351,9 +352,11 @@ const Op reshape_ops[] = {
     },
     {
         .name = "dyn.reshape",
-        .summary = "Like reshape, with the new shape as an operand, which may not hold -2 or -4.",
+        .summary = "Like reshape, with the new shape as an operand, which may not hold -2 or -4, "
+                   "nor -3 without allowmerge.",
         .operands = OPERANDS(DATA_OPERAND, {"newshape", INTEGERS}),
-        .attrs = ATTRS(UNUSED_ATTR("newshape"), BOOL_ATTR("allowzero", false)),
+        .attrs = ATTRS(UNUSED_ATTR("newshape"), BOOL_ATTR("allowzero", false),
+                       BOOL_ATTR("allowmerge", true)),
         RESHAPING(reshape_shape),
     },
     {

@@ -167,7 +167,7 @@ def test_weights_are_not_held_twice():
         (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
         (b"def @main() { 1 }", "not an ONNX model"),
         (field(1, 10), "holds no graph"),
-        (model(graph([], [], []), opset=99), "opset up to 27"),
+        (model(graph([], [], []), opset=99), "opset up to 29"),
         (model(graph([], [value("x", "float32")], "x")), "no shape"),
         (model(graph([node("Neg", "y", "y")], [], "y")), '"y" is not an input'),
     ],

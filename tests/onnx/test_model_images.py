@@ -8,7 +8,7 @@ from onnx_model import check_node, check_node_fails, graph, model, node, run_mod
 POSITIONS = {
     "half_pixel": lambda i, size, length: (i + 0.5) * size / length - 0.5,
     "asymmetric": lambda i, size, length: i * size / length,
-    "align_corners": lambda i, size, length: i * (size - 1) / (length - 1),
+    "align_corners": lambda i, size, length: i * (size - 1) / (len(i) - 1),
     "half_pixel_symmetric": lambda i, size, length: (
         (i + 0.5 - len(i) / 2) * size / length + size / 2 - 0.5
     ),

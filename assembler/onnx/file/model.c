@@ -9,7 +9,7 @@
 // Reading the item may itself have failed the reader, which a successful append must not undo.
 static void note_outcome(Reader *reader, bool is_kept) { reader->failed |= !is_kept; }
 
-static GraphProto *read_graph(Message message, Arena *arena);
+static GraphProto *read_graph(Message message, Arena *arena, const GraphProto *earlier);
 
 static const char *read_domain(const Field *field, Arena *arena) {
     const char *domain = field_string(field, arena);
@@ -57,8 +57,12 @@ static void read_external_entry(Message message, Arena *arena, TensorProto *tens
     }
 }
 
-static TensorProto read_tensor(Message message, Arena *arena) {
-    TensorProto tensor = {"", .message = message, .location = "", .offset = "", .length = ""};
+// `earlier` is what earlier parts of the message held, or NULL.
+static TensorProto read_tensor(Message message, Arena *arena, const TensorProto *earlier) {
+    TensorProto tensor = earlier ? *earlier
+                                 : (TensorProto){"", .reader = message.reader, .location = "",
+                                                 .offset = "", .length = ""};
+    KEEP(message, arena, &tensor.parts, message);
     for (Field field; message_next(&message, &field);) {
         switch (field.number) {
         case 1:
@@ -84,31 +88,37 @@ static TensorProto read_tensor(Message message, Arena *arena) {
 }
 
 static AttributeProto read_attribute(Message message, Arena *arena) {
-    AttributeProto attribute = {"", ""};
+    AttributeProto attribute = {"", "", .string = ""};
     for (Field field; message_next(&message, &field);) {
         switch (field.number) {
         case 1:
             attribute.name = field_string(&field, arena);
             break;
         case 2:
+            attribute.real = field_float(&field);
+            break;
+        case 3:
+            attribute.integer = field_int(&field);
+            break;
+        case 4:
+            attribute.string = field_string(&field, arena);
+            break;
         case 7:
             add_reals(&field, arena, &attribute);
             break;
-        case 3:
         case 8:
             add_integers(&field, arena, &attribute.ints);
             break;
-        case 4:
         case 9:
             add_string(&field, arena, &attribute.strings);
             break;
         case 5: {
-            TensorProto tensor = read_tensor(field_message(&field), arena);
+            TensorProto tensor = read_tensor(field_message(&field), arena, attribute.tensor);
             attribute.tensor = keep_copy(message.reader, arena, &tensor, sizeof tensor);
             break;
         }
         case 6:
-            attribute.graph = read_graph(field_message(&field), arena);
+            attribute.graph = read_graph(field_message(&field), arena, attribute.graph);
             break;
         case 20:
             attribute.type = field_int(&field);
@@ -165,9 +175,9 @@ static Dimension read_dimension(Message message, Arena *arena) {
     Dimension dimension = {-1, ""};
     for (Field field; message_next(&message, &field);) {
         if (field.number == 1) {
-            dimension.size = field_int(&field);
+            dimension = (Dimension){field_int(&field), ""};
         } else if (field.number == 2) {
-            dimension.name = field_string(&field, arena);
+            dimension = (Dimension){-1, field_string(&field, arena)};
         }
     }
     return dimension;
@@ -193,54 +203,62 @@ static void read_tensor_type(Message message, Arena *arena, ValueInfoProto *info
     }
 }
 
-// An empty message if there is no such field.
-static Message find_message(Message message, uint32_t number) {
-    for (Field field; message_next(&message, &field);) {
-        if (field.number == number) {
-            return field_message(&field);
-        }
-    }
-    return message;
-}
+enum { TENSOR_TYPE = 1, DENOTATION = 6, OPTIONAL_TYPE = 9 };
 
-static void read_type(Message type, Arena *arena, ValueInfoProto *info) {
-    enum { TENSOR_TYPE = 1, OPTIONAL_TYPE = 9, ELEMENT_TYPE = 1 };
-    Message tensor = find_message(type, TENSOR_TYPE);
-    if (tensor.position == tensor.end) {
-        Message element = find_message(find_message(type, OPTIONAL_TYPE), ELEMENT_TYPE);
-        tensor = find_message(element, TENSOR_TYPE);
-    }
-    if (tensor.position != tensor.end) {
-        read_tensor_type(tensor, arena, info);
+// `kinds` has the field that the type was last given as, and then that of an optional's element.
+// Another kind replaces what was read.
+static void read_type(Message type, Arena *arena, ValueInfoProto *info, uint32_t kinds[2],
+                      int depth) {
+    for (Field field; message_next(&type, &field);) {
+        if (field.number == DENOTATION || field.number > OPTIONAL_TYPE) {
+            continue;
+        }
+        if (kinds[depth] != field.number) {
+            *info = (ValueInfoProto){info->name};
+            kinds[1] = 0;
+            kinds[depth] = field.number;
+        }
+        if (field.number == TENSOR_TYPE) {
+            read_tensor_type(field_message(&field), arena, info);
+        } else if (field.number == OPTIONAL_TYPE && depth == 0) {
+            Message optional = field_message(&field);
+            for (Field element; message_next(&optional, &element);) {
+                if (element.number == 1) {
+                    read_type(field_message(&element), arena, info, kinds, 1);
+                }
+            }
+        }
     }
 }
 
 static ValueInfoProto read_value_info(Message message, Arena *arena) {
     ValueInfoProto info = {""};
+    uint32_t kinds[2] = {0};
     for (Field field; message_next(&message, &field);) {
         if (field.number == 1) {
             info.name = field_string(&field, arena);
         } else if (field.number == 2) {
-            read_type(field_message(&field), arena, &info);
+            read_type(field_message(&field), arena, &info, kinds, 0);
         }
     }
     return info;
 }
 
-static GraphProto *read_graph(Message message, Arena *arena) {
+static GraphProto *read_graph(Message message, Arena *arena, const GraphProto *earlier) {
     Reader *reader = message.reader;
     if (reader->failed || !context_enter(reader->context)) {
         reader->failed = true;
         return NULL;
     }
-    GraphProto graph = {0};
+    GraphProto graph = earlier ? *earlier : (GraphProto){0};
     for (Field field; message_next(&message, &field);) {
         switch (field.number) {
         case 1:
             add_node(&field, arena, &graph);
             break;
         case 5:
-            KEEP(message, arena, &graph.initializers, read_tensor(field_message(&field), arena));
+            KEEP(message, arena, &graph.initializers,
+                 read_tensor(field_message(&field), arena, NULL));
             break;
         case 11:
             KEEP(message, arena, &graph.inputs, read_value_info(field_message(&field), arena));
@@ -321,7 +339,7 @@ bool model_read(Reader *reader, Arena *arena, ModelProto *out_model) {
         if (field.number == 1) {
             out_model->ir_version = field_int(&field);
         } else if (field.number == 7) {
-            out_model->graph = read_graph(field_message(&field), arena);
+            out_model->graph = read_graph(field_message(&field), arena, out_model->graph);
         } else if (field.number == 8) {
             read_opset(field_message(&field), arena, &out_model->opset);
         } else if (field.number == 25) {

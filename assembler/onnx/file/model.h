@@ -1,6 +1,8 @@
 // The parts of an ONNX file that matter for running it. Tensors' elements stay in the file.
 //
 // Strings are never NULL: one that the file leaves out is empty. So is the default domain's name.
+// As in all protocol buffers, a field that should occur once may occur again: a number or string
+// then replaces the earlier one, and a message is merged with it.
 #pragma once
 
 #include "assembler/onnx/file/wire.h"
@@ -14,7 +16,8 @@ typedef struct TensorProto {
     const char *name;
     int64_t data_type;
     Integers dims;
-    Message message;
+    Reader *reader;
+    ARRAY(Message) parts; // of the message, which may be written in several
     bool is_external;
     const char *location;
     const char *offset;
@@ -36,11 +39,13 @@ typedef enum AttributeType {
     ATTRIBUTE_STRINGS = 8,
 } AttributeType;
 
-// A lone number or string is a list of one.
 typedef struct AttributeProto {
     const char *name;
     const char *reference; // in a function: the caller's attribute that this stands for
     int64_t type;
+    int64_t integer;
+    double real;
+    const char *string;
     Integers ints;
     ARRAY(double) reals;
     Strings strings;

@@ -42,6 +42,8 @@ static const struct {
     {.name = "float8e8m0"},
     {.name = "uint2"},
     {.name = "int2"},
+    {.name = "float6e2m3"},
+    {.name = "float6e3m2"},
 };
 
 bool dtype_from_onnx(Context *context, int64_t data_type, DType *out_dtype) {
@@ -64,7 +66,7 @@ typedef struct Expected {
 } Expected;
 
 static void *refuse_size(const Expected *expected, uint64_t found, const char *unit) {
-    reader_report(expected->proto->message.reader, "is damaged: %s is %s, but has %" PRIu64 " %s",
+    reader_report(expected->proto->reader, "is damaged: %s is %s, but has %" PRIu64 " %s",
                   expected->what.text, tensor_label(&expected->view).text, found, unit);
     return NULL;
 }
@@ -77,6 +79,23 @@ static TensorObject *load_raw(const Expected *expected, Message bytes) {
     return reader_tensor(bytes.reader, expected->view.dtype, &expected->shape, expected->what.text);
 }
 
+// Goes through the fields of all parts of a tensor's message.
+typedef struct Fields {
+    const TensorProto *proto;
+    size_t next_part;
+    Message part;
+} Fields;
+
+static bool fields_next(Fields *fields, Field *out_field) {
+    while (!fields->next_part || !message_next(&fields->part, out_field)) {
+        if (fields->next_part == fields->proto->parts.count) {
+            return false;
+        }
+        fields->part = fields->proto->parts.items[fields->next_part++];
+    }
+    return true;
+}
+
 // Stores the numbers of the typed fields for as long as there is room, and counts them all.
 static uint64_t read_typed(const TensorProto *proto, const Tensor *to) {
     uint32_t number = ELEMENT_TYPES[proto->data_type].field;
@@ -85,16 +104,16 @@ static uint64_t read_typed(const TensorProto *proto, const Tensor *to) {
                                                        : PB_WT_VARINT;
     size_t size = dtype_size(to->dtype);
     uint64_t count = 0;
-    Message message = proto->message;
-    for (Field field; message_next(&message, &field);) {
+    Fields fields = {proto};
+    for (Field field; fields_next(&fields, &field);) {
         Numbers numbers = {field, wire_type};
         for (uint64_t bits; field.number == number && numbers_next(&numbers, &bits); count++) {
             bits = to->dtype == DTYPE_BOOL ? bits != 0 : bits;
             if (count < (uint64_t)to->count) {
                 memcpy((char *)to->data + count * size, &bits, size);
             }
-            if (count % (1 << 16) == 0 && !context_poll(message.reader->context)) {
-                message.reader->failed = true;
+            if (count % (1 << 16) == 0 && !context_poll(proto->reader->context)) {
+                proto->reader->failed = true;
             }
         }
     }
@@ -102,15 +121,18 @@ static uint64_t read_typed(const TensorProto *proto, const Tensor *to) {
 }
 
 static TensorObject *load_typed(const Expected *expected) {
-    const Message *message = &expected->proto->message;
+    const Reader *reader = expected->proto->reader;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < expected->proto->parts.count; i++) {
+        bytes += expected->proto->parts.items[i].end - expected->proto->parts.items[i].position;
+    }
     const Tensor *view = &expected->view;
-    if ((uint64_t)view->count > message->end - message->position) {
+    if ((uint64_t)view->count > bytes) {
         return refuse_size(expected, read_typed(expected->proto, &(Tensor){0}), "elements");
     }
-    TensorObject *tensor =
-        tensor_create(message->reader->context, view->dtype, view->rank, view->dims);
+    TensorObject *tensor = tensor_create(reader->context, view->dtype, view->rank, view->dims);
     uint64_t count = tensor ? read_typed(expected->proto, &tensor->tensor) : 0;
-    if (tensor && (count != (uint64_t)view->count || message->reader->failed)) {
+    if (tensor && (count != (uint64_t)view->count || reader->failed)) {
         tensor_release(tensor);
         return refuse_size(expected, count, "elements");
     }
@@ -118,14 +140,15 @@ static TensorObject *load_typed(const Expected *expected) {
 }
 
 static TensorObject *load_inline(const Expected *expected) {
-    Message message = expected->proto->message;
-    for (Field field; message_next(&message, &field);) {
-        if (field.number == RAW_DATA) {
-            Message bytes = field_message(&field);
-            return message.reader->failed ? NULL : load_raw(expected, bytes);
-        }
+    Fields fields = {expected->proto};
+    Message raw = {0};
+    for (Field field; fields_next(&fields, &field);) {
+        raw = field.number == RAW_DATA ? field_message(&field) : raw;
     }
-    return message.reader->failed ? NULL : load_typed(expected);
+    if (expected->proto->reader->failed) {
+        return NULL;
+    }
+    return raw.reader ? load_raw(expected, raw) : load_typed(expected);
 }
 
 // Judged by the text alone: symbolic links are followed, since model caches are made of them.
@@ -158,7 +181,7 @@ static bool expect_regular(Context *context, const char *path) {
 
 static TensorObject *load_from_file(const Expected *expected, const char *path, uint64_t offset,
                                     uint64_t length) {
-    Context *context = expected->proto->message.reader->context;
+    Context *context = expected->proto->reader->context;
     TensorObject *tensor = NULL;
     Reader reader = reader_of_bytes(context, path, NULL, 0);
     if (expect_regular(context, path) && reader_open(&reader, context, path) &&
@@ -173,7 +196,7 @@ static TensorObject *load_from_file(const Expected *expected, const char *path, 
 
 static bool check_external(const Expected *expected, uint64_t *offset, uint64_t *length) {
     const TensorProto *proto = expected->proto;
-    Reader *model = proto->message.reader;
+    Reader *model = proto->reader;
     if (!stays_in_folder(proto->location)) {
         return reader_fail(model, "keeps %s in \"%s\", which is not within the model's folder",
                            expected->what.text, proto->location);
@@ -188,7 +211,7 @@ static bool check_external(const Expected *expected, uint64_t *offset, uint64_t 
 }
 
 static TensorObject *load_external(const Expected *expected) {
-    const Reader *model = expected->proto->message.reader;
+    const Reader *model = expected->proto->reader;
     uint64_t offset = 0;
     uint64_t length = tensor_bytes(&expected->view);
     if (!check_external(expected, &offset, &length)) {
@@ -204,7 +227,7 @@ static TensorObject *load_external(const Expected *expected) {
 }
 
 TensorObject *tensor_proto_load(const TensorProto *proto) {
-    Reader *reader = proto->message.reader;
+    Reader *reader = proto->reader;
     Expected expected = {proto};
     Shape *shape = &expected.shape;
     DType dtype;

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <pb_decode.h>
 
+#include "vm/value/dtype.h"
+
 static bool read_bytes(pb_istream_t *stream, pb_byte_t *to, size_t size) {
     return reader_read(stream->state, to, size);
 }
@@ -65,6 +67,10 @@ Message field_message(const Field *field) {
 
 int64_t field_int(const Field *field) {
     return expect_wire_type(field, PB_WT_VARINT) ? (int64_t)field->bits : 0;
+}
+
+float field_float(const Field *field) {
+    return expect_wire_type(field, PB_WT_32BIT) ? float_from_bits((uint32_t)field->bits) : 0;
 }
 
 const char *field_string(const Field *field, Arena *arena) {

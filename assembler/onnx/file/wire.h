@@ -24,6 +24,7 @@ bool message_next(Message *message, Field *out_field);
 // These fail the reader, and give nothing, if the field is of another kind.
 Message field_message(const Field *field);
 int64_t field_int(const Field *field);
+float field_float(const Field *field);
 const char *field_string(const Field *field, Arena *arena); // never NULL
 
 // The items of a repeated field, which may be packed or come one to a field.

@@ -1,6 +1,6 @@
 #include "assembler/onnx/graph/survey.h"
 
-enum { NEWEST_OPSET = 27 };
+enum { NEWEST_OPSET = 29 };
 
 typedef struct Missing {
     const char *name;

@@ -21,6 +21,15 @@ static IrValue *translate_swish(OnnxNode *node) {
     return APPLY(node, "multiply", x, gate);
 }
 
+static IrValue *gated(OnnxNode *node, IrValue *gate) {
+    build_require_same_shape(node, node->in[0], node->in[1], "expected two inputs of one shape");
+    return APPLY(node, "multiply", gate, node->in[1]);
+}
+
+static IrValue *translate_geglu(OnnxNode *node) { return gated(node, translate_gelu(node)); }
+
+static IrValue *translate_swiglu(OnnxNode *node) { return gated(node, translate_swish(node)); }
+
 // x where it is positive, and alpha * (exp(exponent) - 1) elsewhere.
 static IrValue *exponential_unit(OnnxNode *node, IrValue *exponent, double alpha) {
     IrValue *x = node->in[0];
@@ -98,6 +107,7 @@ static IrValue *translate_shrink(OnnxNode *node) {
 const Translation activation_translations[] = {
     {"Celu", 12, 1, translate_celu},
     {"Elu", 6, 1, translate_elu},
+    {"GeGLU", 29, 2, translate_geglu},
     {"Gelu", 20, 1, translate_gelu},
     {"HardSigmoid", 6, 1, translate_hard_sigmoid},
     {"HardSwish", 14, 1, translate_hard_swish},
@@ -110,6 +120,7 @@ const Translation activation_translations[] = {
     {"Sigmoid", 6, 1, translate_directly, "sigmoid"},
     {"Softplus", 1, 1, translate_softplus},
     {"Softsign", 1, 1, translate_softsign},
+    {"SwiGLU", 28, 2, translate_swiglu},
     {"Swish", 24, 1, translate_swish},
     {"ThresholdedRelu", 10, 1, translate_thresholded_relu},
     {0},

@@ -124,6 +124,18 @@ static void expect_state(OnnxNode *node, size_t first, size_t count) {
     }
 }
 
+// The scanned values are the body's last outputs.
+static IrValue **run_body(Loop *loop) {
+    const GraphProto *body = loop->state;
+    if (loop->node->failed || !body) {
+        return NULL;
+    }
+    if (loop->scanned_count) {
+        loop->declared = &body->outputs.items[body->outputs.count - loop->scanned_count];
+    }
+    return build_loop(loop);
+}
+
 static IrValue *translate_loop(OnnxNode *node) {
     size_t carried_count = node->in_count > 2 ? node->in_count - 2 : 0;
     expect_state(node, 2, carried_count);
@@ -138,7 +150,7 @@ static IrValue *translate_loop(OnnxNode *node) {
     if (node->failed || !loop.state) {
         return NULL;
     }
-    return deliver(node, is_to_unroll(&loop) ? unroll(&loop) : build_loop(&loop));
+    return deliver(node, is_to_unroll(&loop) ? unroll(&loop) : run_body(&loop));
 }
 
 // One item of an attribute that has one for each scanned input or output, and defaults to zeros.
@@ -204,7 +216,7 @@ static IrValue *translate_scan(OnnxNode *node) {
         node_ignore(node, "scan_output_axes");
         node_ignore(node, "scan_output_directions");
     }
-    IrValue **results = node->failed ? NULL : build_loop(&loop);
+    IrValue **results = run_body(&loop);
     for (size_t i = 0; results && i < loop.scanned_count; i++) {
         IrValue *stack = results[carried_count + i];
         if (setting(node, "scan_output_directions", i)) {

@@ -17,9 +17,27 @@ static IrValue *translate_mean(OnnxNode *node) {
     return build_with_real(node, "divide", translate_variadic(node), (double)node->in_count);
 }
 
+// Relay's trunc_mod and floor_mod of floats divide first, which is not exact.
 static IrValue *translate_mod(OnnxNode *node) {
-    return APPLY(node, node_int(node, "fmod", 0) ? "trunc_mod" : "floor_mod", node->in[0],
-                 node->in[1]);
+    IrValue *divisor = node->in[1];
+    bool truncates = node_int(node, "fmod", 0);
+    if (truncates || !dtype_in(dtype_of(divisor), FLOATS)) {
+        return APPLY(node, truncates ? "mod" : "floor_mod", node->in[0], divisor);
+    }
+    IrValue *rest = APPLY(node, "mod", node->in[0], divisor);
+    IrValue *sign = APPLY(node, "sign", divisor);
+    IrValue *along = APPLY(node, "multiply", rest, sign);
+    return APPLY(node, "where", build_with_real(node, "less", along, 0),
+                 APPLY(node, "add", rest, divisor),
+                 APPLY(node, "multiply", APPLY(node, "abs", rest), sign));
+}
+
+// Relay's sign of NaN is 0.
+static IrValue *translate_sign(OnnxNode *node) {
+    IrValue *x = node->in[0];
+    IrValue *sign = APPLY(node, "sign", x);
+    return dtype_in(dtype_of(x), FLOATS) ? APPLY(node, "where", APPLY(node, "isnan", x), x, sign)
+                                         : sign;
 }
 
 // Whether every value that the exponent may have is one of this float dtype too.
@@ -60,7 +78,16 @@ static IrValue *translate_reciprocal(OnnxNode *node) {
 static IrValue *translate_bit_shift(OnnxNode *node) {
     node_required(node, "direction", ATTRIBUTE_STRING);
     bool is_right = node_choice(node, "direction", CHOICES("LEFT", "RIGHT"));
-    return APPLY(node, is_right ? "right_shift" : "left_shift", node->in[0], node->in[1]);
+    IrValue *count = node->in[1];
+    DType dtype = dtype_of(count);
+    IrValue *most = build_real(node, dtype, 8 * (double)dtype_size(dtype) - 1);
+    IrValue *fits = APPLY(node, "equal", APPLY(node, "bitwise_and", count, most), count);
+    IrValue *shifted = APPLY(node, is_right ? "right_shift" : "left_shift", node->in[0],
+                             APPLY(node, "where", fits, count, most));
+    // Any other count leaves only copies of the sign.
+    return is_right && dtype_in(dtype, SIGNED_INTEGERS)
+               ? shifted
+               : APPLY(node, "where", fits, shifted, build_real(node, dtype, 0));
 }
 
 static IrValue *translate_is_inf(OnnxNode *node) {
@@ -140,6 +167,7 @@ const Translation elementwise_translations[] = {
     {"Div", 7, 2, translate_directly, "divide"},
     {"Erf", 9, 1, translate_directly, "erf"},
     {"Exp", 6, 1, translate_directly, "exp"},
+    {"Expm1", 29, 1, translate_directly, "expm1"},
     {"Floor", 6, 1, translate_directly, "floor"},
     {"Greater", 7, 2, translate_directly, "greater", .precision = AS_STORED},
     {"GreaterOrEqual", 12, 2, translate_directly, "greater_equal", .precision = AS_STORED},
@@ -148,6 +176,7 @@ const Translation elementwise_translations[] = {
     {"Less", 7, 2, translate_directly, "less", .precision = AS_STORED},
     {"LessOrEqual", 12, 2, translate_directly, "less_equal", .precision = AS_STORED},
     {"Log", 6, 1, translate_directly, "log"},
+    {"Log1p", 29, 1, translate_directly, "log1p"},
     {"Max", 6, 1, translate_variadic, "maximum"},
     {"Mean", 6, 1, translate_mean, "add"},
     {"Min", 6, 1, translate_variadic, "minimum"},
@@ -159,7 +188,7 @@ const Translation elementwise_translations[] = {
     {"Pow", 7, 2, translate_pow},
     {"Reciprocal", 6, 1, translate_reciprocal},
     {"Round", 11, 1, translate_directly, "round_even"},
-    {"Sign", 9, 1, translate_directly, "sign"},
+    {"Sign", 9, 1, translate_sign},
     {"Sin", 7, 1, translate_directly, "sin"},
     {"Sinh", 9, 1, translate_directly, "sinh"},
     {"Sqrt", 6, 1, translate_directly, "sqrt"},

@@ -9,9 +9,13 @@ static IrValue *translate_gather(OnnxNode *node) {
     return build_take(node, node->in[0], node->in[1], data_axis(node));
 }
 
-static IrValue *translate_gather_elements(OnnxNode *node) {
-    return APPLY_WITH(node, "gather", NAMED({"axis", INT_VALUE(data_axis(node))}), node->in[0],
+static IrValue *gather_elements(OnnxNode *node, IrValue *data) {
+    return APPLY_WITH(node, "gather", NAMED({"axis", INT_VALUE(data_axis(node))}), data,
                       node->in[1]);
+}
+
+static IrValue *translate_gather_elements(OnnxNode *node) {
+    return gather_elements(node, node->in[0]);
 }
 
 // Coordinates run along the last axis in ONNX, and along the first in Relay.
@@ -23,28 +27,60 @@ static IrValue *translate_gather_nd(OnnxNode *node) {
                       node->in[0], coordinates(node));
 }
 
-static const char *scatter_mode(OnnxNode *node) {
-    const char *const *choices = CHOICES("none", "add", "mul", "min", "max");
-    int choice = node_choice(node, "reduction", choices);
-    return choice ? node_string(node, "reduction", "") : "update";
+// ScatterElements and ScatterND differ only in how their indices name places.
+enum { BY_ELEMENTS, BY_COORDINATES };
+
+static IrValue *scatter(OnnxNode *node, const char *mode, IrValue *data, IrValue *updates) {
+    if (node->translation->variant == BY_COORDINATES) {
+        return APPLY_WITH(node, "scatter_nd", NAMED({"mode", STRING_VALUE(mode)}), data,
+                          coordinates(node), updates);
+    }
+    return APPLY_WITH(
+        node, "scatter_elements",
+        NAMED({"axis", INT_VALUE(data_axis(node))}, {"reduction", STRING_VALUE(mode)}), data,
+        node->in[1], updates);
 }
 
-// The data or the updates, in float32 if they are to be combined.
-static IrValue *scattered(OnnxNode *node, size_t input) {
-    return strcmp(scatter_mode(node), "update") == 0 ? node->in[input]
-                                                     : build_widened(node, node->in[input]);
+// The element at each update's place.
+static IrValue *at_places(OnnxNode *node, IrValue *data) {
+    return node->translation->variant == BY_COORDINATES
+               ? APPLY(node, "gather_nd", data, coordinates(node))
+               : gather_elements(node, data);
 }
 
-static IrValue *translate_scatter_elements(OnnxNode *node) {
-    return APPLY_WITH(node, "scatter_elements",
-                      NAMED({"axis", INT_VALUE(data_axis(node))},
-                            {"reduction", STRING_VALUE(scatter_mode(node))}),
-                      scattered(node, 0), node->in[1], scattered(node, 2));
+// A sum may not fit where the mean does, so integers are divided first, and their remainders
+// summed.
+static IrValue *scatter_mean(OnnxNode *node) {
+    DType dtype = dtype_of(node->in[0]);
+    DType working = dtype_in(dtype, FLOATS) ? DTYPE_FLOAT64
+                    : dtype == DTYPE_UINT64 ? dtype
+                                            : DTYPE_INT64;
+    IrValue *data = build_cast(node, node->in[0], working);
+    IrValue *updates = build_cast(node, node->in[2], working);
+    IrValue *counts =
+        scatter(node, "add", APPLY(node, "ones_like", data), APPLY(node, "ones_like", updates));
+    IrValue *shares = at_places(node, counts);
+    const char *divide = working == DTYPE_FLOAT64 ? "divide" : "floor_divide";
+    IrValue *mean = scatter(node, "add", APPLY(node, divide, data, counts),
+                            APPLY(node, divide, updates, shares));
+    if (working != DTYPE_FLOAT64) {
+        IrValue *rests = scatter(node, "add", APPLY(node, "floor_mod", data, counts),
+                                 APPLY(node, "floor_mod", updates, shares));
+        mean = APPLY(node, "add", mean, APPLY(node, "divide", rests, counts));
+    }
+    return build_cast(node, mean, dtype);
 }
 
-static IrValue *translate_scatter_nd(OnnxNode *node) {
-    return APPLY_WITH(node, "scatter_nd", NAMED({"mode", STRING_VALUE(scatter_mode(node))}),
-                      scattered(node, 0), coordinates(node), scattered(node, 2));
+static IrValue *translate_scatter(OnnxNode *node) {
+    enum { NONE, MEAN };
+    const char *const *choices = CHOICES("none", "mean", "add", "mul", "min", "max");
+    int reduction = node_choice(node, "reduction", choices);
+    if (reduction == NONE) {
+        return scatter(node, "update", node->in[0], node->in[2]);
+    }
+    return reduction == MEAN ? scatter_mean(node)
+                             : scatter(node, choices[reduction], build_widened(node, node->in[0]),
+                                       build_widened(node, node->in[2]));
 }
 
 // Exporters compare shapes with -1, which no symbol is, and with one another.
@@ -125,9 +161,9 @@ const Translation indexing_translations[] = {
     {"GatherND", 11, 2, translate_gather_nd, .precision = MOVES_DATA},
     {"NonZero", 9, 1, translate_non_zero, .precision = AS_STORED},
     {"OneHot", 9, 3, translate_one_hot, .precision = AS_STORED},
-    {"Scatter", 9, 3, translate_scatter_elements, .precision = MOVES_DATA},
-    {"ScatterElements", 11, 3, translate_scatter_elements, .precision = MOVES_DATA},
-    {"ScatterND", 11, 3, translate_scatter_nd, .precision = MOVES_DATA},
+    {"Scatter", 9, 3, translate_scatter, .precision = MOVES_DATA},
+    {"ScatterElements", 11, 3, translate_scatter, .precision = MOVES_DATA},
+    {"ScatterND", 11, 3, translate_scatter, .variant = BY_COORDINATES, .precision = MOVES_DATA},
     {"Where", 9, 3, translate_where, "where", .precision = MOVES_DATA},
     {0},
 };

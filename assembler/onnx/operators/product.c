@@ -46,6 +46,16 @@ static IrValue *translate_gemm(OnnxNode *node) {
     return build_cast(node, sum, dtype);
 }
 
+static IrValue *translate_grouped_matmul(OnnxNode *node) {
+    enum { ROWS, WEIGHTS, GROUPS, BIAS };
+    IrValue *const *in = node->in;
+    const NamedAttr *flags = NAMED({"transpose_b", BOOL_VALUE(node_int(node, "transB", 0) != 0)});
+    IrValue *products =
+        APPLY_WITH(node, "grouped_matmul", flags, in[ROWS], in[WEIGHTS], in[GROUPS]);
+    return in[BIAS] ? APPLY(node, "add", products, build_take(node, in[BIAS], in[GROUPS], 0))
+                    : products;
+}
+
 static IrValue *translate_einsum(OnnxNode *node) {
     node_required(node, "equation", ATTRIBUTE_STRING);
     return APPLY_WITH(node, "einsum",
@@ -106,6 +116,7 @@ const Translation product_translations[] = {
     {"DynamicQuantizeLinear", 11, 1, translate_dynamic_quantize_linear},
     {"Einsum", 12, 1, translate_einsum},
     {"Gemm", 7, 2, translate_gemm},
+    {"GroupedMatMul", 29, 3, translate_grouped_matmul},
     {"MatMul", 1, 2, translate_matmul},
     {"MatMulInteger", 10, 2, translate_matmul_integer},
     {0},

@@ -136,6 +136,12 @@ static IrValue *translate_cum_sum_or_prod(OnnxNode *node) {
     return APPLY(node, "reshape_like", accumulate(node, around_axis(node, data, axis), 1), data);
 }
 
+static IrValue *translate_log_cum_sum_exp(OnnxNode *node) {
+    int axis = node_axis(node, node_int(node, "axis", 0), rank_of(node->in[0]));
+    IrValue *rows = build_move_axis(node, node->in[0], axis, -1);
+    return build_move_axis(node, APPLY(node, "log_cumsum_exp", rows), -1, axis);
+}
+
 // 0, 1 ... k - 1, made in a way that fails for a negative k.
 static IrValue *first_positions(OnnxNode *node, IrValue *k) {
     IrValue *ones = APPLY(node, "dyn.full", build_int(node, 1), k);
@@ -167,6 +173,7 @@ const Translation reduction_translations[] = {
     {"ArgMin", 1, 1, translate_arg_max_or_min, "argmin"},
     {"CumProd", 26, 2, translate_cum_sum_or_prod, "cumprod"},
     {"CumSum", 11, 2, translate_cum_sum_or_prod, "cumsum"},
+    {"LogCumSumExp", 29, 1, translate_log_cum_sum_exp},
     {"ReduceL1", 1, 1, translate_reduce_l1},
     {"ReduceL2", 1, 1, translate_reduce_l2},
     {"ReduceLogSum", 1, 1, translate_reduce_log_sum},

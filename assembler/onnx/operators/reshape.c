@@ -6,10 +6,16 @@
 
 enum { COPY = 0, INFER = -1 };
 
-// The size that -1 stands for, if the symbols among the other dimensions cancel the data's.
-static int64_t inferred_size(const IrValue *data, const Shape *target) {
+// The data's count of elements, and that of the target without its -1, with the symbols that they
+// share taken out of both.
+typedef struct Counts {
+    int64_t data;
+    int64_t target;
+} Counts;
+
+static Counts reduced_counts(const IrValue *data, const Shape *target) {
     Shape source = tensor_shape(&data->type->tensor);
-    int64_t divisor = 1;
+    int64_t count = 1;
     for (int i = 0; i < target->rank; i++) {
         int64_t dim = target->dims[i] == INFER ? 1 : target->dims[i];
         for (int j = 0; dim_is_named(dim) && j < source.rank; j++) {
@@ -17,10 +23,16 @@ static int64_t inferred_size(const IrValue *data, const Shape *target) {
                 source.dims[j] = dim = 1;
             }
         }
-        divisor = dim_multiply(divisor, dim);
+        count = dim_multiply(count, dim);
     }
-    int64_t count = dims_product(source.dims, source.rank);
-    return count > 0 && divisor > 0 && count % divisor == 0 ? count / divisor : INFER;
+    return (Counts){dims_product(source.dims, source.rank), count};
+}
+
+// The size that -1 stands for, if the symbols among the other dimensions cancel the data's.
+static int64_t inferred_size(const IrValue *data, const Shape *target) {
+    Counts counts = reduced_counts(data, target);
+    bool divides = counts.data > 0 && counts.target > 0 && counts.data % counts.target == 0;
+    return divides ? counts.data / counts.target : INFER;
 }
 
 // Replaces each 0 and -1 with what it stands for, where that can be told.
@@ -39,14 +51,16 @@ static Shape resolve_target(const IrValue *data, Shape target, bool allows_zero)
 }
 
 // The target in terms of the data's own dimensions. False if more than one is left to infer, or if
-// an element is 0 or comes from something other than a shape, and so has to be checked.
+// an element has to be checked: it is 0, or a size that inference is not certain to give.
 static bool as_static_target(const IrValue *data, const Shape *target, Shape *out_target) {
+    Counts counts = reduced_counts(data, target);
+    bool is_certain = counts.data > 0 && counts.data == counts.target;
     int inferred = 0;
     *out_target = *target;
     for (int i = 0; i < target->rank; i++) {
         int64_t dim = target->dims[i];
         bool is_copy = dim == dim_of(data, i);
-        if (dim == DIM_ANY || (dim == 0 && !is_copy)) {
+        if (dim == DIM_ANY || (!is_copy && (dim == 0 || (dim_is_named(dim) && !is_certain)))) {
             return false;
         }
         if (dim <= 0) {
@@ -65,8 +79,10 @@ static bool has_shape(const IrValue *value, const Shape *shape) {
 
 static IrValue *reshape_dynamically(OnnxNode *node, IrValue *data, IrValue *shape,
                                     bool allows_zero) {
-    return APPLY_WITH(node, "dyn.reshape", NAMED({"allowzero", BOOL_VALUE(allows_zero)}), data,
-                      shape);
+    return APPLY_WITH(
+        node, "dyn.reshape",
+        NAMED({"allowzero", BOOL_VALUE(allows_zero)}, {"allowmerge", BOOL_VALUE(false)}), data,
+        shape);
 }
 
 // Writes a size that has been inferred into the shape, so that every later stage knows it.
@@ -116,18 +132,32 @@ static IrValue *translate_flatten(OnnxNode *node) {
     return build_matrix(node, node->in[0], axis == rank ? rank : node_axis(node, axis, rank));
 }
 
+// The rank must be known before the run, so a dimension that is not may not turn out to be 1.
+static Shape axes_of_size_one(OnnxNode *node, IrValue *data) {
+    Shape ones = {0};
+    Shape unknown = {0};
+    for (int i = 0; i < rank_of(data); i++) {
+        shape_extend(&ones, &(int64_t){i}, dim_of(data, i) == 1);
+        shape_extend(&unknown, &(int64_t){i}, !dim_is_known(dim_of(data, i)));
+    }
+    if (unknown.rank) {
+        IrValue *sizes = build_take(node, build_shape(node, data),
+                                    build_ints(node, unknown.dims, (size_t)unknown.rank), 0);
+        build_require(node, build_with_real(node, "not_equal", sizes, 1),
+                      "needs axes to remove a dimension that is 1 only at run time");
+    }
+    return ones;
+}
+
 static IrValue *translate_squeeze(OnnxNode *node) {
     IrValue *data = node->in[0];
     IrValue *axes = node_input_or_ints(node, 1, "axes");
     Ints list = {0};
-    if (axes && !node_constant_ints(node, axes, &list)) {
+    if (axes && !node_constant_ints(node, axes, &list) && dim_of(axes, 0) != 0) {
         return APPLY(node, "dyn.squeeze", data, axes);
     }
-    // The rank must be known, so a dimension that is not is taken to be other than 1.
-    Shape ones = {0};
-    for (int i = 0; i < rank_of(data); i++) {
-        shape_extend(&ones, &(int64_t){i}, dim_of(data, i) == 1);
-    }
+    note_read(axes);
+    Shape ones = list.count ? (Shape){0} : axes_of_size_one(node, data);
     list = list.count ? list : (Ints){ones.dims, ones.rank};
     return list.count ? APPLY_WITH(node, "squeeze",
                                    NAMED({"axis", LIST_VALUE(list.items, list.count)}), data)

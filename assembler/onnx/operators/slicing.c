@@ -37,6 +37,25 @@ static IrValue *slice_listed_axes(OnnxNode *node, IrValue *starts, IrValue *ends
                       data);
 }
 
+static bool are_at_least(OnnxNode *node, const IrValue *value, int64_t lowest) {
+    Ints list;
+    bool are = node_constant_ints(node, value, &list);
+    for (int i = 0; i < list.count; i++) {
+        are &= list.items[i] >= lowest;
+    }
+    return are;
+}
+
+// A backward slice that starts before the first element takes that one, where Python takes none.
+static IrValue *clamped_starts(OnnxNode *node, IrValue *starts, IrValue *axes, IrValue *steps) {
+    if (are_at_least(node, steps, 1) || are_at_least(node, starts, -1)) {
+        return starts;
+    }
+    IrValue *sizes = build_take(node, build_shape(node, node->in[0]), axes, 0);
+    return APPLY(node, "maximum", build_cast(node, starts, DTYPE_INT64),
+                 APPLY(node, "negative", sizes));
+}
+
 static IrValue *translate_slice(OnnxNode *node) {
     IrValue *data = node->in[0];
     IrValue *starts = node_input_or_ints(node, 1, "starts");
@@ -44,6 +63,7 @@ static IrValue *translate_slice(OnnxNode *node) {
     IrValue *axes = node_input_or_ints(node, 3, "axes");
     IrValue *steps = node->in[4] ? node->in[4] : APPLY(node, "ones_like", starts);
     axes = axes ? axes : build_iota(node, build_dim(node, starts, 0));
+    starts = clamped_starts(node, starts, axes, steps);
     Ints list;
     if (node_constant_ints(node, axes, &list)) {
         return slice_listed_axes(node, starts, ends, list, steps);
@@ -54,22 +74,39 @@ static IrValue *translate_slice(OnnxNode *node) {
                  build_per_axis(node, rank, 1, axes, steps));
 }
 
-// Parts as long as it takes to cover the axis, of which the last may be shorter.
+enum { FIRST_OPSET_WITH_UNEVEN_PARTS = 18 };
+
+// Equal parts. Newer opsets make them long enough to cover the axis, and the last shorter.
 static IrValue *even_sizes(OnnxNode *node, IrValue *length) {
+    int64_t count = max_int((int64_t)node->out_count, 1);
+    int64_t excess = node->opset >= FIRST_OPSET_WITH_UNEVEN_PARTS ? count - 1 : 0;
     Ints known;
-    if (node->out_count && node_constant_ints(node, length, &known)) {
-        int64_t size = ceil_divide(known.items[0], (int64_t)node->out_count);
-        Ints sizes = parts_of_size(node, known.items[0], size, node->out_count);
+    if (node_constant_ints(node, length, &known)) {
+        Ints sizes = parts_of_size(node, known.items[0], dim_add(known.items[0], excess) / count,
+                                   node->out_count);
         return build_ints(node, sizes.items, (size_t)sizes.count);
     }
-    IrValue *count = build_int(node, (int64_t)node->out_count);
-    IrValue *last_index = build_with_real(node, "subtract", count, 1);
-    IrValue *each = APPLY(node, "divide", APPLY(node, "add", length, last_index), count);
-    IrValue *begins = APPLY(node, "multiply", build_iota(node, count), each);
-    return APPLY(node, "minimum", each, APPLY(node, "subtract", length, begins));
+    IrValue *each = APPLY(node, "divide", APPLY(node, "add", length, build_int(node, excess)),
+                          build_int(node, count));
+    IrValue *begins = APPLY(node, "multiply", build_iota(node, build_int(node, count)), each);
+    IrValue *left = build_with_real(node, "maximum", APPLY(node, "subtract", length, begins), 0);
+    return APPLY(node, "minimum", each, left);
+}
+
+// No size may pass the axis, or their sum could wrap around to it.
+static void require_partition(OnnxNode *node, int axis, IrValue *sizes) {
+    IrValue *length = build_dim(node, node->in[0], axis);
+    IrValue *counted = build_reshape(node, sizes, INT_LIST((int64_t)node->out_count));
+    IrValue *fit = APPLY(node, "logical_and", build_with_real(node, "greater_equal", counted, 0),
+                         APPLY(node, "less_equal", counted, length));
+    IrValue *adds_up =
+        APPLY(node, "equal", build_reduce(node, "sum", counted, (Ints){0}, false), length);
+    build_require(node, APPLY(node, "logical_and", fit, adds_up),
+                  "expected sizes that add up to the axis");
 }
 
 static IrValue *split_dynamically(OnnxNode *node, int axis, IrValue *sizes) {
+    require_partition(node, axis, sizes);
     IrValue *begin = build_ints(node, INT_LIST(0));
     for (size_t i = 0; i < node->out_count; i++) {
         IrValue *size = build_slice(node, sizes, 0, (int64_t)i, (int64_t)i + 1);
@@ -134,18 +171,29 @@ static IrValue *pad_pairs(OnnxNode *node) {
     return build_transpose(node, sides, INT_LIST(1, 0));
 }
 
+static IrValue *pad(OnnxNode *node, IrValue *data, IrValue *pairs, IrValue *value,
+                    const char *mode) {
+    NamedAttr mode_attr = {"pad_mode", STRING_VALUE(mode)};
+    Ints widths;
+    if (!node_constant_ints(node, pairs, &widths)) {
+        return APPLY_WITH(node, "dyn.nn.pad", NAMED(mode_attr), data, pairs, value);
+    }
+    NamedAttr width = {"pad_width", {ATTR_PAIRS, widths.count, {.ints = widths.items}}};
+    return APPLY_WITH(node, "nn.pad", NAMED(width, mode_attr), data, value);
+}
+
+// What a negative width crops is not there to be repeated, as it is in Relay.
 static IrValue *translate_pad(OnnxNode *node) {
     IrValue *data = node->in[0];
     IrValue *value =
         node->in[2] ? node->in[2] : build_real(node, dtype_of(data), node_real(node, "value", 0));
     IrValue *pairs = pad_pairs(node);
-    NamedAttr mode = {"pad_mode", STRING_VALUE(node_string(node, "mode", "constant"))};
-    Ints widths;
-    if (!node_constant_ints(node, pairs, &widths)) {
-        return APPLY_WITH(node, "dyn.nn.pad", NAMED(mode), data, pairs, value);
+    const char *mode = node_string(node, "mode", "constant");
+    if (strcmp(mode, "constant") != 0 && !are_at_least(node, pairs, 0)) {
+        data = pad(node, data, build_with_real(node, "minimum", pairs, 0), value, "constant");
+        pairs = build_with_real(node, "maximum", pairs, 0);
     }
-    NamedAttr width = {"pad_width", {ATTR_PAIRS, widths.count, {.ints = widths.items}}};
-    return APPLY_WITH(node, "nn.pad", NAMED(width, mode), data, value);
+    return pad(node, data, pairs, value, mode);
 }
 
 static IrValue *translate_trilu(OnnxNode *node) {

@@ -78,10 +78,57 @@ static IrValue *known_sizes(Matcher *matcher, IrValue *value) {
     return entry ? entry->pointer : NULL;
 }
 
+// Whether the view works out a size of its result, and is not told all of them.
+static bool infers_size(Matcher *matcher, const IrValue *view) {
+    Shape held = {0};
+    Ints asked = attr_ints(CALL_OF(view), "newshape");
+    if (is_op(view, "dyn.reshape")) {
+        sizes_held_by(&matcher->sizes, view->operands[1], &held);
+        asked = (Ints){held.dims, held.rank};
+    }
+    bool infers = is_op(view, "nn.batch_flatten");
+    for (int i = 0; i < asked.count; i++) {
+        infers |= asked.items[i] == -1 || asked.items[i] == -3;
+    }
+    return infers;
+}
+
+// Whether the view has as many elements as its operand in every run, so that it has no error to
+// give.
+static bool always_fits(Matcher *matcher, const IrValue *view) {
+    Tensor operand = sizes_of(&matcher->sizes, view->operands[0]);
+    Tensor result = sizes_of(&matcher->sizes, view);
+    Shape left = tensor_shape(&operand);
+    int64_t asked = 1;
+    int unmatched = 0;
+    for (int i = 0; i < result.rank; i++) {
+        int at = 0;
+        while (at < left.rank && !same_size(left.dims[at], result.dims[i])) {
+            at++;
+        }
+        if (at < left.rank) {
+            left.dims[at] = 1;
+        } else if (dim_is_known(result.dims[i])) {
+            asked = dim_multiply(asked, result.dims[i]);
+        } else {
+            unmatched++;
+        }
+    }
+    if (!unmatched) {
+        return asked == dims_product(left.dims, left.rank);
+    }
+    int64_t factor = 1;
+    for (int i = 0; i < left.rank; i++) {
+        factor = dim_is_known(left.dims[i]) ? dim_multiply(factor, left.dims[i]) : factor;
+    }
+    return unmatched == 1 && asked > 0 && factor % asked == 0 && infers_size(matcher, view);
+}
+
 // A view that restores an earlier shape, or that has no need of the views before it.
 static IrValue *shorter_view(Matcher *matcher, IrValue *value) {
     IrValue *source = value;
-    for (int i = 0; i < MAX_VIEW_CHAIN && is_view(source); i++) {
+    for (int i = 0;
+         i < MAX_VIEW_CHAIN && is_view(source) && (i == 0 || always_fits(matcher, source)); i++) {
         source = source->operands[0];
         if (same_shape(&matcher->sizes, source, value)) {
             return source;

@@ -68,12 +68,19 @@ static IrValue *average_with_overhang(OnnxNode *node, const OnnxWindow *window, 
                       : averages;
 }
 
+// ONNX's node tests count the overhang of a dilated window as padding. They have no other window
+// that overhangs, and ONNX Runtime and PyTorch, which has no dilations, leave it out.
+static bool counts_overhang(const OnnxWindow *window) {
+    return dims_product(window->dilations, window->rank) > 1;
+}
+
 static IrValue *translate_average_pool(OnnxNode *node) {
     IrValue *data = node->in[0];
     OnnxWindow window = read_window(node, data, NULL);
     if (node_int(node, "count_include_pad", 0)) {
-        return rounds_up(node, &window) ? average_with_overhang(node, &window, data)
-                                        : average_with_zeros(node, window, data);
+        return rounds_up(node, &window) && !counts_overhang(&window)
+                   ? average_with_overhang(node, &window, data)
+                   : average_with_zeros(node, with_overhang(node, window), data);
     }
     window = with_overhang(node, window);
     if (settle_padding(&window, data)) {
@@ -116,34 +123,40 @@ static IrValue *translate_lp_pool(OnnxNode *node) {
     return build_with_real(node, "power", sums, 1 / p);
 }
 
-// The indices count through the smallest tensor that pools to the data. As in ONNX's reference,
-// output_shape only adds zeros after that.
+// The smallest shape that pools to the data's.
+static IrValue *unpooled_shape(OnnxNode *node, IrValue *data) {
+    int rank = rank_of(data) - FIRST_WINDOW_AXIS;
+    if (rank < 1) {
+        return node_refuse(node, "expected data of rank 3 or more, but found rank %d",
+                           rank_of(data));
+    }
+    int64_t strides[MAX_RANK] = {1, 1};
+    int64_t growth[MAX_RANK] = {0};
+    int64_t pads[2 * MAX_RANK];
+    node_required(node, "kernel_shape", ATTRIBUTE_INTS);
+    read_window_list(node, "kernel_shape", rank, 1, growth + FIRST_WINDOW_AXIS);
+    read_window_list(node, "strides", rank, 1, strides + FIRST_WINDOW_AXIS);
+    read_window_list(node, "pads", 2 * rank, 0, pads);
+    for (int i = 0; i < rank; i++) {
+        growth[FIRST_WINDOW_AXIS + i] -= strides[FIRST_WINDOW_AXIS + i] + pads[i] + pads[rank + i];
+    }
+    IrValue *spread = APPLY(node, "multiply", build_shape(node, data),
+                            build_ints(node, strides, (size_t)rank_of(data)));
+    return APPLY(node, "add", spread, build_ints(node, growth, (size_t)rank_of(data)));
+}
+
+// The indices count through the whole result.
 static IrValue *translate_max_unpool(OnnxNode *node) {
     enum { DATA, INDICES, OUTPUT_SHAPE };
-    IrValue *data = node->in[DATA];
-    OnnxWindow window = read_window(node, data, NULL);
-    int64_t strides[FIRST_WINDOW_AXIS + MAX_WINDOW_RANK] = {1, 1};
-    int64_t growth[FIRST_WINDOW_AXIS + MAX_WINDOW_RANK] = {0};
-    for (int i = 0; i < window.rank; i++) {
-        strides[FIRST_WINDOW_AXIS + i] = window.strides[i];
-        growth[FIRST_WINDOW_AXIS + i] =
-            window.kernel[i] - window.strides[i] - window.pads[i] - window.pads[window.rank + i];
-    }
-    size_t rank = FIRST_WINDOW_AXIS + (size_t)window.rank;
-    IrValue *spread =
-        APPLY(node, "multiply", build_shape(node, data), build_ints(node, strides, rank));
-    IrValue *shape = APPLY(node, "add", spread, build_ints(node, growth, rank));
-    IrValue *zero = build_real(node, dtype_of(data), 0);
-    IrValue *blank = APPLY(node, "dyn.full", zero, shape);
+    IrValue *const *in = node->in;
+    IrValue *smallest = unpooled_shape(node, in[DATA]);
+    IrValue *blank = APPLY(node, "dyn.full", build_real(node, dtype_of(in[DATA]), 0),
+                           in[OUTPUT_SHAPE] ? in[OUTPUT_SHAPE] : smallest);
+    build_require_same_shape(node, in[DATA], in[INDICES], "expected an index for each element");
     IrValue *flat = APPLY(node, "scatter_elements", build_reshape(node, blank, INT_LIST(-1)),
-                          build_reshape(node, node->in[INDICES], INT_LIST(-1)),
-                          build_reshape(node, data, INT_LIST(-1)));
-    IrValue *result = APPLY(node, "reshape_like", flat, blank);
-    if (!node->in[OUTPUT_SHAPE]) {
-        return result;
-    }
-    IrValue *after = APPLY(node, "subtract", node->in[OUTPUT_SHAPE], shape);
-    return build_padded(node, result, APPLY(node, "zeros_like", after), after, 0);
+                          build_reshape(node, in[INDICES], INT_LIST(-1)),
+                          build_reshape(node, in[DATA], INT_LIST(-1)));
+    return APPLY(node, "reshape_like", flat, blank);
 }
 
 const Translation pooling_translations[] = {

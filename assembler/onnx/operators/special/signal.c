@@ -3,7 +3,7 @@
 
 #include "assembler/onnx/build.h"
 
-enum { FIRST_OPSET_WITH_AXIS_INPUT = 20 };
+enum { FIRST_OPSET_WITH_AXIS_INPUT = 20, FIRST_OPSET_WITH_HAMMING_TERMS = 29 };
 
 static IrValue *translate_dft(OnnxNode *node) {
     enum { DATA, LENGTH, AXIS };
@@ -54,22 +54,33 @@ static IrValue *as_output_dtype(OnnxNode *node, IrValue *value) {
     return build_cast(node, value, node_dtype(node, "output_datatype", DTYPE_FLOAT32));
 }
 
-enum { HANN, HAMMING, BLACKMAN };
-
 // A sum of cosines.
-static IrValue *translate_window(OnnxNode *node) {
-    static const double TERMS[][3] = {
-        [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
-    const double *terms = TERMS[node->translation->variant];
+static IrValue *cosine_window(OnnxNode *node, const double terms[3]) {
     IrValue *period = build_with_real(node, "subtract", precise(node, node->in[0]),
                                       !node_int(node, "periodic", 1));
     IrValue *turns = APPLY(node, "divide", precise_iota(node, integer_input(node, 0)), period);
     IrValue *window = build_real(node, DTYPE_FLOAT64, terms[0]);
-    for (int k = 1; k < 3 && terms[k] != 0; k++) {
+    for (int k = 1; k < 3; k++) {
         IrValue *wave = APPLY(node, "cos", build_with_real(node, "multiply", turns, 2 * M_PI * k));
         window = APPLY(node, "add", window, build_with_real(node, "multiply", wave, terms[k]));
     }
     return as_output_dtype(node, window);
+}
+
+static IrValue *translate_blackman_window(OnnxNode *node) {
+    return cosine_window(node, (double[]){0.42, -0.5, 0.08});
+}
+
+static IrValue *translate_hann_window(OnnxNode *node) {
+    return cosine_window(node, (double[]){0.5, -0.5, 0});
+}
+
+static IrValue *translate_hamming_window(OnnxNode *node) {
+    if (node->opset < FIRST_OPSET_WITH_HAMMING_TERMS) {
+        return cosine_window(node, (double[]){25.0 / 46, -21.0 / 46, 0});
+    }
+    return cosine_window(
+        node, (double[]){node_real(node, "alpha", 0.54F), -node_real(node, "beta", 0.46F), 0});
 }
 
 enum { BANDS, DFT_LENGTH, SAMPLE_RATE, LOWEST_HERTZ, HIGHEST_HERTZ };
@@ -121,10 +132,10 @@ static IrValue *translate_mel_weight_matrix(OnnxNode *node) {
 }
 
 const Translation signal_translations[] = {
-    {"BlackmanWindow", 17, 1, translate_window, .variant = BLACKMAN},
+    {"BlackmanWindow", 17, 1, translate_blackman_window},
     {"DFT", 17, 1, translate_dft},
-    {"HammingWindow", 17, 1, translate_window, .variant = HAMMING},
-    {"HannWindow", 17, 1, translate_window, .variant = HANN},
+    {"HammingWindow", 17, 1, translate_hamming_window},
+    {"HannWindow", 17, 1, translate_hann_window},
     {"MelWeightMatrix", 17, 5, translate_mel_weight_matrix, .precision = AS_STORED},
     {"STFT", 17, 2, translate_stft},
     {0},

@@ -43,7 +43,8 @@ static IrValue *translate_resize(OnnxNode *node) {
               {"cubic_alpha", REAL_VALUE(node_real(node, "cubic_coeff_a", -0.75))},
               {"exclude_outside", BOOL_VALUE(node_int(node, "exclude_outside", 0) != 0)},
               {"antialias", BOOL_VALUE(node_int(node, "antialias", 0) != 0)},
-              {"extrapolation_value", REAL_VALUE(node_real(node, "extrapolation_value", 0))});
+              {"extrapolation_value", REAL_VALUE(node_real(node, "extrapolation_value", 0))},
+              {"exact", BOOL_VALUE(true)});
     IrValue *operands[] = {node->in[DATA], scales ? scales : sizes, unless_empty(node->in[REGION])};
     bool crops = operands[2] && strcmp(transform, "tf_crop_and_resize") == 0;
     return node_apply(node, "image.resample", attrs, operands, 2 + crops);
@@ -54,7 +55,7 @@ static IrValue *translate_upsample(OnnxNode *node) {
     const NamedAttr *attrs =
         NAMED({"axis", LIST_VALUE(axes.dims, axes.rank)}, COPIED_STRING(node, "mode", "nearest"),
               {"coordinate_transformation_mode", STRING_VALUE("asymmetric")},
-              {"nearest_mode", STRING_VALUE("floor")});
+              {"nearest_mode", STRING_VALUE("floor")}, {"exact", BOOL_VALUE(true)});
     return APPLY_WITH(node, "image.resample", attrs, node->in[0], node->in[1]);
 }
 
