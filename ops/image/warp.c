@@ -64,6 +64,7 @@ typedef struct GridSample {
     Interpolation method;
     Padding padding;
     bool aligns_corners;
+    bool rounds_first; // a half is rounded before it is reflected, and so the other way
 } GridSample;
 
 static bool grid_sample_geometry(const OpCall *call, Image *out_image) {
@@ -99,7 +100,8 @@ static void grid_taps(const GridSample *job, double unit, int64_t size, Taps *ou
     double position = job->aligns_corners ? (unit + 1) * (double)(size - 1) / 2
                                           : (unit + 1) * (double)size / 2 - 0.5;
     if (job->method != INTERPOLATE_CUBIC) {
-        position = padded(job, position, size);
+        bool rounds_first = job->method == INTERPOLATE_NEAREST && job->rounds_first;
+        position = padded(job, rounds_first ? nearbyint(position) : position, size);
         linear_taps(job->method == INTERPOLATE_LINEAR ? position : nearbyint(position), size,
                     out_taps);
         return;
@@ -137,6 +139,7 @@ static bool grid_sample_kernel(OpCall *call) {
         .method = interpolation_named(attr_string(call, "method")),
         .padding = attr_choice(call, "padding_mode"),
         .aligns_corners = attr_bool(call, "align_corners"),
+        .rounds_first = attr_bool(call, "round_first"),
     };
     PixelJob pixels = {sample_grid_point, &job, job.method == INTERPOLATE_CUBIC ? 4 : 1};
     return grid_sample_geometry(call, &job.image) && image_load(call, &job.image) &&
@@ -221,12 +224,13 @@ const Op warp_ops[] = {
     },
     {
         .name = "image.grid_sample",
-        .summary = "Samples an image or volume at a grid's points, whose coordinates span -1 to 1.",
+        .summary = "Samples an image or volume at a grid's points, whose coordinates span -1 to 1. "
+                   "With round_first, the nearest pixel is found before padding is applied.",
         .operands = OPERANDS({"data", NUMBERS}, {"grid", FLOATS}),
         .attrs = ATTRS(CHOICE_ATTR("method", "bilinear", "nearest", "bicubic"),
                        STRING_ATTR("layout", "NCHW"),
                        CHOICE_ATTR("padding_mode", "zeros", "border", "reflection"),
-                       BOOL_ATTR("align_corners", true)),
+                       BOOL_ATTR("align_corners", true), BOOL_ATTR("round_first", false)),
         .shape = grid_sample_shape,
         .kernel = grid_sample_kernel,
     },

@@ -177,6 +177,32 @@ def test_messages_that_are_written_in_parts():
     assert_same(results, [np.float32([[-1, 6]])])
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_clip_has_finite_default_bounds(dtype):
+    x, largest = np.array([-np.inf, 1, np.inf], dtype), np.finfo(dtype).max
+    check_node("Clip", [x], np.array([-largest, 1, largest], dtype))
+    check_node("Clip", [x, x[1]], np.array([1, 1, largest], dtype), fixed=[1])
+
+
+def test_the_nearest_pixel_is_found_before_it_is_reflected():
+    # Position -1.5 rounds to -2, which mirrors pixel 1. Its mirror image 0.5 would round to 0.
+    inputs = [np.float32([[[[10, 20]]]]), np.float32([[[[-2, 0]]]])]
+    options = dict(mode="nearest", padding_mode="reflection")
+    check_node("GridSample", inputs, np.float32([[[[20]]]]), **options)
+
+
+def test_what_broadcasts_to_a_result_may_not_enlarge_it():
+    x = floats(2, 3)
+    check_node_fails("Gemm", [x[:1], x.T, floats(2, 2)], "C to broadcast to the product")
+    expected = 2 * x / np.sqrt((x**2).mean(1, keepdims=True))
+    check_node("RMSNormalization", [x, np.float32([2])], expected, opset=23, epsilon=0.0)
+
+
+def test_a_fused_product_does_not_transpose_a_vector():
+    x = floats(2, 3)
+    check_node("FusedMatMul", [x, x[0]], x @ x[0], domain="com.microsoft", transB=1)
+
+
 def test_unpooling_to_a_given_shape():
     inputs = [np.float32([[[[5]]]]), np.int64([[[[4]]]]), np.int64([1, 1, 3, 3])]
     expected = np.float32([[np.diag([0, 5, 0])]])

@@ -95,6 +95,8 @@ def test_parameters_keep_their_own_dtypes():
     check_node("LayerNormalization", [LARGE, np.ones(3, "float16")], expected, **HALF)
     inputs = [np.float32([70000]), np.float16(1000), np.uint8(0)]
     check_node("QuantizeLinear", inputs, np.uint8([70]), opset=23)
+    x, scale = np.float16([100]), np.float16(0.003)
+    check_node("QuantizeLinear", [x, scale, np.uint16(0)], (x / scale).astype("uint16"))
 
 
 @pytest.mark.parametrize("fixed", [(), [1]])

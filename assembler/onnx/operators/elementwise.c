@@ -129,17 +129,29 @@ static bool read_bound(OnnxNode *node, const char *name, const IrValue *input, d
     return !input || (!is_wide && constant_real(input, bound) && !isnan(*bound));
 }
 
+// A bound that is left out is the dtype's last finite value, so infinities are clipped too.
+static double default_bound(DType dtype) {
+    static const double LARGEST[DTYPE_COUNT] = {[DTYPE_FLOAT16] = 65504,
+                                                [DTYPE_BFLOAT16] = 0x1.FEp127,
+                                                [DTYPE_FLOAT32] = FLT_MAX,
+                                                [DTYPE_FLOAT64] = DBL_MAX};
+    return dtype_in(dtype, FLOATS) ? LARGEST[dtype] : INFINITY;
+}
+
 static IrValue *translate_clip(OnnxNode *node) {
     IrValue *x = node->in[0];
-    double low = -INFINITY;
-    double high = INFINITY;
+    double largest = default_bound(node->given[0].dtype);
+    double low = -largest;
+    double high = largest;
     if (read_bound(node, "min", node->in[1], &low) && read_bound(node, "max", node->in[2], &high)) {
         return APPLY_WITH(
             node, "clip",
             NAMED({"a_min", REAL_VALUE(fmin(low, high))}, {"a_max", REAL_VALUE(high)}), x);
     }
-    x = node->in[1] ? APPLY(node, "maximum", x, node->in[1]) : x;
-    return node->in[2] ? APPLY(node, "minimum", x, node->in[2]) : x;
+    x = node->in[1] ? APPLY(node, "maximum", x, node->in[1])
+                    : build_with_real(node, "maximum", x, -largest);
+    return node->in[2] ? APPLY(node, "minimum", x, node->in[2])
+                       : build_with_real(node, "minimum", x, largest);
 }
 
 const Translation elementwise_translations[] = {

@@ -92,7 +92,7 @@ static bool suits_row_kernel(OnnxNode *node) {
                  !node_wants(node, 1) && !node_wants(node, 2);
     for (size_t i = 1; i < 3 && node->in[i]; i++) {
         const IrValue *vector = node->in[i];
-        suits &= rank_of(vector) == 1 && dim_of(vector, 0) != 1;
+        suits &= rank_of(vector) == 1 && dim_of(vector, 0) > 1;
     }
     return suits;
 }
@@ -192,8 +192,8 @@ const Translation normalisation_translations[] = {
     {"LpNormalization", 1, 1, translate_lp_normalization},
     {"MeanVarianceNormalization", 9, 1, translate_mean_variance_normalization},
     {"RMSNormalization", 23, 2, translate_rms_normalization},
-    {"SimplifiedLayerNormalization", 1, 2,
-     translate_rms_normalization}, // ONNX Runtime's older name
+    // ONNX Runtime's older name
+    {"SimplifiedLayerNormalization", 1, 2, translate_rms_normalization},
     {"Softmax", 1, 1, translate_softmax, "nn.softmax"},
     {0},
 };

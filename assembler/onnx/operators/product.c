@@ -41,7 +41,9 @@ static IrValue *translate_gemm(OnnxNode *node) {
     if (beta == 0) {
         node_ignore_input(node, 2);
     } else if (node->in[2]) {
+        IrValue *product = sum;
         sum = APPLY(node, "add", sum, scaled(node, build_cast(node, node->in[2], working), beta));
+        build_require_same_shape(node, sum, product, "expected C to broadcast to the product");
     }
     return build_cast(node, sum, dtype);
 }

@@ -23,9 +23,14 @@ static IrValue *batch_first(OnnxNode *node, int input, const char *attribute) {
     return node_int(node, attribute, 0) ? build_move_axis(node, value, 0, -2) : value;
 }
 
+// A vector is its own transpose.
+static Attr transposes(OnnxNode *node, int input, const char *attribute) {
+    return (Attr)BOOL_VALUE(node_int(node, attribute, 0) && rank_of(node->in[input]) > 1);
+}
+
 static IrValue *translate_fused_matmul(OnnxNode *node) {
-    const NamedAttr *attrs = NAMED({"transpose_a", BOOL_VALUE(node_int(node, "transA", 0) != 0)},
-                                   {"transpose_b", BOOL_VALUE(node_int(node, "transB", 0) != 0)});
+    const NamedAttr *attrs = NAMED({"transpose_a", transposes(node, 0, "transA")},
+                                   {"transpose_b", transposes(node, 1, "transB")});
     IrValue *product = APPLY_WITH(node, "matmul", attrs, batch_first(node, 0, "transBatchA"),
                                   batch_first(node, 1, "transBatchB"));
     double alpha = node_real(node, "alpha", 1);
@@ -65,6 +70,7 @@ static IrValue *translate_embed_layer_normalization(OnnxNode *node) {
     }
     node_ignore(node, "mask_index_type"); // as ONNX Runtime does: lengths serve any reader
     IrValue *mask = in[MASK] ? in[MASK] : APPLY(node, "zeros_like", in[WORDS]);
+    mask = build_cast(node, build_with_real(node, "equal", mask, 1), dtype_of(mask));
     node->out[LENGTHS_OUTPUT] = build_reduce(node, "sum", mask, (Ints){INT_LIST(1)}, false);
     node->out[SUM_OUTPUT] = sum;
     return layer_norm(node, sum, in[SCALE], in[SHIFT]);

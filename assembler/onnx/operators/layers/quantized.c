@@ -48,7 +48,10 @@ static IrValue *translate_quantize_linear(OnnxNode *node) {
         return node_refuse(node, "expected output_dtype to be the zero point's %s, but found %s",
                            dtype_name(dtype_of(in[ZERO])), dtype_name(dtype));
     }
-    DType precision = node_dtype(node, "precision", dtype_of(build_widened(node, in[SCALE])));
+    // The division has the scale's dtype, unless that is too narrow for the data.
+    IrValue *scale =
+        dtype_of(in[DATA]) == dtype_of(in[SCALE]) ? in[SCALE] : build_widened(node, in[SCALE]);
+    DType precision = node_dtype(node, "precision", dtype_of(scale));
     precision = dtype_in(precision, FLOATS) ? precision : DTYPE_FLOAT64;
     IrValue *steps = APPLY(node, "divide", build_cast(node, in[DATA], precision),
                            spread_parameter(node, build_cast(node, in[SCALE], precision)));

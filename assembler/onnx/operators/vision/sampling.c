@@ -9,7 +9,8 @@ static IrValue *translate_grid_sample(OnnxNode *node) {
         NAMED({"method", STRING_VALUE(METHODS[mode])},
               {"layout", STRING_VALUE(rank_of(node->in[0]) == 5 ? "NCDHW" : "NCHW")},
               {"padding_mode", STRING_VALUE(node_string(node, "padding_mode", "zeros"))},
-              {"align_corners", BOOL_VALUE(node_int(node, "align_corners", 0) != 0)});
+              {"align_corners", BOOL_VALUE(node_int(node, "align_corners", 0) != 0)},
+              {"round_first", BOOL_VALUE(true)});
     return APPLY_WITH(node, "image.grid_sample", attrs, node->in[0],
                       build_move_axis(node, node->in[1], -1, 1));
 }
