@@ -1,4 +1,5 @@
 // Pooling regions of interest to a fixed number of bins.
+#include <float.h>
 #include <math.h>
 
 #include "kernels/pool/pool.h"
@@ -99,8 +100,9 @@ static Points pooled_points(const Region *region, int axis, int64_t bin, int64_t
 
 static void point_taps(const Points *points, int64_t index, int64_t size, Taps *out_taps) {
     double position = points->start + (double)index * points->step;
+    double slack = FLT_EPSILON * (double)(size + 1); // a bin's size has been rounded
     out_taps->count = 0;
-    if (position >= -1 && position <= (double)size) {
+    if (position >= -1 - slack && position <= (double)size + slack) {
         linear_taps(clamp_position(position, size), size, out_taps);
     }
 }

@@ -191,6 +191,13 @@ def test_the_nearest_pixel_is_found_before_it_is_reflected():
     check_node("GridSample", inputs, np.float32([[[[20]]]]), **options)
 
 
+def test_a_point_on_the_brink_of_a_region_is_inside():
+    # The three points lie at 3 2/3, 5 and 6 1/3, and the image's reach ends at 5.
+    inputs = [np.ones((1, 1, 5, 5), "float32"), np.float32([[3, 0, 7, 1]]), np.int64([0])]
+    options = dict(opset=10, output_width=3, sampling_ratio=1)
+    check_node("RoiAlign", inputs, np.float32([[[[1, 1, 0]]]]), **options)
+
+
 def test_what_broadcasts_to_a_result_may_not_enlarge_it():
     x = floats(2, 3)
     check_node_fails("Gemm", [x[:1], x.T, floats(2, 2)], "C to broadcast to the product")
