@@ -81,12 +81,12 @@ IrValue *build_dim(OnnxNode *node, IrValue *value, int axis) {
 void build_require(OnnxNode *node, IrValue *condition, const char *message) {
     Label whole = {""};
     label_append(&whole, "%s %s", node->proto->op_type, message);
-    IrValue *nothing =
+    IrValue *passed =
         APPLY_WITH(node, "require", NAMED({"message", STRING_VALUE(whole.text)}), condition);
-    if (nothing) {
-        const Type *empty =
-            type_tensor(&node->builder.program->types, DTYPE_BOOL, 1, &(int64_t){0});
-        node_check(node, ir_coerce(&node->builder, nothing, empty));
+    if (passed) {
+        const Type *single =
+            type_tensor(&node->builder.program->types, DTYPE_BOOL, 1, &(int64_t){1});
+        node_check(node, ir_coerce(&node->builder, passed, single));
     }
 }
 

@@ -121,47 +121,28 @@ static float nvfp4(const uint8_t *b, int i) {
 }
 
 typedef struct BlockFormat {
-    const char *name;
     int elements;
     int bytes;
     float (*element)(const uint8_t *block, int i);
 } BlockFormat;
 
+// In the order of the attribute's choices.
 static const BlockFormat FORMATS[] = {
-    {"iq4_nl", 32, 18, iq4_nl}, {"iq4_xs", 256, 136, iq4_xs}, {"mxfp4", 32, 17, mxfp4},
-    {"nvfp4", 64, 36, nvfp4},   {"q1_0", 128, 18, q1_0},      {"q2_0", 64, 18, q2_0},
-    {"q2_k", 256, 84, q2_k},    {"q3_k", 256, 110, q3_k},     {"q4_0", 32, 18, q4_0},
-    {"q4_1", 32, 20, q4_1},     {"q4_k", 256, 144, q4_k},     {"q5_0", 32, 22, q5_0},
-    {"q5_1", 32, 24, q5_1},     {"q5_k", 256, 176, q5_k},     {"q6_k", 256, 210, q6_k},
-    {"q8_0", 32, 34, q8_0},     {"q8_1", 32, 36, q8_1},       {"q8_k", 256, 292, q8_k},
-    {"tq1_0", 256, 54, tq1_0},  {"tq2_0", 256, 66, tq2_0},
+    {32, 18, iq4_nl}, {256, 136, iq4_xs}, {32, 17, mxfp4},  {64, 36, nvfp4},  {128, 18, q1_0},
+    {64, 18, q2_0},   {256, 84, q2_k},    {256, 110, q3_k}, {32, 18, q4_0},   {32, 20, q4_1},
+    {256, 144, q4_k}, {32, 22, q5_0},     {32, 24, q5_1},   {256, 176, q5_k}, {256, 210, q6_k},
+    {32, 34, q8_0},   {32, 36, q8_1},     {256, 292, q8_k}, {256, 54, tq1_0}, {256, 66, tq2_0},
 };
 
-// NULL on failure.
-static const BlockFormat *read_format(const OpCall *call) {
-    Label names = {""};
-    for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
-        if (attr_is(call, "format", FORMATS[i].name)) {
-            return &FORMATS[i];
-        }
-        label_append(&names, "%s%s", i ? ", " : "", FORMATS[i].name);
-    }
-    op_report(call, "does not support the format %s, but only %s", attr_string(call, "format"),
-              names.text);
-    return NULL;
-}
-
 static bool dequantize_shape(OpCall *call) {
-    const BlockFormat *format = read_format(call);
-    Shape shape;
+    const BlockFormat *format = &FORMATS[attr_choice(call, "format")];
     int64_t blocks;
-    return format && op_expect_rank(call, 0, 1, 1) && read_shape(call, "shape", 1, &shape) &&
-           op_yield(call, DTYPE_FLOAT32, &shape) &&
-           divide_exactly(call, "the last dimension", shape.rank ? shape.dims[shape.rank - 1] : 1,
+    return op_expect_rank(call, 0, 1, 1) &&
+           divide_exactly(call, "the length of a row", attr_int(call, "row_length"),
                           format->elements, &blocks) &&
-           op_expect_dim(call, "the number of bytes",
-                         call->out[0].count / format->elements * format->bytes,
-                         call->in[0].dims[0]);
+           divide_exactly(call, "the number of bytes", call->in[0].dims[0], format->bytes,
+                          &blocks) &&
+           op_yield(call, DTYPE_FLOAT32, &(Shape){1, {dim_multiply(blocks, format->elements)}});
 }
 
 typedef struct Decoding {
@@ -183,16 +164,20 @@ static void decode_blocks(void *data, int64_t begin, int64_t end, int worker) {
 }
 
 static bool dequantize_kernel(OpCall *call) {
-    Decoding job = {read_format(call), call->in[0].data, call->out[0].data};
-    return job.format && parallel_for(call->context, call->in[0].count / job.format->bytes,
-                                      15.0 * job.format->elements, decode_blocks, &job);
+    Decoding job = {&FORMATS[attr_choice(call, "format")], call->in[0].data, call->out[0].data};
+    return parallel_for(call->context, call->in[0].count / job.format->bytes,
+                        15.0 * job.format->elements, decode_blocks, &job);
 }
 
 const Op gguf_ops[] = {
     {"dequantize_gguf",
-     "Decodes blocks of one of GGUF's quantised formats, such as q4_0 or q6_k, to float32.",
+     "Decodes blocks of one of GGUF's quantised formats, such as q4_0 or q6_k, to a float32 vector "
+     "whose rows are whole blocks.",
      OPERANDS({"blocks", 1 << DTYPE_UINT8}),
-     ATTRS(STRING_ATTR("format", "q4_0"), INTS_ATTR("shape", ATTR_NON_NEGATIVE, 0)),
+     ATTRS(CHOICE_ATTR("format", "iq4_nl", "iq4_xs", "mxfp4", "nvfp4", "q1_0", "q2_0", "q2_k",
+                       "q3_k", "q4_0", "q4_1", "q4_k", "q5_0", "q5_1", "q5_k", "q6_k", "q8_0",
+                       "q8_1", "q8_k", "tq1_0", "tq2_0"),
+           INT_ATTR("row_length", ATTR_NON_NEGATIVE, 0)),
      dequantize_shape, dequantize_kernel, .traits = OP_IS_INTERNAL},
     {0},
 };

@@ -11,16 +11,16 @@ static bool require_shape(OpCall *call) {
     if (condition->count && memchr(condition->data, false, (size_t)condition->count)) {
         return fail(call->context, call->blame, "%s", attr_string(call, "message"));
     }
-    return op_yield(call, DTYPE_BOOL, &(Shape){1, {0}});
+    return op_yield(call, DTYPE_BOOL, &(Shape){1, {1}});
 }
 
 static bool require_kernel(OpCall *call) {
-    (void)call;
+    *(bool *)call->out[0].data = true;
     return true;
 }
 
 const Op require_ops[] = {
-    {"require", "Fails with the message unless every element is true, and gives an empty vector.",
+    {"require", "Fails with the message unless every element is true, and gives [True].",
      OPERANDS({"condition", BOOLS}), ATTRS(STRING_ATTR("message", "a requirement is not met")),
      require_shape, require_kernel, .traits = OP_IS_INTERNAL},
     {0},

@@ -2,10 +2,11 @@
 
 import math
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
-from command import EXIT_RUNTIME, assert_same
+from command import EXIT_RUNTIME, assert_same, tvmlite
 from draws import floats
 from onnx_model import (
     attempt_model,
@@ -149,6 +150,15 @@ def test_squeeze_never_keeps_a_dimension_of_one():
     assert_fails_when_run(nodes, "1 only at run time", x=floats(1, 3))
     assert_fails_when_run(nodes, "1 only at run time", outputs="a", x=floats(1, 3))
     check_node("Squeeze", [np.ones((2, 3))], np.ones((2, 3)))
+
+
+def test_checks_survive_in_text_and_bytecode():
+    nodes = [node("Squeeze", "x", "a")]
+    Path("model.onnx").write_bytes(model(graph(nodes, [value("x", "int32", ["n"])], "a")))
+    for command, name in ("import", "model.tir"), ("build", "model.tbc"):
+        assert tvmlite(command, "model.onnx", "-o", name).returncode == 0
+        assert tvmlite("run", name, "-i", "x=[1,2]").returncode == 0
+        assert "1 only at run time" in tvmlite("run", name, "-i", "x=[1]").stderr
 
 
 def test_scanned_values_have_their_declared_shape_after_no_steps():

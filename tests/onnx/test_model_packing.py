@@ -45,8 +45,8 @@ def test_a_block_by_hand():
     block = np.uint8([*np.float16(0.5).tobytes(), *(steps[:16] | steps[16:] << 4)])
     options = dict(opset=29, format="gguf:q4_0", shape=[32])
     check_node("DequantizePacked", [block], np.float16(steps / 2 - 4), output_dtype=10, **options)
-    check_node_fails("DequantizePacked", [block[1:]], "bytes to be 18, but found 17", **options)
-    check_node_fails("DequantizePacked", [block], "format iq1_s", 29, format="gguf:iq1_s")
+    check_node_fails("DequantizePacked", [block[1:]], "the number of bytes", **options)
+    check_node_fails("DequantizePacked", [block], "iq1_s", 29, format="gguf:iq1_s", shape=[256])
 
 
 def packed_row(codes, radix, group_size, dtype):

@@ -205,9 +205,10 @@ IrValue **translate_subgraph(OnnxNode *node, const GraphProto *graph, IrValue *c
     for (size_t i = 0; given && i < count; i++) {
         given[i] = exact_value(inputs[i]);
     }
-    IrValue **outputs =
-        rounded_values(&scope, &node->builder, translate_body(node, &scope, graph, given, count),
-                       graph->outputs.count);
+    IrValue **outputs = !given ? NULL
+                               : rounded_values(&scope, &node->builder,
+                                                translate_body(node, &scope, graph, given, count),
+                                                graph->outputs.count);
     return outputs ? outputs : (void *)node_check(node, NULL);
 }
 

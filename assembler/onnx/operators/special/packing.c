@@ -42,10 +42,17 @@ static IrValue *translate_dequantize_packed(OnnxNode *node) {
                            format);
     }
     Ints shape = node_ints(node, "shape");
+    if (!shape.count) {
+        return node_refuse(node, "needs the attribute shape");
+    }
     const NamedAttr *attrs = NAMED({"format", STRING_VALUE(format + strlen(PREFIX))},
-                                   {"shape", LIST_VALUE(shape.items, shape.count)});
-    return build_cast(node, APPLY_WITH(node, "dequantize_gguf", attrs, node->in[0]),
-                      node_dtype(node, "output_dtype", DTYPE_FLOAT32));
+                                   {"row_length", INT_VALUE(shape.items[shape.count - 1])});
+    IrValue *elements = APPLY_WITH(node, "dequantize_gguf", attrs, node->in[0]);
+    IrValue *shaped = APPLY_WITH(
+        node, "reshape",
+        NAMED({"newshape", LIST_VALUE(shape.items, shape.count)}, {"allowzero", BOOL_VALUE(true)}),
+        elements);
+    return build_cast(node, shaped, node_dtype(node, "output_dtype", DTYPE_FLOAT32));
 }
 
 const Translation packing_translations[] = {
