@@ -1,6 +1,10 @@
 kernel_sources = []
 # Vector code is written once, in files named *_simd.c, and compiled for each instruction set.
 simd_sources = []
+avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+extension_builds = {}
+
 subdir('attention')
 subdir('conv')
 subdir('copy')
@@ -11,21 +15,17 @@ subdir('pool')
 subdir('reduce')
 subdir('sort')
 
-instruction_sets = {'baseline': []}
+builds = {'baseline': [simd_sources, []]}
 if host_machine.cpu_family() == 'x86_64'
-  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
-  instruction_sets += {
-    'avx2': avx2_flags,
-    'avx512': avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl'],
-  }
+  builds += {'avx2': [simd_sources, avx2_flags], 'avx512': [simd_sources, avx512_flags]}
 endif
 
 simd_libraries = []
-foreach name, flags : instruction_sets
+foreach name, build : builds + extension_builds
   simd_libraries += static_library(
     'simd_' + name,
-    simd_sources,
-    c_args: flags + ['-DSIMD_NAME=' + name],
+    build[0],
+    c_args: build[1] + ['-DSIMD_NAME=' + name],
     include_directories: root,
     dependencies: runtime_dependencies,
   )

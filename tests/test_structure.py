@@ -61,6 +61,24 @@ def test_an_include_that_points_the_wrong_way_is_found(path):
     assert forbidden_includes("vm", f'#include "vm/op/op.h"\n#include "{path}"\n') == [path]
 
 
+def reaches_past_buffers(text):
+    """Kernels compute on plain buffers, and know no operator, bytecode or graph."""
+    allowed = ("vm/core/", "vm/value/")
+    return [
+        path for path in includes(text) if path.startswith("vm/") and not path.startswith(allowed)
+    ]
+
+
+def test_kernels_know_no_operator_or_graph():
+    for source, text in sources_in("kernels").items():
+        assert not reaches_past_buffers(text), source
+
+
+@pytest.mark.parametrize("path", ["vm/op/op.h", "vm/plan/graph.h"])
+def test_a_kernel_that_knows_one_is_found(path):
+    assert reaches_past_buffers(f'#include "vm/core/context.h"\n#include "{path}"\n') == [path]
+
+
 def system_headers(text):
     ours = (*MAY_INCLUDE, "include")
     outside = [path for path in includes(text) if path.split("/")[0] not in ours]

@@ -1,2 +1,12 @@
-kernel_sources += files('window.c')
-simd_sources += files('sliding_simd.c', 'transforms_simd.c')
+kernel_sources += files(
+  'direct.c',
+  'planar.c',
+  'reference.c',
+  'separable.c',
+  'sliding.c',
+  'transposed.c',
+  'window.c',
+  'winograd/accuracy.c',
+  'winograd/winograd.c',
+)
+simd_sources += files('sliding_row_simd.c', 'winograd/magnitudes_simd.c', 'winograd/transforms_simd.c')

@@ -1,47 +1,27 @@
-// Windows on channels-last images that keep vectors of channels apart: pooling, and convolution
-// that is depthwise or has narrow groups.
+// The driver of depthwise convolution and of pooling, on channels-last float32 images.
 #pragma once
 
-#include "kernels/simd/dispatch.h"
-#include "kernels/simd/epilogue.h"
+#include "kernels/conv/conv.h"
+#include "kernels/conv/sliding_row.h"
 
-typedef enum SlidingKind { SLIDING_WEIGHTED, SLIDING_MAXIMUM, SLIDING_AVERAGE } SlidingKind;
+// A window is one running sum, whose error grows with its taps.
+enum { MOST_SLIDING_TAPS = 1024 };
 
-// One row of the result. Taps that fall in the padding are skipped.
-typedef struct SlidingRow {
-    SlidingKind kind;
-    // The window's rows are `row_step` apart from `in + start`, and wrap around at `ring_size`.
-    const float *in;
-    int64_t start;
-    int64_t row_step;
-    int64_t ring_size;
-    int64_t row_count;
-    int64_t channels;
-    int64_t in_width;
-    int64_t out_width;
-    int64_t kernel; // along the row, as are the next three
-    int64_t stride;
-    int64_t dilation;
-    int64_t pad;
-    const float *weights; // for each tap from that first row on, `weight_stride` apart
-    int64_t weight_stride;
-    // How many channels each one reads, with weights for each at every tap. More than 1 must divide
-    // a vector, and needs an undilated kernel of 3 with a stride of 1 or 2.
-    int64_t group;
-    const float *divisors; // of an average: for each output, to be multiplied by `row_divisor`
-    float row_divisor;
-    float *out;
-    Finish finish;
-} SlidingRow;
+typedef struct Sliding {
+    int64_t batch;
+    WindowAxis height;
+    SlidingRow first_row;
+    const float *row_divisors; // of an average, for each row of the result
+} Sliding;
 
-typedef struct SlidingKernels {
-    void (*slide_row)(const SlidingRow *row);
-    // One pixel, as the sum of others.
-    void (*add_up)(float *out, const float *const *terms, int64_t count, int64_t channels,
-                   const Finish *finish);
-    // The window of one pixel, for a batch normalisation that no convolution has absorbed.
-    void (*scale_shift)(float *out, const float *data, const float *scale, const float *shift,
-                        int64_t count);
-} SlidingKernels;
+// For a window of one or two dimensions.
+Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image, float *out);
 
-SIMD_DECLARE(SlidingKernels, sliding_kernels)
+// For packed weights that are finite, since the padding is skipped and not multiplied.
+Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, float *out);
+
+// One row of the result, counted through the batch. If `ring` is set, the input's rows are read
+// from there, where they take turns in as many places as the window is high.
+SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring);
+
+bool sliding_run(Context *context, const Sliding *sliding);

@@ -3,6 +3,30 @@
 #include "kernels/copy/strided.h"
 #include "vm/value/scratch.h"
 
+int64_t window_taps(const Window *window) {
+    int64_t product = 1;
+    for (int i = 0; i < window->rank; i++) {
+        product = dim_multiply(product, window->axes[i].kernel);
+    }
+    return product;
+}
+
+int64_t window_inputs(const Window *window) {
+    int64_t product = 1;
+    for (int i = 0; i < window->rank; i++) {
+        product = dim_multiply(product, window->axes[i].in);
+    }
+    return product;
+}
+
+int64_t window_outputs(const Window *window) {
+    int64_t product = 1;
+    for (int i = 0; i < window->rank; i++) {
+        product = dim_multiply(product, window->axes[i].out);
+    }
+    return product;
+}
+
 int64_t window_span(const WindowAxis *axis) {
     return dim_add(dim_multiply(dim_add(axis->kernel, -1), axis->dilation), 1);
 }

@@ -33,6 +33,11 @@ static inline WindowAxis axis_from_end(const Window *window, int back) {
     return back <= window->rank ? window->axes[window->rank - back] : (WindowAxis){1, 1, 1, 1, 1};
 }
 
+// Over all axes: the taps of a window, and the inputs and outputs of an image.
+int64_t window_taps(const Window *window);
+int64_t window_inputs(const Window *window);
+int64_t window_outputs(const Window *window);
+
 // How many elements lie from the first tap to the last.
 int64_t window_span(const WindowAxis *axis);
 

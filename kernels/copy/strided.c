@@ -403,6 +403,10 @@ bool fill_tensor(Context *context, const Tensor *tensor, const void *element) {
     return view_fill(context, &all, element);
 }
 
+bool fill_zeros(Context *context, const Tensor *tensor) {
+    return fill_tensor(context, tensor, &(uint64_t){0});
+}
+
 bool copy_bytes(Context *context, void *to, const void *from, int64_t size) {
     if (size > BLOCK_BYTES) {
         View bytes = {.data = (char *)from, .element_size = 1, .rank = 1, .axes = {{size, 1}}};

@@ -49,6 +49,7 @@ bool view_unpack(Context *context, const View *to, const void *from);
 
 bool view_fill(Context *context, const View *to, const void *element);
 bool fill_tensor(Context *context, const Tensor *tensor, const void *element);
+bool fill_zeros(Context *context, const Tensor *tensor);
 
 // memcpy for sizes that may be large, or 0.
 bool copy_bytes(Context *context, void *to, const void *from, int64_t size);

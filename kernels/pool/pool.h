@@ -5,6 +5,8 @@
 #include "kernels/pool/pool_loops.h"
 #include "vm/value/layout.h"
 
+struct ElementRun;
+
 // Padding takes no part in a maximum. A window that holds nothing else gives the dtype's lowest
 // finite value, or an average of 0. Before the run, any size may be unknown.
 typedef struct Pool {
@@ -31,6 +33,11 @@ const PoolLoops *pool_loops(bool tuned, DType dtype);
 // Computes a result that is not empty. Averages of integers are truncated.
 bool pool_compute(Context *context, bool tuned, const Pool *pool, const Tensor *data,
                   const Tensor *out);
+
+// The same in one pass, for a channels-last float32 image. `post_ops` may be NULL.
+bool pool_suits_sliding(const Pool *pool);
+bool pool_sliding(Context *context, const Pool *pool, const Tensor *image,
+                  const struct ElementRun *post_ops, float *out);
 
 // For each window of a max pooling of float64 in NCHW order: the index in the whole of `data` of
 // its first NaN or maximum, or -1 if it holds only padding. `column_major` numbers each image's

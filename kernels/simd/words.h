@@ -10,12 +10,23 @@ typedef double Doubles __attribute__((vector_size(VECTOR_BYTES)));
 #if defined(__AVX512F__)
 #define INTRINSIC(name) _mm512_##name
 typedef __m512i NativeIntegers;
+typedef __m256i NativeHalf;
 #elif defined(__AVX2__)
 #define INTRINSIC(name) _mm256_##name
 typedef __m256i NativeIntegers;
+typedef __m128i NativeHalf;
 #elif defined(__x86_64__)
 #define INTRINSIC(name) _mm_##name
 typedef __m128i NativeIntegers;
+#endif
+
+#if defined(__AVX2__)
+// For elements that are to be widened.
+ALWAYS_INLINE NativeHalf load_half_vector(const void *from) {
+    NativeHalf half;
+    memcpy(&half, from, sizeof half);
+    return half;
+}
 #endif
 
 ALWAYS_INLINE Doubles multiply_add_doubles(Doubles a, Doubles b, Doubles c) {

@@ -48,7 +48,7 @@ static bool deformable_geometry(const OpCall *call, const Tensor *weight, Deform
 }
 
 static Shape offset_shape(const Deformation *job) {
-    const WindowAxis *axes = job->conv.window.axes;
+    const WindowAxis *axes = job->conv.shape.window.axes;
     int64_t channels = dim_multiply(dim_multiply(axes[0].kernel, axes[1].kernel), 2 * job->groups);
     return (Shape){4, {job->image.batch, axes[0].out, axes[1].out, channels}};
 }
@@ -102,7 +102,7 @@ static void sample_tap(const void *data, const int64_t *place, Blend *blend, voi
                        void *spare) {
     (void)spare;
     const Deformation *job = data;
-    const WindowAxis *axes = job->conv.window.axes;
+    const WindowAxis *axes = job->conv.shape.window.axes;
     int64_t batch = place[0] / axes[0].out;
     int64_t windows[] = {place[0] - batch * axes[0].out, place[2]};
     double undisplaced[2];
@@ -142,18 +142,18 @@ static bool deformable_kernel(OpCall *call) {
     }
     Conv conv = job.conv;
     conv.data = CHANNELS_LAST;
-    WindowAxis *axes = conv.window.axes;
+    WindowAxis *axes = conv.shape.window.axes;
     for (int i = 0; i < 2; i++) {
         int64_t kernel = axes[i].kernel;
         axes[i] = (WindowAxis){axes[i].out * kernel, axes[i].out, kernel, kernel, .dilation = 1};
     }
-    Shape shape = {4, {conv.batch, axes[0].in, axes[1].in, conv.in_channels}};
+    Shape shape = {4, {conv.shape.batch, axes[0].in, axes[1].in, conv.shape.in_channels}};
     Tensor windows;
     if (!op_temporary(call, job.image.pixels.dtype, &shape, &windows)) {
         return false;
     }
-    int64_t dims[] = {conv.batch * axes[0].out, axes[0].kernel, axes[1].out, axes[1].kernel,
-                      conv.in_channels};
+    int64_t dims[] = {conv.shape.batch * axes[0].out, axes[0].kernel, axes[1].out, axes[1].kernel,
+                      conv.shape.in_channels};
     Tensor taps = tensor_view(windows.dtype, COUNT_OF(dims), dims, windows.data);
     return image_fill(call, &job.image, &(PixelJob){sample_tap, &job, (double)job.groups}, &taps) &&
            conv_compute(call, &conv, &windows, &call->in[WEIGHT], &call->out[0]);

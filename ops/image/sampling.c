@@ -1,7 +1,5 @@
 #include "ops/image/sampling.h"
 
-#include "ops/nn/gemm.h"
-
 bool image_describe(const OpCall *call, const char *layout_attribute, int rank, Image *out_image) {
     Image image = {.rank = rank};
     Shape shape;
@@ -28,7 +26,7 @@ bool image_yield(OpCall *call, const Image *image, DType dtype, int64_t batch,
 
 bool image_load(const OpCall *call, Image *image) {
     DType dtype = dtype_size(call->in[0].dtype) == 8 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
-    image->multiply = gemm_loops(call)->by_rows[dtype];
+    image->multiply = microkernel_for(weight_format_of(dtype))->strided;
     return layout_unpack(call, &image->layout, &call->in[0], dtype, &image->pixels);
 }
 
@@ -48,22 +46,22 @@ bool image_index(const OpCall *call, const Image *image, int64_t box, double ind
 void blend_start(Blend *blend, Terms channels, void *pixel) {
     const Tensor *pixels = &blend->image->pixels;
     int64_t skipped = channels.first * (int64_t)dtype_size(pixels->dtype);
-    blend->terms.depth = 0;
+    blend->terms.steps = 0;
     blend->terms.columns = channels.count;
-    blend->terms.right.data = pixels->count ? (const char *)pixels->data + skipped : NULL;
-    blend->terms.out = (char *)pixel + skipped;
-    blend->terms.resumes = false;
+    blend->terms.b = pixels->count ? (const char *)pixels->data + skipped : NULL;
+    blend->terms.c = (char *)pixel + skipped;
+    blend->terms.accumulates = false;
 }
 
 void blend_finish(Blend *blend) {
-    BlockProduct *terms = &blend->terms;
-    if (terms->depth) {
+    GemmBlock *terms = &blend->terms;
+    if (terms->steps) {
         blend->image->multiply(terms);
-    } else if (!terms->resumes) {
-        memset(terms->out, 0, (size_t)(terms->columns * terms->left.column_stride));
+    } else if (!terms->accumulates) {
+        memset(terms->c, 0, (size_t)(terms->columns * (int64_t)dtype_size(blend->image->pixels.dtype)));
     }
-    terms->depth = 0;
-    terms->resumes = true;
+    terms->steps = 0;
+    terms->accumulates = true;
 }
 
 void blend_add(Blend *blend, int64_t batch, const Taps *axes, double weight) {
@@ -72,14 +70,14 @@ void blend_add(Blend *blend, int64_t batch, const Taps *axes, double weight) {
     const Taps *planes = image->rank == 3 ? &axes[0] : &ONE_PLANE;
     const Taps *rows = &axes[image->rank - 2];
     const Taps *columns = rows + 1;
-    if (blend->terms.depth + planes->count * rows->count * columns->count > BLEND_TERMS) {
+    if (blend->terms.steps + planes->count * rows->count * columns->count > BLEND_TERMS) {
         blend_finish(blend);
     }
     int64_t first_plane = image->rank == 3 ? batch * image->sizes[0] : batch;
     const int64_t *sizes = &image->sizes[image->rank - 2];
-    int64_t pixel_size = image->channels * blend->terms.left.column_stride;
+    int64_t pixel_size = image->channels * (int64_t)dtype_size(image->pixels.dtype);
     bool is_single = image->pixels.dtype == DTYPE_FLOAT32;
-    int64_t count = blend->terms.depth;
+    int64_t count = blend->terms.steps;
     for (int z = 0; z < planes->count; z++) {
         for (int y = 0; y < rows->count; y++) {
             int64_t row =
@@ -95,7 +93,7 @@ void blend_add(Blend *blend, int64_t batch, const Taps *axes, double weight) {
             }
         }
     }
-    blend->terms.depth = count;
+    blend->terms.steps = count;
 }
 
 void blend_point(Blend *blend, int64_t batch, const Taps *axes, void *pixel) {
@@ -133,8 +131,8 @@ static void fill_pixels(void *data, int64_t begin, int64_t end, int worker) {
     }
     Blend blend;
     blend.image = filling->image;
-    blend.terms = (BlockProduct){
-        .rows = 1, .left = {(char *)&blend.weights, 0, size}, .row_offsets = blend.offsets};
+    blend.terms = (GemmBlock){
+        .rows = 1, .a = &blend.weights, .a_step_stride = 1, .b_offsets = blend.offsets};
     char *spare = filling->spares + worker * filling->spare_size;
     for (int64_t i = begin; i < end; i++) {
         filling->job->task(filling->job->data, place, &blend,

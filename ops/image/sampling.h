@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "kernels/gemm/blocks.h"
+#include "kernels/gemm/microkernel.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
 
@@ -16,7 +16,7 @@ typedef struct Image {
     int64_t sizes[MAX_SPATIAL_RANK];
     int64_t channels;
     Tensor pixels; // after `image_load`: (batch, sizes..., channels), as float32 or float64
-    BlockLoop *multiply;
+    GemmLoop *multiply;
 } Image;
 
 bool image_describe(const OpCall *call, const char *layout_attribute, int rank, Image *out_image);
@@ -76,7 +76,7 @@ enum { BLEND_TERMS = 128 };
 // A weighted sum of pixels, whose terms are listed first and then summed in one go.
 typedef struct Blend {
     const Image *image;
-    BlockProduct terms;
+    GemmBlock terms;
     int64_t offsets[BLEND_TERMS];
     union {
         float floats[BLEND_TERMS];

@@ -1,53 +1,58 @@
 #include "ops/lower/channels_last.h"
 
-#include "vm/op/authoring.h"
+#include "ops/nn/window/layout.h"
+#include "kernels/conv/window.h"
 
 enum { LOWEST_IMAGE_RANK = 3, HIGHEST_IMAGE_RANK = 5 };
 
-static const int64_t AXES[HIGHEST_IMAGE_RANK] = {0, 1, 2, 3, 4};
+// The transposes, by rank.
+static const int64_t TO_LAST[][HIGHEST_IMAGE_RANK] = {
+    [3] = {0, 2, 1}, [4] = {0, 2, 3, 1}, [5] = {0, 2, 3, 4, 1}};
+static const int64_t TO_FIRST[][HIGHEST_IMAGE_RANK] = {
+    [3] = {0, 2, 1}, [4] = {0, 3, 1, 2}, [5] = {0, 4, 1, 2, 3}};
 
-// Where a channels-first axis goes. This is also the permutation that puts the channels first.
+// Where a channels-first axis goes.
 static int64_t moved_axis(int64_t axis, int rank) {
-    axis += axis < 0 ? rank : 0;
-    return axis == 1 ? rank - 1 : max_int(axis - 1, 0);
+    return TO_FIRST[rank][axis < 0 ? axis + rank : axis];
 }
 
-Shape shape_with_channels_last(const Tensor *channels_first) {
-    Shape shape = {channels_first->rank};
-    for (int i = 0; i < shape.rank; i++) {
-        shape.dims[moved_axis(i, shape.rank)] = channels_first->dims[i];
+bool is_in_order(const Layout *layout, int first_spatial_axis) {
+    bool in_order = !layout_is_blocked(layout);
+    for (int i = AXIS_SPATIAL; i < layout->logical_rank; i++) {
+        in_order &= layout->axes[i] == first_spatial_axis + i - AXIS_SPATIAL;
     }
-    return shape;
+    return in_order;
 }
 
-Shape shape_with_channels_first(const Tensor *channels_last) {
-    Shape shape = {channels_last->rank};
-    for (int i = 0; i < shape.rank; i++) {
-        shape.dims[i] = channels_last->dims[moved_axis(i, shape.rank)];
-    }
-    return shape;
+bool is_channels_first(const Layout *layout) {
+    return layout->axes[AXIS_BATCH] == 0 && is_in_order(layout, 2);
 }
 
-static Wire *transpose(Graph *graph, Wire *wire, const Shape *axes) {
-    return graph_call(graph, "transpose", &wire, 1,
-                      NAMED({"axes", LIST_VALUE(axes->dims, axes->rank)}));
-}
-
-static Wire *move_channels(Graph *graph, Wire *wire, Shape (*rearrange)(const Tensor *)) {
-
-    if (!wire) {
-        return NULL;
-    }
-    Shape axes = rearrange(&(Tensor){.rank = wire->tensor.rank, .dims = AXES});
-    return transpose(graph, wire, &axes);
+bool is_channels_last(const Layout *layout) {
+    return layout->axes[AXIS_BATCH] == 0 && is_in_order(layout, 1);
 }
 
 Wire *to_channels_last(Graph *graph, Wire *wire) {
-    return move_channels(graph, wire, shape_with_channels_last);
+    return wire ? add_transpose(graph, wire, TO_LAST[wire->tensor.rank]) : NULL;
 }
 
 Wire *to_channels_first(Graph *graph, Wire *wire) {
-    return move_channels(graph, wire, shape_with_channels_first);
+    return wire ? add_transpose(graph, wire, TO_FIRST[wire->tensor.rank]) : NULL;
+}
+
+Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const Layout *layout,
+                        const Tuning *tuning) {
+    if (!is_channels_first(layout)) {
+        return stand_in_add(graph, stand_in, node->in, tuning);
+    }
+    Wire **in = graph_keep(graph, (size_t)node->in_count, sizeof(Wire *));
+    if (!in) {
+        return NULL;
+    }
+    memcpy(in, node->in, (size_t)node->in_count * sizeof(Wire *));
+    in[0] = to_channels_last(graph, in[0]);
+    stand_in->operands[0].axes = stand_in->result_axes = TO_LAST[layout->rank];
+    return to_channels_first(graph, stand_in_add(graph, stand_in, in, tuning));
 }
 
 static Shape permutation_of(const Node *transposition) {
@@ -61,7 +66,7 @@ static Shape permutation_of(const Node *transposition) {
 }
 
 bool is_transposed_by(const Wire *wire, const int64_t *axes) {
-    const Node *transposition = wire_made_by(wire, "transpose");
+    const Node *transposition = wire_made_by(wire, OP_TRANSPOSE);
     return transposition && memcmp(permutation_of(transposition).dims, axes,
                                    (size_t)wire->tensor.rank * sizeof *axes) == 0;
 }
@@ -69,8 +74,7 @@ bool is_transposed_by(const Wire *wire, const int64_t *axes) {
 bool has_channels_last_form(const Wire *wire) {
     int rank = wire->tensor.rank;
     return rank >= LOWEST_IMAGE_RANK && rank <= HIGHEST_IMAGE_RANK &&
-           is_transposed_by(wire,
-                            shape_with_channels_first(&(Tensor){.rank = rank, .dims = AXES}).dims);
+is_transposed_by(wire, TO_FIRST[rank]);
 }
 
 // A view of the same elements, if the result has at most one unknown dimension and is never empty.
@@ -80,20 +84,18 @@ static Wire *reshape(Graph *graph, Wire *wire, Shape shape) {
         unknown += shape.dims[i] == 0 ? 2 : !dim_is_known(shape.dims[i]);
         shape.dims[i] = dim_is_known(shape.dims[i]) ? shape.dims[i] : -1;
     }
-    return unknown > 1 ? NULL
-                       : graph_call(graph, "reshape", &wire, 1,
-                                    NAMED({"newshape", LIST_VALUE(shape.dims, shape.rank)}));
+    return unknown > 1 ? NULL : add_reshape(graph, wire, shape.dims, shape.rank);
 }
 
 void lower_transpose(Graph *graph, const Node *node, Wire **results) {
     Shape permutation = permutation_of(node);
-    const Node *earlier = wire_made_by(node->in[0], "transpose");
+    const Node *earlier = wire_made_by(node->in[0], OP_TRANSPOSE);
     if (earlier) {
         Shape first = permutation_of(earlier);
         for (int i = 0; i < permutation.rank; i++) {
             permutation.dims[i] = first.dims[permutation.dims[i]];
         }
-        results[0] = transpose(graph, earlier->in[0], &permutation);
+        results[0] = add_transpose(graph, earlier->in[0], permutation.dims);
         return;
     }
     const Tensor *result = &node->out[0]->tensor;
@@ -111,55 +113,17 @@ void lower_transpose(Graph *graph, const Node *node, Wire **results) {
     }
 }
 
-static bool restore_channels_first(OpCall *call, int rank) {
-    int count = call->in_count;
-    Tensor *in = arena_copy(&call->context->scratch, call->in, (size_t)call->in_count, sizeof *in);
-    Shape *shapes = op_scratch(call, count, sizeof *shapes);
-    for (int i = 0; in && shapes && i < count; i++) {
-        if (in[i].rank == rank) {
-            shapes[i] = shape_with_channels_first(&in[i]);
-            in[i].dims = shapes[i].dims;
-        }
-    }
-    call->in = in ? in : call->in;
-    return in && shapes;
-}
-
-// An operator that was moved to channels-last, and whose rule may yet fail.
-typedef struct Moved {
-    Op op;
-    const Op *original;
-    const Attr *attrs;
-    int rank;
-} Moved;
-
-// A failure is reported as the program wrote the call.
-static bool moved_shape(OpCall *call) {
-    const Moved *moved = (const Moved *)call->op;
-    if (moved->original->shape(call)) {
-        return true;
-    }
-    call->attrs = moved->attrs;
-    if (restore_channels_first(call, moved->rank)) {
-        moved->original->shape(call);
-    }
-    return false;
-}
-
+// The node on operands of which some were moved. If its rule may yet fail, a stand-in reports that
+// as the program wrote the call.
 static Wire *add_moved(Graph *graph, const Node *node, const Attr *attrs, Wire *const *in) {
-    Moved *moved = node->is_static ? NULL : graph_keep(graph, 1, sizeof *moved);
-    if (moved) {
-        *moved = (Moved){*node->op, node->op, node->attrs, node->out[0]->tensor.rank};
-        moved->op.shape = moved_shape;
+    const int64_t *axes = TO_LAST[node->out[0]->tensor.rank];
+    StandIn *stand_in = node->is_static ? NULL : stand_in_create(graph, node, sizeof *stand_in);
+    for (int i = 0; stand_in && i < node->in_count; i++) {
+        bool is_moved = in[i] && in[i]->tensor.rank == node->out[0]->tensor.rank;
+        stand_in->operands[i].axes = is_moved ? axes : NULL;
+        stand_in->result_axes = axes;
     }
-    return graph_add(graph, moved ? &moved->op : node->op, attrs, NULL, in, node->in_count);
-}
-
-static Wire *raise_rank(Graph *graph, Wire *wire, int rank) {
-    int missing = rank - wire->tensor.rank;
-    return missing ? graph_call(graph, "expand_dims", &wire, 1,
-                                NAMED({"axis", INT_VALUE(0)}, {"num_newaxis", INT_VALUE(missing)}))
-                   : wire;
+    return graph_add(graph, stand_in ? &stand_in->op : node->op, attrs, NULL, in, node->in_count);
 }
 
 void lower_elementwise(Graph *graph, const Node *node, Wire **results) {
@@ -178,7 +142,7 @@ void lower_elementwise(Graph *graph, const Node *node, Wire **results) {
         Wire *operand = node->in[i];
         in[i] = operand->tensor.count == 1
                     ? operand
-                    : to_channels_last(graph, raise_rank(graph, operand, result->rank));
+                    : to_channels_last(graph, add_new_axes(graph, operand, 0, result->rank - operand->tensor.rank));
     }
     results[0] = to_channels_first(graph, add_moved(graph, node, node->attrs, in));
 }
@@ -204,6 +168,9 @@ static bool move_attribute(Graph *graph, const char *name, Attr *value, int rank
         value->string = LAST[rank - LOWEST_IMAGE_RANK];
         return is_usual;
     }
+    if (strcmp(name, "out_layout") == 0) {
+        return !value->string[0];
+    }
     if (strcmp(name, "axis") == 0 && value->kind == ATTR_INT) {
         value->integer = moved_axis(value->integer, rank);
     } else if (strcmp(name, "axis") == 0 || strcmp(name, "pad_width") == 0) {
@@ -227,7 +194,6 @@ void lower_by_axes(Graph *graph, const Node *node, Wire **results) {
     Attr *attrs = graph_copy_attrs(graph, node);
     Wire **in = graph_keep(graph, (size_t)node->in_count, sizeof(Wire *));
     for (int i = 0; attrs && i < count; i++) {
-
         attrs = move_attribute(graph, node->op->attrs[i].name, &attrs[i], rank) ? attrs : NULL;
     }
     if (!attrs || !in) {

@@ -4,10 +4,15 @@
 // the operators in between move to the other side of them, so that only the outermost remain.
 #pragma once
 
-#include "vm/plan/graph.h"
+#include "ops/lower/stand_in.h"
+#include "vm/value/layout.h"
 
-Shape shape_with_channels_last(const Tensor *channels_first);
-Shape shape_with_channels_first(const Tensor *channels_last);
+// Whether the spatial axes lie in order, from this axis on.
+bool is_in_order(const Layout *layout, int first_spatial_axis);
+
+// Whether a layout is NCHW, or NHWC, or their like in another rank.
+bool is_channels_first(const Layout *layout);
+bool is_channels_last(const Layout *layout);
 
 Wire *to_channels_last(Graph *graph, Wire *wire);
 Wire *to_channels_first(Graph *graph, Wire *wire);
@@ -17,6 +22,11 @@ bool is_transposed_by(const Wire *wire, const int64_t *axes);
 
 // Whether the wire is a channels-last image that has been transposed back.
 bool has_channels_last_form(const Wire *wire);
+
+// Adds a stand-in that has its first operand and its result channels-last. The node has both in
+// `layout`, which is one of the two above.
+Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const Layout *layout,
+                        const Tuning *tuning);
 
 Lower lower_transpose;
 Lower lower_elementwise;

@@ -1,12 +1,8 @@
 #include "ops/lower/lowerings.h"
 
-#include "kernels/conv/sliding.h"
 #include "ops/elementwise/channel.h"
-#include "ops/elementwise/operation.h"
 #include "ops/lower/channels_last.h"
-#include "ops/lower/routes.h"
-#include "ops/lower/tuned.h"
-#include "vm/value/broadcast.h"
+#include "ops/lower/layer.h"
 
 // A vector, shaped so that it broadcasts along the axis that the node's attribute names.
 static Wire *along_axis(Graph *graph, const Node *node, Wire *vector) {
@@ -15,11 +11,7 @@ static Wire *along_axis(Graph *graph, const Node *node, Wire *vector) {
     if (graph->failed || !channel_axis(&call, &axis)) {
         return NULL;
     }
-    int trailing = call.in[0].rank - 1 - axis;
-    return trailing
-               ? graph_call(graph, "expand_dims", &vector, 1,
-                            NAMED({"axis", INT_VALUE(1)}, {"num_newaxis", INT_VALUE(trailing)}))
-               : vector;
+    return add_new_axes(graph, vector, 1, call.in[0].rank - 1 - axis);
 }
 
 // Broadcasting would let through mismatched lengths that these operators refuse.
@@ -34,45 +26,11 @@ static bool channels_are_known(Graph *graph, const Node *node) {
     return known;
 }
 
-static Wire *binary(Graph *graph, const char *name, Wire *a, Wire *b) {
-    return graph_call(graph, name, (Wire *[]){a, b}, 2, NULL);
-}
-
 static void lower_per_channel(Graph *graph, const Node *node, Wire **results) {
-    const char *name = strcmp(node->op->name, "nn.bias_add") == 0 ? "add" : "prelu";
+    OpId id = node->op->id == OP_BIAS_ADD ? OP_ADD : OP_PRELU;
     if (channels_are_known(graph, node)) {
-        results[0] = binary(graph, name, node->in[0], along_axis(graph, node, node->in[1]));
+        results[0] = add_binary(graph, id, node->in[0], along_axis(graph, node, node->in[1]));
     }
-}
-
-static void scale_shift_loop(void *out, const void *const *in, size_t count,
-                             const ElementKernel *self) {
-    (void)self;
-    sliding_kernels()->scale_shift(out, in[0], in[1], in[2], (int64_t)count);
-}
-
-static bool choose_scale_shift(const OpCall *call, ElementKernel *out_kernel) {
-    (void)call;
-    *out_kernel = (ElementKernel){scale_shift_loop};
-    return true;
-}
-
-const Op SCALE_SHIFT = {
-    "scale_shift",
-    .operands = OPERANDS({"data", 1 << DTYPE_FLOAT32}, {"scale", 1 << DTYPE_FLOAT32},
-                         {"shift", 1 << DTYPE_FLOAT32}),
-    .shape = shape_elementwise,
-    .kernel = kernel_elementwise,
-    .fusion = FUSION_ELEMENTWISE,
-    .choose = choose_scale_shift,
-};
-
-static Wire *scalar(Graph *graph, double value) {
-    TensorObject *tensor = tensor_create(graph->context, DTYPE_FLOAT32, 0, NULL);
-    if (tensor) {
-        element_set_real(tensor->tensor.data, DTYPE_FLOAT32, 0, value);
-    }
-    return graph_constant(graph, tensor);
 }
 
 static void lower_batch_norm(Graph *graph, const Node *node, Wire **results) {
@@ -82,12 +40,12 @@ static void lower_batch_norm(Graph *graph, const Node *node, Wire **results) {
         return;
     }
     OpCall call = node_call(graph, node);
-    Wire *spread = binary(graph, "add", in[VARIANCE], scalar(graph, attr_real(&call, "epsilon")));
-    Wire *scale = binary(graph, "divide", attr_bool(&call, "scale") ? in[GAMMA] : scalar(graph, 1),
-                         graph_call(graph, "sqrt", &spread, 1, NULL));
+    Wire *spread = add_binary(graph, OP_ADD, in[VARIANCE], add_scalar(graph, DTYPE_FLOAT32, attr_real(&call, "epsilon")));
+    Wire *scale = add_binary(graph, OP_DIVIDE, attr_bool(&call, "scale") ? in[GAMMA] : add_scalar(graph, DTYPE_FLOAT32, 1),
+                         graph_call(graph, OP_SQRT, &spread, 1, NULL));
     Wire *shift =
-        binary(graph, "subtract", attr_bool(&call, "center") ? in[BETA] : scalar(graph, 0),
-               binary(graph, "multiply", in[MEAN], scale));
+        add_binary(graph, OP_SUBTRACT, attr_bool(&call, "center") ? in[BETA] : add_scalar(graph, DTYPE_FLOAT32, 0),
+               add_binary(graph, OP_MULTIPLY, in[MEAN], scale));
     Wire *operands[] = {in[DATA], along_axis(graph, node, scale), along_axis(graph, node, shift)};
     results[0] = graph_apply(graph, &SCALE_SHIFT, operands, 3, NULL);
     results[1] = in[MEAN];
@@ -96,56 +54,37 @@ static void lower_batch_norm(Graph *graph, const Node *node, Wire **results) {
 
 static void lower_dropout(Graph *graph, const Node *node, Wire **results) {
     results[0] = node->in[0];
-    results[1] = graph_call(graph, "ones_like", node->in, 1, NULL);
+    results[1] = graph_call(graph, OP_ONES_LIKE, node->in, 1, NULL);
 }
 
 static void lower_cast_like(Graph *graph, const Node *node, Wire **results) {
-    results[0] = graph_call(graph, "cast", node->in, 1,
-                            NAMED({"dtype", DTYPE_VALUE(node->in[1]->tensor.dtype)}));
+    results[0] = add_cast(graph, node->in[0], node->in[1]->tensor.dtype);
 }
 
-const Lowering LOWERINGS[] = {
-    {"*", lower_elementwise},
-    {"transpose", lower_transpose},
-    {"nn.bias_add", lower_per_channel},
-    {"nn.prelu", lower_per_channel},
-    {"nn.batch_norm", lower_batch_norm},
-    {"nn.dropout", lower_dropout},
-    {"cast_like", lower_cast_like},
+const Lowerings LOWERINGS = {
+    {
+        [OP_TRANSPOSE] = lower_transpose,
+        [OP_BIAS_ADD] = lower_per_channel,
+        [OP_CHANNEL_PRELU] = lower_per_channel,
+        [OP_BATCH_NORM] = lower_batch_norm,
+        [OP_DROPOUT] = lower_dropout,
+        [OP_CAST_LIKE] = lower_cast_like,
 
-    {"nn.dense", route_product},
-    {"nn.matmul", route_product},
-    {"nn.batch_matmul", route_product},
-    {"matmul", route_product},
-    {"qnn.dense", lower_integer_product},
-    {"nn.attention", route_attention},
-    {"nn.rnn", route_recurrence},
-    {"nn.gru", route_recurrence},
-    {"nn.lstm", route_recurrence},
+        [OP_PRODUCT] = lower_product,
+        [OP_QNN_PRODUCT] = lower_product,
+        [OP_CONV] = lower_conv,
+        [OP_QNN_CONV] = lower_conv,
+        [OP_POOL] = lower_pool,
+        [OP_ATTENTION] = lower_attention,
+        [OP_RECURRENCE] = lower_recurrence,
 
-    {"nn.conv1d", route_conv},
-    {"nn.conv2d", route_conv},
-    {"nn.conv3d", route_conv},
-    {"nn.conv1d_transpose", route_conv},
-    {"nn.conv2d_transpose", route_conv},
-    {"qnn.conv2d", lower_integer_conv},
-
-    {"nn.max_pool1d", lower_pool},
-    {"nn.max_pool2d", lower_pool},
-    {"nn.avg_pool1d", lower_pool},
-    {"nn.avg_pool2d", lower_pool},
-    {"nn.global_max_pool2d", lower_pool},
-    {"nn.global_avg_pool2d", lower_pool},
-    {"nn.adaptive_max_pool2d", lower_pool},
-    {"nn.adaptive_avg_pool2d", lower_pool},
-
-    {"concatenate", lower_by_axes},
-    {"split", lower_by_axes},
-    {"mean", lower_by_axes},
-    {"max", lower_by_axes},
-    {"nn.pad", lower_by_axes},
-    {"nn.upsampling", lower_by_axes},
-    {"image.resize2d", lower_by_axes},
-    {"image.resample", lower_by_axes},
-    {0},
+        [OP_CONCATENATE] = lower_by_axes,
+        [OP_SPLIT] = lower_by_axes,
+        [OP_MEAN] = lower_by_axes,
+        [OP_MAX] = lower_by_axes,
+        [OP_PAD] = lower_by_axes,
+        [OP_RESIZE] = lower_by_axes,
+        [OP_RESAMPLE] = lower_by_axes,
+    },
+    lower_elementwise,
 };

@@ -1,6 +1,6 @@
 // Einstein summation, as a series of batched matrix products.
 #include "kernels/copy/strided.h"
-#include "ops/nn/gemm.h"
+#include "ops/nn/product.h"
 #include "ops/nn/product.h"
 #include "ops/table.h"
 
@@ -385,10 +385,10 @@ static bool einsum_kernel(OpCall *call) {
     const Tensor *out = &call->out[0];
     for (int i = 0; i < call->in_count; i++) {
         if (call->in[i].count == 0) {
-            return fill_zeros(call, out);
+            return fill_zeros(call->context, out);
         }
     }
-    Summation sum = {call, .dtype = gemm_dtype(out->dtype), .term_count = call->in_count};
+    Summation sum = {call, .dtype = sum_dtype(out->dtype), .term_count = call->in_count};
     sum.terms = op_scratch(call, sum.term_count, sizeof(Term));
     Tensor staged;
     if (!sum.terms || !read_equation(call, &sum.equation) ||

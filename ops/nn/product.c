@@ -1,6 +1,7 @@
 #include "ops/nn/product.h"
 
-#include "ops/nn/gemm.h"
+#include "kernels/copy/strided.h"
+#include "kernels/gemm/reference.h"
 
 // Splits an operand into its batch axes, the axis that the result keeps and the one that is summed.
 static void split_axes(const Tensor *operand, bool sums_last, Shape *out_batch, int64_t *out_kept,
@@ -57,113 +58,135 @@ bool product_geometry(const OpCall *call, Product *out_product) {
     return true;
 }
 
-// One operand's matrices.
-typedef struct Stack {
-    const Shape *own; // its batch axes
-    const Shape *batch;
-    int64_t count;
-    int64_t step;  // in bytes
-    bool is_whole; // it has a matrix for each product
-} Stack;
-
-// The offset of the matrix that is broadcast to place `index` of the batch.
-static int64_t matrix_offset(const Stack *stack, int64_t index) {
-    if (stack->is_whole || stack->count == 1) {
-        return stack->is_whole ? index * stack->step : 0;
+DType sum_dtype(DType result) {
+    bool is_wide = dtype_size(result) == sizeof(uint64_t);
+    if (dtype_in(result, FLOATS)) {
+        return is_wide ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
     }
-    int64_t offset = 0;
-    int64_t step = stack->step;
-    for (int back = 1; back <= stack->own->rank; back++) {
-        int64_t dim = stack->own->dims[stack->own->rank - back];
-        offset += index % dim * step;
-        step *= dim;
-        index /= stack->batch->dims[stack->batch->rank - back];
+    return is_wide ? DTYPE_INT64 : DTYPE_INT32;
+}
+
+bool convert_factor(const OpCall *call, const Tensor *operand, DType result, Tensor *out_factor) {
+    Tensor rounded;
+    return op_convert(call, operand, result, &rounded) &&
+           op_convert(call, &rounded, sum_dtype(result), out_factor);
+}
+
+static int64_t size_from_end(const Shape *batch, int back) {
+    return back <= batch->rank ? batch->dims[batch->rank - back] : 1;
+}
+
+// Leaves out axes of size 1, and merges those along which both operands move evenly.
+static void describe_batch(const Product *product, ProductGemm *described) {
+    BatchAxis *end = described->batch + MAX_RANK;
+    BatchAxis *first = end;
+    int64_t a_count = 1;
+    int64_t b_count = 1;
+    for (int back = 1; back <= product->batch.rank; back++) {
+        int64_t a_size = size_from_end(&product->a_batch, back);
+        int64_t b_size = size_from_end(&product->b_batch, back);
+        BatchAxis axis = {max_int(a_size, b_size), a_size > 1 ? a_count : 0,
+                          b_size > 1 ? b_count : 0};
+        if (first < end && axis.a_step == first->size * first->a_step &&
+            axis.b_step == first->size * first->b_step) {
+            first->size *= axis.size;
+        } else if (axis.size > 1) {
+            *--first = axis;
+        }
+        a_count *= a_size;
+        b_count *= b_size;
     }
-    return offset;
+    described->gemm.batch = first;
+    described->gemm.batch_rank = (int)(end - first);
+    described->weights.count = b_count;
 }
 
-static void locate_factors(const void *source, int64_t index, Matrix *left, Matrix *right) {
-    const Stack *stacks = source;
-    left->data += matrix_offset(&stacks[0], index);
-    right->data += matrix_offset(&stacks[1], index);
-}
-
-static int64_t matrix_count(const Shape *batch) { return dims_product(batch->dims, batch->rank); }
-
-static Stack stack_of(const Tensor *operand, const Shape *own, const Shape *batch) {
-    int64_t count = matrix_count(own);
-    return (Stack){own, batch, count, (int64_t)tensor_bytes(operand) / count,
-                   count == matrix_count(batch)};
-}
-
-// A lone row or column is dense in both directions.
-static Matrix matrix_of(const Tensor *operand, int64_t rows, int64_t columns, bool is_transposed) {
-    int64_t size = (int64_t)dtype_size(operand->dtype);
-    return (Matrix){operand->data, is_transposed || rows == 1 ? size : columns * size,
-                    is_transposed && columns > 1 ? rows * size : size};
-}
-
-static bool multiply(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
-                     void *out) {
-    Stack stacks[] = {stack_of(a, &product->a_batch, &product->batch),
-                      stack_of(b, &product->b_batch, &product->batch)};
-    Gemm gemm = {
-        .dtype = a->dtype,
-        .batch = matrix_count(&product->batch),
+void product_describe(const Product *product, const Tensor *a, const Tensor *b, void *c,
+                      ProductGemm *out_gemm) {
+    Gemm *gemm = &out_gemm->gemm;
+    bool is_transposed = product->transpose_a && product->rows > 1;
+    out_gemm->weights = weights_of_matrix(b->data, b->dtype, product->depth, product->columns,
+                                          product->transpose_b);
+    *gemm = (Gemm){
         .rows = product->rows,
-        .columns = product->columns,
-        .depth = product->depth,
-        .locate = locate_factors,
-        .source = stacks,
-        .out = out,
+        .a = a->data,
+        .a_stride = is_transposed ? product->rows : product->depth,
+        .a_is_transposed = is_transposed,
+        .b = &out_gemm->weights,
+        .c = c,
+        .c_stride = product->columns,
+        .epilogue = NO_EPILOGUE,
+        .a_matrix_stride = product->rows * product->depth,
+        .c_matrix_stride = product->rows * product->columns,
     };
-    if (!product->transpose_a && stacks[1].count == 1) {
-        // One right-hand matrix serves the batch, whose rows follow each other.
-        gemm.rows *= gemm.batch;
-        gemm.batch = 1;
+    describe_batch(product, out_gemm);
+    if (!is_transposed && out_gemm->weights.count == 1) {
+        // One matrix of weights serves the batch, whose rows follow each other.
+        gemm->rows *= gemm_batch_size(gemm);
+        gemm->batch_rank = 0;
     }
-    gemm.left = matrix_of(a, gemm.rows, gemm.depth, product->transpose_a);
-    gemm.right = matrix_of(b, gemm.depth, gemm.columns, product->transpose_b);
-    if (gemm.columns == 1 && product->transpose_a) {
-        // The result is also a lone row, and as that it fills whole vectors.
-        gemm.left = matrix_of(b, 1, gemm.depth, false);
-        gemm.right = matrix_of(a, gemm.depth, gemm.rows, false);
-        gemm.columns = gemm.rows;
-        gemm.rows = 1;
-        Stack first = stacks[0];
-        stacks[0] = stacks[1];
-        stacks[1] = first;
-    }
-    return gemm_run(call, &gemm);
 }
 
-bool product_of_pairs(const OpCall *call, const Product *product, const Factor *factors,
-                      const Tensor *out) {
-    Product halved = *product;
-    halved.depth = ceil_divide(product->depth, 2);
-    Tensor a;
-    Tensor b;
+// A result of one column is also one row, and as that it fills whole vectors.
+static Product with_operands_swapped(const Product *product) {
+    Product swapped = *product;
+    swapped.rows = 1;
+    swapped.columns = product->rows;
+    swapped.transpose_a = swapped.transpose_b = false;
+    swapped.a_batch = product->b_batch;
+    swapped.b_batch = product->a_batch;
+    return swapped;
+}
+
+bool product_suits_bytes(const OpCall *call, const Product *product, const Tensor *a,
+                         const Tensor *b, DType result) {
+    return call->tuned && dtype_in(a->dtype, BYTES) && dtype_in(b->dtype, BYTES) &&
+           sum_dtype(result) == DTYPE_INT32 && product->depth > 0;
+}
+
+bool product_of_bytes(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
+                      ZeroPoints zeros, const Tensor *out) {
+    Product upright = *product;
+    Tensor rows = *a;
+    if (product->transpose_a) {
+        Shape shape = {3, {a->count / product->depth / product->rows, product->depth, product->rows}};
+        upright.transpose_a = false;
+        Tensor stored = tensor_view(a->dtype, shape.rank, shape.dims, a->data);
+        rows.data = op_scratch(call, a->count, 1);
+        if (!rows.data || !copy_transposed(call->context, rows.data, &stored, (int[]){0, 2, 1})) {
+            return false;
+        }
+    }
     Tensor sums;
-    return pair_up(call, &factors[0], product->depth, product->transpose_a ? product->rows : 1,
-                   &a) &&
-           pair_up(call, &factors[1], product->depth, product->transpose_b ? 1 : product->columns,
-                   &b) &&
-           op_stage(call, out, DTYPE_INT32, &sums) && multiply(call, &halved, &a, &b, sums.data) &&
+    ProductGemm described;
+    if (!op_stage(call, out, DTYPE_INT32, &sums)) {
+        return false;
+    }
+    product_describe(&upright, &rows, b, sums.data, &described);
+    return gemm_run_bytes(call->context, described.gemm, &rows, zeros) &&
            op_convert_into(call, &sums, out);
 }
 
 bool product_compute(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
                      const Tensor *out) {
-    Factor narrow[] = {{*a}, {*b}};
-    if (can_pair(call, narrow, out->dtype)) {
-        return product_of_pairs(call, product, narrow, out);
+    if (product_suits_bytes(call, product, a, b, out->dtype)) {
+        return product_of_bytes(call, product, a, b, NO_ZERO_POINTS, out);
     }
     Tensor factors[2];
     Tensor sums;
-    return gemm_operand(call, a, out->dtype, &factors[0]) &&
-           gemm_operand(call, b, out->dtype, &factors[1]) &&
-           op_stage(call, out, gemm_dtype(out->dtype), &sums) &&
-           multiply(call, product, &factors[0], &factors[1], sums.data) &&
+    if (!convert_factor(call, a, out->dtype, &factors[0]) ||
+        !convert_factor(call, b, out->dtype, &factors[1]) ||
+        !op_stage(call, out, factors[0].dtype, &sums)) {
+        return false;
+    }
+    ProductGemm described;
+    if (product->columns == 1 && product->transpose_a) {
+        Product swapped = with_operands_swapped(product);
+        product_describe(&swapped, &factors[1], &factors[0], sums.data, &described);
+    } else {
+        product_describe(product, &factors[0], &factors[1], sums.data, &described);
+    }
+    return (call->tuned ? gemm_run : gemm_reference)(call->context, &described.gemm) &&
            op_convert_into(call, &sums, out);
 }
 

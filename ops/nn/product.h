@@ -1,7 +1,8 @@
 // Matrix products: nn.dense, nn.matmul, nn.batch_matmul and NumPy's matmul.
 #pragma once
 
-#include "ops/nn/pairs.h"
+#include "kernels/gemm/bytes.h"
+#include "vm/op/authoring.h"
 
 // An operator's `variant`.
 typedef enum ProductKind {
@@ -30,13 +31,32 @@ typedef struct Product {
 // Checks the call's first two operands against each other and the attributes.
 bool product_geometry(const OpCall *call, Product *out_product);
 
+// The dtype in which products that give `result` are summed. Integer sums wrap.
+DType sum_dtype(DType result);
+
+// An operand rounded or wrapped to the result's dtype, as TVM does first, then as `sum_dtype`.
+bool convert_factor(const OpCall *call, const Tensor *operand, DType result, Tensor *out_factor);
+
+// A Gemm, and what it points to.
+typedef struct ProductGemm {
+    Gemm gemm;
+    Weights weights;
+    BatchAxis batch[MAX_RANK];
+} ProductGemm;
+
+// For a result that is not empty. `b` has a dtype that is a weight format's.
+void product_describe(const Product *product, const Tensor *a, const Tensor *b, void *c,
+                      ProductGemm *out_gemm);
+
 // Computes a result that is not empty. The operands may have any dtypes.
 bool product_compute(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
                      const Tensor *out);
 
-// The same for two factors that `can_pair`.
-bool product_of_pairs(const OpCall *call, const Product *product, const Factor *factors,
-                      const Tensor *out);
+// Whether the kernels for bytes give the result, and the same through those.
+bool product_suits_bytes(const OpCall *call, const Product *product, const Tensor *a,
+                         const Tensor *b, DType result);
+bool product_of_bytes(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,
+                      ZeroPoints zeros, const Tensor *out);
 
 FlopCounter product_flops;
 

@@ -41,13 +41,14 @@ static bool quantized_product_kernel(OpCall *call) {
     if (!read_product(call, &product, zero_points)) {
         return false;
     }
-    Factor narrow[] = {{call->in[DATA], zero_points[DATA]},
-                       {call->in[WEIGHT], zero_points[WEIGHT]}};
-    bool has_zero_for_each_row =
-        product.transpose_b && call->in[WEIGHT].count == product.columns * product.depth;
-    if ((has_zero_for_each_row || zero_points[WEIGHT].count == 1) &&
-        can_pair(call, narrow, product.dtype)) {
-        return product_of_pairs(call, &product, narrow, &call->out[0]);
+    const Tensor *a = &call->in[DATA];
+    const Tensor *b = &call->in[WEIGHT];
+    bool varies = zero_points[WEIGHT].count > 1;
+    if ((!varies || b->count == product.columns * product.depth) &&
+        product_suits_bytes(call, &product, a, b, product.dtype)) {
+        ZeroPoints zeros = {*(const int32_t *)zero_points[DATA].data, zero_points[WEIGHT].data,
+                            varies};
+        return product_of_bytes(call, &product, a, b, zeros, &call->out[0]);
     }
     Tensor data;
     Tensor weight;
@@ -72,9 +73,9 @@ static bool read_channels(const OpCall *call, const Conv *conv, int operand,
     }
     // A depthwise weight has a zero point for each group, or for each output in the ordinary form.
     int64_t count = call->in[ZERO_POINTS + operand].count;
-    if (operand == WEIGHT && !conv->is_transposed && count != conv->groups) {
-        shape->dims[AXIS_OUTPUTS] = conv->out_channels;
-        shape->dims[AXIS_INPUTS] = dim_divide(conv->in_channels, conv->groups);
+    if (operand == WEIGHT && !conv->shape.is_transposed && count != conv->shape.groups) {
+        shape->dims[AXIS_OUTPUTS] = conv->shape.out_channels;
+        shape->dims[AXIS_INPUTS] = dim_divide(conv->shape.in_channels, conv->shape.groups);
     }
     Tensor logical = tensor_view(call->in[operand].dtype, shape->rank, shape->dims, NULL);
     return parameter_read(call, ZERO_POINTS + operand, &logical,
@@ -89,39 +90,31 @@ static bool quantized_conv_shape(OpCall *call) {
            read_channels(call, &conv, WEIGHT, &channels) && conv_yield(call, &conv);
 }
 
-// An operand in logical order.
-static bool read_factor(const OpCall *call, const Conv *conv, int operand, Channels *out_channels,
-                        Factor *out_factor) {
+// An operand in logical order, less its zero point.
+static bool read_factor(const OpCall *call, const Conv *conv, int operand, Tensor *out_factor) {
     const Tensor *stored = &call->in[operand];
-    if (!read_channels(call, conv, operand, out_channels) ||
+    Channels channels;
+    Tensor logical;
+    if (!read_channels(call, conv, operand, &channels) ||
         !layout_unpack(call, operand == DATA ? &conv->data : &conv->weight, stored, stored->dtype,
-                       &out_factor->elements)) {
+                       &logical)) {
         return false;
     }
-    out_factor->elements.dims = out_channels->shape.dims;
-    out_factor->zeros = out_channels->zero_point;
-    return true;
+    logical.dims = channels.shape.dims;
+    return centred_copy(call, &logical, &channels.zero_point, out_factor);
 }
 
 static bool quantized_conv_kernel(OpCall *call) {
     Conv conv;
-    Channels channels[2];
-    Factor factors[2];
-    if (!conv_geometry(call, &conv) ||
-        !read_factor(call, &conv, DATA, &channels[DATA], &factors[DATA]) ||
-        !read_factor(call, &conv, WEIGHT, &channels[WEIGHT], &factors[WEIGHT])) {
-        return false;
-    }
-    if (factors[DATA].zeros.count == 1 && can_pair(call, factors, call->out[0].dtype)) {
-        return conv_of_pairs(call, &conv, factors, &call->out[0]);
-    }
-    conv.data = layout_in_order(data_letters(conv.window.rank));
-    conv.weight = layout_in_order(weight_letters(conv.window.rank));
     Tensor data;
     Tensor weight;
-    return centred_copy(call, &factors[DATA].elements, &factors[DATA].zeros, &data) &&
-           centred_copy(call, &factors[WEIGHT].elements, &factors[WEIGHT].zeros, &weight) &&
-           conv_compute(call, &conv, &data, &weight, &call->out[0]);
+    if (!conv_geometry(call, &conv) || !read_factor(call, &conv, DATA, &data) ||
+        !read_factor(call, &conv, WEIGHT, &weight)) {
+        return false;
+    }
+    conv.data = layout_in_order(data_letters(conv.shape.window.rank));
+    conv.weight = layout_in_order(weight_letters(conv.shape.window.rank));
+    return conv_compute(call, &conv, &data, &weight, &call->out[0]);
 }
 
 static bool quantized_pool_shape(OpCall *call) {

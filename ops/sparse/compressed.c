@@ -1,6 +1,6 @@
 #include "ops/sparse/compressed.h"
 
-#include "ops/nn/gemm.h"
+#include "kernels/gemm/microkernel.h"
 
 enum { VALUES, INDICES, INDPTR };
 // A tile stays in the cache, and is shorter where a long row would keep a stop waiting.
@@ -82,7 +82,7 @@ bool compressed_load(const OpCall *call, int64_t width, Compressed *matrix) {
 
 typedef struct SparseProduct {
     const Compressed *matrix;
-    BlockLoop *multiply;
+    GemmLoop *multiply;
     Tensor values;
     const int64_t *offsets; // of the dense row that each column of each entry meets
     const char *dense;
@@ -92,21 +92,21 @@ typedef struct SparseProduct {
 } SparseProduct;
 
 // A row of blocks is one small dense product, unless its blocks have both rows and columns.
-static void multiply_row(const SparseProduct *job, int64_t row, BlockProduct *block) {
+static void multiply_row(const SparseProduct *job, int64_t row, GemmBlock *block) {
     const Compressed *matrix = job->matrix;
     int64_t size = (int64_t)dtype_size(job->values.dtype);
     const int64_t *starts = &matrix->row_starts[row];
     int64_t step = matrix->block_rows > 1 && matrix->block_columns > 1 ? 1 : starts[1] - starts[0];
-    block->depth = step * matrix->block_columns;
+    block->steps = step * matrix->block_columns;
     for (int64_t entry = starts[0]; entry < starts[1]; entry += step) {
-        block->left.data =
+        block->a =
             (const char *)job->values.data + entry * matrix->block_columns * block->rows * size;
-        block->row_offsets = job->offsets + entry * matrix->block_columns;
-        block->resumes = entry > starts[0];
+        block->b_offsets = job->offsets + entry * matrix->block_columns;
+        block->accumulates = entry > starts[0];
         job->multiply(block);
     }
     for (int64_t i = 0; starts[0] == starts[1] && i < block->rows; i++) {
-        memset(block->out + i * block->out_stride, 0, (size_t)(block->columns * size));
+        memset((char *)block->c + i * block->c_stride * size, 0, (size_t)(block->columns * size));
     }
 }
 
@@ -116,14 +116,14 @@ static void multiply_tiles(void *data, int64_t begin, int64_t end, int worker) {
     const SparseProduct *job = data;
     const Compressed *matrix = job->matrix;
     int64_t size = (int64_t)dtype_size(job->values.dtype);
-    BlockProduct block = {matrix->block_rows, .out_stride = job->length * size};
-    block.left = (Matrix){NULL, matrix->block_columns * size,
-                          matrix->block_columns > 1 ? size : block.rows * size};
+    GemmBlock block = {matrix->block_rows, .c_stride = job->length};
+    block.a_stride = matrix->block_columns;
+    block.a_step_stride = matrix->block_columns > 1 ? 1 : block.rows;
     int64_t first = begin / matrix->rows * job->tile;
     for (int64_t item = begin, row = begin % matrix->rows; item < end; item++) {
         block.columns = min_int(job->tile, job->length - first);
-        block.right.data = job->dense ? job->dense + first * size : NULL;
-        block.out = job->out + row * block.rows * block.out_stride + first * size;
+        block.b = job->dense ? job->dense + first * size : NULL;
+        block.c = job->out + (row * block.rows * block.c_stride + first) * size;
         multiply_row(job, row, &block);
         row = row + 1 < matrix->rows ? row + 1 : 0;
         first += row ? 0 : job->tile;
@@ -144,7 +144,7 @@ static const int64_t *find_offsets(const OpCall *call, const Compressed *matrix,
 
 bool compressed_multiply(const OpCall *call, const Compressed *matrix, const Tensor *dense,
                          int64_t length, const Tensor *out) {
-    SparseProduct job = {matrix, gemm_loops(call)->by_rows[out->dtype],
+    SparseProduct job = {matrix, microkernel_for(weight_format_of(out->dtype))->strided,
                          .dense = dense->count ? dense->data : NULL, .out = out->data,
                          .length = length};
     job.offsets = find_offsets(call, matrix, length * (int64_t)dtype_size(out->dtype));

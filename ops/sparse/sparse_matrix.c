@@ -1,6 +1,6 @@
 // Operators on a compressed sparse matrix: products, convolution, sum and transposition.
 #include "kernels/copy/strided.h"
-#include "ops/nn/gemm.h"
+#include "ops/nn/product.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
 #include "ops/sparse/compressed.h"
@@ -26,7 +26,7 @@ static bool sparse_dense_kernel(OpCall *call) {
     static const Layout UPRIGHT = {"RC", 2, 2, {0, 1}};
     static const Layout TRANSPOSED = {"CR", 2, 2, {1, 0}};
     const Layout *result = attr_bool(call, "sparse_lhs") ? &UPRIGHT : &TRANSPOSED;
-    DType dtype = gemm_dtype(call->in[0].dtype);
+    DType dtype = sum_dtype(call->in[0].dtype);
     Compressed matrix;
     Tensor dense, out;
     return compressed_describe(call, 1, &matrix) &&
@@ -100,7 +100,7 @@ static bool unfold(const OpCall *call, const SparseConv *conv, Tensor *data) {
 }
 
 static bool sparse_conv_kernel(OpCall *call) {
-    DType dtype = gemm_dtype(call->in[0].dtype);
+    DType dtype = sum_dtype(call->in[0].dtype);
     SparseConv conv;
     Tensor data, out;
     return sparse_conv_geometry(call, &conv) &&

@@ -13,7 +13,7 @@ typedef enum InstructionSet {
     INSTRUCTIONS_AVX512,
 } InstructionSet;
 
-// The best that the CPU has, unless TVMLITE_SIMD names a lesser one: baseline or avx2.
+// The best that the processor's features allow.
 InstructionSet detect_instruction_set(void);
 
 extern atomic_int detected_instruction_set; // negative until then
@@ -22,9 +22,6 @@ static inline InstructionSet instruction_set(void) {
     int set = atomic_load_explicit(&detected_instruction_set, memory_order_relaxed);
     return __builtin_expect(set >= 0, 1) ? (InstructionSet)set : detect_instruction_set();
 }
-
-// Whether the chosen build can multiply and sum groups of four bytes in one instruction (VNNI).
-bool has_byte_products(void);
 
 enum { WIDEST_VECTOR = 64 }; // bytes
 

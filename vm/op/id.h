@@ -35,6 +35,7 @@ typedef enum OpId {
     OP_RESHAPE,
     OP_ROUND,
     OP_RSQRT,
+    OP_SCALE_SHIFT, // the planner's own, and not in the table
     OP_SPLIT,
     OP_SQRT,
     OP_SUBTRACT,

@@ -7,7 +7,7 @@
 #include "vm/value/value.h"
 
 typedef struct Op Op;
-typedef struct Lowering Lowering;
+typedef struct Lowerings Lowerings;
 
 enum { MAX_RESULTS = 1 << 16 };
 
@@ -55,6 +55,7 @@ typedef bool OperandGuesser(const OpCall *call, int index, DType *out_dtype, Sha
 typedef double FlopCounter(const OpCall *call);
 
 // Says which kernel a call runs, and in what form it has its weights, for the plan's listing.
+// The call has only its operator and its state.
 typedef Label Describer(const OpCall *call);
 
 typedef enum Fusion {
@@ -104,18 +105,18 @@ struct Op {
     unsigned traits;
     ElementChooser *choose;
     OperandGuesser *guess;
+    OpId id;
     // Tell apart the operators that share a rule or a kernel.
     int variant;
     const void *detail;
     FlopCounter *flops; // for products and convolutions
-    OpId id;
     Describer *describe; // for the planner's own operators
 };
 
 typedef struct OpTable {
     const Op *const *families;  // ends with NULL; each family ends with `{0}`
     const char *const *refused; // Relay's compiler internals, refused by name; ends with NULL
-    const Lowering *lowerings;  // the planner's rewrites onto tuned kernels (vm/plan/graph.h)
+    const Lowerings *lowerings; // the planner's rewrites onto tuned kernels (vm/plan/graph.h)
 } OpTable;
 
 // A linear search. NULL, with no status, if there is no such operator.

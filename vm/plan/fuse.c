@@ -156,7 +156,7 @@ static Fused *compile(Graph *graph, const Group *group) {
         fused->is_static &= node->is_static;
         label_append(&name, "%s%s", name.text[0] ? "+" : "", node->op->name);
     }
-    fused->op = (Op){.shape = fused_shape, .kernel = fused_kernel, .flops = fused_flops};
+    fused->op = (Op){.shape = fused_shape, .kernel = fused_kernel, .flops = fused_flops, .describe = fused_describe};
     fused->op.name = arena_string(graph->kept, name.text, strlen(name.text));
     return fused->op.name ? fused : NULL;
 }
@@ -211,6 +211,12 @@ bool graph_fuse(Graph *graph) {
         graph->failed = !node->is_dead && node->tuning && node->tuning->finish &&
                         !node->tuning->finish(graph, node);
         arena_rewind(&graph->context->scratch, mark);
+    }
+    for (size_t i = 0; i < graph->nodes.count && !graph->failed; i++) {
+        Node *node = graph->nodes.items[i];
+        if (node->is_deferred && node->out[0]->uses) {
+            graph_settle(graph, node->out[0]);
+        }
     }
     for (size_t i = graph->nodes.count; i-- > 0 && !graph->failed;) {
         Node *node = graph->nodes.items[i];

@@ -113,3 +113,8 @@ double fused_flops(const OpCall *call) {
     double flops = (double)call->out[0].count * fused->program.step_count;
     return head.op && op_infer(&head) ? flops + op_flops(&head) : flops;
 }
+
+Label fused_describe(const OpCall *call) {
+    OpCall head = head_call(call);
+    return head.op && head.op->describe ? head.op->describe(&head) : (Label){""};
+}

@@ -26,3 +26,4 @@ typedef struct Fused {
 bool fused_shape(OpCall *call);
 bool fused_kernel(OpCall *call);
 FlopCounter fused_flops;
+Describer fused_describe;

@@ -81,14 +81,24 @@ bool graph_add_operand(Graph *graph, Node *node, Wire *wire) {
 
 void graph_drop_operand(Node *node, int index) {
     node->in[index]->uses--;
-    node->in[index] = node->in[--node->in_count];
+    node->in_count--;
+    memmove(node->in + index, node->in + index + 1,
+            (size_t)(node->in_count - index) * sizeof(Wire *));
 }
 
-const Node *wire_made_by(const Wire *wire, const char *op_name) {
+const Node *wire_made_by(const Wire *wire, OpId id) {
     const Node *producer = wire ? wire->producer : NULL;
-    bool matches = producer && producer->op && !producer->is_faulty &&
-                   strcmp(producer->op->name, op_name) == 0;
+    bool matches = producer && producer->op && !producer->is_faulty && producer->op->id == id;
     return matches ? producer : NULL;
+}
+
+static Node *deferred_cast(const Wire *wire) {
+    return wire->producer && wire->producer->is_deferred ? wire->producer : NULL;
+}
+
+Wire *wire_stored_constant(const Wire *wire) {
+    const Node *cast = deferred_cast(wire);
+    return cast ? cast->in[0] : wire->constant ? (Wire *)wire : NULL;
 }
 
 OpCall node_call(Graph *graph, const Node *node) {
@@ -205,17 +215,87 @@ static bool fold(Graph *graph, Node *node, OpCall *call) {
     return true;
 }
 
-static Lower *find_lowering(const Graph *graph, const Node *node) {
-    const Map *lowerings = &graph->planner->lowerings;
-    const MapEntry *entry = map_find(lowerings, node->op->name, strlen(node->op->name));
-    if (!entry && node->is_fusible) {
-        entry = map_find(lowerings, "*", 1);
+void graph_settle(Graph *graph, Wire *wire) {
+    Node *cast = deferred_cast(wire);
+    if (!cast) {
+        return;
     }
-    return entry ? ((const Lowering *)entry->constant)->lower : NULL;
+    Arena mark = graph->context->scratch;
+    OpCall call = node_call(graph, cast);
+    cast->is_deferred = false;
+    cast->is_dead = !graph->failed && fold(graph, cast, &call) && !graph->failed;
+    if (cast->is_dead) {
+        wire->producer = NULL;
+        wire->tensor = cast->out[0]->tensor;
+        wire->constant = cast->out[0]->constant;
+    }
+    cast->out[0] = wire;
+    arena_rewind(&graph->context->scratch, mark);
+}
+
+// Vectors are left out, since lowerings absorb those only as constants.
+static bool widens_weights(const Node *node) {
+    enum { FEWEST_WEIGHTS = 4096 };
+    const Wire *from = node->op->id == OP_CAST ? node->in[0] : NULL;
+    bool widens = from && from->constant && dtype_in(from->tensor.dtype, HALVES) &&
+                  node->out[0]->tensor.dtype == DTYPE_FLOAT32 &&
+                  from->tensor.count >= FEWEST_WEIGHTS;
+    for (int i = 0; widens && i < from->tensor.rank; i++) {
+        widens = from->tensor.dims[i] < from->tensor.count;
+    }
+    return widens;
+}
+
+static Wire *add_single(Graph *graph, Node draft, Wire *const *in, bool lower);
+
+// An operator that only moves elements can take them before they are widened.
+static bool move_before_cast(Graph *graph, Node *node) {
+    const Op *op = node->op;
+    const Node *cast = node->in_count ? deferred_cast(node->in[0]) : NULL;
+    if (!cast || !(op->traits & OP_MOVES_DATA) || op->operands[0].flags & OPERAND_TUPLE ||
+        node->out_count != 1 || node->state) {
+        return false;
+    }
+    Wire **in = checked(graph, arena_copy(&graph->arena, node->in, (size_t)node->in_count,
+                                          sizeof(Wire *)));
+    if (!in) {
+        return false;
+    }
+    in[0] = cast->in[0];
+    Wire *moved = add_single(graph, (Node){.op = op, .attrs = node->attrs, .in_count = node->in_count},
+                             in, true);
+    Wire *wide =
+        add_single(graph, (Node){.op = cast->op, .attrs = cast->attrs, .in_count = 1}, &moved, true);
+    node->out[0] = wide ? wide : node->out[0];
+    return wide;
+}
+
+// Folding the node needs its deferred operands folded first.
+static void settle_operands(Graph *graph, const Node *node, OpCall *call) {
+    for (int i = 0; i < node->in_count; i++) {
+        if (node->state || !wire_stored_constant(node->in[i])) {
+            return;
+        }
+    }
+    for (int i = 0; i < node->in_count; i++) {
+        graph_settle(graph, node->in[i]);
+        ((Tensor *)call->in)[i] = node->in[i]->tensor;
+    }
+}
+
+static Lower *find_lowering(const Graph *graph, const Node *node) {
+    const Lowerings *lowerings = graph->planner->module->ops->lowerings;
+    Lower *own = lowerings->by_id[node->op->id];
+    return own || !node->is_fusible ? own : lowerings->elementwise;
 }
 
 // Gives true if the node's results are now other wires.
 static bool simplify(Graph *graph, Node *node, OpCall *call, bool lower) {
+    node->is_deferred = widens_weights(node);
+    if (node->is_deferred || move_before_cast(graph, node)) {
+        return !node->is_deferred;
+    }
+    settle_operands(graph, node, call);
     if (node->is_static && fold(graph, node, call)) {
         return true;
     }
@@ -295,10 +375,10 @@ Wire *graph_apply(Graph *graph, const Op *op, Wire *const *in, int in_count,
     return draft.attrs ? add_single(graph, draft, in, true) : NULL;
 }
 
-Wire *graph_call(Graph *graph, const char *name, Wire *const *in, int in_count,
-                 const NamedAttr *attrs) {
-    const Op *op = op_find(graph->planner->module->ops, name);
-    return op ? graph_apply(graph, op, in, in_count, attrs) : NULL;
+Wire *graph_call(Graph *graph, OpId id, Wire *const *in, int in_count, const NamedAttr *attrs) {
+    const Op **op = &graph->planner->operators[id];
+    *op = *op ? *op : op_with_id(graph->planner->module->ops, id);
+    return graph_apply(graph, *op, in, in_count, attrs);
 }
 
 const PackedWeights *graph_pack(Graph *graph, const Wire *source, const Packer *packer,

@@ -56,6 +56,8 @@ struct Node {
     const Tuning *tuning;
     bool is_static;  // its rule need not run again
     bool is_faulty;  // its rule already fails, which it must do again when it is reached
+    // It widens 16-bit weights, and is folded only if no lowering packs them as they are stored.
+    bool is_deferred;
     bool is_fusible; // elementwise, and cannot fail on its values
     ElementKernel element_kernel;
 };
@@ -64,10 +66,9 @@ struct Node {
 // results. Leaving `results[0]` NULL declines: what was added meanwhile is dropped as unused.
 typedef void Lower(Graph *graph, const Node *node, Wire **results);
 
-// A table of these ends with `{0}`. The name "*" stands for every fusible elementwise operator.
-struct Lowering {
-    const char *op_name;
-    Lower *lower;
+struct Lowerings {
+    Lower *by_id[OP_ID_COUNT];
+    Lower *elementwise; // for the fusible operators that have none of their own
 };
 
 struct Graph {
@@ -86,11 +87,11 @@ struct Graph {
 // These accept NULL operands and return NULL for them, when the operator's rule refuses, and when
 // planning has failed, so a lowering checks only its last result. Constant operands are folded.
 
-// Adds an operator with one result by name, through its own lowering.
-Wire *graph_call(Graph *graph, const char *name, Wire *const *in, int in_count,
+// Adds an operator with one result, through its own lowering.
+Wire *graph_call(Graph *graph, OpId id, Wire *const *in, int in_count,
                  const NamedAttr *attrs);
 
-// The same for an operator that is not in the table.
+// The same for any descriptor.
 Wire *graph_apply(Graph *graph, const Op *op, Wire *const *in, int in_count,
                   const NamedAttr *attrs);
 
@@ -109,11 +110,14 @@ Attr *graph_copy_attrs(Graph *graph, const Node *node);
 
 bool graph_add_operand(Graph *graph, Node *node, Wire *wire);
 
-// Lets the node's operand go, which its state has made needless: the last operand takes its place.
+// Lets the node's operand go, which its state has made needless. Those after it move down.
 void graph_drop_operand(Node *node, int index);
 
-// The producer, if the wire is the result of an operator with this name.
-const Node *wire_made_by(const Wire *wire, const char *op_name);
+// The producer, if the wire is the result of an operator with this id.
+const Node *wire_made_by(const Wire *wire, OpId id);
+
+// The constant that the wire is, or that a deferred cast widens to it; otherwise NULL.
+Wire *wire_stored_constant(const Wire *wire);
 
 // The node as a call on what is known, for reading attributes and geometry.
 OpCall node_call(Graph *graph, const Node *node);

@@ -46,6 +46,7 @@ static bool choose_routine(const Lifter *lifter, Node *node, uint32_t index) {
         return false;
     }
     for (int i = 0; graph->planner->plan->tuned && !callee->is_extern && i < node->in_count; i++) {
+        graph_settle(graph, node->in[i]);
         TensorObject *constant = node->in[i]->constant;
         bool varies = callee == graph->function && lifter->request->known[first + i] != constant;
         if (constant && constant->tensor.count >= SMALLEST_WEIGHT && !varies) {

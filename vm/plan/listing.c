@@ -31,6 +31,10 @@ static void print_place(Text *text, const Slot *slot) {
 
 // What a step has besides its operands and results.
 static void print_detail(Text *text, const Step *step) {
+    if (step->op && step->op->describe) {
+        Label kernel = step->op->describe(&(OpCall){.op = step->op, .state = step->state});
+        text_format(text, kernel.text[0] ? " [%s]" : "%s", kernel.text);
+    }
     switch (step->kind) {
     case STEP_RESERVE:
         text_format(text, " %zu bytes", step->size);

@@ -117,14 +117,6 @@ static bool start_planning(Planner *planner) {
         planner->specialising_budget +=
             SPECIALISING_FACTOR * (size_t)module->functions.items[i].instruction_count;
     }
-    for (const Lowering *lowering = module->ops->lowerings; lowering->op_name; lowering++) {
-        const char *name = lowering->op_name;
-        MapEntry *entry = map_insert(&planner->arena, &planner->lowerings, name, strlen(name));
-        if (!entry) {
-            return false;
-        }
-        entry->constant = lowering;
-    }
     planner->plan->entries =
         arena_new(&planner->plan->arena, module->functions.count, sizeof(Routine *));
     return planner->plan->entries;

@@ -15,10 +15,10 @@ struct Planner {
     Plan *plan;
     Arena arena;
     Map routines;         // by function and known constants
-    Map lowerings;        // by operator
     Map packs;            // by recipe
     Map constant_indices; // of the module's constants, by address
     ARRAY(Request) requests;
+    const Op *operators[OP_ID_COUNT]; // those that were looked up so far
 
     ARRAY(TensorObject *) constants; // held until the end, so that their addresses can be keys
     size_t folding_budget;           // bytes
@@ -34,6 +34,9 @@ bool planner_keep(Planner *planner, Object *object);
 
 // Builds the graph from bytecode, folding constants and applying lowerings on the way.
 bool graph_lift(Graph *graph, const Request *request);
+
+// Folds the wire now, if it is the result of a deferred cast.
+void graph_settle(Graph *graph, Wire *wire);
 
 // Drops the nodes whose results are unused, and counts uses.
 void graph_prune(Graph *graph);

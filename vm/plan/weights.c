@@ -40,7 +40,10 @@ bool plan_pack_weights(Context *context, Module *module, Plan *plan) {
         if (!weights->source) {
             continue;
         }
-        if (!weights->packer->pack(context, weights->recipe, weights->data)) {
+        Arena mark = context->scratch;
+        bool is_packed = weights->packer->pack(context, weights->recipe, weights->data);
+        arena_rewind(&context->scratch, mark);
+        if (!is_packed) {
             return false;
         }
         tensor_release(weights->source);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 static bool read_small_file(const char *path, char *text, size_t size) {
@@ -82,3 +83,5 @@ size_t system_memory(void) {
     double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     return (size_t)fmin(installed, cgroup_quota("memory", memory_quota));
 }
+
+unsigned long system_processor_capabilities(void) { return getauxval(AT_HWCAP); }

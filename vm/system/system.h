@@ -111,6 +111,9 @@ void system_trim_malloc(void);
 int system_cores(void);
 size_t system_memory(void);
 
+// Linux's AT_HWCAP, for processors that cannot be asked for their features.
+unsigned long system_processor_capabilities(void);
+
 // ---- Shared libraries: libraries.c ------------------------------------------------------------
 
 // The library's code stays loaded after it is closed. A failure gives NULL and a message.

@@ -5,8 +5,8 @@
 bool scratch_tensor(Context *context, DType dtype, const Shape *shape, Tensor *out_tensor) {
     const char *fault = dims_fault(dtype, shape->rank, shape->dims);
     if (fault) {
-        return fail(context, STATUS_RUNTIME, "cannot make a temporary tensor of shape %s: %s",
-                    dims_label(shape->dims, shape->rank).text, fault);
+        return fail(context, STATUS_RUNTIME, "would make a tensor of shape %s, which %s",
+dims_label(shape->dims, shape->rank).text, fault);
     }
     const int64_t *dims =
         arena_copy(&context->scratch, shape->dims, (size_t)shape->rank, sizeof *dims);

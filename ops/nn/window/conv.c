@@ -5,8 +5,8 @@ static int spatial_rank(const OpCall *call) { return call->op->variant % CONV_TR
 static bool read_layouts(const OpCall *call, Conv *out_conv) {
     int rank = spatial_rank(call);
     *out_conv = (Conv){
-        .is_transposed = call->op->variant & CONV_TRANSPOSED,
-        .groups = attr_int(call, "groups"),
+        .shape.is_transposed = call->op->variant & CONV_TRANSPOSED,
+        .shape.groups = attr_int(call, "groups"),
         .dtype = attr_dtype(call, "out_dtype", call->in[0].dtype),
     };
     const char *result = attr_is(call, "out_layout", "") ? "data_layout" : "out_layout";
@@ -16,12 +16,12 @@ static bool read_layouts(const OpCall *call, Conv *out_conv) {
 }
 
 bool conv_check_groups(const OpCall *call, const Conv *conv) {
-    const int64_t channels[] = {conv->in_channels, conv->out_channels};
+    const int64_t channels[] = {conv->shape.in_channels, conv->shape.out_channels};
     for (int i = 0; i < 2; i++) {
-        if (dim_is_known(channels[i]) && channels[i] % conv->groups) {
+        if (dim_is_known(channels[i]) && channels[i] % conv->shape.groups) {
             return op_fail(
                 call, "expected %s channels that groups=%" PRId64 " divides, but found %" PRId64,
-                i ? "output" : "input", conv->groups, channels[i]);
+                i ? "output" : "input", conv->shape.groups, channels[i]);
         }
     }
     return true;
@@ -31,8 +31,8 @@ static bool read_channels(const OpCall *call, const Shape *weight, Conv *conv) {
     int64_t declared = attr_is_set(call, "channels") ? attr_int(call, "channels") : DIM_ANY;
     int64_t outputs = weight->dims[AXIS_OUTPUTS];
     int64_t inputs = weight->dims[AXIS_INPUTS];
-    int64_t groups = conv->groups;
-    if (conv->is_transposed) {
+    int64_t groups = conv->shape.groups;
+    if (conv->shape.is_transposed) {
         outputs = dim_multiply(outputs, groups);
     } else if (groups > 1 && outputs == groups && declared > groups) {
         outputs = dim_multiply(inputs, groups);
@@ -42,15 +42,15 @@ static bool read_channels(const OpCall *call, const Shape *weight, Conv *conv) {
     } else {
         inputs = dim_multiply(inputs, groups);
     }
-    if (dims_differ(inputs, conv->in_channels)) {
+    if (dims_differ(inputs, conv->shape.in_channels)) {
         return op_fail(call,
                        "expected data with %" PRId64 " channels for a weight of shape %s and "
                        "groups=%" PRId64 ", but found %" PRId64,
                        inputs, dims_label(call->in[1].dims, call->in[1].rank).text, groups,
-                       conv->in_channels);
+                       conv->shape.in_channels);
     }
-    conv->in_channels = dim_merge(conv->in_channels, inputs);
-    conv->out_channels = dim_merge(outputs, declared);
+    conv->shape.in_channels = dim_merge(conv->shape.in_channels, inputs);
+    conv->shape.out_channels = dim_merge(outputs, declared);
     return op_expect_dim(call, "the weight's output channels", declared, outputs) &&
            conv_check_groups(call, conv);
 }
@@ -98,17 +98,17 @@ bool conv_geometry(const OpCall *call, Conv *out_conv) {
         !layout_logical_shape(call, &conv->weight, 1, &weight)) {
         return false;
     }
-    conv->batch = data.dims[AXIS_BATCH];
-    conv->in_channels = data.dims[AXIS_CHANNEL];
+    conv->shape.batch = data.dims[AXIS_BATCH];
+    conv->shape.in_channels = data.dims[AXIS_CHANNEL];
     int64_t kernel[MAX_SPATIAL_RANK];
     return read_channels(call, &weight, conv) && read_kernel(call, &weight, kernel) &&
-           window_read(call, &data, kernel, &conv->window) &&
-           (conv->is_transposed ? spread_window(call, &conv->window)
-                                : window_slide(call, &conv->window, false));
+           window_read(call, &data, kernel, &conv->shape.window) &&
+           (conv->shape.is_transposed ? spread_window(call, &conv->shape.window)
+                                : window_slide(call, &conv->shape.window, false));
 }
 
 bool conv_yield(OpCall *call, const Conv *conv) {
-    Shape logical = window_result(&conv->window, conv->batch, conv->out_channels);
+    Shape logical = window_result(&conv->shape.window, conv->shape.batch, conv->shape.out_channels);
     Shape stored;
     return layout_stored_shape(call, &conv->result, &logical, &stored) &&
            op_yield(call, conv->dtype, &stored);
@@ -121,12 +121,12 @@ static bool conv_shape(OpCall *call) {
 
 double conv_flops(const OpCall *call) {
     Conv conv;
-    if (!conv_geometry(call, &conv) || !conv.in_channels || !conv.out_channels) {
+    if (!conv_geometry(call, &conv) || !conv.shape.in_channels || !conv.shape.out_channels) {
         return 0;
     }
     // Each weight is used once at each position of the result, or of the data if transposed.
-    int64_t positions = conv.is_transposed ? call->in[0].count / conv.in_channels
-                                           : call->out[0].count / conv.out_channels;
+    int64_t positions = conv.shape.is_transposed ? call->in[0].count / conv.shape.in_channels
+                                           : call->out[0].count / conv.shape.out_channels;
     return 2 * (double)positions * (double)call->in[1].count;
 }
 
@@ -145,8 +145,8 @@ static bool guess_weight(const OpCall *call, Shape *out_shape) {
     }
     shape.dims[AXIS_INPUTS] = shape.dims[AXIS_CHANNEL];
     shape.dims[AXIS_OUTPUTS] = attr_int(call, "channels");
-    int grouped = conv.is_transposed ? AXIS_OUTPUTS : AXIS_INPUTS;
-    shape.dims[grouped] = dim_divide(shape.dims[grouped], conv.groups);
+    int grouped = conv.shape.is_transposed ? AXIS_OUTPUTS : AXIS_INPUTS;
+    shape.dims[grouped] = dim_divide(shape.dims[grouped], conv.shape.groups);
     return layout_stored_shape(call, &conv.weight, &shape, out_shape);
 }
 
@@ -199,3 +199,5 @@ const Op conv_ops[] = {
          3 | CONV_TRANSPOSED),
     {0},
 };
+
+const Op *const FLOAT_CONV2D = &conv_ops[1];

@@ -1,7 +1,7 @@
 // Convolutions in one to three dimensions, transposed or not: their geometry and their operators.
 #pragma once
 
-#include "ops/nn/pairs.h"
+#include "kernels/conv/conv.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
 
@@ -16,12 +16,7 @@ enum { CONV_TRANSPOSED = 4 };
 //   (out_channels / groups, in_channels, kernel...)  if transposed.
 // Before the run, sizes other than `groups` may be unknown.
 typedef struct Conv {
-    bool is_transposed;
-    int64_t batch;
-    int64_t groups;
-    int64_t in_channels;
-    int64_t out_channels;
-    Window window; // its padding may be negative; output_padding only shows in `out`
+    ConvShape shape; // its padding may be negative; output_padding only shows in `out`
     Layout data;
     Layout weight;
     Layout result;
@@ -37,11 +32,14 @@ bool conv_check_groups(const OpCall *call, const Conv *conv);
 bool conv_compute(const OpCall *call, const Conv *conv, const Tensor *data, const Tensor *weight,
                   const Tensor *out);
 
-// The same for two factors in logical order that `can_pair`.
-bool conv_of_pairs(const OpCall *call, const Conv *conv, const Factor *factors, const Tensor *out);
+// The same for tensors in logical order, which all have the dtype that the sums are made in.
+bool conv_of_planes(const OpCall *call, const ConvShape *shape, const void *data,
+                    const void *weight, const Tensor *out);
 
 // Adds the result that the geometry describes.
 bool conv_yield(OpCall *call, const Conv *conv);
+
+extern const Op *const FLOAT_CONV2D; // nn.conv2d
 
 FlopCounter conv_flops;
 OperandGuesser conv_guess;

@@ -11,7 +11,7 @@ enum { COLUMNS = 203, DEPTH = 400, COUNT = COLUMNS * DEPTH };
 // Whole numbers are stored as bfloat16, and thirds as float32.
 static const float UNITS[] = {1, 1.0F / 3};
 
-// Packing may scale each column by a power of two, which these must come through too.
+// These must come through packing too, bit for bit.
 static const float ODDITIES[] = {
     -0.0F, 0x1p-99F, 0x1.8p-126F, 0x1p-133F, 0x1p127F, INFINITY, __builtin_nansf("0x10000")};
 enum { ODDITY_COUNT = sizeof ODDITIES / sizeof *ODDITIES };

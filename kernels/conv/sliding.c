@@ -1,0 +1,139 @@
+#include "kernels/conv/sliding.h"
+
+#include "vm/core/thread_pool.h"
+#include "vm/value/broadcast.h"
+
+// In cycles. A longer row is cut into segments, so that a stop is noticed promptly.
+static const double LONGEST_SEGMENT_COST = 1e6;
+
+Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image, float *out) {
+    WindowAxis width = axis_from_end(window, 1);
+    SlidingRow row = {kind,
+                      image->data,
+                      .channels = image->dims[image->rank - 1],
+                      .in_width = width.in,
+                      .out_width = width.out,
+                      .kernel = width.kernel,
+                      .stride = width.stride,
+                      .dilation = width.dilation,
+                      .pad = width.pad_before,
+                      .group = 1,
+                      .out = out,
+                      .epilogue = NO_EPILOGUE};
+    return (Sliding){image->dims[0], axis_from_end(window, 2), row};
+}
+
+SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring) {
+    const WindowAxis *height = &sliding->height;
+    SlidingRow row = sliding->first_row;
+    int64_t in_row = row.in_width * row.channels;
+    int64_t y = index % height->out;
+    int64_t top = y * height->stride - height->pad_before;
+    Terms taps = terms_within(top, height->dilation, height->kernel, height->in);
+    row.row_count = taps.count;
+    if (taps.count) {
+        int64_t first = index / height->out * height->in + top + taps.first * height->dilation;
+        row.in = ring ? ring : row.in;
+        row.start = (ring ? first % height->kernel : first) * in_row;
+        row.row_step = taps.count > 1 ? height->dilation * in_row : 0;
+        row.ring_size = ring ? height->kernel * in_row : INT64_MAX;
+    }
+    if (row.out) {
+        row.out += index * row.out_width * row.channels;
+    }
+    row.epilogue = epilogue_from(&row.epilogue, index * row.out_width * row.channels, 0);
+    if (row.weights) {
+        row.weights += taps.first * row.kernel * row.group * row.weight_stride;
+    }
+    row.row_divisor = sliding->row_divisors ? sliding->row_divisors[y] : 1;
+    return row;
+}
+
+typedef struct SlidingJob {
+    const Sliding *sliding;
+    int64_t segments; // in a row
+    int64_t segment_width;
+} SlidingJob;
+
+static void slide_segments(void *data, int64_t begin, int64_t end, int worker) {
+    const SlidingJob *job = data;
+    const SlidingRow *whole = &job->sliding->first_row;
+    for (int64_t item = begin; item < end; item++) {
+        SlidingRow row = sliding_row(job->sliding, item / job->segments, NULL);
+        int64_t x = item % job->segments * job->segment_width;
+        row.out_width = min_int(job->segment_width, row.out_width - x);
+        row.pad -= x * row.stride;
+        row.out += x * row.channels;
+        row.divisors = row.divisors ? row.divisors + x : NULL;
+        row.epilogue = epilogue_from(&row.epilogue, x * row.channels, 0);
+        sliding_kernels()->slide_row(&row);
+        if (whole->epilogue.post_ops) {
+            int64_t first = row.out - whole->out;
+            element_run_range((void *)whole->epilogue.post_ops, first,
+                              first + row.out_width * row.channels, worker);
+        }
+    }
+}
+
+bool sliding_run(Context *context, const Sliding *sliding) {
+    const SlidingRow *row = &sliding->first_row;
+    double taps = (double)min_int(row->kernel, row->in_width) *
+                  (double)min_int(sliding->height.kernel, sliding->height.in);
+    double pixel_cost = (double)max_int(row->channels, 8) * (0.5 + taps * (double)row->group / 8);
+    int64_t width = min_int(row->out_width, (int64_t)(LONGEST_SEGMENT_COST / pixel_cost) + 1);
+    SlidingJob job = {sliding, ceil_divide(row->out_width, width), width};
+    return parallel_for(context, sliding->batch * sliding->height.out * job.segments,
+                        (double)width * pixel_cost, slide_segments, &job);
+}
+
+bool conv_suits_depthwise(const ConvShape *conv) {
+    WindowAxis width = axis_from_end(&conv->window, 1);
+    int64_t group = conv->in_channels / conv->groups;
+    bool is_narrow = group > 0 && microkernel_for(WEIGHTS_FLOAT32)->lanes % group == 0 &&
+                     width.kernel == 3 && width.stride <= 2 && width.dilation == 1;
+    return conv->groups > 1 && conv->in_channels == conv->out_channels && conv->window.rank <= 2 &&
+           (group == 1 || is_narrow) && conv->out_channels < INT32_MAX / 2 &&
+           dim_multiply(window_taps(&conv->window), group) <= MOST_SLIDING_TAPS;
+}
+
+Weights depthwise_weights(const ConvShape *conv, const Tensor *filters, FilterOrder order) {
+    Weights weights = conv_weights(conv, filters, order);
+    weights_set_format(&weights, WEIGHTS_FLOAT32);
+    weights.count = 1;
+    weights.columns = conv->out_channels;
+    weights.panel_width = (int)round_up(weights.columns, weights.microkernel->lanes);
+    return weights;
+}
+
+Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, float *out) {
+    const ConvShape *conv = &layer->shape;
+    Sliding sliding = sliding_over(SLIDING_WEIGHTED, &conv->window, image, out);
+    sliding.first_row.channels = conv->out_channels;
+    sliding.first_row.weights = layer->packed;
+    sliding.first_row.weight_stride = layer->weights->panel_width;
+    sliding.first_row.group = conv->in_channels / conv->groups;
+    sliding.first_row.epilogue = layer->epilogue;
+    return sliding;
+}
+
+bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *image, float *out) {
+    const Weights *weights = layer->weights;
+    ConvLayer packed = *layer;
+    packed.packed = layer->packed ? layer->packed : weights_pack_to_scratch(context, weights);
+    if (!packed.packed) {
+        return false;
+    }
+    Tensor padded = *image;
+    if (!all_finite(packed.packed, DTYPE_FLOAT32, weights->depth * weights->panel_width)) {
+        Window *window = &packed.shape.window;
+        if (!window_pad(context, window, image, 1, &(float){0}, &padded)) {
+            return false;
+        }
+        for (WindowAxis *axis = window->axes; axis < window->axes + window->rank; axis++) {
+            axis->in += axis->pad_before + axis->pad_after;
+            axis->pad_before = 0;
+        }
+    }
+    Sliding sliding = sliding_depthwise(&packed, &padded, out);
+    return sliding_run(context, &sliding);
+}

@@ -1,0 +1,41 @@
+// Windows on channels-last images that keep vectors of channels apart: pooling, and convolution
+// that is depthwise or has narrow groups.
+#pragma once
+
+#include "kernels/simd/dispatch.h"
+#include "kernels/gemm/epilogue.h"
+
+typedef enum SlidingKind { SLIDING_WEIGHTED, SLIDING_MAXIMUM, SLIDING_AVERAGE } SlidingKind;
+
+// One row of the result. Taps that fall in the padding are skipped.
+typedef struct SlidingRow {
+    SlidingKind kind;
+    // The window's rows are `row_step` apart from `in + start`, and wrap around at `ring_size`.
+    const float *in;
+    int64_t start;
+    int64_t row_step;
+    int64_t ring_size;
+    int64_t row_count;
+    int64_t channels;
+    int64_t in_width;
+    int64_t out_width;
+    int64_t kernel; // along the row, as are the next three
+    int64_t stride;
+    int64_t dilation;
+    int64_t pad;
+    const float *weights; // for each tap from that first row on, `weight_stride` apart
+    int64_t weight_stride;
+    // How many channels each one reads, with weights for each at every tap. More than 1 must divide
+    // a vector, and needs an undilated kernel of 3 with a stride of 1 or 2.
+    int64_t group;
+    const float *divisors; // of an average: for each output, to be multiplied by `row_divisor`
+    float row_divisor;
+    float *out;
+    Epilogue epilogue;
+} SlidingRow;
+
+typedef struct SlidingKernels {
+    void (*slide_row)(const SlidingRow *row);
+} SlidingKernels;
+
+SIMD_DECLARE(SlidingKernels, sliding_kernels)

@@ -1,0 +1,50 @@
+// Keeps Winograd's method to the filters and the tiles on which it is accurate.
+//
+// The transforms mix all pixels of a patch, so an output's error follows the largest of them, even
+// one that is outside its window. A tile is therefore accepted only if its patch is even: no
+// magnitude in it is over EVENNESS times the level of any aligned two by two pixels. Every window
+// holds such a block, so its own data then bounds its error.
+//
+// A block's level is its largest magnitude. With enough channels, it is the least of those of four
+// interleaved sets of channels, so that a few large channels cannot hide an outlier in the others.
+#pragma once
+
+#include "kernels/conv/conv.h"
+#include "kernels/conv/winograd/transforms.h"
+
+enum { EVENNESS = 32 };
+
+// With more padding than this allows, a window might hold no block.
+static inline bool pads_suit_winograd(const WindowAxis *axis) {
+    return max_int(axis->pad_before, axis->pad_after) <= axis->kernel - 2;
+}
+
+// No filter suits that selects, copies or counts, since those must stay exact: one that is over a
+// quarter zeros, or holds only whole numbers of 256ths. For each input channel, this also gives the
+// most that it counts in any filter, beside that filter's largest weight. Magnitudes are multiplied
+// by that, so that channels in unlike units can be compared. The weights' format is float32.
+bool screen_filters(Context *context, const Weights *weights, int64_t channels,
+                    float *out_channel_weights, bool *out_suit);
+
+// The tiles of a result, counted through the batch.
+typedef struct TileGrid {
+    WinogradMethod method;
+    int64_t down;
+    int64_t across;
+    int64_t count;
+    atomic_bool *is_rejected;
+} TileGrid;
+
+// Lays out the tiles, and rejects those whose patches are not even. NaN is passed over here, and
+// found in the tile's results.
+bool screen_tiles(Context *context, const ConvShape *conv, WinogradMethod method,
+                  const float *channel_weights, const Tensor *image, TileGrid *out_grid);
+
+int64_t count_rejected(const TileGrid *grid);
+
+// A tile's place in the result, and which image it belongs to.
+static inline WinogradTile locate_tile(const TileGrid *grid, int64_t index, int64_t *out_image) {
+    *out_image = index / grid->across / grid->down;
+    return (WinogradTile){grid->method, index / grid->across % grid->down * grid->method.tile,
+                          index % grid->across * grid->method.tile};
+}

@@ -1,0 +1,74 @@
+#include "kernels/conv/winograd/magnitudes.h"
+
+#include <math.h>
+
+#include "kernels/simd/lanes.h"
+
+enum { CHANNEL_SETS = 4, FEWEST_CHANNELS_FOR_SETS = 16 };
+
+ALWAYS_INLINE Floats magnitude_of(Floats x) { return (Floats)((Int32s)x & INT32_MAX); }
+
+// Adding 2^15 leaves no bits below a 256th.
+ALWAYS_INLINE Int32s is_round(Floats magnitude) {
+    return (magnitude >= 0x1p15F) | (magnitude + 0x1p15F - 0x1p15F == magnitude);
+}
+
+static bool filters_suit(const float *panel, int64_t taps, int64_t channels, int64_t width,
+                         float *channel_weights) {
+    int64_t depth = taps * channels;
+    for (const float *filters = panel; filters < panel + width; filters += LANES) {
+        Floats largest = {0};
+        Int32s zeros = {0};
+        Int32s all_round = ~zeros;
+        Int32s all_finite = ~zeros;
+        for (int64_t k = 0; k < depth; k++) {
+            Floats magnitude = magnitude_of(load(filters + k * width));
+            largest = at_least(largest, magnitude);
+            zeros -= magnitude == 0;
+            all_round &= is_round(magnitude);
+            all_finite &= magnitude < INFINITY;
+        }
+        // A filter of zeros gives zeros by either method.
+        Int32s is_exact = (largest > 0) & (all_round | (zeros > (int32_t)(depth / 4)));
+        if (lane_bits(is_exact | ~all_finite)) {
+            return false;
+        }
+        for (int64_t channel = 0; channel < channels; channel++) {
+            Floats most = {0};
+            for (int64_t k = channel; k < depth; k += channels) {
+                most = at_least(most, magnitude_of(load(filters + k * width)));
+            }
+            most = at_least(splat(channel_weights[channel]), most / largest);
+            channel_weights[channel] = fold_lanes(most, at_least);
+        }
+    }
+    return true;
+}
+
+static void measure_blocks(const float *upper, const float *lower, int64_t width, int64_t channels,
+                           const float *channel_weights, BlockMagnitude *out) {
+    for (int64_t x = 0; x < width; x += 2, upper += 2 * channels, lower += 2 * channels) {
+        int64_t right = x + 1 < width ? channels : 0;
+        Floats peaks = {0};
+        for (int64_t at = 0; at < channels; at += LANES) {
+            int lanes = lanes_left(channels - at);
+            Floats most = at_least(at_least(magnitude_of(load_lanes(upper + at, lanes)),
+                                            magnitude_of(load_lanes(upper + right + at, lanes))),
+                                   at_least(magnitude_of(load_lanes(lower + at, lanes)),
+                                            magnitude_of(load_lanes(lower + right + at, lanes))));
+            peaks = at_least(peaks, most * load_lanes(channel_weights + at, lanes));
+        }
+        UNROLLED for (int apart = LANES / 2; apart >= CHANNEL_SETS; apart /= 2) {
+            peaks = at_least(peaks, exchange_lanes(peaks, apart));
+        }
+        Floats levels = peaks;
+        UNROLLED for (int apart = CHANNEL_SETS / 2; apart > 0; apart /= 2) {
+            peaks = at_least(peaks, exchange_lanes(peaks, apart));
+            levels = at_most(levels, exchange_lanes(levels, apart));
+        }
+        *out++ =
+            (BlockMagnitude){peaks[0], channels < FEWEST_CHANNELS_FOR_SETS ? peaks[0] : levels[0]};
+    }
+}
+
+const MagnitudeKernels SIMD_SYMBOL(magnitude_kernels) = {filters_suit, measure_blocks};

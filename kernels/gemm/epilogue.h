@@ -1,0 +1,44 @@
+// What a layer does to its float32 sums before they leave the registers, or the cache.
+#pragma once
+
+#include <math.h>
+
+#include "kernels/simd/dispatch.h"
+
+// The steps are taken in this order, and any pointer may be NULL.
+typedef struct Epilogue {
+    const float *scale; // for each column or channel, as is the bias
+    const float *bias;
+    const float *residual; // laid out like the result
+    float low;             // infinite for no bound
+    float high;
+    // Any other elementwise work. The driver runs it on each finished part of the result.
+    const struct ElementRun *post_ops;
+} Epilogue;
+
+#define NO_EPILOGUE ((Epilogue){.low = -INFINITY, .high = INFINITY})
+
+static inline bool epilogue_has_arithmetic(const Epilogue *epilogue) {
+    return epilogue->scale || epilogue->bias || epilogue->residual || epilogue->low != -INFINITY ||
+           epilogue->high != INFINITY;
+}
+
+// The same arithmetic, for the part of the result that starts at this element and this column.
+static inline Epilogue epilogue_from(const Epilogue *epilogue, int64_t element, int64_t column) {
+    return (Epilogue){epilogue->scale ? epilogue->scale + column : 0,
+                      epilogue->bias ? epilogue->bias + column : 0,
+                      epilogue->residual ? epilogue->residual + element : 0, epilogue->low,
+                      epilogue->high};
+}
+
+// For sums that are already in memory.
+typedef struct EpilogueKernels {
+    // One row of the result, as the sum of `count` others.
+    void (*add_rows)(float *out, const float *const *rows, int64_t count, int64_t columns,
+                     const Epilogue *epilogue);
+    // For a batch normalisation that no layer has absorbed.
+    void (*scale_shift)(float *out, const float *data, const float *scale, const float *shift,
+                        int64_t count);
+} EpilogueKernels;
+
+SIMD_DECLARE(EpilogueKernels, epilogue_kernels)

@@ -1,0 +1,525 @@
+#include "kernels/gemm/gemm.h"
+
+#include "vm/core/thread_pool.h"
+#include "vm/value/broadcast.h"
+#include "vm/value/scratch.h"
+
+// A block of rows, a K block and a run of columns share the second-level cache.
+enum { MOST_ROWS = 216, USUAL_ROWS = 96, OWN_ROWS = 48, FEWEST_ROWS = 24, COLUMN_RUN = 512 };
+enum { ITEMS_PER_THREAD = 8, GEMV_PANELS = 4 };
+
+// After so many K blocks, float32 sums are carried into float64.
+enum { BLOCKS_PER_CARRY = 64 };
+
+// A K block of the strided loop fills the first-level cache.
+enum { STRIDED_K_BLOCK = 128 };
+
+// Fewer rows than these do not repay transposing a panel, or copying one to align it.
+enum { TRANSPOSED_ROWS = 9, COPIED_ROWS = 48 };
+
+// A matrix that comes from memory is read a few long rows at a time, which the processor can fetch
+// ahead. The first two are in bytes.
+enum { STREAMED_ROW = 1 << 10, STREAMED_MATRIX = 1 << 20, STREAMED_K_BLOCK = 8 };
+
+// Where a block of B comes from.
+typedef enum BlockSource { FROM_PACKED, FROM_WIDENED, FROM_COPY, FROM_STORED } BlockSource;
+
+// An item is one block of rows by `item_columns`. Neighbouring items share their rows.
+typedef struct Job {
+    const Context *context; // NULL inside another task
+    const Gemm *gemm;
+    const char *packed;
+    GemmLoop *multiply;
+    BlockSource source;
+    bool applies_epilogue; // in registers
+    bool has_block_each;   // no thread has more than one block of rows
+    int64_t run_steps;
+    int64_t block_steps; // of one run
+    int64_t block_runs;
+    int64_t block_columns;
+    int64_t block_rows;
+    int64_t row_blocks;
+    int64_t item_columns;
+    int64_t column_items;
+    int64_t *b_offsets; // room for a strided K block's
+    char *panels;       // for each worker, a K block of one panel that is widened or copied
+    double *totals;     // for each worker, a region's carried sums
+} Job;
+
+// The part of one product that a worker is on.
+typedef struct Region {
+    int64_t index;
+    int64_t row;
+    int64_t rows;
+    int64_t column;
+    int64_t column_end;
+    int worker;
+    MatrixPair matrices;
+    int64_t origin; // of its first row in C
+} Region;
+
+int64_t gemm_batch_size(const Gemm *gemm) {
+    int64_t size = 1;
+    for (int i = 0; i < gemm->batch_rank; i++) {
+        size *= gemm->batch[i].size;
+    }
+    return size;
+}
+
+MatrixPair gemm_matrices(const Gemm *gemm, int64_t index) {
+    MatrixPair matrices = {0};
+    for (int i = gemm->batch_rank - 1; i >= 0; i--) {
+        const BatchAxis *axis = &gemm->batch[i];
+        int64_t place = i ? index % axis->size : index;
+        index = i ? index / axis->size : 0;
+        matrices.a += place * axis->a_step;
+        matrices.b += place * axis->b_step;
+    }
+    return matrices;
+}
+
+void find_patches(const Patches *patches, int64_t first, int64_t count, int64_t *out_offsets) {
+    if (patches->offsets) {
+        memcpy(out_offsets, patches->offsets + first, (size_t)count * sizeof *out_offsets);
+        return;
+    }
+    int64_t index[PATCH_AXES];
+    int64_t offset = 0;
+    for (int axis = PATCH_AXES - 1; axis >= 0; axis--) {
+        index[axis] = first % patches->counts[axis];
+        first /= patches->counts[axis];
+        offset += index[axis] * patches->strides[axis];
+    }
+    for (int64_t i = 0; i < count; i++) {
+        out_offsets[i] = offset;
+        for (int axis = PATCH_AXES - 1; axis >= 0; axis--) {
+            offset += patches->strides[axis];
+            if (++index[axis] < patches->counts[axis]) {
+                break;
+            }
+            offset -= index[axis] * patches->strides[axis];
+            index[axis] = 0;
+        }
+    }
+}
+
+static int64_t size_of(DType dtype) { return (int64_t)dtype_size(dtype); }
+
+static char *c_at(const Gemm *gemm, int64_t element) {
+    return (char *)gemm->c + element * size_of(gemm->b->microkernel->c_dtype);
+}
+
+static Epilogue epilogue_at(const Gemm *gemm, const Region *region, int64_t element,
+                            int64_t column) {
+    int64_t first_channel = gemm->has_groups ? region->matrices.b * gemm->b->columns : 0;
+    return epilogue_from(&gemm->epilogue, element, first_channel + column);
+}
+
+static ZeroPointTerms zero_points_at(const Gemm *gemm, const Region *region, int64_t column) {
+    ZeroPointTerms terms = gemm->zero_points;
+    column += region->matrices.b * gemm->b->columns;
+    terms.column_terms += column;
+    if (terms.row_sums) {
+        terms.row_sums += region->matrices.a * gemm->rows + region->row;
+        terms.weight_zeros += column;
+    }
+    return terms;
+}
+
+// Step `k` of the packed panel that starts at `column`.
+static const char *panel_at(const Job *job, int64_t matrix, int64_t column, int64_t k) {
+    const Weights *b = job->gemm->b;
+    int64_t step_size = b->microkernel->kr * size_of(b->microkernel->b_dtype);
+    return job->packed + (matrix ? matrix * packed_matrix_size(b) : 0) +
+           (column * b->runs * job->run_steps + k * panel_columns(b, column)) * step_size;
+}
+
+// The weights that the worker will need after steps [k, end) of this panel.
+static const void *next_weights(const Job *job, const Region *region, int64_t column, int64_t k,
+                                int64_t end) {
+    const Gemm *gemm = job->gemm;
+    int64_t matrix = region->matrices.b;
+    int64_t next = column + job->block_columns;
+    if (next < region->column_end) {
+        return panel_at(job, matrix, next, k);
+    }
+    if (end < gemm->b->runs * job->run_steps) {
+        return panel_at(job, matrix, region->column, end);
+    }
+    if (next < gemm->b->columns) {
+        return panel_at(job, matrix, next, 0);
+    }
+    // A plan keeps each layer's weights after those of the layer before.
+    bool has_more_rows = !job->has_block_each && region->row + region->rows < gemm->rows;
+    return panel_at(job, matrix + !has_more_rows, 0, 0);
+}
+
+static int64_t panel_buffer_size(const Job *job) {
+    const Microkernel *microkernel = job->gemm->b->microkernel;
+    return job->block_runs * job->block_steps * microkernel->nr * size_of(microkernel->c_dtype);
+}
+
+static void space_rows(int64_t *offsets, int64_t count, int64_t pitch) {
+    for (int64_t k = 0; k < count; k++) {
+        offsets[k] = k * pitch;
+    }
+}
+
+static void locate_b(const Job *job, const Region *region, int64_t column, int64_t k,
+                     GemmBlock *block, int64_t *offsets) {
+    const Weights *b = job->gemm->b;
+    int64_t matrix = region->matrices.b;
+    if (job->source == FROM_STORED) {
+        int64_t start = matrix * b->matrix_stride + column * b->column_stride + k * b->depth_stride;
+        block->b = (const char *)b->data + start * size_of(b->dtype);
+        block->b_offsets = b->row_offsets ? b->row_offsets + k : job->b_offsets;
+        return;
+    }
+    int64_t steps = block->tap_count * block->steps;
+    char *buffer = job->panels ? job->panels + region->worker * panel_buffer_size(job) : NULL;
+    if (job->source == FROM_COPY) {
+        pack_panel(b, matrix, column, k, steps, buffer);
+        if (!job->applies_epilogue) {
+            space_rows(offsets, steps, panel_columns(b, column) * size_of(b->dtype));
+        }
+        block->b = buffer;
+        block->b_offsets = offsets;
+        return;
+    }
+    block->b = panel_at(job, matrix, column, k);
+    block->prefetch = next_weights(job, region, column, k, k + steps);
+    if (job->source == FROM_WIDENED) {
+        b->microkernel->widen((float *)buffer, block->b, steps * panel_columns(b, column));
+        block->b = buffer;
+    }
+}
+
+// Multiplies the K block that starts at step `k` by each of the region's panels.
+static void multiply_k_block(const Job *job, const Region *region, GemmBlock *block, int64_t k,
+                             bool is_last) {
+    const Gemm *gemm = job->gemm;
+    int64_t offsets[STRIDED_K_BLOCK];
+    for (int64_t column = region->column; column < region->column_end;
+         column += job->block_columns) {
+        Epilogue epilogue;
+        if (is_last && job->applies_epilogue) {
+            epilogue = epilogue_at(gemm, region, region->origin + column, column);
+            block->epilogue = &epilogue;
+            if (gemm->zero_points.column_terms) {
+                block->zero_points = zero_points_at(gemm, region, column);
+            }
+        }
+        block->columns = min_int(job->block_columns, region->column_end - column);
+        block->c = c_at(gemm, region->origin + column);
+        locate_b(job, region, column, k, block, offsets);
+        job->multiply(block);
+        block->epilogue = NULL;
+        block->b_offsets = NULL;
+    }
+}
+
+static int64_t region_columns(const Job *job) {
+    return min_int(max_int(COLUMN_RUN, job->item_columns), job->gemm->b->columns);
+}
+
+// Adds the sums in C to the worker's totals. Before the last K block, those go back to C.
+static void carry_sums(const Job *job, const Region *region, bool is_first, bool is_last) {
+    double *totals = job->totals + region->worker * job->block_rows * region_columns(job);
+    for (int64_t row = 0; row < region->rows; row++) {
+        float *sums = (float *)job->gemm->c + region->origin + row * job->gemm->c_stride;
+        for (int64_t n = region->column; n < region->column_end; n++, totals++) {
+            *totals = is_first ? sums[n] : *totals + sums[n];
+            sums[n] = is_last ? (float)*totals : 0;
+        }
+    }
+}
+
+// A K block is some whole runs, or an even share of a long one.
+static void multiply_region(const Job *job, const Region *region) {
+    const Gemm *gemm = job->gemm;
+    const Weights *b = gemm->b;
+    const Patches *patches = gemm->patches;
+    int64_t a_offsets[MOST_ROWS];
+    GemmBlock block = {
+        .rows = region->rows,
+        .a_stride = gemm->a_is_transposed ? 1 : gemm->a_stride,
+        .a_step_stride = gemm->a_is_transposed ? gemm->a_stride : 1,
+        .b_stride = b->column_stride,
+        .c_stride = gemm->c_stride,
+    };
+    int64_t a_start = region->matrices.a * gemm->a_matrix_stride;
+    if (patches) {
+        find_patches(patches, region->row, region->rows, a_offsets);
+        block.a_offsets = a_offsets;
+    } else {
+        a_start += region->row * block.a_stride;
+    }
+    for (int64_t run = 0, count = 0; run < b->runs; run += job->block_runs) {
+        block.taps = patches ? patches->taps + run : &ONE_TAP;
+        block.tap_count = min_int(job->block_runs, b->runs - run);
+        for (int64_t step = 0; step < job->run_steps; step += job->block_steps, count++) {
+            block.steps = min_int(job->block_steps, job->run_steps - step);
+            bool is_last = run + block.tap_count == b->runs && step + block.steps == job->run_steps;
+            bool is_due = count && count % BLOCKS_PER_CARRY == 0;
+            if (is_due && job->context && context_must_stop(job->context)) {
+                return;
+            }
+            if (job->totals && (is_due || is_last)) {
+                carry_sums(job, region, count <= BLOCKS_PER_CARRY, is_last);
+            }
+            int64_t start = a_start + step * b->microkernel->kr * block.a_step_stride;
+            block.a = (const char *)gemm->a + start * size_of(b->microkernel->a_dtype);
+            block.accumulates = count > 0;
+            multiply_k_block(job, region, &block, run * job->run_steps + step, is_last);
+        }
+    }
+}
+
+// What the microkernel has left: an empty sum, the epilogue's arithmetic, and the post-ops.
+static void finish_region(const Job *job, const Region *region) {
+    const Gemm *gemm = job->gemm;
+    int64_t width = region->column_end - region->column;
+    int64_t first = region->origin + region->column;
+    for (int64_t row = 0; !job->run_steps && row < region->rows; row++) {
+        memset(c_at(gemm, first + row * gemm->c_stride), 0,
+               (size_t)width * dtype_size(gemm->b->microkernel->c_dtype));
+    }
+    if (!job->applies_epilogue && epilogue_has_arithmetic(&gemm->epilogue)) {
+        for (int64_t row = 0, at = first; row < region->rows; row++, at += gemm->c_stride) {
+            float *sums = (float *)gemm->c + at;
+            Epilogue epilogue = epilogue_at(gemm, region, at, region->column);
+            epilogue_kernels()->add_rows(sums, (const float *[]){sums}, 1, width, &epilogue);
+        }
+    }
+    if (gemm->epilogue.post_ops) {
+        int64_t rows = width == gemm->c_stride ? 1 : region->rows;
+        int64_t length = rows == 1 ? width * region->rows : width;
+        for (int64_t row = 0, at = first; row < rows; row++, at += gemm->c_stride) {
+            element_run_range((void *)gemm->epilogue.post_ops, at, at + length, region->worker);
+        }
+    }
+}
+
+static void compute_region(const Job *job, Region *region) {
+    region->matrices = gemm_matrices(job->gemm, region->index);
+    region->origin = region->index * job->gemm->c_matrix_stride + region->row * job->gemm->c_stride;
+    multiply_region(job, region);
+    finish_region(job, region);
+}
+
+static void compute_items(void *data, int64_t begin, int64_t end, int worker) {
+    const Job *job = data;
+    const Gemm *gemm = job->gemm;
+    int64_t most_items = max_int(COLUMN_RUN / job->item_columns, 1);
+    int64_t block = begin / job->column_items;
+    int64_t first = begin % job->column_items;
+    Region region = {block / job->row_blocks, block % job->row_blocks * job->block_rows,
+                     .worker = worker};
+    for (int64_t item = begin, count; item < end; item += count) {
+        count = min_int(min_int(end - item, job->column_items - first), most_items);
+        region.rows = min_int(job->block_rows, gemm->rows - region.row);
+        region.column = first * job->item_columns;
+        region.column_end = min_int(region.column + count * job->item_columns, gemm->b->columns);
+        compute_region(job, &region);
+        first = first + count < job->column_items ? first + count : 0;
+        if (!first) {
+            region.row = region.row + region.rows < gemm->rows ? region.row + region.rows : 0;
+            region.index += !region.row;
+        }
+    }
+}
+
+static bool suits_gemv(const Gemm *gemm, int64_t steps) {
+    return gemm->rows == 1 && !gemm->patches && steps <= K_BLOCK * BLOCKS_PER_CARRY;
+}
+
+static void set_k_block(Job *job, int64_t most_steps) {
+    int64_t steps = job->run_steps;
+    bool fits = steps <= most_steps;
+    job->block_steps = fits ? steps : ceil_divide(steps, ceil_divide(steps, most_steps));
+    job->block_runs = fits && job->gemm->b->runs > 1 ? most_steps / steps : 1;
+}
+
+static void choose_for_packed(Job *job) {
+    const Microkernel *microkernel = job->gemm->b->microkernel;
+    job->applies_epilogue = job->run_steps > 0;
+    if (suits_gemv(job->gemm, job->run_steps)) {
+        job->multiply = microkernel->gemv;
+        job->item_columns = GEMV_PANELS * microkernel->nr;
+        job->block_columns = COLUMN_RUN;
+        set_k_block(job, job->run_steps);
+        return;
+    }
+    job->source = microkernel->widen ? FROM_WIDENED : FROM_PACKED;
+    job->multiply = (microkernel->widen ? microkernel_for(WEIGHTS_FLOAT32) : microkernel)->gemm;
+    job->item_columns = job->block_columns = microkernel->nr;
+    set_k_block(job, K_BLOCK);
+}
+
+static bool suits_dots(const Gemm *gemm) {
+    const Weights *b = gemm->b;
+    return !gemm->a_is_transposed && !b->row_offsets && b->depth_stride == 1 && b->depth >= 16 &&
+           (gemm->rows < TRANSPOSED_ROWS || b->columns <= 4);
+}
+
+static void choose_for_stored(Job *job) {
+    const Gemm *gemm = job->gemm;
+    const Weights *b = gemm->b;
+    const Microkernel *microkernel = b->microkernel;
+    int64_t pitch = b->depth_stride * size_of(b->dtype);
+    job->source = FROM_STORED;
+    job->multiply = microkernel->strided;
+    job->item_columns = microkernel->nr;
+    job->block_columns = COLUMN_RUN;
+    if (suits_dots(gemm)) {
+        job->multiply = microkernel->dots;
+        set_k_block(job, (int64_t)K_BLOCK * microkernel->lanes);
+    } else if (b->depth && (b->column_stride != 1 || gemm->rows >= COPIED_ROWS)) {
+        job->source = FROM_COPY;
+        job->applies_epilogue = microkernel->gemm && !gemm->a_is_transposed;
+        job->multiply = job->applies_epilogue ? microkernel->gemm : job->multiply;
+        job->block_columns = microkernel->nr;
+        set_k_block(job, job->applies_epilogue ? K_BLOCK : STRIDED_K_BLOCK);
+    } else {
+        bool streams = pitch >= STREAMED_ROW && pitch * b->depth >= STREAMED_MATRIX;
+        set_k_block(job, streams ? STREAMED_K_BLOCK : STRIDED_K_BLOCK);
+        space_rows(job->b_offsets, job->block_steps, pitch);
+        job->item_columns *= max_int(STRIDED_K_BLOCK / max_int(job->block_steps, 1), 1);
+        job->block_columns = max_int(COLUMN_RUN, job->item_columns);
+    }
+}
+
+// Stored weights are packed whole if their microkernel reads nothing else, or if several blocks of
+// rows would each copy them.
+static bool must_pack(const Gemm *gemm) {
+    const Weights *b = gemm->b;
+    return !b->microkernel->strided || b->dtype != b->microkernel->b_dtype || gemm->patches ||
+           b->taps > 1 ||
+           (gemm->rows > MOST_ROWS && b->microkernel->gemm && b->depth && !b->row_offsets &&
+            !gemm->a_is_transposed && !suits_dots(gemm));
+}
+
+// One block reads the weights only once. But given enough rows, each thread takes its own, which
+// then stay in its cache from one operator to the next. The threads may also need more items.
+static int64_t choose_block_rows(const Job *job, int64_t products, int threads) {
+    const Gemm *gemm = job->gemm;
+    int64_t usual = job->source == FROM_COPY ? MOST_ROWS : USUAL_ROWS;
+    int64_t blocks = gemm->rows <= MOST_ROWS ? 1 : ceil_divide(gemm->rows, usual);
+    int64_t items = products * job->column_items;
+    bool divides = items % threads == 0 && gemm->b->columns % job->item_columns == 0;
+    if (products == 1 && gemm->rows >= OWN_ROWS * threads && job->source != FROM_COPY) {
+        blocks = gemm->rows <= MOST_ROWS * threads ? threads : round_up(blocks, threads);
+    } else if (threads > 1 && !divides && items * blocks < ITEMS_PER_THREAD * threads) {
+        blocks = max_int(min_int(round_up(blocks, threads), gemm->rows / FEWEST_ROWS), blocks);
+    }
+    int64_t rows = ceil_divide(gemm->rows, blocks);
+    return blocks <= threads ? rows : round_up(rows, gemm->b->microkernel->mr);
+}
+
+static bool is_deep(const Job *job) {
+    int64_t runs = job->gemm->b->runs;
+    return runs * job->run_steps > BLOCKS_PER_CARRY &&
+           ceil_divide(runs, job->block_runs) * ceil_divide(job->run_steps, job->block_steps) >
+               BLOCKS_PER_CARRY;
+}
+
+static bool reserve_buffers(Context *context, Job *job) {
+    if (job->source == FROM_WIDENED || job->source == FROM_COPY) {
+        job->panels =
+            scratch_buffer(context, context->thread_count, (size_t)panel_buffer_size(job));
+        if (!job->panels) {
+            return false;
+        }
+    }
+    if (job->gemm->b->microkernel->c_dtype != DTYPE_FLOAT32 || !is_deep(job)) {
+        return true;
+    }
+    job->totals = scratch_buffer(
+        context, context->thread_count * job->block_rows * region_columns(job), sizeof(double));
+    return job->totals;
+}
+
+// One row and a few weights take less time than blocking them would.
+static bool run_short_gemv(const Gemm *gemm) {
+    enum { FEW_WEIGHTS = 1 << 16 };
+    const Weights *b = gemm->b;
+    if (gemm->rows > 1 || !gemm->packed || gemm->batch_rank || gemm->epilogue.post_ops ||
+        b->depth * b->columns > FEW_WEIGHTS || !suits_gemv(gemm, b->depth)) {
+        return false;
+    }
+    GemmBlock block;
+    block.columns = b->columns;
+    block.steps = weights_run_steps(b);
+    block.a = gemm->a;
+    block.b = gemm->packed;
+    block.c = gemm->c;
+    block.c_stride = 0;
+    block.epilogue = &gemm->epilogue;
+    block.zero_points = gemm->zero_points;
+    b->microkernel->gemv(&block);
+    return true;
+}
+
+static bool run_job(Context *context, Job *job) {
+    enum { SMALL_PRODUCT = 1 << 17 };
+    const Gemm *gemm = job->gemm;
+    const Weights *b = gemm->b;
+    int64_t products = gemm_batch_size(gemm);
+    double steps = (double)(b->runs * job->run_steps);
+    if (products == 1 && gemm->rows <= MOST_ROWS && b->columns <= COLUMN_RUN &&
+        (double)max_int(gemm->rows, 4) * steps * (double)b->columns <= SMALL_PRODUCT) {
+        job->context = NULL;
+        job->block_rows = gemm->rows;
+        if (!reserve_buffers(context, job)) {
+            return false;
+        }
+        compute_region(job, &(Region){.rows = gemm->rows, .column_end = b->columns});
+        return true;
+    }
+    job->column_items = ceil_divide(b->columns, job->item_columns);
+    job->block_rows = choose_block_rows(job, products, context->thread_count);
+    job->row_blocks = ceil_divide(gemm->rows, job->block_rows);
+    job->has_block_each = job->row_blocks <= context->thread_count;
+    int64_t vectors = ceil_divide(min_int(job->item_columns, b->columns), b->microkernel->lanes);
+    const ElementRun *post_ops = gemm->epilogue.post_ops;
+    double cost = 50 + (double)((job->block_rows + !job->packed) * vectors) *
+                           (steps + 2 + (post_ops ? post_ops->cost * b->microkernel->lanes : 0));
+    // A region that saw a stop is unfinished, even in a job too small for `parallel_for` to poll.
+    return reserve_buffers(context, job) &&
+           parallel_for(context, products * job->row_blocks * job->column_items, cost,
+                        compute_items, job) &&
+           (!is_deep(job) || context_poll(context));
+}
+
+bool gemm_run(Context *context, const Gemm *gemm) {
+    if (run_short_gemv(gemm)) {
+        return true;
+    }
+    int64_t b_offsets[STRIDED_K_BLOCK];
+    Job job = {context, gemm, gemm->packed, .run_steps = weights_run_steps(gemm->b),
+               .b_offsets = b_offsets};
+    if (!job.packed && must_pack(gemm)) {
+        job.packed = weights_pack_to_scratch(context, gemm->b);
+        if (!job.packed) {
+            return false;
+        }
+    }
+    if (job.packed) {
+        choose_for_packed(&job);
+    } else {
+        choose_for_stored(&job);
+    }
+    return run_job(context, &job);
+}
+
+void gemm_run_here(const Gemm *gemm) {
+    if (run_short_gemv(gemm)) {
+        return;
+    }
+    Job job = {NULL, gemm, gemm->packed, .run_steps = weights_run_steps(gemm->b)};
+    choose_for_packed(&job);
+    for (int64_t row = 0; row < gemm->rows; row += MOST_ROWS) {
+        compute_region(
+            &job, &(Region){0, row, min_int(MOST_ROWS, gemm->rows - row), 0, gemm->b->columns});
+    }
+}

@@ -1,0 +1,89 @@
+// The microkernels of matrix products, C = A B: a record for each format of B and instruction set.
+#pragma once
+
+#include "kernels/gemm/epilogue.h"
+#include "vm/value/dtype.h"
+
+// How the elements of B are kept.
+typedef enum WeightFormat {
+    WEIGHTS_FLOAT32,
+    WEIGHTS_FLOAT16,
+    WEIGHTS_BFLOAT16,
+    WEIGHTS_FLOAT64,
+    WEIGHTS_INT8, // uint8 weights are moved down by 128, and their zero point with them
+    WEIGHTS_INT32,
+    WEIGHTS_INT64,
+} WeightFormat;
+
+// Corrects a product of bytes for its zero points, modulo 2^32:
+// C[m][n] += column_terms[n] - row_sums[m] * weight_zeros[n].
+typedef struct ZeroPointTerms {
+    const uint32_t *column_terms;
+    const uint32_t *row_sums; // NULL if the weights' zero points are 0
+    const uint32_t *weight_zeros;
+} ZeroPointTerms;
+
+static const int64_t ONE_TAP = 0; // the taps of a plain matrix
+
+// One call of a microkernel. A step takes `kr` elements of the depth, and strides count elements.
+typedef struct GemmBlock {
+    int64_t rows;
+    int64_t columns;
+    int64_t steps; // in each tap
+
+    // For `gemm`, a row of A is `tap_count` runs, at `a + a_offsets[row] + taps[t]`: a patch of an
+    // image. Without `a_offsets`, and for the other loops, rows are `a_stride` apart.
+    const void *a;
+    int64_t a_stride;
+    int64_t a_step_stride; // for `strided`; the others need 1
+    const int64_t *a_offsets;
+    const int64_t *taps;
+    int64_t tap_count;
+
+    const void *b;
+    const int64_t *b_offsets; // for `strided`: where each row starts, in bytes
+    int64_t b_stride;         // for `dots`: from one column to the next
+    const void *prefetch;     // for `gemm`: the next block's weights, or NULL
+
+    void *c;
+    int64_t c_stride;
+    bool accumulates; // the block's sums start from 0, and are then added to C
+
+    // For `gemm` and `gemv`, once the sums are complete; otherwise NULL. Sums of bytes are first
+    // corrected, and then become floats only if there is a scale.
+    const Epilogue *epilogue;
+    ZeroPointTerms zero_points;
+} GemmBlock;
+
+typedef void GemmLoop(const GemmBlock *block);
+
+// Packed weights are panels of `nr` columns, each stored step by step, with a column's `kr`
+// elements together. The last panel is only as wide as it must be, in whole vectors.
+typedef struct Microkernel {
+    WeightFormat format;
+    const char *name; // of its instruction set
+    DType a_dtype;
+    DType b_dtype;
+    DType c_dtype;
+    int mr; // rows in a tile
+    int nr;
+    int kr;
+    int lanes; // columns in a vector
+
+    // A format has only the loops that repay their code, and the driver chooses among them.
+    GemmLoop *gemm;    // any rows by one packed panel
+    GemmLoop *gemv;    // one row by any packed panels, over their whole depth
+    GemmLoop *strided; // B as it lies, with dense rows
+    GemmLoop *dots;    // B as it lies, with dense columns
+    // In place of `gemm`: widens whole vectors of a panel for float32's.
+    void (*widen)(float *to, const void *from, int64_t count);
+} Microkernel;
+
+// The most that one running sum takes, in steps. This bounds its error, and keeps A in cache.
+enum { K_BLOCK = 528 };
+
+// The best that the processor has.
+const Microkernel *microkernel_for(WeightFormat format);
+
+// The format that keeps weights of this dtype, which must have one.
+WeightFormat weight_format_of(DType dtype);

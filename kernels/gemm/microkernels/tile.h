@@ -1,0 +1,132 @@
+// A tile of sums in registers, which the loops in this folder share. They are written once, and a
+// microkernel's file includes those that it needs, after defining:
+//
+//   Lanes          a vector of sums. A step of one row of A is as large as one of its lanes.
+//   KR             the elements of the depth in a step.
+//   add_products   (sums, a, b): adds, to each lane, the products of a's and b's steps in that lane.
+//   load_weights   (from): the packed weights for one vector, which take WEIGHT_BYTES.
+#pragma once
+
+#include "kernels/gemm/microkernel.h"
+#include "kernels/simd/lanes.h"
+#include "kernels/simd/words.h"
+
+enum { STEP_BYTES = sizeof((Lanes){0}[0]), COLUMNS = VECTOR_BYTES / STEP_BYTES };
+
+// With six rows, the sums fill three quarters of the registers.
+enum { MR = 6, PANEL_VECTORS = VECTOR_REGISTERS / 8, NR = PANEL_VECTORS * COLUMNS };
+
+enum { LINE = 64 };
+
+#define TEXT_OF(name) #name
+#define NAME_OF(name) TEXT_OF(name)
+#define TILE_SHAPE .name = NAME_OF(SIMD_NAME), .mr = MR, .nr = NR, .kr = KR, .lanes = COLUMNS
+
+// `rows` and `vectors` are constants wherever this is used, so that the sums stay in registers.
+typedef struct Tile {
+    int64_t row;
+    int64_t column;
+    int rows;
+    int vectors;
+    int last_bytes; // of its last vector
+    Lanes sums[MR * PANEL_VECTORS];
+} Tile;
+
+#define EACH_SUM(tile)                                                                             \
+    UNROLLED for (int r = 0; r < (tile)->rows; r++)                                                \
+        UNROLLED for (int v = 0; v < (tile)->vectors; v++)
+#define SUM(tile) (tile)->sums[r * (tile)->vectors + v]
+
+ALWAYS_INLINE void start_tile(Tile *tile, int64_t row, int64_t column, int rows, int vectors,
+                              int last_bytes) {
+    tile->row = row;
+    tile->column = column;
+    tile->rows = rows;
+    tile->vectors = vectors;
+    tile->last_bytes = last_bytes;
+    EACH_SUM(tile) { SUM(tile) = (Lanes){0}; }
+}
+
+ALWAYS_INLINE Lanes splat_step(const void *from) {
+    __typeof__((Lanes){0}[0]) step;
+    memcpy(&step, from, sizeof step);
+    return step - (Lanes){0};
+}
+
+// The tile's part of a matrix that is laid out like C, or of one row if `stride` is 0.
+ALWAYS_INLINE float *tile_address(const Tile *tile, const void *matrix, int64_t stride, int r,
+                                  int v) {
+    int64_t element = tile->row * stride + r * stride + tile->column;
+    return as_base((const float *)matrix + element * (STEP_BYTES / 4)) + v * LANES;
+}
+
+// With AVX-512, a mask costs less than the test for needing one.
+ALWAYS_INLINE Floats load_part(const Tile *tile, const void *matrix, int64_t stride, int r, int v) {
+    const float *from = tile_address(tile, matrix, stride, r, v);
+    if (v < tile->vectors - 1) {
+        return load(from);
+    }
+    int words = tile->last_bytes >> 2;
+    return LANES == 16 ? load_some(from, words) : load_lanes(from, words);
+}
+
+ALWAYS_INLINE void add_earlier_sums(Tile *tile, const GemmBlock *block) {
+    if (block->accumulates) {
+        EACH_SUM(tile) { SUM(tile) += (Lanes)load_part(tile, block->c, block->c_stride, r, v); }
+    }
+}
+
+ALWAYS_INLINE void correct_for_zero_points(Tile *tile, ZeroPointTerms terms) {
+    EACH_SUM(tile) { SUM(tile) += (Lanes)load_part(tile, terms.column_terms, 0, r, v); }
+    if (terms.row_sums) {
+        EACH_SUM(tile) {
+            SUM(tile) -= (Lanes)((Uint32s)load_part(tile, terms.weight_zeros, 0, r, v) *
+                                 terms.row_sums[tile->row + r]);
+        }
+    }
+}
+
+ALWAYS_INLINE void add_floats(Tile *tile, const float *matrix, int64_t stride) {
+    EACH_SUM(tile) {
+        SUM(tile) = (Lanes)((Floats)SUM(tile) + load_part(tile, matrix, stride, r, v));
+    }
+}
+
+// `apply_epilogue`, with each test made once for the whole tile.
+ALWAYS_INLINE void apply_tile_epilogue(Tile *tile, const GemmBlock *block) {
+    const Epilogue *epilogue = block->epilogue;
+    if (!epilogue) {
+        return;
+    }
+    if (KR > 1) {
+        correct_for_zero_points(tile, block->zero_points);
+        if (!epilogue->scale) {
+            return;
+        }
+        EACH_SUM(tile) { SUM(tile) = (Lanes) __builtin_convertvector((Int32s)SUM(tile), Floats); }
+    }
+    if (epilogue->scale) {
+        EACH_SUM(tile) {
+            SUM(tile) = (Lanes)((Floats)SUM(tile) * load_part(tile, epilogue->scale, 0, r, v));
+        }
+    }
+    if (epilogue->bias) {
+        add_floats(tile, epilogue->bias, 0);
+    }
+    if (epilogue->residual) {
+        add_floats(tile, epilogue->residual, block->c_stride);
+    }
+    if (epilogue->low != -INFINITY) {
+        EACH_SUM(tile) { SUM(tile) = (Lanes)at_least((Floats)SUM(tile), splat(epilogue->low)); }
+    }
+    if (epilogue->high != INFINITY) {
+        EACH_SUM(tile) { SUM(tile) = (Lanes)at_most((Floats)SUM(tile), splat(epilogue->high)); }
+    }
+}
+
+ALWAYS_INLINE void store_tile(const Tile *tile, void *c, int64_t stride) {
+    EACH_SUM(tile) {
+        store_lanes(tile_address(tile, c, stride, r, v), (Floats)SUM(tile),
+                    v < tile->vectors - 1 ? LANES : tile->last_bytes >> 2);
+    }
+}

@@ -1,0 +1,19 @@
+// Bytes with x86's vpdpbusd, of 256 or 512 bits: four products of unsigned and signed bytes a lane.
+#include "kernels/simd/words.h"
+
+typedef Uint32s Lanes;
+enum { KR = 4, WEIGHT_BYTES = VECTOR_BYTES };
+
+ALWAYS_INLINE Lanes add_products(Lanes sums, Lanes a, Lanes b) {
+    return (Lanes)INTRINSIC(dpbusd_epi32)((NativeIntegers)sums, (NativeIntegers)a,
+                                          (NativeIntegers)b);
+}
+
+ALWAYS_INLINE Lanes load_weights(const void *from) { return (Lanes)load(from); }
+
+#include "kernels/gemm/microkernels/gemm_loop.h"
+#include "kernels/gemm/microkernels/gemv_loop.h"
+
+const Microkernel SIMD_SYMBOL(vnni_microkernel) = {
+    WEIGHTS_INT8, TILE_SHAPE, .a_dtype = DTYPE_UINT8, .b_dtype = DTYPE_INT8,
+    .c_dtype = DTYPE_INT32, .gemm = gemm, .gemv = gemv};

@@ -1,0 +1,72 @@
+// The right-hand side of matrix products as it is stored, and its packing for a microkernel.
+#pragma once
+
+#include "kernels/gemm/microkernel.h"
+#include "vm/core/context.h"
+#include "vm/value/tensor.h"
+
+// `count` matrices of `depth` x `columns`. It has no padding, so that two can be compared as bytes.
+typedef struct Weights {
+    const Microkernel *microkernel;
+    int panel_width; // its `nr`, unless the weights are for another kind of kernel
+    DType dtype;
+    const void *data;
+    int64_t count;
+    int64_t depth;
+    int64_t columns;
+    int64_t matrix_stride;
+    int64_t depth_stride; // this or the next is 1
+    int64_t column_stride;
+    // Where each row starts, in bytes, or NULL if they are evenly spaced. Rows may overlap, so the
+    // im2col matrix of a convolution need never exist.
+    const int64_t *row_offsets;
+    // If this is above 1, the stored depth runs over (channel, tap), and is packed as (tap, channel).
+    int64_t taps;
+    // The depth is packed as so many equal runs, each padded with zeros to whole steps.
+    int64_t runs;
+} Weights;
+
+// One dense matrix, in its dtype's own format. If `is_transposed`, it is stored column by column.
+Weights weights_of_matrix(const void *data, DType dtype, int64_t depth, int64_t columns,
+                          bool is_transposed);
+
+// Floats may be packed in any format of floats that holds them exactly.
+void weights_set_format(Weights *weights, WeightFormat format);
+
+// The smallest such format for float32 weights.
+WeightFormat narrowest_format(const float *weights, int64_t count);
+
+// For float32, float16 or bfloat16.
+bool all_finite(const void *weights, DType dtype, int64_t count);
+
+// The steps in one run.
+static inline int64_t weights_run_steps(const Weights *weights) {
+    int64_t run = weights->runs > 1 ? weights->depth / weights->runs : weights->depth;
+    return weights->microkernel->kr > 1 ? ceil_divide(run, weights->microkernel->kr) : run;
+}
+
+// The columns from `column` on that share a panel, in whole vectors.
+static inline int64_t panel_columns(const Weights *weights, int64_t column) {
+    int64_t lanes = weights->microkernel->lanes;
+    return min_int(weights->panel_width, (weights->columns - column + lanes - 1) & -lanes);
+}
+
+// The bytes that one column takes in a panel, and those from one packed matrix to the next.
+int64_t packed_column_size(const Weights *weights);
+int64_t packed_matrix_size(const Weights *weights);
+
+// The sum of each column of a packed matrix of bytes, which follows its panels.
+const int32_t *packed_column_sums(const Weights *weights, const void *matrix);
+
+// Packs `depth` rows from `first` on of the panel that starts at `column`, on this thread. Only a
+// plain matrix of floats or wide integers can be packed in part.
+void pack_panel(const Weights *weights, int64_t matrix, int64_t column, int64_t first,
+                int64_t depth, void *panel);
+
+// Packs all matrices: on this thread, on all threads, or into scratch.
+void weights_pack_here(const Weights *weights, void *packed);
+bool weights_pack(Context *context, const Weights *weights, void *packed);
+const void *weights_pack_to_scratch(Context *context, const Weights *weights);
+
+// Recovers the stored elements.
+void weights_unpack(const Weights *weights, const void *packed, void *elements);

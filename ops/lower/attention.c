@@ -1,0 +1,53 @@
+// Float32 attention by blocks, which reads and writes heads in place of the transposes around it.
+#include "ops/nn/attention.h"
+
+#include "ops/lower/channels_last.h"
+#include "ops/lower/lowerings.h"
+
+static const int64_t HEADS_SWAPPED[] = {0, 2, 1, 3};
+
+static bool attention_kernel(OpCall *call) {
+    const StandIn *stand_in = call->state;
+    OpCall original;
+    AttentionInputs inputs;
+    if (!stand_in_original(call, &original) || !attention_geometry(&original, &inputs.attention)) {
+        return false;
+    }
+    bool is_swapped[ATTENTION_OPERANDS] = {0};
+    for (int i = 0; i < call->in_count; i++) {
+        is_swapped[i] = stand_in->operands[i].axes;
+    }
+    attention_view_inputs(&inputs, call->in, call->in_count, is_swapped);
+    return attention_by_blocks(call->context, &inputs, call->in, call->out[0].data);
+}
+
+static Label describe_attention(const OpCall *call) {
+    (void)call;
+    return (Label){"blocks of queries, heads last"};
+}
+
+// Products are scaled last, so an extreme factor would bring back what they lost to overflow or
+// underflow.
+static bool is_moderate(double factor) { return fabs(factor) > 0x1p-50 && fabs(factor) < 0x1p50; }
+
+void lower_attention(Graph *graph, const Node *node, Wire **results) {
+    OpCall call = node_call(graph, node);
+    double softcap = attr_real(&call, "softcap");
+    bool is_suited = !lower_in_float32(graph, node, results) &&
+                     node->in[0]->tensor.dtype == DTYPE_FLOAT32 &&
+                     is_moderate(attr_real(&call, "scale")) && (softcap == 0 || is_moderate(softcap));
+    StandIn *stand_in = is_suited ? stand_in_create(graph, node, sizeof *stand_in) : NULL;
+    if (!stand_in) {
+        return;
+    }
+    stand_in->op.kernel = attention_kernel;
+    stand_in->op.describe = describe_attention;
+    stand_in->result_axes = HEADS_SWAPPED;
+    Wire *in[ATTENTION_OPERANDS];
+    for (int i = 0; i < node->in_count; i++) {
+        bool is_swapped = i < ATTENTION_MASK && is_transposed_by(node->in[i], HEADS_SWAPPED);
+        stand_in->operands[i].axes = is_swapped ? HEADS_SWAPPED : NULL;
+        in[i] = is_swapped ? node->in[i]->producer->in[0] : node->in[i];
+    }
+    results[0] = add_transpose(graph, stand_in_add(graph, stand_in, in, NULL), HEADS_SWAPPED);
+}

@@ -1,0 +1,303 @@
+// Chooses a convolution's layout and method.
+#include "ops/lower/conv.h"
+
+#include "kernels/conv/sliding.h"
+#include "ops/lower/channels_last.h"
+#include "ops/lower/lowerings.h"
+#include "ops/nn/window/conv.h"
+
+// Padding is made real, so its size is bounded. More than this is left to the planar method.
+enum { MOST_PADDING = 1024 };
+
+// A transposed convolution's contributions take this many times the result's memory at most.
+enum { MOST_OVERLAP = 25 };
+
+// So many products of centred bytes sum to less than 2^24, which float32 holds.
+enum { MOST_FLOAT_TAPS = 256 };
+
+// Transformed filters take up to eight times the memory of 16-bit ones, so those must be small.
+enum { MOST_TRANSFORMED_BYTES = 5 << 19 };
+
+static Weights filter_weights(const LoweredConv *conv, const Tensor *filters) {
+    int64_t inputs = conv->shape.in_channels;
+    switch (conv->method) {
+    case CONV_DEPTHWISE:
+        return depthwise_weights(&conv->shape, filters, conv->order);
+    case CONV_COL2IM:
+        return weights_of_matrix(filters->data, filters->dtype, inputs, filters->count / inputs,
+                                 false);
+    default:
+        return conv_weights(&conv->shape, filters, conv->order);
+    }
+}
+
+static bool conv_kernel(OpCall *call) {
+    const LoweredConv *conv = call->state;
+    const PackedWeights *packed = conv->layer.packed;
+    const Tensor *image = &call->in[LAYER_DATA];
+    void *out = call->out[0].data;
+    Weights weights = packed ? conv->layer.weights : filter_weights(conv, &call->in[LAYER_WEIGHTS]);
+    ConvLayer layer = {conv->shape, &weights, packed ? packed->data : NULL};
+    layer.shape.batch = image->dims[0];
+    for (int i = 0; i < layer.shape.window.rank; i++) {
+        layer.shape.window.axes[i].in = image->dims[1 + i];
+        layer.shape.window.axes[i].out = call->out[0].dims[1 + i];
+    }
+    if (!layer_epilogue(call, &layer.epilogue)) {
+        return false;
+    }
+    Winograd winograd = conv->winograd;
+    switch (conv->method) {
+    case CONV_DEPTHWISE:
+        return conv_depthwise(call->context, &layer, image, out);
+    case CONV_COL2IM:
+        return conv_transposed(call->context, &layer, image, out);
+    case CONV_WINOGRAD:
+        winograd.transformed = conv->transformed->data;
+        return conv_winograd(call->context, &layer, &winograd, image, out);
+    default:
+        return conv->layer.has_bytes
+                   ? conv_direct_bytes(call->context, &layer, image, layer_zero_points(call), out)
+                   : conv_direct(call->context, &layer, image, out);
+    }
+}
+
+static Label describe_conv(const OpCall *call) {
+    static const char *const NAMES[] = {"direct", "depthwise", "winograd", "col2im"};
+    const LoweredConv *conv = call->state;
+    Label kernel = {""};
+    label_append(&kernel, "%s", NAMES[conv->method]);
+    if (conv->method == CONV_WINOGRAD) {
+        label_append(&kernel, " %dx%d", conv->winograd.method.tile, conv->winograd.method.tile);
+    }
+    label_append(&kernel, ", channels last");
+    return describe_weights(kernel.text, conv->layer.packed ? &conv->layer.weights : NULL);
+}
+
+LoweredConv *as_lowered_conv(const Node *node) {
+    return node->op->kernel == conv_kernel ? node->state : NULL;
+}
+
+bool pack_filters(Graph *graph, Node *node, bool may_be_narrow) {
+    const Tensor *stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
+    Weights weights = filter_weights(node->state, stored);
+    if (dtype_in(weights.microkernel->b_dtype, HALVES) && !(may_be_narrow && keeps_narrow(stored))) {
+        weights_set_format(&weights, WEIGHTS_FLOAT32);
+    }
+    return layer_pack(graph, node, weights);
+}
+
+static bool transform_filters(Context *context, const void *filters, void *packed) {
+    return winograd_pack(context, filters, packed);
+}
+
+static bool consider_winograd(Graph *graph, LoweredConv *conv, const Wire *stored) {
+    static const Packer PACKER = {transform_filters};
+    WinogradFilters filters = {filter_weights(conv, &stored->tensor), winograd_choose(&conv->shape)};
+    if (!filters.method.patch) {
+        return true;
+    }
+    weights_set_format(&filters.weights, WEIGHTS_FLOAT32);
+    int64_t size = winograd_packed_size(&filters);
+    if (stored->tensor.dtype != DTYPE_FLOAT32 && size > MOST_TRANSFORMED_BYTES) {
+        return true;
+    }
+    int64_t channels = conv->shape.in_channels;
+    float *channel_weights = graph_keep(graph, (size_t)channels, sizeof(float));
+    bool suit = false;
+    if (!channel_weights ||
+        !screen_filters(graph->context, &filters.weights, channels, channel_weights, &suit)) {
+        return false;
+    }
+    if (suit) {
+        conv->method = CONV_WINOGRAD;
+        conv->winograd = (Winograd){filters.method, channel_weights};
+        conv->transformed = graph_pack(graph, stored, &PACKER, &filters, sizeof filters, (size_t)size);
+    }
+    return !graph->failed;
+}
+
+static bool finish_conv(Graph *graph, Node *node) {
+    LoweredConv *conv = node->state;
+    const Wire *stored = wire_stored_constant(node->in[LAYER_WEIGHTS]);
+    bool may_transform = conv->method == CONV_DIRECT && !conv->layer.has_bytes;
+    return !stored || ((!may_transform || consider_winograd(graph, conv, stored)) &&
+                       pack_filters(graph, node, true));
+}
+
+static Wire *add_conv(Graph *graph, const Node *node, const Conv *conv, ConvMethod method,
+                      FilterOrder order) {
+    static const Tuning TUNING = {absorb_into_conv, finish_conv, true};
+    LoweredConv *lowered = layer_create(graph, node, sizeof *lowered, conv->shape.out_channels,
+                                        conv_kernel, describe_conv);
+    if (!lowered) {
+        return NULL;
+    }
+    lowered->shape = conv->shape;
+    lowered->order = order;
+    lowered->method = method;
+    return add_channels_last(graph, node, &lowered->layer.stand_in, &conv->data, &TUNING);
+}
+
+// HWOI is HWIO if it is depthwise. False if the filters have none of the orders.
+static bool find_order(const Conv *conv, const Tensor *filters, FilterOrder *out_order) {
+    const Layout *layout = &conv->weight;
+    int outputs = layout->axes[AXIS_OUTPUTS];
+    bool is_ordinary = filters->dims[outputs] == conv->shape.out_channels;
+    *out_order = is_channels_first(layout) ? FILTERS_OIHW : outputs ? FILTERS_HWIO : FILTERS_OHWI;
+    if (*out_order != FILTERS_HWIO) {
+        return *out_order == FILTERS_OIHW || (is_ordinary && is_channels_last(layout));
+    }
+    return is_in_order(layout, 0) &&
+           (outputs == layout->rank - 1 ? is_ordinary : conv->shape.groups == conv->shape.in_channels);
+}
+
+static bool has_modest_padding(const Window *window) {
+    bool is_modest = true;
+    for (const WindowAxis *axis = window->axes; axis < window->axes + window->rank; axis++) {
+        is_modest &= min_int(axis->pad_before, axis->pad_after) >= 0 &&
+                     max_int(axis->pad_before, axis->pad_after) <=
+                         min_int(window_span(axis), MOST_PADDING);
+    }
+    return is_modest;
+}
+
+// The channels-last methods fill their vectors with channels, and the planar one with pixels.
+static bool is_better_planar(const Node *node, const Conv *conv) {
+    enum { FEW_OUTPUTS = 8, FEW_INPUTS = 24 };
+    const ConvShape *shape = &conv->shape;
+    WindowAxis width = axis_from_end(&shape->window, 1);
+    if (shape->is_transposed) {
+        return shape->in_channels < FEW_INPUTS;
+    }
+    if (conv_suits_depthwise(shape)) {
+        return shape->out_channels < FEW_OUTPUTS;
+    }
+    if (shape->groups == 1 && width.stride > 2) {
+        return false;
+    }
+    int64_t outputs = shape->out_channels / shape->groups;
+    if (is_channels_first(&conv->data) && has_channels_last_form(node->in[LAYER_DATA])) {
+        // Leaving the layout of its neighbours must also repay two transposes.
+        return outputs <= FEW_OUTPUTS / 2 && width.kernel > 1;
+    }
+    bool is_light =
+        shape->in_channels < FEW_INPUTS && shape->groups == 1 && window_taps(&shape->window) == 1;
+    return outputs < FEW_OUTPUTS ||
+           (is_channels_first(&conv->data) && (outputs < 2 * FEW_OUTPUTS || is_light ||
+                                               !wire_stored_constant(node->in[LAYER_WEIGHTS])));
+}
+
+// Its filters become (inputs, taps..., outputs).
+static Wire *add_col2im(Graph *graph, const Node *node, const Conv *conv) {
+    const ConvShape *shape = &conv->shape;
+    WindowAxis height = axis_from_end(&shape->window, 2);
+    WindowAxis width = axis_from_end(&shape->window, 1);
+    if (shape->groups != 1 || shape->window.rank > 2 ||
+        height.kernel * width.kernel / height.stride / width.stride > MOST_OVERLAP) {
+        return NULL;
+    }
+    Shape axes = {1, {conv->weight.axes[AXIS_INPUTS]}};
+    for (int i = 0; i < shape->window.rank; i++) {
+        shape_push(&axes, conv->weight.axes[AXIS_SPATIAL + i]);
+    }
+    shape_push(&axes, conv->weight.axes[AXIS_OUTPUTS]);
+    Wire *in[] = {node->in[LAYER_DATA], add_transpose(graph, node->in[LAYER_WEIGHTS], axes.dims)};
+    Attr *attrs = graph_copy_attrs(graph, node);
+    if (!attrs || !in[LAYER_WEIGHTS]) {
+        return NULL;
+    }
+    attrs[schema_find(node->op->attrs, "kernel_layout")].string =
+        shape->window.rank == 1 ? "IWO" : "IHWO";
+    Node rearranged = *node;
+    rearranged.in = in;
+    rearranged.attrs = attrs;
+    return add_conv(graph, &rearranged, conv, CONV_COL2IM, FILTERS_HWIO);
+}
+
+// Whether zero points are certain to be values of the dtype. There may be none.
+static bool are_values_of(DType dtype, const Node *node, int operand) {
+    const Wire *zeros = operand < node->in_count ? node->in[operand] : NULL;
+    while (zeros && zeros->producer && zeros->producer->op &&
+           zeros->producer->op->traits & OP_MOVES_DATA && zeros->producer->in_count == 1) {
+        zeros = zeros->producer->in[0];
+    }
+    const Node *cast = wire_made_by(zeros, OP_CAST);
+    if (!zeros || !zeros->constant) {
+        return !zeros || (cast && cast->in[0]->tensor.dtype == dtype);
+    }
+    int lowest = dtype == DTYPE_INT8 ? INT8_MIN : 0;
+    bool are = true;
+    for (int64_t i = 0; i < zeros->tensor.count; i++) {
+        int32_t zero = ((const int32_t *)zeros->tensor.data)[i];
+        are &= zero >= lowest && zero <= lowest + UINT8_MAX;
+    }
+    return are;
+}
+
+// Its zero points lie along this axis.
+static Wire *centred_floats(Graph *graph, const Node *node, int operand, Wire *bytes, int axis) {
+    Wire *floats = add_cast(graph, bytes, DTYPE_FLOAT32);
+    if (node->in_count <= LAYER_DATA_ZERO || !floats) {
+        return floats;
+    }
+    Wire *zeros = node->in[LAYER_DATA_ZERO + operand];
+    int64_t dims[MAX_LOGICAL_RANK] = {zeros->tensor.count, 1, 1, 1, 1};
+    zeros = add_reshape(graph, zeros, dims, dims[0] == 1 ? 0 : bytes->tensor.rank - axis);
+    return add_binary(graph, OP_SUBTRACT, floats, add_cast(graph, zeros, DTYPE_FLOAT32));
+}
+
+// Float32 holds its sums exactly. Bytes are cheaper to transpose than floats.
+static Wire *add_depthwise_of_bytes(Graph *graph, const Node *node, const Conv *conv) {
+    bool transposes = is_channels_first(&conv->data);
+    Wire *data = transposes ? to_channels_last(graph, node->in[LAYER_DATA]) : node->in[LAYER_DATA];
+    data = centred_floats(graph, node, LAYER_DATA, data, 0);
+    Wire *in[] = {transposes ? to_channels_first(graph, data) : data,
+                  centred_floats(graph, node, LAYER_WEIGHTS, node->in[LAYER_WEIGHTS],
+                                 conv->weight.axes[AXIS_OUTPUTS])};
+    const Op *op = node->op->id == OP_CONV ? node->op : FLOAT_CONV2D;
+    return add_cast(graph, add_like(graph, op, node, "out_dtype", in, 2), DTYPE_INT32);
+}
+
+static Wire *add_conv_of_bytes(Graph *graph, const Node *node, const Conv *conv, FilterOrder order) {
+    enum { FEWEST_OUTPUTS = 3 };
+    const ConvShape *shape = &conv->shape;
+    bool has_zeros = node->in_count > LAYER_DATA_ZERO;
+    int64_t weight_zeros = has_zeros ? node->in[LAYER_WEIGHT_ZERO]->tensor.count : 1;
+    if ((has_zeros && node->in[LAYER_DATA_ZERO]->tensor.count != 1) ||
+        (weight_zeros != 1 && weight_zeros != shape->out_channels) ||
+        !are_values_of(node->in[LAYER_DATA]->tensor.dtype, node, LAYER_DATA_ZERO)) {
+        return NULL;
+    }
+    if (conv_suits_depthwise(shape) && shape->groups == shape->in_channels &&
+        window_taps(&shape->window) <= MOST_FLOAT_TAPS &&
+        are_values_of(node->in[LAYER_WEIGHTS]->tensor.dtype, node, LAYER_WEIGHT_ZERO)) {
+        return add_depthwise_of_bytes(graph, node, conv);
+    }
+    return shape->out_channels / shape->groups >= FEWEST_OUTPUTS
+               ? add_conv(graph, node, conv, CONV_DIRECT, order)
+               : NULL;
+}
+
+void lower_conv(Graph *graph, const Node *node, Wire **results) {
+    OpCall call = node_call(graph, node);
+    Conv conv;
+    if (graph->failed || lower_in_float32(graph, node, results) || !conv_geometry(&call, &conv) ||
+        call.in[LAYER_WEIGHTS].count <= 0 || layout_is_blocked(&conv.weight)) {
+        return;
+    }
+    bool keeps_layout = is_channels_first(&conv.data)
+                            ? is_channels_first(&conv.result)
+                            : is_channels_last(&conv.data) && is_channels_last(&conv.result);
+    bool suits_floats = is_all_float32(node) && !is_better_planar(node, &conv);
+    FilterOrder order;
+    if (keeps_layout && conv.shape.is_transposed) {
+        results[0] = suits_floats ? add_col2im(graph, node, &conv) : NULL;
+    } else if (keeps_layout && has_modest_padding(&conv.shape.window) &&
+               find_order(&conv, &call.in[LAYER_WEIGHTS], &order)) {
+        ConvMethod method = conv_suits_depthwise(&conv.shape) ? CONV_DEPTHWISE : CONV_DIRECT;
+        results[0] = multiplies_bytes(node) ? add_conv_of_bytes(graph, node, &conv, order)
+                     : suits_floats         ? add_conv(graph, node, &conv, method, order)
+                                            : NULL;
+    }
+}

@@ -1,0 +1,27 @@
+// A convolution on channels-last images.
+#pragma once
+
+#include "kernels/conv/winograd/winograd.h"
+#include "ops/lower/layer.h"
+
+typedef enum ConvMethod { CONV_DIRECT, CONV_DEPTHWISE, CONV_WINOGRAD, CONV_COL2IM } ConvMethod;
+
+typedef struct LoweredConv {
+    Layer layer;
+    ConvShape shape; // as far as it is known
+    FilterOrder order;
+    ConvMethod method;
+    Winograd winograd;
+    const PackedWeights *transformed;
+    const struct LoweredConv **stages; // by Stage, if it is the last of a fused block
+} LoweredConv;
+
+// NULL if the node is anything else.
+LoweredConv *as_lowered_conv(const Node *node);
+
+// Packs the node's constant filters for its method: in their own format if that pays and
+// `may_be_narrow`, and otherwise in float32.
+bool pack_filters(Graph *graph, Node *node, bool may_be_narrow);
+
+// A `Tuning.absorb` that also fuses a depthwise convolution with its neighbours.
+bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer);

@@ -1,0 +1,101 @@
+// Float32 recurrent layers, with packed weights and vector cells.
+#include "ops/lower/lowerings.h"
+#include "ops/lower/stand_in.h"
+#include "ops/nn/recurrent/cell.h"
+#include "kernels/gemm/gemm.h"
+
+typedef struct LoweredRecurrence {
+    StandIn stand_in;
+    Weights weights;
+    const PackedWeights *packed;
+} LoweredRecurrence;
+
+// What the engine holds as its weights.
+typedef struct PackedGates {
+    Weights weights;
+    const char *packed;
+} PackedGates;
+
+// Each gate is a matrix of its own, so that a panel holds the same units in all of them.
+static Weights gate_weights(const Tensor *stored, int gates) {
+    int64_t units = stored->dims[1];
+    Weights weights = weights_of_matrix(stored->data, stored->dtype, units, units, true);
+    weights_set_format(&weights, WEIGHTS_FLOAT32);
+    weights.count = gates;
+    return weights;
+}
+
+static void multiply_gate(const Recurrence *recurrence, const GateProduct *product) {
+    const PackedGates *gates = product->weights;
+    int64_t units = recurrence->units;
+    int64_t lanes = gates->weights.microkernel->lanes;
+    int64_t column = product->gate * ((units + lanes - 1) & -lanes) + product->first_unit;
+    Weights part = gates->weights;
+    part.columns = product->unit_count;
+    gemm_run_here(&(Gemm){
+        .rows = product->rows,
+        .a = product->left,
+        .a_stride = units,
+        .b = &part,
+        .packed = (const float *)gates->packed + column * units,
+        .c = product->out,
+        .c_stride = recurrence->gates * units,
+        .epilogue = NO_EPILOGUE,
+    });
+}
+
+static void update_standard(const Recurrence *recurrence, CellStage stage, const CellRun *run) {
+    (void)recurrence;
+    cell_kernels()->update(stage, run);
+}
+
+static bool recurrence_kernel(OpCall *call) {
+    const LoweredRecurrence *lowered = call->state;
+    OpCall original;
+    Recurrence recurrence;
+    if (!stand_in_original(call, &original) || !recurrence_geometry(&original, &recurrence)) {
+        return false;
+    }
+    PackedGates gates = {gate_weights(&original.in[RECURRENCE_WEIGHTS], recurrence.gates)};
+    gates.packed = lowered->packed ? lowered->packed->data
+                                   : weights_pack_to_scratch(call->context, &gates.weights);
+    RecurrenceEngine engine = {&gates, gates.weights.panel_width, multiply_gate,
+                               recurrence.is_standard ? update_standard : cell_update};
+    return gates.packed && recurrence_run(&original, &recurrence, &engine);
+}
+
+static Label describe_recurrence(const OpCall *call) {
+    const LoweredRecurrence *lowered = call->state;
+    return describe_weights("gemm", lowered->packed ? &lowered->weights : NULL);
+}
+
+static bool pack_gates(Graph *graph, Node *node) {
+    LoweredRecurrence *lowered = node->state;
+    const Wire *stored = wire_stored_constant(node->in[RECURRENCE_WEIGHTS]);
+    int gates = node->op->variant;
+    if (!stored || !stored->tensor.count ||
+        stored->tensor.dims[0] != gates * stored->tensor.dims[1]) {
+        return true;
+    }
+    lowered->weights = gate_weights(&stored->tensor, gates);
+    lowered->packed = pack_for_plan(graph, stored, &lowered->weights);
+    return lowered->packed && stand_in_drop(graph, node, RECURRENCE_WEIGHTS);
+}
+
+// The engine converts the other operands of a 16-bit layer itself.
+void lower_recurrence(Graph *graph, const Node *node, Wire **results) {
+    static const Tuning TUNING = {.finish = pack_gates};
+    if (node->in[RECURRENCE_WEIGHTS]->tensor.dtype == DTYPE_FLOAT64) {
+        return;
+    }
+    LoweredRecurrence *lowered = stand_in_create(graph, node, sizeof *lowered);
+    if (!lowered) {
+        return;
+    }
+    lowered->stand_in.op.kernel = recurrence_kernel;
+    lowered->stand_in.op.describe = describe_recurrence;
+    const Wire *first = stand_in_add(graph, &lowered->stand_in, node->in, &TUNING);
+    if (first) {
+        memcpy(results, first->producer->out, (size_t)node->out_count * sizeof(Wire *));
+    }
+}
