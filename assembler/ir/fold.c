@@ -171,24 +171,24 @@ static bool track_arithmetic(const OpCall *call, int64_t *elements,
 }
 
 static const struct {
-    const char *name;
+    OpId id;
     Tracker *track;
     int64_t (*combine)(int64_t, int64_t);
 } TRACKED[] = {
-    {"shape_of", track_shape},
-    {"ndarray_size", track_size},
-    {"cast", track_cast},
-    {"cast_like", track_cast},
-    {"add", .combine = dim_add},
-    {"subtract", .combine = dim_subtract},
-    {"multiply", .combine = dim_multiply},
-    {"divide", .combine = divide_dims},
-    {"floor_divide", .combine = divide_dims},
+    {OP_SHAPE_OF, track_shape},
+    {OP_NDARRAY_SIZE, track_size},
+    {OP_CAST, track_cast},
+    {OP_CAST_LIKE, track_cast},
+    {OP_ADD, .combine = dim_add},
+    {OP_SUBTRACT, .combine = dim_subtract},
+    {OP_MULTIPLY, .combine = dim_multiply},
+    {OP_DIVIDE, .combine = divide_dims},
+    {OP_FLOOR_DIVIDE, .combine = divide_dims},
 };
 
 static bool track(const OpCall *call, int64_t *elements) {
     for (size_t i = 0; i < COUNT_OF(TRACKED); i++) {
-        if (strcmp(TRACKED[i].name, call->op->name) == 0) {
+        if (TRACKED[i].id == call->op->id) {
             return TRACKED[i].track ? TRACKED[i].track(call, elements)
                                     : track_arithmetic(call, elements, TRACKED[i].combine);
         }

@@ -150,6 +150,11 @@ IrValue *ir_bool(IrProgram *program, bool truth);
 // What is known of a value that is a tensor.
 Tensor ir_tensor(const IrValue *value);
 
+// The value may be NULL.
+static inline bool is_op(const IrValue *value, OpId id) {
+    return value && value->kind == IR_OPERATOR && value->operation->op->id == id;
+}
+
 // Whether it must be computed even if nothing uses it.
 bool ir_has_effects(const IrValue *value);
 

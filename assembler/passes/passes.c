@@ -2,7 +2,7 @@
 
 bool optimise_program(IrProgram *program) {
     static bool (*const PASSES[])(IrProgram *) = {
-        inline_calls,     remove_detours,       share_subexpressions, remove_dead_code,
+        inline_calls,     simplify_program,     share_subexpressions, remove_dead_code,
         recognise_layers, share_subexpressions, remove_dead_code,
     };
     bool done = true;

@@ -13,7 +13,7 @@ bool inline_calls(IrProgram *program);
 bool share_subexpressions(IrProgram *program);
 
 // Removes identities, and reshapes, transposes and arithmetic on shapes that are not needed.
-bool remove_detours(IrProgram *program);
+bool simplify_program(IrProgram *program);
 
 // Likewise, and replaces decomposed activations, norms, rotary embedding and attention with their
 // operators. It expects equal operations to be shared, and no dead code.

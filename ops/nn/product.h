@@ -4,14 +4,6 @@
 #include "kernels/gemm/bytes.h"
 #include "vm/op/authoring.h"
 
-// An operator's `variant`.
-typedef enum ProductKind {
-    PRODUCT_DENSE,  // the second operand is one matrix, stored transposed
-    PRODUCT_MATRIX, // the second operand is one matrix
-    PRODUCT_BATCH,  // both have rank 3
-    PRODUCT_NUMPY,  // any ranks
-} ProductKind;
-
 // A batch of products of `rows` x `depth` and `depth` x `columns` matrices. A vector counts as one
 // row on the left, and as one column on the right. Before the run, any size may be unknown.
 typedef struct Product {

@@ -109,6 +109,6 @@ const Op rotary_ops[] = {
      "axis.",
      OPERANDS({"data", FLOATS}, {"cos", FLOATS, OPERAND_LIKE_FIRST},
               {"sin", FLOATS, OPERAND_LIKE_FIRST}),
-     NULL, rotary_shape, WITHOUT_HALVES(rotary), .traits = OP_IS_INTERNAL},
+     NULL, rotary_shape, WITHOUT_HALVES(rotary), .traits = OP_IS_INTERNAL, .id = OP_ROTARY},
     {0},
 };

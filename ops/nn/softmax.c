@@ -69,7 +69,8 @@ static bool softmax(OpCall *call) {
         WITHOUT_HALVES(softmax), .variant = form
 
 const Op softmax_ops[] = {
-    {"nn.softmax", "Turns scores along an axis into probabilities.", SOFTMAX(PROBABILITIES)},
+    {"nn.softmax", "Turns scores along an axis into probabilities.", SOFTMAX(PROBABILITIES),
+     .id = OP_SOFTMAX},
     {"nn.fast_softmax", "The same as nn.softmax.", SOFTMAX(PROBABILITIES)},
     {"nn.log_softmax", "The logarithm of nn.softmax, found without underflow.",
      SOFTMAX(LOGARITHMS)},

@@ -218,7 +218,7 @@ static const AttrSpec DYNAMIC_ATTRS[] = {BOOL_ATTR("keepdims", false), {0}};
 
 const Op reduction_ops[] = {
     {"sum", "Adds the elements along some axes.", ONE_OPERAND(ANY_DTYPE), REDUCE_ATTRS,
-     shape_reduce, WITHOUT_HALVES(reduce), .variant = REDUCE_SUM},
+     shape_reduce, WITHOUT_HALVES(reduce), .variant = REDUCE_SUM, .id = OP_SUM},
     {"prod", "Multiplies the elements along some axes.", ONE_OPERAND(ANY_DTYPE), REDUCE_ATTRS,
      shape_reduce, WITHOUT_HALVES(reduce), .variant = REDUCE_PRODUCT},
     {"max", "The largest element along some axes, or NaN if there is one.", ONE_OPERAND(ANY_DTYPE),
@@ -242,7 +242,8 @@ const Op reduction_ops[] = {
     {"dyn.mean", "Like mean, with the axes as an operand.", DYNAMIC(NUMBERS, mean, REDUCE_SUM)},
     {"variance", "The average squared distance from a given mean, along some axes.",
      OPERANDS({"data", NUMBERS}, {"mean", NUMBERS, OPERAND_LIKE_FIRST}),
-     ATTRS(AXIS_ATTRS, BOOL_ATTR("unbiased", false)), shape_variance, WITHOUT_HALVES(variance)},
+     ATTRS(AXIS_ATTRS, BOOL_ATTR("unbiased", false)), shape_variance, WITHOUT_HALVES(variance),
+     .id = OP_VARIANCE},
     {"argmax", "The position of the first NaN or largest element along some axes.",
      ONE_OPERAND(ANY_DTYPE), POSITION_ATTRS, shape_position, WITHOUT_HALVES(position),
      .variant = REDUCE_MAX},

@@ -219,6 +219,7 @@ const Op create_ops[] = {
     },
     {
         .name = "ones",
+        .id = OP_ONES,
         .summary = "A tensor of ones, of float32 unless dtype is given.",
         .attrs = FILL_ATTRS,
         .shape = constant_shape,
@@ -293,6 +294,7 @@ const Op create_ops[] = {
     },
     {
         .name = "shape_of",
+        .id = OP_SHAPE_OF,
         .summary = "The operand's dimensions, as int32 unless dtype is given.",
         .operands = MODEL_OPERAND,
         .attrs = SIZE_ATTRS,
@@ -301,6 +303,7 @@ const Op create_ops[] = {
     },
     {
         .name = "ndarray_size",
+        .id = OP_NDARRAY_SIZE,
         .summary = "The number of the operand's elements, as int32 unless dtype is given.",
         .operands = MODEL_OPERAND,
         .attrs = SIZE_ATTRS,

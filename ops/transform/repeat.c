@@ -176,6 +176,7 @@ static bool sliding_window_kernel(OpCall *call) {
 const Op repeat_ops[] = {
     {
         .name = "broadcast_to",
+        .id = OP_BROADCAST_TO,
         .summary = "Repeats the data along new leading axes, and along its axes of size 1.",
         .operands = OPERANDS(DATA_OPERAND),
         .attrs = ATTRS(REQUIRED_ATTR("shape", ATTR_INTS, ATTR_WIDE),
@@ -186,6 +187,7 @@ const Op repeat_ops[] = {
     },
     {
         .name = "dyn.broadcast_to",
+        .id = OP_DYN_BROADCAST_TO,
         .summary = "Like broadcast_to, with the shape as an operand.",
         .operands = OPERANDS(DATA_OPERAND, {"shape", INTEGERS}),
         .attrs = ATTRS(UNUSED_ATTR("shape"), OPTIONAL_ATTR("dtype", ATTR_DTYPE, 0)),
@@ -195,6 +197,7 @@ const Op repeat_ops[] = {
     },
     {
         .name = "broadcast_to_like",
+        .id = OP_BROADCAST_TO_LIKE,
         .summary = "Broadcasts the data to another tensor's shape.",
         .operands = OPERANDS(DATA_OPERAND, {"shape_like", ANY_DTYPE, OPERAND_SHAPE_ONLY}),
         .shape = broadcast_like_shape,
@@ -203,6 +206,7 @@ const Op repeat_ops[] = {
     },
     {
         .name = "expand",
+        .id = OP_EXPAND,
         .summary = "Broadcasts the data and a shape against each other.",
         .operands = OPERANDS(DATA_OPERAND, {"shape", INTEGERS}),
         .shape = expand_shape,
@@ -211,6 +215,7 @@ const Op repeat_ops[] = {
     },
     {
         .name = "tile",
+        .id = OP_TILE,
         .summary = "Repeats the whole tensor so many times along each of the last axes.",
         .operands = OPERANDS(DATA_OPERAND),
         .attrs = ATTRS(REQUIRED_ATTR("reps", ATTR_INTS, ATTR_NON_NEGATIVE | ATTR_WIDE)),
@@ -229,6 +234,7 @@ const Op repeat_ops[] = {
     },
     {
         .name = "repeat",
+        .id = OP_REPEAT,
         .summary = "Repeats each position of an axis, or each element if axis is None.",
         .operands = OPERANDS(DATA_OPERAND),
         .attrs = ATTRS(REQUIRED_ATTR("repeats", ATTR_INT, ATTR_NON_NEGATIVE),

@@ -352,6 +352,7 @@ const Op reshape_ops[] = {
     },
     {
         .name = "dyn.reshape",
+        .id = OP_DYN_RESHAPE,
         .summary = "Like reshape, with the new shape as an operand, which may not hold -2 or -4, "
                    "nor -3 without allowmerge.",
         .operands = OPERANDS(DATA_OPERAND, {"newshape", INTEGERS}),
@@ -377,6 +378,7 @@ const Op reshape_ops[] = {
     },
     {
         .name = "squeeze",
+        .id = OP_SQUEEZE,
         .summary = "Removes the given axes of size 1, or all of them if axis is None.",
         .operands = OPERANDS(DATA_OPERAND),
         .attrs = ATTRS(OPTIONAL_ATTR("axis", ATTR_INTS, 0)),
@@ -407,6 +409,7 @@ const Op reshape_ops[] = {
     },
     {
         .name = "nn.batch_flatten",
+        .id = OP_BATCH_FLATTEN,
         .summary = "Merges all axes but the first.",
         .operands = OPERANDS(DATA_OPERAND),
         RESHAPING(batch_flatten_shape),

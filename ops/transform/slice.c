@@ -223,6 +223,7 @@ static bool reverse_kernel(OpCall *call) {
 const Op slice_ops[] = {
     {
         .name = "strided_slice",
+        .id = OP_STRIDED_SLICE,
         .summary = "Slices axes as Python does, or by lengths if slice_mode is \"size\".",
         .operands = OPERANDS(DATA_OPERAND),
         .attrs =

@@ -23,6 +23,14 @@ const Op *op_with_id(const OpTable *table, OpId id) {
     }
 }
 
+const Op *op_with_variant(const OpTable *table, OpId id, int variant) {
+    const Op *op = op_with_id(table, id);
+    while (op->id != id || op->variant != variant) {
+        op++;
+    }
+    return op;
+}
+
 const Op *op_at(const OpTable *table, size_t index) {
     for (const Op *const *family = table->families; *family; family++) {
         for (const Op *op = *family; op->name; op++) {

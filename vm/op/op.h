@@ -109,7 +109,7 @@ struct Op {
     // Tell apart the operators that share a rule or a kernel.
     int variant;
     const void *detail;
-    FlopCounter *flops; // for products and convolutions
+    FlopCounter *flops;  // for products and convolutions
     Describer *describe; // for the planner's own operators
 };
 
@@ -124,6 +124,9 @@ const Op *op_find(const OpTable *table, const char *name);
 
 // The first operator with this id, which the table must have.
 const Op *op_with_id(const OpTable *table, OpId id);
+
+// Likewise for a member of a family, which is defined in the same file as the first.
+const Op *op_with_variant(const OpTable *table, OpId id, int variant);
 
 // The operator at `index` in the order of the table, or NULL past the end.
 const Op *op_at(const OpTable *table, size_t index);

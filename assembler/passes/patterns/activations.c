@@ -18,8 +18,8 @@ typedef struct Gelu {
 } Gelu;
 
 static bool is_arithmetic(const Matcher *matcher, const IrValue *value) {
-    return operand_of(matcher, value, "multiply", 0) || operand_of(matcher, value, "add", 0) ||
-           operand_of(matcher, value, "divide", 0) || operand_of(matcher, value, "power", 0);
+    return operand_of(matcher, value, OP_MULTIPLY, 0) || operand_of(matcher, value, OP_ADD, 0) ||
+           operand_of(matcher, value, OP_DIVIDE, 0) || operand_of(matcher, value, OP_POWER, 0);
 }
 
 static bool multiply(Polynomial a, const Polynomial *b, Polynomial *out_product) {
@@ -58,18 +58,18 @@ static bool expand(const Gelu *gelu, const IrValue *value, int depth, Polynomial
         !expand(gelu, value->operands[1], depth - 1, &right)) {
         return false;
     }
-    if (is_op(value, "add")) {
+    if (is_op(value, OP_ADD)) {
         for (int i = 0; i <= MAX_DEGREE; i++) {
             out->terms[0][i] = left.terms[0][i] + right.terms[0][i];
             out->terms[1][i] = left.terms[1][i] + right.terms[1][i];
         }
         return true;
     }
-    if (is_op(value, "power")) {
+    if (is_op(value, OP_POWER)) {
         return is_exactly(value->operands[1], 3) && multiply(left, &left, out) &&
                multiply(*out, &left, out);
     }
-    if (is_op(value, "divide")) {
+    if (is_op(value, OP_DIVIDE)) {
         return is_scalar(value->operands[1], &number) &&
                multiply(left, &(Polynomial){{{1 / number}}}, out);
     }
@@ -88,7 +88,7 @@ static bool expands_to(const Gelu *gelu, const IrValue *value, const Polynomial 
 }
 
 static IrValue *find_gate(const Matcher *matcher, IrValue *value, int depth) {
-    if (operand_of(matcher, value, "erf", 0) || operand_of(matcher, value, "tanh", 0)) {
+    if (operand_of(matcher, value, OP_ERF, 0) || operand_of(matcher, value, OP_TANH, 0)) {
         return value;
     }
     if (depth == 0 || !is_arithmetic(matcher, value)) {
@@ -102,7 +102,7 @@ static IrValue *find_gate(const Matcher *matcher, IrValue *value, int depth) {
 static bool find_x(Gelu *gelu, IrValue *candidate, int depth) {
     static const double TANH_SCALE = M_2_SQRTPI * M_SQRT1_2;
     static const Polynomial RESULT = {{{0, 0.5}, {0, 0.5}}};
-    const Polynomial argument = is_op(gelu->gate, "erf")
+    const Polynomial argument = is_op(gelu->gate, OP_ERF)
                                     ? (Polynomial){{{0, M_SQRT1_2}}}
                                     : (Polynomial){{{0, TANH_SCALE, 0, TANH_SCALE * 0.044715}}};
     gelu->x = candidate;
@@ -121,23 +121,23 @@ static IrValue *gelu(Matcher *matcher, IrValue *value) {
     if (!found.gate || !find_x(&found, found.gate->operands[0], X_DEPTH)) {
         return NULL;
     }
-    const char *form = is_op(found.gate, "erf") ? "none" : "tanh";
-    return MAKE(matcher, "nn.gelu", NAMED({"approximate", STRING_VALUE(form)}), found.x);
+    const char *form = is_op(found.gate, OP_ERF) ? "none" : "tanh";
+    return MAKE(matcher, OP_GELU, NAMED({"approximate", STRING_VALUE(form)}), found.x);
 }
 
 static IrValue *silu(Matcher *matcher, IrValue *value) {
     for (int i = 0; i < 2; i++) {
-        if (operand_of(matcher, if_used_once(value->operands[i]), "sigmoid", 0) ==
+        if (operand_of(matcher, if_used_once(value->operands[i]), OP_SIGMOID, 0) ==
             value->operands[1 - i]) {
-            return MAKE(matcher, "nn.silu", NULL, value->operands[1 - i]);
+            return MAKE(matcher, OP_SILU, NULL, value->operands[1 - i]);
         }
     }
     return NULL;
 }
 
 const PatternRow ACTIVATION_PATTERNS[] = {
-    {"multiply", gelu},
-    {"divide", gelu},
-    {"multiply", silu},
+    {OP_MULTIPLY, gelu},
+    {OP_DIVIDE, gelu},
+    {OP_MULTIPLY, silu},
     {0},
 };

@@ -19,8 +19,8 @@ typedef struct Scores {
 // Takes a constant factor off the value, into `*scale`.
 static IrValue *unscaled(const Matcher *matcher, const IrValue *value, double *scale) {
     double factor = 0;
-    IrValue *rest = beside_scalar(matcher, value, "multiply", &factor);
-    if (value && is_scalar(operand_of(matcher, value, "divide", 1), &factor) &&
+    IrValue *rest = beside_scalar(matcher, value, OP_MULTIPLY, &factor);
+    if (value && is_scalar(operand_of(matcher, value, OP_DIVIDE, 1), &factor) &&
         rank_of_value(value->operands[0]) == rank_of_value(value)) {
         rest = value->operands[0];
         factor = 1 / factor;
@@ -47,7 +47,8 @@ static bool is_plain_product(const Matcher *matcher, const IrValue *value) {
 // The right operand with its last axes as (summed, kept), or the other way round.
 static IrValue *right_operand(Matcher *matcher, const IrValue *product, IrValue *operand,
                               bool sums_last) {
-    bool is_transposed = is_op(product, "nn.dense") || attr_bool(CALL_OF(product), "transpose_b");
+    bool is_transposed =
+        is_product_of_kind(product, PRODUCT_DENSE) || attr_bool(CALL_OF(product), "transpose_b");
     return is_transposed == sums_last ? operand : make_last_axes_swapped(matcher, operand);
 }
 
@@ -69,10 +70,10 @@ static bool match_scores(const Matcher *matcher, IrValue *value, Scores after, i
     }
     for (int i = 0; i < 2; i++) {
         Scores next = after;
-        if (operand_of(matcher, value, "add", i) && after.mask_count < MAX_MASKS) {
+        if (operand_of(matcher, value, OP_ADD, i) && after.mask_count < MAX_MASKS) {
             next.masks[next.mask_count++] = value->operands[1 - i];
             rest = value->operands[i];
-        } else if (is_scalar(operand_of(matcher, value, "where", 2 - i), &next.fill)) {
+        } else if (is_scalar(operand_of(matcher, value, OP_WHERE, 2 - i), &next.fill)) {
             next.selection = value;
             rest = value->operands[1 + i];
         }
@@ -86,12 +87,12 @@ static bool match_scores(const Matcher *matcher, IrValue *value, Scores after, i
 
 // The softmax, given it or where(isnan(softmax), 0, softmax).
 static IrValue *softmax_of(const Matcher *matcher, IrValue *weights) {
-    IrValue *tested = operand_of(matcher, operand_of(matcher, weights, "where", 0), "isnan", 0);
+    IrValue *tested = operand_of(matcher, operand_of(matcher, weights, OP_WHERE, 0), OP_ISNAN, 0);
     if (weights && tested && tested == weights->operands[2] &&
         is_exactly(weights->operands[1], 0)) {
         weights = if_used(tested, 2);
     }
-    bool matches = operand_of(matcher, weights, "nn.softmax", 0) &&
+    bool matches = operand_of(matcher, weights, OP_SOFTMAX, 0) &&
                    axis_attribute(weights) == rank_of_value(weights) - 1;
     return matches ? weights : NULL;
 }
@@ -102,7 +103,7 @@ static size_t make_masks(Matcher *matcher, const Scores *scores, IrValue **out_m
     for (int i = scores->mask_count; i-- > 0;) {
         bool is_first = i == scores->mask_count - 1;
         out_masks[0] = is_first ? scores->masks[i]
-                                : MAKE(matcher, "add", NULL, out_masks[0], scores->masks[i]);
+                                : MAKE(matcher, OP_ADD, NULL, out_masks[0], scores->masks[i]);
     }
     if (!selection) {
         return scores->mask_count > 0;
@@ -112,7 +113,7 @@ static size_t make_masks(Matcher *matcher, const Scores *scores, IrValue **out_m
     }
     IrValue *condition = selection->operands[0];
     out_masks[1] = selection->operands[1]->kind == IR_CONSTANT
-                       ? MAKE(matcher, "logical_not", NULL, condition)
+                       ? MAKE(matcher, OP_LOGICAL_NOT, NULL, condition)
                        : condition;
     return 2;
 }
@@ -138,20 +139,17 @@ static IrValue *attention(Matcher *matcher, IrValue *value) {
     size_t count = 3 + make_masks(matcher, &scores, &in[3]);
     int64_t repeats = share_heads(matcher, &in[1], &in[2]);
     IrValue *result = make(
-        matcher, "nn.attention",
+        matcher, OP_ATTENTION,
         NAMED({"scale", REAL_VALUE(scores.scale)}, {"zero_nan", BOOL_VALUE(weights != softmax)},
               {"repeats", INT_VALUE(repeats)}, {"fill", REAL_VALUE(scores.fill)}),
         in, count);
     static const int64_t ADDED_AXES[] = {0, 1};
     int added = RANK - rank_of_value(value);
-    return added ? MAKE(matcher, "squeeze", NAMED({"axis", LIST_VALUE(ADDED_AXES, added)}), result)
+    return added ? MAKE(matcher, OP_SQUEEZE, NAMED({"axis", LIST_VALUE(ADDED_AXES, added)}), result)
                  : result;
 }
 
 const PatternRow ATTENTION_PATTERNS[] = {
-    {"matmul", attention},
-    {"nn.batch_matmul", attention},
-    {"nn.matmul", attention},
-    {"nn.dense", attention},
+    {OP_PRODUCT, attention},
     {0},
 };

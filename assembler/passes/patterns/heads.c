@@ -35,21 +35,21 @@ static IrValue *without_repeats(Matcher *matcher, const IrValue *wide) {
     int64_t limits[] = {INT64_MAX, INT64_MAX, 1, INT64_MAX, INT64_MAX};
     IrValue *limit =
         make_constant(matcher, tensor_view(DTYPE_INT64, 1, &(int64_t){WIDE_RANK}, limits));
-    return make_with(matcher, wide, 1, MAKE(matcher, "minimum", NULL, wide->operands[1], limit));
+    return make_with(matcher, wide, 1, MAKE(matcher, OP_MINIMUM, NULL, wide->operands[1], limit));
 }
 
 static IrValue *unrepeated(Matcher *matcher, IrValue *value, int64_t *out_repeats) {
     if (!value) {
         return NULL;
     }
-    if (is_op(value, "repeat") && attr_is_set(CALL_OF(value), "axis") &&
+    if (is_op(value, OP_REPEAT) && attr_is_set(CALL_OF(value), "axis") &&
         axis_attribute(value) == HEADS) {
         *out_repeats = attr_int(CALL_OF(value), "repeats");
         return value->operands[0];
     }
     IrValue *wide = is_view(value) ? value->operands[0] : NULL;
     bool broadcasts =
-        is_op(wide, "broadcast_to") || is_op(wide, "dyn.broadcast_to") || is_op(wide, "expand");
+        is_op(wide, OP_BROADCAST_TO) || is_op(wide, OP_DYN_BROADCAST_TO) || is_op(wide, OP_EXPAND);
     if (!wide || !broadcasts || rank_of_value(wide) != WIDE_RANK ||
         rank_of_value(wide->operands[0]) != WIDE_RANK ||
         size_along(matcher, wide->operands[0], REPEATS) != 1 ||
@@ -57,7 +57,7 @@ static IrValue *unrepeated(Matcher *matcher, IrValue *value, int64_t *out_repeat
         return NULL;
     }
     *out_repeats = size_along(matcher, wide, REPEATS);
-    return MAKE(matcher, "squeeze", NAMED({"axis", INTS_VALUE(REPEATS)}),
+    return MAKE(matcher, OP_SQUEEZE, NAMED({"axis", INTS_VALUE(REPEATS)}),
                 without_repeats(matcher, wide));
 }
 

@@ -19,7 +19,7 @@ static IrValue *own_shape(Matcher *matcher, IrValue *value) {
                 asked.rank <= rank_of_value(data);
     for (int back = 1; fits && back <= asked.rank; back++) {
         int64_t size = asked.dims[asked.rank - back];
-        fits = size == size_along(matcher, data, -back) || (size == 1 && is_op(value, "expand"));
+        fits = size == size_along(matcher, data, -back) || (size == 1 && is_op(value, OP_EXPAND));
     }
     return fits ? data : NULL;
 }
@@ -45,13 +45,13 @@ static IrValue *lone_part(Matcher *matcher, IrValue *value) {
 
 static IrValue *times_one(Matcher *matcher, IrValue *value) {
     double factor;
-    IrValue *other = beside_scalar(matcher, value, "multiply", &factor);
+    IrValue *other = beside_scalar(matcher, value, OP_MULTIPLY, &factor);
     return other && factor == 1 ? other : NULL;
 }
 
 static IrValue *plus_zero(Matcher *matcher, IrValue *value) {
     double term;
-    IrValue *other = beside_scalar(matcher, value, "add", &term);
+    IrValue *other = beside_scalar(matcher, value, OP_ADD, &term);
     return other && term == 0 && !is_float(other) ? other : NULL;
 }
 
@@ -62,28 +62,28 @@ static IrValue *divided_by_one(Matcher *matcher, IrValue *value) {
 
 static IrValue *square(Matcher *matcher, IrValue *value) {
     IrValue *base = value->operands[0];
-    return is_exactly(value->operands[1], 2) ? MAKE(matcher, "multiply", NULL, base, base) : NULL;
+    return is_exactly(value->operands[1], 2) ? MAKE(matcher, OP_MULTIPLY, NULL, base, base) : NULL;
 }
 
 static IrValue *dropout(Matcher *matcher, IrValue *value) {
     bool is_data = value->kind == IR_PROJECT && value->index == 0;
-    return is_data ? operand_of(matcher, value->operands[0], "nn.dropout", 0) : NULL;
+    return is_data ? operand_of(matcher, value->operands[0], OP_DROPOUT, 0) : NULL;
 }
 
 const PatternRow IDENTITY_PATTERNS[] = {
-    {"cast", same_dtype},
-    {"cast_like", same_dtype},
-    {"broadcast_to", same_dims},
-    {"broadcast_to_like", like_itself},
-    {"dyn.broadcast_to", own_shape},
-    {"expand", own_shape},
-    {"tile", same_dims},
-    {"strided_slice", whole_slice},
-    {"concatenate", lone_part},
-    {"multiply", times_one},
-    {"add", plus_zero},
-    {"divide", divided_by_one},
-    {"power", square},
-    {"*", dropout},
+    {OP_CAST, same_dtype},
+    {OP_CAST_LIKE, same_dtype},
+    {OP_BROADCAST_TO, same_dims},
+    {OP_BROADCAST_TO_LIKE, like_itself},
+    {OP_DYN_BROADCAST_TO, own_shape},
+    {OP_EXPAND, own_shape},
+    {OP_TILE, same_dims},
+    {OP_STRIDED_SLICE, whole_slice},
+    {OP_CONCATENATE, lone_part},
+    {OP_MULTIPLY, times_one},
+    {OP_ADD, plus_zero},
+    {OP_DIVIDE, divided_by_one},
+    {OP_POWER, square},
+    {ANY_VALUE, dropout},
     {0},
 };

@@ -13,9 +13,8 @@ static bool can_replace(const IrValue *value, const IrValue *replacement) {
 static IrValue *apply_patterns(Matcher *matcher, IrValue *value) {
     for (const PatternRow *const *table = matcher->tables; *table; table++) {
         for (const PatternRow *row = *table; row->pattern && !matcher->sizes.failed; row++) {
-            IrValue *replacement = row->op_name[0] == '*' || is_op(value, row->op_name)
-                                       ? row->pattern(matcher, value)
-                                       : NULL;
+            IrValue *replacement =
+                row->id == ANY_VALUE || is_op(value, row->id) ? row->pattern(matcher, value) : NULL;
             if (can_replace(value, replacement)) {
                 return replacement;
             }
@@ -40,32 +39,29 @@ IrValue *simplify(Matcher *matcher, IrValue *value) {
     return matcher->sizes.failed ? NULL : value;
 }
 
-bool is_op(const IrValue *value, const char *name) {
-    const char *own = value && value->kind == IR_OPERATOR ? value->operation->op->name : "";
-    return *own == *name && strcmp(own, name) == 0;
-}
-
 bool is_view(const IrValue *value) {
     return value && value->kind == IR_OPERATOR && value->operation->op->fusion == FUSION_VIEW &&
            value->operation->op->traits & OP_MOVES_DATA;
 }
 
 bool is_product(const IrValue *value) {
-    bool multiplies = is_op(value, "matmul") || is_op(value, "nn.dense") ||
-                      is_op(value, "nn.matmul") || is_op(value, "nn.batch_matmul");
-    return multiplies && value->type->tensor.dtype == value->operands[0]->type->tensor.dtype &&
+    return is_op(value, OP_PRODUCT) &&
+           value->type->tensor.dtype == value->operands[0]->type->tensor.dtype &&
            value->type->tensor.dtype == value->operands[1]->type->tensor.dtype;
 }
 
-IrValue *operand_of(const Matcher *matcher, const IrValue *value, const char *name, int index) {
-    bool matches = is_op(value, name) && value->block == matcher->builder->block;
+bool is_product_of_kind(const IrValue *value, ProductKind kind) {
+    return is_op(value, OP_PRODUCT) && value->operation->op->variant == (int)kind;
+}
+
+IrValue *operand_of(const Matcher *matcher, const IrValue *value, OpId id, int index) {
+    bool matches = is_op(value, id) && value->block == matcher->builder->block;
     return matches && (uint32_t)index < value->count ? value->operands[index] : NULL;
 }
 
-IrValue *partner_of(const Matcher *matcher, const IrValue *value, const char *name,
-                    const IrValue *known) {
+IrValue *partner_of(const Matcher *matcher, const IrValue *value, OpId id, const IrValue *known) {
     for (int i = 0; known && i < 2; i++) {
-        if (operand_of(matcher, value, name, i) == known) {
+        if (operand_of(matcher, value, id, i) == known) {
             return value->operands[1 - i];
         }
     }
@@ -96,10 +92,9 @@ bool is_near(double a, double b, DType dtype) {
     return fabs(a - b) <= tolerance * fabs(b);
 }
 
-IrValue *beside_scalar(const Matcher *matcher, const IrValue *value, const char *name,
-                       double *out_number) {
+IrValue *beside_scalar(const Matcher *matcher, const IrValue *value, OpId id, double *out_number) {
     for (int i = 0; i < 2; i++) {
-        if (is_scalar(operand_of(matcher, value, name, 1 - i), out_number) &&
+        if (is_scalar(operand_of(matcher, value, id, 1 - i), out_number) &&
             rank_of_value(value->operands[i]) == rank_of_value(value)) {
             return value->operands[i];
         }
@@ -132,8 +127,8 @@ int axis_attribute(const IrValue *value) {
     return from_front(attr_int(CALL_OF(value), "axis"), value->operands[0]);
 }
 
-IrValue *reduced_by(const Matcher *matcher, const IrValue *value, const char *name, int *axis) {
-    IrValue *operand = operand_of(matcher, value, name, 0);
+IrValue *reduced_by(const Matcher *matcher, const IrValue *value, OpId id, int *axis) {
+    IrValue *operand = operand_of(matcher, value, id, 0);
     if (!operand) {
         return NULL;
     }
@@ -147,7 +142,7 @@ IrValue *reduced_by(const Matcher *matcher, const IrValue *value, const char *na
 }
 
 IrValue *transposed_by(const Matcher *matcher, const IrValue *value, Shape *out_order) {
-    IrValue *operand = operand_of(matcher, value, "transpose", 0);
+    IrValue *operand = operand_of(matcher, value, OP_TRANSPOSE, 0);
     Ints axes = operand ? attr_ints(CALL_OF(value), "axes") : (Ints){0};
     out_order->rank = rank_of_value(operand);
     for (int i = 0; i < out_order->rank; i++) {
@@ -173,18 +168,29 @@ static IrValue *make_operation(Matcher *matcher, const IrOperation *operation,
     return NULL;
 }
 
-IrValue *make(Matcher *matcher, const char *name, const NamedAttr *attrs, IrValue *const *tensors,
-              size_t count) {
+static IrValue *make_op(Matcher *matcher, const Op *op, const NamedAttr *attrs,
+                        IrValue *const *tensors, size_t count) {
     IrProgram *program = matcher->sizes.program;
-    const Op *op = matcher->sizes.failed ? NULL : ir_find_op(program, name, strlen(name));
+    bool is_possible = !matcher->sizes.failed;
     for (size_t i = 0; i < count; i++) {
-        op = tensors[i] ? op : NULL;
+        is_possible &= tensors[i] != NULL;
     }
-    if (!op) {
+    if (!is_possible) {
         return NULL;
     }
     const Attr *all = op_attrs(&program->context->scratch, op, attrs);
     return make_operation(matcher, all ? ir_operation(program, op, all) : NULL, tensors, count);
+}
+
+IrValue *make(Matcher *matcher, OpId id, const NamedAttr *attrs, IrValue *const *tensors,
+              size_t count) {
+    return make_op(matcher, op_with_id(matcher->sizes.program->ops, id), attrs, tensors, count);
+}
+
+IrValue *make_product(Matcher *matcher, ProductKind kind, const NamedAttr *attrs, IrValue *a,
+                      IrValue *b) {
+    const Op *op = op_with_variant(matcher->sizes.program->ops, OP_PRODUCT, kind);
+    return make_op(matcher, op, attrs, IR_VALUES(a, b));
 }
 
 IrValue *make_with(Matcher *matcher, const IrValue *value, int index, IrValue *operand) {
@@ -212,13 +218,13 @@ IrValue *make_scalar(Matcher *matcher, DType dtype, double number) {
 }
 
 IrValue *make_reshape(Matcher *matcher, IrValue *value, const int64_t *dims, int rank) {
-    return MAKE(matcher, "reshape",
+    return MAKE(matcher, OP_RESHAPE,
                 NAMED({"newshape", LIST_VALUE(dims, rank)}, {"allowzero", BOOL_VALUE(true)}),
                 value);
 }
 
 IrValue *make_transpose(Matcher *matcher, IrValue *value, const int64_t *order) {
-    return MAKE(matcher, "transpose", NAMED({"axes", LIST_VALUE(order, rank_of_value(value))}),
+    return MAKE(matcher, OP_TRANSPOSE, NAMED({"axes", LIST_VALUE(order, rank_of_value(value))}),
                 value);
 }
 
@@ -233,7 +239,7 @@ IrValue *make_last_axes_swapped(Matcher *matcher, IrValue *value) {
 
 IrValue *make_rank(Matcher *matcher, IrValue *value, int rank) {
     int added = rank - rank_of_value(value);
-    return added ? MAKE(matcher, "expand_dims",
+    return added ? MAKE(matcher, OP_EXPAND_DIMS,
                         NAMED({"axis", INT_VALUE(0)}, {"num_newaxis", INT_VALUE(added)}), value)
                  : value;
 }

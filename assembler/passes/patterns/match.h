@@ -13,8 +13,10 @@ typedef struct Matcher Matcher;
 // Gives a value that equals `value` in every run, or NULL. What it leaves unused is removed later.
 typedef IrValue *Pattern(Matcher *matcher, IrValue *value);
 
+#define ANY_VALUE OP_ID_COUNT
+
 typedef struct PatternRow {
-    const char *op_name; // "*" for every value
+    OpId id; // of the operator that it applies to, or ANY_VALUE
     Pattern *pattern;
 } PatternRow;
 
@@ -31,16 +33,15 @@ IrValue *simplify(Matcher *matcher, IrValue *value);
 
 // Recognising.
 
-bool is_op(const IrValue *value, const char *name);
 bool is_view(const IrValue *value);    // the same elements as its first operand, in any shape
 bool is_product(const IrValue *value); // of matrices, with the dtype of its operands
+bool is_product_of_kind(const IrValue *value, ProductKind kind);
 
 // An operand of the value if that is this operator, in the block that is being built.
-IrValue *operand_of(const Matcher *matcher, const IrValue *value, const char *name, int index);
+IrValue *operand_of(const Matcher *matcher, const IrValue *value, OpId id, int index);
 
-// The other operand of `name(known, other)` or `name(other, known)`.
-IrValue *partner_of(const Matcher *matcher, const IrValue *value, const char *name,
-                    const IrValue *known);
+// The other operand of `op(known, other)` or `op(other, known)`.
+IrValue *partner_of(const Matcher *matcher, const IrValue *value, OpId id, const IrValue *known);
 
 // The value if only one other uses it, so that absorbing it repeats no work.
 IrValue *if_used_once(IrValue *value);
@@ -54,8 +55,7 @@ bool is_exactly(const IrValue *value, double number);
 bool is_near(double a, double b, DType dtype);
 
 // The other operand of a commutative operator that has a scalar.
-IrValue *beside_scalar(const Matcher *matcher, const IrValue *value, const char *name,
-                       double *out_number);
+IrValue *beside_scalar(const Matcher *matcher, const IrValue *value, OpId id, double *out_number);
 
 // For reading the attributes of a value that is an operator.
 #define CALL_OF(value) (&(OpCall){.op = (value)->operation->op, .attrs = (value)->operation->attrs})
@@ -73,7 +73,7 @@ int axis_attribute(const IrValue *value);
 
 // The operand of a reduction over exactly one axis, which it keeps. If `*axis` is not negative it
 // must be that one, and otherwise it is set.
-IrValue *reduced_by(const Matcher *matcher, const IrValue *value, const char *name, int *axis);
+IrValue *reduced_by(const Matcher *matcher, const IrValue *value, OpId id, int *axis);
 
 // The operand of a transpose, with the axis that each of the result's comes from.
 IrValue *transposed_by(const Matcher *matcher, const IrValue *value, Shape *out_order);
@@ -81,9 +81,12 @@ IrValue *transposed_by(const Matcher *matcher, const IrValue *value, Shape *out_
 // Building. New values are simplified in turn. An operator that refuses its operands gives NULL,
 // and no status.
 
-IrValue *make(Matcher *matcher, const char *name, const NamedAttr *attrs, IrValue *const *tensors,
+IrValue *make(Matcher *matcher, OpId id, const NamedAttr *attrs, IrValue *const *tensors,
               size_t count);
 #define MAKE(matcher, name, attrs, ...) make(matcher, name, attrs, IR_VALUES(__VA_ARGS__))
+
+IrValue *make_product(Matcher *matcher, ProductKind kind, const NamedAttr *attrs, IrValue *a,
+                      IrValue *b);
 
 // The same operation, with one operand replaced.
 IrValue *make_with(Matcher *matcher, const IrValue *value, int index, IrValue *operand);

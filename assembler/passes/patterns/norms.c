@@ -5,45 +5,46 @@
 enum { MAX_CHANNELS = 1 << 24 };
 
 static IrValue *power_base(const Matcher *matcher, const IrValue *value, double exponent) {
-    return is_exactly(operand_of(matcher, value, "power", 1), exponent) ? value->operands[0] : NULL;
+    return is_exactly(operand_of(matcher, value, OP_POWER, 1), exponent) ? value->operands[0]
+                                                                         : NULL;
 }
 
 static IrValue *under_root(const Matcher *matcher, const IrValue *value) {
-    return is_op(value, "sqrt") ? operand_of(matcher, value, "sqrt", 0)
-                                : power_base(matcher, value, 0.5);
+    return is_op(value, OP_SQRT) ? operand_of(matcher, value, OP_SQRT, 0)
+                                 : power_base(matcher, value, 0.5);
 }
 
 static IrValue *under_inverse_root(const Matcher *matcher, const IrValue *value) {
-    if (is_exactly(operand_of(matcher, value, "divide", 0), 1)) {
+    if (is_exactly(operand_of(matcher, value, OP_DIVIDE, 0), 1)) {
         return under_root(matcher, value->operands[1]);
     }
-    return is_op(value, "rsqrt") ? operand_of(matcher, value, "rsqrt", 0)
-                                 : power_base(matcher, value, -0.5);
+    return is_op(value, OP_RSQRT) ? operand_of(matcher, value, OP_RSQRT, 0)
+                                  : power_base(matcher, value, -0.5);
 }
 
 // x, given x - reduction(x).
-static IrValue *shifted_by(const Matcher *matcher, const IrValue *value, const char *reduction,
+static IrValue *shifted_by(const Matcher *matcher, const IrValue *value, OpId reduction,
                            int *axis) {
-    IrValue *x = reduced_by(matcher, operand_of(matcher, value, "subtract", 1), reduction, axis);
+    IrValue *x = reduced_by(matcher, operand_of(matcher, value, OP_SUBTRACT, 1), reduction, axis);
     return x && x == value->operands[0] ? x : NULL;
 }
 
 // Whether `spread` is the mean of the squares of `value`.
 static bool is_mean_square(const Matcher *matcher, const IrValue *spread, const IrValue *value,
                            int *axis) {
-    IrValue *x = reduced_by(matcher, spread, "variance", axis);
+    IrValue *x = reduced_by(matcher, spread, OP_VARIANCE, axis);
     if (x) {
         return !attr_bool(CALL_OF(spread), "unbiased") &&
-               x == shifted_by(matcher, value, "mean", axis) &&
-               x == reduced_by(matcher, spread->operands[1], "mean", axis);
+               x == shifted_by(matcher, value, OP_MEAN, axis) &&
+               x == reduced_by(matcher, spread->operands[1], OP_MEAN, axis);
     }
-    return partner_of(matcher, reduced_by(matcher, spread, "mean", axis), "multiply", value) ==
+    return partner_of(matcher, reduced_by(matcher, spread, OP_MEAN, axis), OP_MULTIPLY, value) ==
            value;
 }
 
 static IrValue *make_layer_norm(Matcher *matcher, const OpCall *like, IrValue *x, IrValue *gamma,
                                 IrValue *beta) {
-    return MAKE(matcher, "nn.layer_norm",
+    return MAKE(matcher, OP_LAYER_NORM,
                 NAMED({"axis", *attr_get(like, "axis")}, {"epsilon", *attr_get(like, "epsilon")},
                       {"center", BOOL_VALUE(true)}, {"scale", *attr_get(like, "scale")}),
                 x, gamma, beta);
@@ -54,7 +55,7 @@ static IrValue *make_norm(Matcher *matcher, IrValue *value, const IrValue *radic
     double epsilon = 0;
     int axis = -1;
     const IrValue *spread =
-        is_op(radicand, "add") ? beside_scalar(matcher, radicand, "add", &epsilon) : radicand;
+        is_op(radicand, OP_ADD) ? beside_scalar(matcher, radicand, OP_ADD, &epsilon) : radicand;
     int64_t channels = value && is_mean_square(matcher, spread, value, &axis)
                            ? size_along(matcher, value, axis)
                            : 0;
@@ -62,16 +63,16 @@ static IrValue *make_norm(Matcher *matcher, IrValue *value, const IrValue *radic
         return NULL;
     }
     IrValue *ones = make(
-        matcher, "ones",
+        matcher, OP_ONES,
         NAMED({"shape", INTS_VALUE(channels)}, {"dtype", DTYPE_VALUE(value->type->tensor.dtype)}),
         &value, 0);
-    IrValue *x = shifted_by(matcher, value, "mean", &axis);
+    IrValue *x = shifted_by(matcher, value, OP_MEAN, &axis);
     if (!x) {
-        return MAKE(matcher, "nn.rms_norm",
+        return MAKE(matcher, OP_RMS_NORM,
                     NAMED({"axis", INT_VALUE(axis)}, {"epsilon", REAL_VALUE(epsilon)}), value,
                     ones);
     }
-    return MAKE(matcher, "nn.layer_norm",
+    return MAKE(matcher, OP_LAYER_NORM,
                 NAMED({"axis", INT_VALUE(axis)}, {"epsilon", REAL_VALUE(epsilon)},
                       {"center", BOOL_VALUE(false)}),
                 x, ones, ones);
@@ -81,8 +82,9 @@ static IrValue *make_norm(Matcher *matcher, IrValue *value, const IrValue *radic
 static IrValue *normalised(Matcher *matcher, IrValue *numerator, const IrValue *radicand) {
     IrValue *norm = radicand ? make_norm(matcher, numerator, radicand) : NULL;
     for (int i = 0; radicand && !norm && i < 2; i++) {
-        IrValue *bare = make_norm(matcher, operand_of(matcher, numerator, "multiply", i), radicand);
-        norm = bare ? MAKE(matcher, "multiply", NULL, bare, numerator->operands[1 - i]) : NULL;
+        IrValue *bare =
+            make_norm(matcher, operand_of(matcher, numerator, OP_MULTIPLY, i), radicand);
+        norm = bare ? MAKE(matcher, OP_MULTIPLY, NULL, bare, numerator->operands[1 - i]) : NULL;
     }
     return norm;
 }
@@ -103,7 +105,7 @@ static bool is_ones(const IrValue *value) {
     for (int64_t i = 0; all && i < value->tensor->tensor.count; i++) {
         all = element_as_real(value->tensor->tensor.data, value->tensor->tensor.dtype, i) == 1;
     }
-    return all || is_op(value, "ones");
+    return all || is_op(value, OP_ONES);
 }
 
 // The value as a vector, if it broadcasts along the norm's axis and no other.
@@ -116,11 +118,11 @@ static IrValue *per_channel(Matcher *matcher, const IrValue *norm, IrValue *valu
 }
 
 static bool is_bare_norm(const Matcher *matcher, const IrValue *value) {
-    IrValue *gamma = operand_of(matcher, value, "nn.layer_norm", 1);
+    IrValue *gamma = operand_of(matcher, value, OP_LAYER_NORM, 1);
     if (gamma && (attr_bool(CALL_OF(value), "center") || !attr_bool(CALL_OF(value), "scale"))) {
         return false;
     }
-    gamma = gamma ? gamma : operand_of(matcher, value, "nn.rms_norm", 1);
+    gamma = gamma ? gamma : operand_of(matcher, value, OP_RMS_NORM, 1);
     return gamma && is_ones(gamma);
 }
 
@@ -137,7 +139,7 @@ static IrValue *with_gamma(Matcher *matcher, IrValue *value) {
 static IrValue *with_beta(Matcher *matcher, IrValue *value) {
     for (int i = 0; i < 2; i++) {
         IrValue *norm = if_used_once(value->operands[i]);
-        if (operand_of(matcher, norm, "nn.layer_norm", 0) && !attr_bool(CALL_OF(norm), "center")) {
+        if (operand_of(matcher, norm, OP_LAYER_NORM, 0) && !attr_bool(CALL_OF(norm), "center")) {
             return make_layer_norm(matcher, CALL_OF(norm), norm->operands[0], norm->operands[1],
                                    per_channel(matcher, norm, value->operands[1 - i]));
         }
@@ -148,15 +150,15 @@ static IrValue *with_beta(Matcher *matcher, IrValue *value) {
 // Without the subtraction of the maximum it would overflow where nn.softmax does not.
 static IrValue *softmax(Matcher *matcher, IrValue *value) {
     int axis = -1;
-    IrValue *powers = if_used(reduced_by(matcher, value->operands[1], "sum", &axis), 2);
-    IrValue *x = shifted_by(matcher, operand_of(matcher, powers, "exp", 0), "max", &axis);
+    IrValue *powers = if_used(reduced_by(matcher, value->operands[1], OP_SUM, &axis), 2);
+    IrValue *x = shifted_by(matcher, operand_of(matcher, powers, OP_EXP, 0), OP_MAX, &axis);
     return powers == value->operands[0]
-               ? MAKE(matcher, "nn.softmax", NAMED({"axis", INT_VALUE(axis)}), x)
+               ? MAKE(matcher, OP_SOFTMAX, NAMED({"axis", INT_VALUE(axis)}), x)
                : NULL;
 }
 
 const PatternRow NORM_PATTERNS[] = {
-    {"divide", norm_by_division}, {"multiply", norm_by_reciprocal},
-    {"multiply", with_gamma},     {"add", with_beta},
-    {"divide", softmax},          {0},
+    {OP_DIVIDE, norm_by_division}, {OP_MULTIPLY, norm_by_reciprocal},
+    {OP_MULTIPLY, with_gamma},     {OP_ADD, with_beta},
+    {OP_DIVIDE, softmax},          {0},
 };

@@ -57,7 +57,7 @@ static bool apply_tables(IrProgram *program, const PatternRow *const *tables) {
 
 #define EXACT_TABLES IDENTITY_PATTERNS, SHAPE_PATTERNS, TRANSPOSE_PATTERNS, PRODUCT_PATTERNS
 
-bool remove_detours(IrProgram *program) {
+bool simplify_program(IrProgram *program) {
     static const PatternRow *const TABLES[] = {EXACT_TABLES, NULL};
     return apply_tables(program, TABLES);
 }

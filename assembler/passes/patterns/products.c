@@ -14,8 +14,8 @@ static IrValue *before_bias(Matcher *matcher, IrValue *value, int *out_index) {
         return NULL;
     }
     bool adds_to_rows =
-        is_op(value, "nn.bias_add") && axis_attribute(value) == rank_of_value(value) - 1;
-    for (int i = 0; (adds_to_rows || is_op(value, "add")) && i < 2; i++) {
+        is_op(value, OP_BIAS_ADD) && axis_attribute(value) == rank_of_value(value) - 1;
+    for (int i = 0; (adds_to_rows || is_op(value, OP_ADD)) && i < 2; i++) {
         if (rank_of_value(value->operands[1 - i]) == 1 &&
             same_shape(&matcher->sizes, value->operands[i], value)) {
             *out_index = i;
@@ -50,7 +50,8 @@ static IrValue *product_of_rows(Matcher *matcher, IrValue *value) {
     }
     IrValue *result =
         make_with(matcher, product, 0, grouped_like(matcher, product->operands[0], value));
-    return product == flat ? result : MAKE(matcher, "add", NULL, result, flat->operands[1 - index]);
+    return product == flat ? result
+                           : MAKE(matcher, OP_ADD, NULL, result, flat->operands[1 - index]);
 }
 
 // The tensor with the batch axes of `like`, of which `flat` is a view with one batch axis.
@@ -65,17 +66,17 @@ static IrValue *unflattened(Matcher *matcher, IrValue *flat, IrValue *like) {
 // nn.batch_matmul has one batch axis, so front ends flatten the others around it.
 static IrValue *product_of_batches(Matcher *matcher, IrValue *value) {
     IrValue *product = if_used_once(regrouped_rows(matcher, value));
-    if (!operand_of(matcher, product, "nn.batch_matmul", 0) ||
+    if (!is_product_of_kind(product, PRODUCT_BATCH) || product->block != value->block ||
         !same_size(size_along(matcher, product, -2), size_along(matcher, value, -2))) {
         return NULL;
     }
     const OpCall *call = CALL_OF(product);
-    return MAKE(matcher, "matmul",
-                NAMED({"transpose_a", *attr_get(call, "transpose_a")},
-                      {"transpose_b", *attr_get(call, "transpose_b")},
-                      {"out_dtype", *attr_get(call, "out_dtype")}),
-                unflattened(matcher, product->operands[0], value),
-                unflattened(matcher, product->operands[1], value));
+    return make_product(matcher, PRODUCT_NUMPY,
+                        NAMED({"transpose_a", *attr_get(call, "transpose_a")},
+                              {"transpose_b", *attr_get(call, "transpose_b")},
+                              {"out_dtype", *attr_get(call, "out_dtype")}),
+                        unflattened(matcher, product->operands[0], value),
+                        unflattened(matcher, product->operands[1], value));
 }
 
 // activation(view(product)) is view(activation(product)).
@@ -97,15 +98,15 @@ static IrValue *softmax_first(Matcher *matcher, IrValue *value) {
         axis_attribute(value) != rank_of_value(value) - 1) {
         return NULL;
     }
-    return make_with(matcher, view, 0, MAKE(matcher, "nn.softmax", NULL, source));
+    return make_with(matcher, view, 0, MAKE(matcher, OP_SOFTMAX, NULL, source));
 }
 
 const PatternRow PRODUCT_PATTERNS[] = {
-    {"*", product_of_rows},
-    {"*", product_of_batches},
-    {"nn.gelu", activation_first},
-    {"nn.silu", activation_first},
-    {"nn.relu", activation_first},
-    {"nn.softmax", softmax_first},
+    {ANY_VALUE, product_of_rows},
+    {ANY_VALUE, product_of_batches},
+    {OP_GELU, activation_first},
+    {OP_SILU, activation_first},
+    {OP_RELU, activation_first},
+    {OP_SOFTMAX, softmax_first},
     {0},
 };

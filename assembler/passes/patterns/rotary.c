@@ -27,8 +27,8 @@ static IrValue *half_of(Matcher *matcher, const IrValue *value, int which) {
         return NULL;
     }
     bool is_part = value->kind == IR_PROJECT;
-    IrValue *whole = is_part ? operand_of(matcher, value->operands[0], "split", 0)
-                             : operand_of(matcher, value, "strided_slice", 0);
+    IrValue *whole = is_part ? operand_of(matcher, value->operands[0], OP_SPLIT, 0)
+                             : operand_of(matcher, value, OP_STRIDED_SLICE, 0);
     int64_t half = size_along(matcher, value, -1);
     if (!same_leading_sizes(matcher, whole, value, 1) || half <= 0 ||
         size_along(matcher, whole, -1) != dim_add(half, half)) {
@@ -42,12 +42,12 @@ static IrValue *half_of(Matcher *matcher, const IrValue *value, int which) {
 
 static IrValue *negated(const Matcher *matcher, const IrValue *value) {
     double factor;
-    IrValue *scaled = beside_scalar(matcher, value, "multiply", &factor);
-    return scaled && factor == -1 ? scaled : operand_of(matcher, value, "negative", 0);
+    IrValue *scaled = beside_scalar(matcher, value, OP_MULTIPLY, &factor);
+    return scaled && factor == -1 ? scaled : operand_of(matcher, value, OP_NEGATIVE, 0);
 }
 
 static IrValue *rotated(Matcher *matcher, const IrValue *value) {
-    IrValue *x = half_of(matcher, operand_of(matcher, value, "concatenate", 1), 0);
+    IrValue *x = half_of(matcher, operand_of(matcher, value, OP_CONCATENATE, 1), 0);
     bool matches = x && value->count == 2 && axis_attribute(value) == rank_of_value(value) - 1 &&
                    half_of(matcher, negated(matcher, value->operands[0]), 1) == x;
     return matches ? x : NULL;
@@ -61,7 +61,7 @@ static IrValue *make_rotary(Matcher *matcher, IrValue *x, IrValue *cos, IrValue 
     int last = order.rank - 1;
     if (!source || order.dims[last] != last || rank_of_value(cos) > order.rank ||
         rank_of_value(sin) > order.rank) {
-        return MAKE(matcher, "nn.rotary", NULL, x, cos, sin);
+        return MAKE(matcher, OP_ROTARY, NULL, x, cos, sin);
     }
     int64_t inverse[MAX_RANK];
     for (int i = 0; i < order.rank; i++) {
@@ -69,14 +69,15 @@ static IrValue *make_rotary(Matcher *matcher, IrValue *x, IrValue *cos, IrValue 
     }
     cos = make_transpose(matcher, make_rank(matcher, cos, order.rank), inverse);
     sin = make_transpose(matcher, make_rank(matcher, sin, order.rank), inverse);
-    return make_with(matcher, x, 0, MAKE(matcher, "nn.rotary", NULL, source, cos, sin));
+    return make_with(matcher, x, 0, MAKE(matcher, OP_ROTARY, NULL, source, cos, sin));
 }
 
 static IrValue *rotary(Matcher *matcher, IrValue *value) {
     for (int i = 0; is_float(value) && i < 4; i++) {
         IrValue *turned = if_used_once(value->operands[i / 2]);
-        IrValue *x = rotated(matcher, operand_of(matcher, turned, "multiply", i % 2));
-        IrValue *cos = partner_of(matcher, if_used_once(value->operands[1 - i / 2]), "multiply", x);
+        IrValue *x = rotated(matcher, operand_of(matcher, turned, OP_MULTIPLY, i % 2));
+        IrValue *cos =
+            partner_of(matcher, if_used_once(value->operands[1 - i / 2]), OP_MULTIPLY, x);
         IrValue *sin = cos ? turned->operands[1 - i % 2] : NULL;
         int64_t width = size_along(matcher, x, -1);
         if (same_size(size_along(matcher, cos, -1), width) &&
@@ -88,6 +89,6 @@ static IrValue *rotary(Matcher *matcher, IrValue *value) {
 }
 
 const PatternRow ROTARY_PATTERNS[] = {
-    {"add", rotary},
+    {OP_ADD, rotary},
     {0},
 };

@@ -25,8 +25,8 @@ static int find_size(Matcher *matcher, const IrValue *value, int64_t size) {
 static IrValue *shape_of_product(Matcher *matcher, IrValue *value) {
     double scale;
     IrValue *product = value->operands[0];
-    if (is_scalar(operand_of(matcher, product, "divide", 1), &scale) ||
-        is_scalar(operand_of(matcher, product, "multiply", 1), &scale)) {
+    if (is_scalar(operand_of(matcher, product, OP_DIVIDE, 1), &scale) ||
+        is_scalar(operand_of(matcher, product, OP_MULTIPLY, 1), &scale)) {
         product = same_shape(&matcher->sizes, product, product->operands[0]) ? product->operands[0]
                                                                              : NULL;
     }
@@ -46,9 +46,9 @@ static IrValue *shape_of_product(Matcher *matcher, IrValue *value) {
         }
         places[i] = in_a >= 0 ? in_a : rank_of_value(a) + in_b;
     }
-    IrValue *both = MAKE(matcher, "concatenate", NULL, make_with(matcher, value, 0, a),
+    IrValue *both = MAKE(matcher, OP_CONCATENATE, NULL, make_with(matcher, value, 0, a),
                          make_with(matcher, value, 0, b));
-    return MAKE(matcher, "take", NULL, both,
+    return MAKE(matcher, OP_TAKE, NULL, both,
                 make_constant(matcher, tensor_view(DTYPE_INT64, 1, &rank, places)));
 }
 
@@ -82,11 +82,11 @@ static IrValue *known_sizes(Matcher *matcher, IrValue *value) {
 static bool infers_size(Matcher *matcher, const IrValue *view) {
     Shape held = {0};
     Ints asked = attr_ints(CALL_OF(view), "newshape");
-    if (is_op(view, "dyn.reshape")) {
+    if (is_op(view, OP_DYN_RESHAPE)) {
         sizes_held_by(&matcher->sizes, view->operands[1], &held);
         asked = (Ints){held.dims, held.rank};
     }
-    bool infers = is_op(view, "nn.batch_flatten");
+    bool infers = is_op(view, OP_BATCH_FLATTEN);
     for (int i = 0; i < asked.count; i++) {
         infers |= asked.items[i] == -1 || asked.items[i] == -3;
     }
@@ -158,13 +158,13 @@ static IrValue *static_reshape(Matcher *matcher, IrValue *value) {
         }
         *dim = dim_is_named(*dim) ? 0 : *dim;
     }
-    return MAKE(matcher, "reshape", NAMED({"newshape", LIST_VALUE(shape.dims, shape.rank)}), data);
+    return MAKE(matcher, OP_RESHAPE, NAMED({"newshape", LIST_VALUE(shape.dims, shape.rank)}), data);
 }
 
 const PatternRow SHAPE_PATTERNS[] = {
-    {"shape_of", shape_of_product},
-    {"*", known_sizes},
-    {"*", shorter_view},
-    {"dyn.reshape", static_reshape},
+    {OP_SHAPE_OF, shape_of_product},
+    {ANY_VALUE, known_sizes},
+    {ANY_VALUE, shorter_view},
+    {OP_DYN_RESHAPE, static_reshape},
     {0},
 };

@@ -87,21 +87,18 @@ static bool vanishes_with(const Sizes *sizes, int64_t dim, int64_t cause, int de
     return vanishes;
 }
 
-static bool is_named_op(const OpCall *call, const char *name) {
-    return strcmp(call->op->name, name) == 0;
-}
-
 // Whether an operand is broadcast along the result's axis that is `back` from the end.
 static bool is_broadcast_along(const OpCall *call, int index, int back) {
-    if (is_named_op(call, "matmul") || is_named_op(call, "nn.batch_matmul")) {
-        return back > 2 && call->in[0].rank > 1 && call->in[1].rank > 1;
+    if (call->op->id == OP_PRODUCT) {
+        return back > 2 && call->op->variant >= PRODUCT_BATCH && call->in[0].rank > 1 &&
+               call->in[1].rank > 1;
     }
-    if (is_named_op(call, "nn.attention")) {
+    if (call->op->id == OP_ATTENTION) {
         bool is_key_or_value = index == 1 || index == 2;
         return back == 4 || (back == 3 && attr_int(call, "repeats") == 1) ||
                (back == 2 && !is_key_or_value);
     }
-    return is_named_op(call, "nn.rotary") || (is_named_op(call, "expand") && index == 0) ||
+    return call->op->id == OP_ROTARY || (call->op->id == OP_EXPAND && index == 0) ||
            (call->op->fusion == FUSION_ELEMENTWISE &&
             !(op_operand_spec(call->op, call->in_count, index)->flags & OPERAND_SHAPE_ONLY));
 }
@@ -143,7 +140,7 @@ static int64_t name_dim(Sizes *sizes, const OpCall *call, int back) {
             fits &= broadcast_with(sizes, &broadcast, operand->dims[operand->rank - back]);
         }
     }
-    if (is_named_op(call, "expand") && back <= call->in[1].count) {
+    if (call->op->id == OP_EXPAND && back <= call->in[1].count) {
         fits &=
             broadcast_with(sizes, &broadcast, element_of(&call->in[1], call->in[1].count - back));
     }
@@ -162,8 +159,8 @@ static bool is_small_list(const Tensor *tensor) {
 
 // Symbols are never negative, so only sums and products of sizes get one.
 static int64_t name_element(Sizes *sizes, const OpCall *call, int64_t index) {
-    bool is_sum = is_named_op(call, "add");
-    if (!is_sum && !is_named_op(call, "multiply")) {
+    bool is_sum = call->op->id == OP_ADD;
+    if (!is_sum && call->op->id != OP_MULTIPLY) {
         return DIM_ANY;
     }
     int64_t terms[2];
@@ -280,7 +277,7 @@ static bool infer(Sizes *sizes, const IrValue *value, OpCall *call) {
         in[i] = *known;
     }
     call->in = in;
-    if (in && is_named_op(call, "dyn.reshape") && !attr_bool(call, "allowzero") && in[1].elements) {
+    if (in && call->op->id == OP_DYN_RESHAPE && !attr_bool(call, "allowzero") && in[1].elements) {
         doubt_copies(sizes, &in[0], &in[1]);
     }
     return in && op_infer(call) &&

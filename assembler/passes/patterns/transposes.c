@@ -63,7 +63,7 @@ static IrValue *flattened_swap(Matcher *matcher, IrValue *value) {
 // The kernels read either form of the right operand, but want the left one as it is.
 static IrValue *absorbed(Matcher *matcher, IrValue *value) {
     const OpCall *call = CALL_OF(value);
-    bool is_dense = is_op(value, "nn.dense");
+    bool is_dense = is_product_of_kind(value, PRODUCT_DENSE);
     IrValue *left =
         attr_bool(call, "transpose_a") ? last_axes_swapped(matcher, value->operands[0]) : NULL;
     IrValue *right = last_axes_swapped(matcher, value->operands[1]);
@@ -75,16 +75,13 @@ static IrValue *absorbed(Matcher *matcher, IrValue *value) {
               {"transpose_b", BOOL_VALUE((is_dense || attr_bool(call, "transpose_b")) == !right)},
               {"out_dtype", *attr_get(call, "out_dtype")},
               {attr_is_set(call, "units") ? "units" : NULL, *attr_get(call, "units")});
-    return MAKE(matcher, is_dense ? "nn.matmul" : call->op->name, attrs,
-                left ? left : value->operands[0], right ? right : value->operands[1]);
+    return make_product(matcher, is_dense ? PRODUCT_MATRIX : (ProductKind)call->op->variant, attrs,
+                        left ? left : value->operands[0], right ? right : value->operands[1]);
 }
 
 const PatternRow TRANSPOSE_PATTERNS[] = {
-    {"transpose", merged},
-    {"*", flattened_swap},
-    {"matmul", absorbed},
-    {"nn.dense", absorbed},
-    {"nn.matmul", absorbed},
-    {"nn.batch_matmul", absorbed},
+    {OP_TRANSPOSE, merged},
+    {ANY_VALUE, flattened_swap},
+    {OP_PRODUCT, absorbed},
     {0},
 };
