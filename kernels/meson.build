@@ -13,6 +13,7 @@ subdir('gemm')
 subdir('math')
 subdir('pool')
 subdir('reduce')
+subdir('resample')
 subdir('sort')
 
 builds = {'baseline': [simd_sources, []]}

@@ -1,6 +1,6 @@
 // Deformable convolution. The displaced taps are sampled into an image in which each output has its
 // own window, and an ordinary convolution steps over that a window at a time.
-#include "ops/image/sampling.h"
+#include "ops/image/point_sampler.h"
 #include "ops/nn/window/conv.h"
 #include "vm/op/arguments.h"
 

@@ -1,11 +1,10 @@
 ops_sources += files(
   'deformable.c',
-  'neighbourhood.c',
-  'resample.c',
-  'rescale.c',
+  'dilation_and_correlation.c',
+  'grid_sample.c',
+  'interpolation.c',
+  'point_sampler.c',
   'resize.c',
-  'sampling.c',
-  'separable.c',
-  'warp.c',
+  'resize_axes.c',
 )
-op_families += ['resize', 'rescale', 'warp', 'deformable', 'neighbourhood']
+op_families += ['resize', 'resize_axes', 'grid_sample', 'deformable', 'dilation_and_correlation']

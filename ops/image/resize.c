@@ -1,7 +1,7 @@
 // Resizing and upsampling of images in one to three dimensions.
 #include <math.h>
 
-#include "ops/image/resample.h"
+#include "ops/image/interpolation.h"
 #include "ops/nn/window/layout.h"
 #include "ops/nn/window/window.h"
 #include "vm/op/arguments.h"

@@ -22,6 +22,6 @@ static bool require_kernel(OpCall *call) {
 const Op require_ops[] = {
     {"require", "Fails with the message unless every element is true, and gives [True].",
      OPERANDS({"condition", BOOLS}), ATTRS(STRING_ATTR("message", "a requirement is not met")),
-     require_shape, require_kernel, .traits = OP_IS_INTERNAL},
+     require_shape, require_kernel, .traits = OP_IS_INTERNAL, .id = OP_REQUIRE},
     {0},
 };

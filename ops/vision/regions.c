@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "kernels/pool/pool.h"
-#include "ops/image/sampling.h"
+#include "ops/image/point_sampler.h"
 
 enum { MAX_SAMPLE_RATIO = 1024, SAMPLES_PER_POLL = 1024 };
 

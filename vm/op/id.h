@@ -48,6 +48,7 @@ typedef enum OpId {
     OP_QNN_CONV,
     OP_RELU,
     OP_REPEAT,
+    OP_REQUIRE,
     OP_RESAMPLE,
     OP_RESHAPE,
     OP_RMS_NORM,

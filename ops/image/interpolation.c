@@ -1,10 +1,10 @@
-#include "ops/image/resample.h"
+#include "ops/image/interpolation.h"
 
 #include <float.h>
 #include <math.h>
 
 #include "kernels/copy/strided.h"
-#include "ops/image/separable.h"
+#include "kernels/resample/separable.h"
 #include "vm/op/arguments.h"
 
 Interpolation interpolation_named(const char *name) {
@@ -279,7 +279,8 @@ bool resample(const OpCall *call, const Resampling *how, const Tensor *in, const
             ok = make_filter(call, &plans[axis], &filters[count++]);
         }
     }
-    ok = ok && separable_apply(call, in, filters, count, resample_dtype(how, in->dtype), out);
+    ok = ok &&
+         separable_apply(call->context, in, filters, count, resample_dtype(how, in->dtype), out);
     for (int i = 0; ok && how->transform == TRANSFORM_CROP && i < how->axis_count; i++) {
         ok = extrapolate(call, &plans[how->axes[i].axis], out);
     }

@@ -1,8 +1,8 @@
 // Sampling an image on a grid of points: given one by one, or spread over a box.
 #include <math.h>
 
-#include "ops/image/resample.h"
-#include "ops/image/sampling.h"
+#include "ops/image/interpolation.h"
+#include "ops/image/point_sampler.h"
 #include "vm/op/arguments.h"
 
 static bool affine_grid_shape(OpCall *call) {
@@ -213,7 +213,7 @@ static bool crop_kernel(OpCall *call) {
            image_fill_result(call, &job.image, &(PixelJob){sample_crop_point, &job, 1});
 }
 
-const Op warp_ops[] = {
+const Op grid_sample_ops[] = {
     {
         .name = "image.affine_grid",
         .summary = "The sampling grid that each 2 by 3 matrix makes of the square from -1 to 1.",

@@ -1,7 +1,7 @@
 // The engine behind resizing: applies a table of source positions and weights along each axis.
 #pragma once
 
-#include "vm/op/authoring.h"
+#include "vm/value/scratch.h"
 
 // Output position `i` of the axis is the sum over `k` of `weights[i * taps + k]` times the element
 // at `sources[i * taps + k]`. The sources of a position are neighbours, apart from repeats.
@@ -17,5 +17,5 @@ typedef struct AxisFilter {
 // The filters are in the order of their axes, and either all have weights or none has. Weighted
 // sums are made in `working`, float32 or float64, along the last axis first, and then converted to
 // the result's dtype.
-bool separable_apply(const OpCall *call, const Tensor *in, const AxisFilter *filters, int count,
+bool separable_apply(Context *context, const Tensor *in, const AxisFilter *filters, int count,
                      DType working, const Tensor *out);

@@ -1,6 +1,7 @@
-#include "ops/image/separable.h"
+#include "kernels/resample/separable.h"
 
 #include "kernels/copy/strided.h"
+#include "vm/core/thread_pool.h"
 
 // Rows are cut into tiles of about this many elements, so that the lines in use stay in the cache.
 enum { TILE_ELEMENTS = 4096 };
@@ -200,14 +201,14 @@ static void run_strips(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
-static bool make_caches(const OpCall *call, Pass *pass) {
+static bool make_caches(Context *context, Pass *pass) {
     int64_t taps = pass->rows->taps;
     int64_t line = pass->columns ? pass->tile_columns * pass->depth : 0;
-    pass->caches = op_scratch(call, call->context->thread_count, sizeof *pass->caches);
-    for (int i = 0; pass->caches && i < call->context->thread_count; i++) {
+    pass->caches = scratch_buffer(context, context->thread_count, sizeof *pass->caches);
+    for (int i = 0; pass->caches && i < context->thread_count; i++) {
         LineCache *cache = &pass->caches[i];
-        if (!(cache->lines = op_scratch(call, taps, line * sizeof(float))) ||
-            !(cache->origins = op_scratch(call, taps, 2 * sizeof(float *)))) {
+        if (!(cache->lines = scratch_buffer(context, taps, line * sizeof(float))) ||
+            !(cache->origins = scratch_buffer(context, taps, 2 * sizeof(float *)))) {
             return false;
         }
         cache->chosen = cache->origins + taps;
@@ -239,19 +240,19 @@ static int choose_filters(Pass *pass, const Tensor *in, const AxisFilter *filter
     return pass->rows && pass->columns ? 2 : 1;
 }
 
-static bool round_weights(const OpCall *call, const AxisFilter *filter, const float **out_weights) {
+static bool round_weights(Context *context, const AxisFilter *filter, const float **out_weights) {
     if (!filter || !filter->weights) {
         return true;
     }
     int64_t count = filter->size * filter->taps;
     Tensor precise = tensor_view(DTYPE_FLOAT64, 1, &count, (void *)filter->weights);
     Tensor rounded = {0};
-    bool done = op_convert(call, &precise, DTYPE_FLOAT32, &rounded);
+    bool done = scratch_converted(context, &precise, DTYPE_FLOAT32, &rounded);
     *out_weights = rounded.data;
     return done;
 }
 
-static bool run_pass(const OpCall *call, Pass *pass, const Tensor *in, const Tensor *out) {
+static bool run_pass(Context *context, Pass *pass, const Tensor *in, const Tensor *out) {
     pass->in = in->data;
     pass->out = out->data;
     pass->pixel_bytes = pass->depth * dtype_size(in->dtype);
@@ -263,10 +264,10 @@ static bool run_pass(const OpCall *call, Pass *pass, const Tensor *in, const Ten
     int64_t taps = (pass->rows ? pass->rows->taps : 0) + (pass->columns ? pass->columns->taps : 0);
     int64_t items = out->count / (pass->out_columns * pass->depth) * pass->tiles;
     double cost = 20 + 0.4 * (double)(pass->tile_columns * pass->depth * taps);
-    return round_weights(call, pass->rows, &pass->row_weights) &&
-           round_weights(call, pass->columns, &pass->column_weights) &&
-           (!is_weighted(pass) || !pass->rows || make_caches(call, pass)) &&
-           parallel_for(call->context, items, cost, run_strips, pass);
+    return round_weights(context, pass->rows, &pass->row_weights) &&
+           round_weights(context, pass->columns, &pass->column_weights) &&
+           (!is_weighted(pass) || !pass->rows || make_caches(context, pass)) &&
+           parallel_for(context, items, cost, run_strips, pass);
 }
 
 // One filter on float64, for a tensor that is seen as (planes, length, depth).
@@ -294,21 +295,21 @@ static void blend_precisely(void *data, int64_t begin, int64_t end, int worker) 
     }
 }
 
-static bool run_precise_pass(const OpCall *call, const AxisFilter *filter, const Tensor *in,
+static bool run_precise_pass(Context *context, const AxisFilter *filter, const Tensor *in,
                              const Tensor *out) {
     int axis = filter->axis;
     PrecisePass pass = {filter, in->dims[axis],
                         dims_product(in->dims + axis + 1, in->rank - axis - 1), in->data,
                         out->data};
-    return parallel_for(call->context, out->count, 40 + 2 * (double)filter->taps, blend_precisely,
-                        &pass);
+    return parallel_for(context, out->count, 40 + 2 * (double)filter->taps, blend_precisely, &pass);
 }
 
-bool separable_apply(const OpCall *call, const Tensor *in, const AxisFilter *filters, int count,
+bool separable_apply(Context *context, const Tensor *in, const AxisFilter *filters, int count,
                      DType working, const Tensor *out) {
     bool is_precise = count && filters->weights && working == DTYPE_FLOAT64;
     Tensor current;
-    if (!op_convert(call, in, count && filters->weights ? working : in->dtype, &current)) {
+    if (!scratch_converted(context, in, count && filters->weights ? working : in->dtype,
+                           &current)) {
         return false;
     }
     Shape shape = tensor_shape(in);
@@ -321,12 +322,12 @@ bool separable_apply(const OpCall *call, const Tensor *in, const AxisFilter *fil
         }
         Tensor next = *out;
         bool is_result = count == 0 && current.dtype == out->dtype;
-        if (!(is_result || op_temporary(call, current.dtype, &shape, &next)) ||
-            !(is_precise ? run_precise_pass(call, &filters[count], &current, &next)
-                         : run_pass(call, &pass, &current, &next))) {
+        if (!(is_result || scratch_tensor(context, current.dtype, &shape, &next)) ||
+            !(is_precise ? run_precise_pass(context, &filters[count], &current, &next)
+                         : run_pass(context, &pass, &current, &next))) {
             return false;
         }
         current = next;
     }
-    return op_convert_into(call, &current, out);
+    return tensor_convert(context, &current, out);
 }

@@ -235,7 +235,7 @@ static bool correlation_kernel(OpCall *call) {
            layout_pack(call, &job.layout, &job.out, &call->out[0]);
 }
 
-const Op neighbourhood_ops[] = {
+const Op dilation_and_correlation_ops[] = {
     {
         .name = "image.dilation2d",
         .summary = "Grey-scale dilation: the largest sum of pixel and weight in each window.",

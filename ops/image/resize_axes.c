@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "ops/image/resample.h"
+#include "ops/image/interpolation.h"
 #include "ops/table.h"
 #include "vm/op/arguments.h"
 
@@ -119,7 +119,7 @@ static bool apply_sizes(OpCall *call, Sizing sizing, Rescaling *rescaling) {
     return true;
 }
 
-static bool rescale_geometry(OpCall *call, Rescaling *out_rescaling) {
+static bool resize_axes_geometry(OpCall *call, Rescaling *out_rescaling) {
     out_rescaling->how = (Resampling){
         .method = attr_choice(call, "mode"),
         .transform = attr_choice(call, "coordinate_transformation_mode"),
@@ -141,15 +141,15 @@ static bool rescale_geometry(OpCall *call, Rescaling *out_rescaling) {
                                 : apply_sizes(call, sizing, out_rescaling));
 }
 
-static bool rescale_shape(OpCall *call) {
+static bool resize_axes_shape(OpCall *call) {
     Rescaling rescaling;
-    return rescale_geometry(call, &rescaling) &&
+    return resize_axes_geometry(call, &rescaling) &&
            resample_yield(call, call->in[DATA].dtype, &rescaling.result);
 }
 
-static bool rescale_kernel(OpCall *call) {
+static bool resize_axes_kernel(OpCall *call) {
     Rescaling rescaling;
-    if (!rescale_geometry(call, &rescaling)) {
+    if (!resize_axes_geometry(call, &rescaling)) {
         return false;
     }
     Resampling *how = &rescaling.how;
@@ -170,7 +170,7 @@ static bool rescale_kernel(OpCall *call) {
            op_convert_into(call, &rounded, out);
 }
 
-const Op rescale_ops[] = {
+const Op resize_axes_ops[] = {
     {"image.resample",
      "Resizes some axes as ONNX's Resize does: by a scale for each, or to, within or around a size "
      "for each. Unless exact is set, it finds positions and interpolates in float32.",
@@ -185,6 +185,6 @@ const Op rescale_ops[] = {
            REAL_ATTR("cubic_alpha", -0.75), BOOL_ATTR("exclude_outside", false),
            BOOL_ATTR("antialias", false), REAL_ATTR("extrapolation_value", 0),
            BOOL_ATTR("exact", false)),
-     rescale_shape, rescale_kernel, .traits = OP_IS_INTERNAL, .id = OP_RESAMPLE},
+     resize_axes_shape, resize_axes_kernel, .traits = OP_IS_INTERNAL, .id = OP_RESAMPLE},
     {0},
 };

@@ -1,4 +1,4 @@
-#include "ops/image/sampling.h"
+#include "ops/image/point_sampler.h"
 
 bool image_describe(const OpCall *call, const char *layout_attribute, int rank, Image *out_image) {
     Image image = {.rank = rank};
@@ -58,7 +58,8 @@ void blend_finish(Blend *blend) {
     if (terms->steps) {
         blend->image->multiply(terms);
     } else if (!terms->accumulates) {
-        memset(terms->c, 0, (size_t)(terms->columns * (int64_t)dtype_size(blend->image->pixels.dtype)));
+        memset(terms->c, 0,
+               (size_t)(terms->columns * (int64_t)dtype_size(blend->image->pixels.dtype)));
     }
     terms->steps = 0;
     terms->accumulates = true;
@@ -131,8 +132,8 @@ static void fill_pixels(void *data, int64_t begin, int64_t end, int worker) {
     }
     Blend blend;
     blend.image = filling->image;
-    blend.terms = (GemmBlock){
-        .rows = 1, .a = &blend.weights, .a_step_stride = 1, .b_offsets = blend.offsets};
+    blend.terms =
+        (GemmBlock){.rows = 1, .a = &blend.weights, .a_step_stride = 1, .b_offsets = blend.offsets};
     char *spare = filling->spares + worker * filling->spare_size;
     for (int64_t i = begin; i < end; i++) {
         filling->job->task(filling->job->data, place, &blend,
