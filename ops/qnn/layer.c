@@ -24,7 +24,8 @@ static bool centred_copy(const OpCall *call, const Tensor *tensor, const Tensor 
 static bool read_product(const OpCall *call, Product *out_product, Tensor *out_zero_points) {
     return product_geometry(call, out_product) && read_sum_dtype(call, &out_product->dtype) &&
            parameter_read(call, ZERO_POINTS + DATA, NULL, 0, &out_zero_points[DATA]) &&
-           parameter_read(call, ZERO_POINTS + WEIGHT, &call->in[WEIGHT],
+           parameter_read(call, ZERO_POINTS + WEIGHT,
+                          call->in[WEIGHT].rank > 1 ? &call->in[WEIGHT] : NULL,
                           out_product->transpose_b ? -2 : -1, &out_zero_points[WEIGHT]);
 }
 
@@ -215,6 +216,10 @@ const Op qnn_layer_ops[] = {
     {"qnn.batch_matmul", "nn.batch_matmul of the operands less their zero points.",
      WEIGHTED_OPERANDS, BATCH_MATMUL_ATTRS, quantized_product_shape, quantized_product_kernel,
      .variant = PRODUCT_BATCH, .flops = product_flops, .id = OP_QNN_PRODUCT},
+    {"qnn.matmul", "matmul of the operands less their zero points.", WEIGHTED_OPERANDS,
+     BATCH_MATMUL_ATTRS, quantized_product_shape, quantized_product_kernel,
+     .traits = OP_IS_INTERNAL, .variant = PRODUCT_NUMPY, .flops = product_flops,
+     .id = OP_QNN_PRODUCT},
     {"qnn.conv2d", "nn.conv2d of the operands less their zero points.", WEIGHTED_OPERANDS,
      CONV2D_ATTRS, quantized_conv_shape, quantized_conv_kernel, .variant = 2, .flops = conv_flops,
      .id = OP_QNN_CONV},
