@@ -3,8 +3,8 @@
 #include "ops/lower/conv.h"
 
 // Narrower rows make poor products, wider ones leave the cache, and larger weights would be read
-// again for every row.
-enum { NARROWEST_ROW = 20, WIDEST_ROW = 4096, MOST_WEIGHTS = 48 << 10 };
+// again for every row. A window's rows are all expanded before a stop is noticed.
+enum { NARROWEST_ROW = 20, WIDEST_ROW = 4096, MOST_WEIGHTS = 48 << 10, TALLEST_WINDOW = 9 };
 
 static bool separable_kernel(OpCall *call) {
     const LoweredConv *last = call->state;
@@ -67,8 +67,8 @@ static Stage find_stage(const Node *node) {
     }
     const WindowAxis *axes = conv->shape.window.axes;
     if (conv->method == CONV_DEPTHWISE) {
-        bool suits = axes[0].dilation == 1 && axes[1].in >= NARROWEST_ROW &&
-                     axes[1].in <= WIDEST_ROW &&
+        bool suits = axes[0].dilation == 1 && axes[0].kernel <= TALLEST_WINDOW &&
+                     axes[1].in >= NARROWEST_ROW && axes[1].in <= WIDEST_ROW &&
                      all_finite(stored->tensor.data, stored->tensor.dtype, stored->tensor.count);
         return suits ? STAGE_DEPTHWISE : STAGE_COUNT;
     }

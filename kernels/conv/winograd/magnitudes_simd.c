@@ -21,16 +21,19 @@ static bool filters_suit(const float *panel, int64_t taps, int64_t channels, int
         Int32s zeros = {0};
         Int32s all_round = ~zeros;
         Int32s all_finite = ~zeros;
+        Int32s none_negative = ~zeros;
         for (int64_t k = 0; k < depth; k++) {
-            Floats magnitude = magnitude_of(load(filters + k * width));
+            Floats weights = load(filters + k * width);
+            Floats magnitude = magnitude_of(weights);
+            none_negative &= weights >= 0;
             largest = at_least(largest, magnitude);
             zeros -= magnitude == 0;
             all_round &= is_round(magnitude);
             all_finite &= magnitude < INFINITY;
         }
         // A filter of zeros gives zeros by either method.
-        Int32s is_exact = (largest > 0) & (all_round | (zeros > (int32_t)(depth / 4)));
-        if (lane_bits(is_exact | ~all_finite)) {
+        Int32s is_exact = all_round | (zeros > (int32_t)(depth / 4));
+        if (lane_bits(((largest > 0) & (is_exact | none_negative)) | ~all_finite)) {
             return false;
         }
         for (int64_t channel = 0; channel < channels; channel++) {
@@ -52,10 +55,11 @@ static void measure_blocks(const float *upper, const float *lower, int64_t width
         Floats peaks = {0};
         for (int64_t at = 0; at < channels; at += LANES) {
             int lanes = lanes_left(channels - at);
-            Floats most = at_least(at_least(magnitude_of(load_lanes(upper + at, lanes)),
-                                            magnitude_of(load_lanes(upper + right + at, lanes))),
-                                   at_least(magnitude_of(load_lanes(lower + at, lanes)),
-                                            magnitude_of(load_lanes(lower + right + at, lanes))));
+            // Starting from 0 passes over a NaN, which would otherwise hide its neighbours.
+            Floats most = at_least(splat(0), magnitude_of(load_lanes(upper + at, lanes)));
+            most = at_least(most, magnitude_of(load_lanes(upper + right + at, lanes)));
+            most = at_least(most, magnitude_of(load_lanes(lower + at, lanes)));
+            most = at_least(most, magnitude_of(load_lanes(lower + right + at, lanes)));
             peaks = at_least(peaks, most * load_lanes(channel_weights + at, lanes));
         }
         UNROLLED for (int apart = LANES / 2; apart >= CHANNEL_SETS; apart /= 2) {

@@ -161,18 +161,21 @@ static void convolve_panel(const WinogradJob *job, int64_t first, int64_t end, i
     float *sums = patches + job->positions * job->patches_position;
     GemmBlock block = {.rows = end - first,
                        .columns = width,
-                       .steps = channels,
                        .a_stride = job->patch_stride,
                        .taps = &ONE_TAP,
                        .tap_count = 1,
                        .prefetch = job->weights + column * job->positions * channels,
                        .c_stride = job->panel_width};
     for (int position = 0; position < job->positions; position++) {
-        block.a = patches + position * job->patches_position;
         block.c = sums + position * job->sums_position;
-        block.b = block.prefetch;
-        block.prefetch = (const float *)block.b + channels * width;
-        job->microkernel->gemm(&block);
+        for (int64_t k = 0; k < channels; k += K_BLOCK) {
+            block.steps = min_int(K_BLOCK, channels - k);
+            block.accumulates = k > 0;
+            block.a = patches + position * job->patches_position + k;
+            block.b = block.prefetch;
+            block.prefetch = (const float *)block.b + block.steps * width;
+            job->microkernel->gemm(&block);
+        }
     }
     transform_outputs(job, first, end, column, sums);
 }
