@@ -102,7 +102,13 @@ static void unpack(const void *weights, const void *packed, void *elements) {
 
 const PackedWeights *pack_for_plan(Graph *graph, const Wire *wire, const Weights *weights) {
     static const Packer PACKER = {pack, unpack};
-    return graph_pack(graph, wire_stored_constant(wire), &PACKER, weights, sizeof *weights,
+    static const Packer LOSSY_PACKER = {pack};
+    const Wire *stored = wire_stored_constant(wire);
+    // Widening and narrowing again might change a NaN's bits.
+    bool is_lossy = dtype_in(weights->dtype, HALVES) &&
+                    weights->microkernel->b_dtype != weights->dtype &&
+                    !all_finite(weights->data, weights->dtype, stored->tensor.count);
+    return graph_pack(graph, stored, is_lossy ? &LOSSY_PACKER : &PACKER, weights, sizeof *weights,
                       (size_t)(weights->count * packed_matrix_size(weights)));
 }
 

@@ -16,29 +16,42 @@ bool module_take_turn(Context *context, Module *module) {
 
 void module_end_turn(Module *module) { atomic_store(&module->planner, 0); }
 
-// In the order of their use, so that fetching ahead runs on from one layer into the next.
-static bool place_weights(Context *context, Plan *plan) {
+static size_t placed_size(const PackedWeights *weights) {
+    return (size_t)round_up((int64_t)weights->size, CACHE_LINE);
+}
+
+// Gives one block to the weights from `first` on, in the order of their use, so that fetching ahead
+// runs on from one layer into the next. It holds only a share of a large model, whose sources are
+// given up before the next block is taken.
+static bool place_weights(Context *context, Plan *plan, size_t first) {
+    enum { SHARES = 8, SMALLEST_SHARE = 4 << 20 };
+    PackedWeights *const *weights = plan->weights.items;
     size_t total = 0;
     for (size_t i = 0; i < plan->weights.count; i++) {
-        total += (size_t)round_up((int64_t)plan->weights.items[i]->size, CACHE_LINE);
+        total += placed_size(weights[i]);
+    }
+    size_t end = first;
+    size_t size = 0;
+    while (end < plan->weights.count && (size < SMALLEST_SHARE || size < total / SHARES)) {
+        size += placed_size(weights[end++]);
     }
     plan->arena.context = context;
-    char *next = arena_buffer(&plan->arena, total, 1);
-    for (size_t i = 0; next && i < plan->weights.count; i++) {
-        plan->weights.items[i]->data = next;
-        next += round_up((int64_t)plan->weights.items[i]->size, CACHE_LINE);
+    char *next = arena_buffer(&plan->arena, size, 1);
+    for (size_t i = first; next && i < end; i++) {
+        weights[i]->data = next;
+        next += placed_size(weights[i]);
     }
     return next;
 }
 
 bool plan_pack_weights(Context *context, Module *module, Plan *plan) {
-    if (plan->weights.count && !plan->weights.items[0]->data && !place_weights(context, plan)) {
-        return false;
-    }
     for (size_t i = 0; i < plan->weights.count; i++) {
         PackedWeights *weights = plan->weights.items[i];
         if (!weights->source) {
             continue;
+        }
+        if (!weights->data && !place_weights(context, plan, i)) {
+            return false;
         }
         Arena mark = context->scratch;
         bool is_packed = weights->packer->pack(context, weights->recipe, weights->data);

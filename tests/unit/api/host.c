@@ -1,6 +1,9 @@
 #include "tests/unit/api/host.h"
 
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 enum { MAX_KEPT = 256 };
 
@@ -50,6 +53,17 @@ const tl_function *find(const tl_module *module, const char *name) {
 }
 
 const tl_function *compile_main(const char *text) { return find(compile(text), "main"); }
+
+size_t saved_bytes(const tl_module *module, char *bytes, size_t room) {
+    char path[] = P_tmpdir "/weights-XXXXXX";
+    close(mkstemp(path));
+    OK(tl_module_save(vm, module, path));
+    FILE *file = fopen(path, "rb");
+    size_t size = fread(bytes, 1, room, file);
+    fclose(file);
+    unlink(path);
+    return size;
+}
 
 tl_value *integer(int32_t value) {
     tl_value *tensor;

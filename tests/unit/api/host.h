@@ -23,6 +23,9 @@ tl_module *compile(const char *text);
 const tl_function *find(const tl_module *module, const char *name);
 const tl_function *compile_main(const char *text);
 
+// Reads back what saving the module writes, and gives its size.
+size_t saved_bytes(const tl_module *module, char *bytes, size_t room);
+
 tl_value *integer(int32_t value);
 tl_value *vector(int64_t count, const float *elements);
 tl_value *wrapped(int64_t count, float *elements);

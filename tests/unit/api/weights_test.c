@@ -33,26 +33,15 @@ static tl_module *bound_layer(float unit, float oddity) {
     return module;
 }
 
-static size_t save(const tl_module *module, char *bytes, size_t room) {
-    char path[] = P_tmpdir "/weights-XXXXXX";
-    close(mkstemp(path));
-    OK(tl_module_save(vm, module, path));
-    FILE *file = fopen(path, "rb");
-    size_t size = fread(bytes, 1, room, file);
-    fclose(file);
-    unlink(path);
-    return size;
-}
-
 START_TEST(packed_weights_replace_their_source) {
     static char before[2 * sizeof(float) * COUNT];
     static char after[sizeof before];
     tl_module *module = bound_layer(UNITS[_i % 2], ODDITIES[_i / 2]);
-    size_t size = save(module, before, sizeof before);
+    size_t size = saved_bytes(module, before, sizeof before);
     long unplanned = ledger.live_bytes;
     OK(tl_plan(vm, module));
     ck_assert_int_lt(ledger.live_bytes - unplanned, COUNT * sizeof(float) / 4);
-    ck_assert_uint_eq(save(module, after, sizeof after), size);
+    ck_assert_uint_eq(saved_bytes(module, after, sizeof after), size);
     ck_assert_mem_eq(before, after, size);
 }
 

@@ -1,0 +1,122 @@
+// A module that is saved after planning holds the weights that it was given, whatever their
+// packing.
+#include <stdio.h>
+
+#include "tests/unit/api/host.h"
+
+typedef struct Layer {
+    const char *image;
+    int rank;
+    int64_t dims[4];
+    const char *call;
+    const char *kernel; // as the plan lists it
+    bool takes_bytes;
+} Layer;
+
+#define LAST "data_layout=\"NHWC\", "
+#define GROUPS "groups=3, "
+
+// The weights are large enough to be given up, and their sizes fill no vector or step.
+static const Layer LAYERS[] = {
+    {"2, 701", 2, {203, 701}, "nn.dense(%x, %w, ", "[gemm", true},
+    {"2, 701", 2, {701, 203}, "nn.matmul(%x, %w, ", "[gemm", true},
+    {"1, 111, 4, 4", 4, {201, 111, 3, 2}, "nn.conv2d(%x, %w, ", "[direct", true},
+    {"1, 111, 6, 6", 4, {201, 111, 3, 2}, "nn.conv2d(%x, %w, dilation=[2, 2], ", "[direct", true},
+    {"1, 333, 4, 4", 4, {201, 111, 3, 2}, "nn.conv2d(%x, %w, " GROUPS, "[direct", true},
+    {"1, 4, 4, 333",
+     4,
+     {201, 3, 2, 111},
+     "nn.conv2d(%x, %w, kernel_layout=\"OHWI\", " LAST GROUPS,
+     "[direct",
+     true},
+    {"1, 4, 4, 333",
+     4,
+     {3, 2, 111, 201},
+     "nn.conv2d(%x, %w, kernel_layout=\"HWIO\", " LAST GROUPS,
+     "[direct",
+     true},
+    {"1, 91, 28, 28", 4, {83, 91, 3, 3}, "nn.conv2d(%x, %w, ", "channels last"},
+    {"1, 1401, 7, 7", 4, {1401, 1, 7, 7}, "nn.conv2d(%x, %w, groups=1401, ", "[depthwise"},
+    {"1, 7, 7, 1401",
+     4,
+     {7, 7, 1401, 1},
+     "nn.conv2d(%x, %w, groups=1401, kernel_layout=\"HWOI\", " LAST,
+     "[depthwise"},
+    {"1, 1900, 3, 3", 4, {1900, 4, 3, 3}, "nn.conv2d(%x, %w, groups=475, ", "[depthwise"},
+    {"1, 2, 2, 111",
+     4,
+     {111, 3, 2, 201},
+     "nn.conv2d_transpose(%x, %w, kernel_layout=\"IHWO\", " LAST,
+     "[col2im"},
+};
+
+// Elements are random bits under a mask.
+typedef struct Format {
+    const char *name;
+    tl_dtype dtype;
+    size_t size;
+    uint32_t mask;
+} Format;
+
+static const Format FORMATS[] = {
+    {"float32", TL_FLOAT32, 4, 0xffffffff}, {"float32", TL_FLOAT32, 4, 0xbfffffff}, // finite
+    {"float32", TL_FLOAT32, 4, 0xbfff0000},                                         // fits bfloat16
+    {"float16", TL_FLOAT16, 2, 0xffff},     {"float16", TL_FLOAT16, 2, 0xbfff},
+    {"bfloat16", TL_BFLOAT16, 2, 0xffff},   {"int8", TL_INT8, 1, 0xff},
+    {"uint8", TL_UINT8, 1, 0xff},
+};
+
+enum {
+    LAYER_COUNT = sizeof LAYERS / sizeof *LAYERS,
+    FORMAT_COUNT = sizeof FORMATS / sizeof *FORMATS,
+    MOST_BYTES = 1 << 20,
+};
+
+static tl_module *bound_layer(const Layer *layer, const Format *format) {
+    static char elements[MOST_BYTES];
+    uint64_t state = 1;
+    for (size_t at = 0; at < sizeof elements; at += format->size) {
+        state = state * 6364136223846793005U + 1;
+        uint32_t bits = (uint32_t)(state >> 32) & format->mask;
+        memcpy(elements + at, &bits, format->size);
+    }
+    char dims[64] = "";
+    for (int i = 0, length = 0; i < layer->rank; i++) {
+        length += snprintf(dims + length, sizeof dims - (size_t)length, "%d,", (int)layer->dims[i]);
+    }
+    char text[512];
+    snprintf(text, sizeof text,
+             "def @main(%%x: Tensor[(%s), %s], %%w: Tensor[(%s), %s]) { %s out_dtype=\"%s\") }",
+             layer->image, format->name, dims, format->name, layer->call,
+             format->size == 1 ? "int32" : "float32");
+    tl_module *module = compile(text);
+    tl_value *weights;
+    OK(tl_tensor_create(vm, &(tl_tensor){format->dtype, layer->rank, layer->dims, elements},
+                        &weights));
+    OK(tl_bind(vm, find(module, "main"), "w", weights));
+    tl_value_release(weights);
+    return module;
+}
+
+START_TEST(saving_after_planning_loses_nothing) {
+    static char before[MOST_BYTES];
+    static char after[MOST_BYTES];
+    const Layer *layer = &LAYERS[_i];
+    for (const Format *format = FORMATS; format < FORMATS + FORMAT_COUNT; format++) {
+        if (format->size == 1 && !layer->takes_bytes) {
+            continue;
+        }
+        tl_module *module = bound_layer(layer, format);
+        size_t size = saved_bytes(module, before, sizeof before);
+        const char *plan;
+        OK(tl_disassemble_plan(vm, module, &plan));
+        ck_assert_msg(strstr(plan, layer->kernel) && !strstr(plan, "unpacked"), "%s", plan);
+        ck_assert_uint_eq(saved_bytes(module, after, sizeof after), size);
+        ck_assert_msg(memcmp(before, after, size) == 0, "%s weights changed", format->name);
+    }
+}
+
+void add_tests(TCase *tests) {
+    add_host_fixture(tests);
+    tcase_add_loop_test(tests, saving_after_planning_loses_nothing, 0, LAYER_COUNT);
+}
