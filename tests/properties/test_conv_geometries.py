@@ -189,3 +189,29 @@ def test_winograd(kernel, stride, tile):
         results = run(program, inputs, weights, ["--threads", threads], {"TVMLITE_SIMD": name})
         for text, found, wanted in zip(calls, results, expected, strict=True):
             np.testing.assert_allclose(found, wanted, 0, 1e-3, err_msg=f"{text} on {name}")
+
+
+def test_fused_blocks():
+    """The rows between the layers take turns in a ring, which each thread fills for itself."""
+    batch, expected = Batch(), []
+    random = np.random.default_rng(0)
+    for (height, _), kernel, window in geometries(2, False):
+        taps, stride, pad = random.integers((1, 1, 0), (4, 3, 2)).tolist()
+        first = {"strides": [stride] * 2, "padding": [pad] * 4}
+        sizes = [(size - 1) * stride + taps - 2 * pad for size in (height, 23)]
+        if window["dilation"][0] > 1 or sizes[0] < 1:
+            continue
+        x = numbers("float32", 3, *sizes, 3)
+        shapes = {"u": (19, 3, taps, taps), "w": (19, 1, *kernel), "v": (9, 19, 1, 1)}
+        weights = {name: numbers("float32", *shape) for name, shape in shapes.items()}
+        text, image = "%x", np.moveaxis(x, 3, 1)
+        for name, attributes in ("u", first), ("w", dict(window, groups=19)), ("v", {}):
+            text = call("nn.conv2d", text, f"%{name}", **attributes, data_layout="NHWC")
+            image = conv(image, weights[name], **attributes)
+        batch.add(text, {"x": x}, weights)
+        expected.append(np.moveaxis(image, 1, 3))
+    assert count_steps(batch.plan(), "[direct+depthwise+pointwise by rows,") > len(expected) / 2
+    for threads, name in enumerate(INSTRUCTION_SETS, 1):
+        results = batch.run(name, threads)
+        for text, found, wanted in zip(batch.expressions, results, expected, strict=True):
+            assert np.array_equal(found, wanted), f"{text} on {name}"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from arrays import sample
 from command import EXIT_RUNTIME, attempt, main_of, run
-from tuned import INSTRUCTION_SETS
+from tuned import INSTRUCTION_SETS, count_steps, plan_of
 from windows import adaptive_windows, call, pool, pool_windows, stored
 
 LETTERS = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
@@ -55,13 +55,13 @@ def adaptive_cases(x):
 
 
 def check_layouts(x, cases):
-    """One program joins the flattened results of all cases."""
-    letters = LETTERS[x.ndim - 2]
+    """One program joins the flattened results of all cases. Gives each layout's program."""
+    letters, programs = LETTERS[x.ndim - 2], {}
     for layout in LAYOUTS[x.ndim - 2]:
         inputs = {"x": stored(x, letters, layout)}
         calls = [call(name, "%x", **attributes, layout=layout) for name, attributes, _ in cases]
         flat = ", ".join(f"reshape({text}, newshape=[-1])" for text in calls)
-        program = main_of(f"concatenate(({flat},))", inputs)
+        programs[layout] = program = main_of(f"concatenate(({flat},))", inputs)
         expected = [stored(result, letters, layout).ravel() for _, _, result in cases]
         owners = np.repeat(np.arange(len(cases)), [len(result) for result in expected])
         expected = np.concatenate(expected)
@@ -70,13 +70,19 @@ def check_layouts(x, cases):
             assert found.shape == expected.shape
             wrong = owners[~np.isclose(found, expected, rtol=0, atol=1e-6)]
             assert not wrong.size, f"{calls[wrong[0]]} with {flags} on {name}"
+    return programs
 
 
 @pytest.mark.parametrize("cases", [sliding_cases, adaptive_cases])
 @pytest.mark.parametrize("rank", SIZES)
 def test_small_geometries(rank, cases):
     x = sample("float32", 2, 18, *SIZES[rank])
-    check_layouts(x, list(cases(x)))
+    programs = check_layouts(x, list(cases(x)))
+    if cases is sliding_cases and rank < 3:
+        # The sliding kernel takes every average, and a maximum whose windows are never empty.
+        steps = plan_of(programs[LAYOUTS[rank][1]])
+        assert count_steps(steps, "avg_pool*[sliding,") == count_steps(steps, "avg_pool") > 100
+        assert count_steps(steps, "max_pool*[sliding,") > 20
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int32"])
@@ -101,7 +107,7 @@ def test_windows_around_each_level_of_the_tree(dtype):
     "expression",
     [
         "nn.avg_pool1d(%x, pool_size=[1000000])",
-        'nn.max_pool1d(reshape(%x, newshape=[1, 1, -1, 2]), pool_size=[999999], layout="NCW2c")',
+        'nn.max_pool1d(reshape(%x, newshape=[1, -1, 2]), pool_size=[999999], layout="NWC")',
         "nn.argmax_pool(%x, pool_size=[1000000])",
         "nn.lrn(%x, size=1000000, axis=2)",
     ],

@@ -82,9 +82,7 @@ def pools(x):
         size = length - 4
         bounds = [(max(i, 0), i + size) for i in range(-2, 7, stride)]
         window = f"pool_size=[{size}], strides=[{stride}], padding=[2]"
-        # The same order in memory as NWC.
-        pooled = f'nn.avg_pool1d(expand_dims(%x, axis=1), {window}, layout="NCW{x.shape[2]}c")'
-        yield f"squeeze({pooled}, axis=[1])", *window_means(x, bounds)
+        yield f'nn.avg_pool1d(%x, {window}, layout="NWC")', *window_means(x, bounds)
 
 
 FAMILIES = [reductions, scans, softmaxes, norms, pools]

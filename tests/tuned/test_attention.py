@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from command import EXIT_REFUSED, EXIT_RUNTIME, check, check_fails, main_of, run
-from tuned import INSTRUCTION_SETS, check_tuned, floats
+from tuned import INSTRUCTION_SETS, assert_planned, check_tuned, floats, plan_of
+
+BLOCKS = "nn.attention [blocks of queries,"
 
 
 def attention(q, k, v, mask=0, scale=0.3):
@@ -26,7 +28,9 @@ def test_heads_are_read_through_their_transposes(queries, keys, depth):
     body = f"""%0 = transpose(%q, {swap}); %1 = transpose(%k, {swap});
       transpose(nn.attention(%0, %1, %v, %mask, scale=0.3f), {swap})"""
     expected = attention(q.swapaxes(1, 2), k.swapaxes(1, 2), v, mask).swapaxes(1, 2)
-    check_tuned(body, expected, {"q": q, "k": k, "v": v}, {"mask": mask})
+    check_tuned(
+        body, expected, {"q": q, "k": k, "v": v}, {"mask": mask}, {BLOCKS: 1, "^transpose": 0}
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -47,9 +51,10 @@ def test_heads_must_divide():
     check_fails("nn.attention(%q, %k, %k)", EXIT_REFUSED, "heads", q=q, k=k)
 
 
-def check_rows(body, expected, rtol=2e-6, atol=2e-6, **inputs):
+def check_rows(body, expected, rtol=2e-6, atol=2e-6, is_tuned=True, **inputs):
     """On the plain path and each tuned one. Each element is judged beside its own size."""
     program = main_of(body, inputs)
+    assert_planned(plan_of(program), {BLOCKS: int(is_tuned)})
     ways = [(["-O0"], {})] + [([], {"TVMLITE_SIMD": name}) for name in INSTRUCTION_SETS]
     for flags, environment in ways:
         (result,) = run(program, inputs, {}, flags, environment)
@@ -76,7 +81,7 @@ def test_keys_outside_the_window_are_never_used(queries, left, right):
     body = windowed(f"left_window={left}, right_window={right}")
     inputs = dict(q=q, k=k, v=v, mask=mask, offsets=offsets, lengths=lengths)
     check_rows(body, expected, **inputs)
-    check_tuned(body, expected, inputs, {})
+    check_tuned(body, expected, inputs, {}, [BLOCKS])
 
 
 def test_extreme_offsets_and_windows():
@@ -121,7 +126,9 @@ def test_nothing_overflows_where_the_result_fits(queries, size, scale, value_siz
     q, k = (np.float32(floats(random, 1, 1, n, 64) * size) for n in (queries, 200))
     v = np.float32(abs(floats(random, 1, 1, 200, 5)) * value_size)
     body = f"nn.attention(%q, %k, %v, scale={float(scale)}f)"
-    check_rows(body, attention(q, k, v, scale=scale), q=q, k=k, v=v)
+    # An extreme scale is left to the plain kernel.
+    is_tuned = 1e-15 < scale < 1e15
+    check_rows(body, attention(q, k, v, scale=scale), is_tuned=is_tuned, q=q, k=k, v=v)
 
 
 @pytest.mark.parametrize("queries", [1, 3])

@@ -4,7 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from tuned import check_tuned, floats
+from tuned import check_tuned, floats, vector_lanes
+
+PLANAR = "^nn.conv*d  "
 
 
 def windows(x, kernel, strides, padding, dilation, fill=0.0):
@@ -32,12 +34,14 @@ def per_channel(vector):
 
 
 def random_convolution(random):
+    """Also gives the method that suits it."""
     rank = int(random.choice([1, 2, 2, 2, 3]))
-    groups, inputs, outputs = [
-        (1, random.randint(1, 70), random.randint(1, 150)),
-        (random.randint(2, 5), random.randint(1, 9), random.randint(1, 20)),
-        (random.randint(2, 50), 1, 1),
-    ][random.randint(3)]
+    groups, inputs, outputs, method = [
+        (1, random.randint(24, 70), random.randint(16, 150), "[direct,"),
+        (random.randint(2, 5), random.randint(1, 9), random.randint(17, 30), "[direct,"),
+        (random.randint(2, 5), random.randint(1, 4), random.randint(5, 16), PLANAR),
+        (random.randint(8, 50), 1, 1, "[depthwise," if rank < 3 else PLANAR),
+    ][random.randint(4)]
     kernel = random.choice([1, 2, 3, 3, 5] if rank < 3 else [1, 2], rank)
     dilation = random.choice([1, 1, 1, 2], rank)
     spans = (kernel - 1) * dilation + 1
@@ -53,7 +57,7 @@ def random_convolution(random):
         "dilation": dilation.tolist(),
         "groups": groups,
     }
-    return x, floats(random, groups * outputs, inputs, *kernel), attrs
+    return x, floats(random, groups * outputs, inputs, *kernel), attrs, method
 
 
 def written(attrs):
@@ -62,23 +66,40 @@ def written(attrs):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_random_geometry(seed):
-    x, w, attrs = random_convolution(np.random.RandomState(seed))
+    x, w, attrs, method = random_convolution(np.random.RandomState(seed))
     body = f"nn.conv{x.ndim - 2}d(%x, %w, {written(attrs)})"
-    check_tuned(body, convolve(x, w, **attrs), {"x": x}, {"w": w})
+    check_tuned(body, convolve(x, w, **attrs), {"x": x}, {"w": w}, [method])
 
 
 @pytest.mark.parametrize(
-    ("layout", "groups", "inputs"),
-    [("HWIO", 1, 20), ("OHWI", 1, 20), ("HWIO", 4, 5), ("HWOI", 20, 1), ("IOHW", 1, 20)],
+    ("layout", "groups", "inputs", "method"),
+    [
+        ("HWIO", 1, 20, "[direct,"),
+        ("OHWI", 1, 20, "[direct,"),
+        ("HWIO", 2, 10, "[direct,"),
+        ("OHWI", 2, 10, "[direct,"),
+        ("HWOI", 20, 1, "[depthwise,"),
+        ("IOHW", 1, 20, PLANAR),
+    ],
 )
-def test_channels_last_layouts(layout, groups, inputs):
+def test_channels_last_layouts(layout, groups, inputs, method):
     random = np.random.RandomState(1)
     x, w = floats(random, 2, 20, 9, 11), floats(random, 20, inputs, 3, 3)
     layouts = f'data_layout="NHWC", kernel_layout="{layout}"'
     body = f"nn.conv2d(%x, %w, padding=[1, 1], groups={groups}, {layouts})"
     stored = w.transpose(["OIHW".index(axis) for axis in layout]).copy()
     expected = convolve(x, w, groups=groups).transpose(0, 2, 3, 1)
-    check_tuned(body, expected, {"x": x.transpose(0, 2, 3, 1).copy()}, {"w": stored})
+    plan = {method: 1, "transpose": 0}
+    check_tuned(body, expected, {"x": x.transpose(0, 2, 3, 1).copy()}, {"w": stored}, plan)
+
+
+@pytest.mark.parametrize("layout", ["HWIO", "OHWI"])
+def test_winograd_reads_each_order_of_filters(layout):
+    random = np.random.RandomState(1)
+    x, w = floats(random, 1, 40, 24, 21), floats(random, 70, 40, 3, 3)
+    body = f'nn.conv2d(%x, %w, padding=[1, 1], kernel_layout="{layout}")'
+    stored = w.transpose(["OIHW".index(axis) for axis in layout]).copy()
+    check_tuned(body, convolve(x, w), {"x": x}, {"w": stored}, ["[winograd 4x4,"])
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
@@ -86,11 +107,12 @@ def test_common_depthwise_windows(kernel, stride):
     random = np.random.RandomState(kernel)
     x, w = floats(random, 1, 37, 12, 47), floats(random, 37, 1, kernel, kernel)
     attrs = {"strides": [stride] * 2, "padding": [kernel // 2] * 4, "groups": 37}
-    check_tuned(f"nn.conv2d(%x, %w, {written(attrs)})", convolve(x, w, **attrs), {"x": x}, {"w": w})
+    body = f"nn.conv2d(%x, %w, {written(attrs)})"
+    check_tuned(body, convolve(x, w, **attrs), {"x": x}, {"w": w}, ["[depthwise,"])
 
 
 @pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize(("groups", "width"), [(5, 2), (3, 4), (11, 4), (13, 8), (3, 16)])
+@pytest.mark.parametrize(("groups", "width"), [(9, 2), (5, 4), (11, 4), (13, 8), (3, 16)])
 def test_narrow_groups_between_pointwise_layers(groups, width, stride):
     random = np.random.RandomState(groups)
     x, channels = floats(random, 2, 50, 9, 25), groups * width
@@ -99,20 +121,22 @@ def test_narrow_groups_between_pointwise_layers(groups, width, stride):
     attrs = {"strides": [stride] * 2, "padding": [1] * 4, "groups": groups}
     body = f"nn.conv2d(nn.conv2d(nn.conv2d(%x, %u), %w, {written(attrs)}), %v)"
     middle = convolve(convolve(x, weights["u"], padding=[0] * 4), weights["w"], **attrs)
-    check_tuned(body, convolve(middle, weights["v"], padding=[0] * 4), {"x": x}, weights)
+    plan = {"[direct+depthwise+pointwise by rows,": int(width <= vector_lanes())}
+    check_tuned(body, convolve(middle, weights["v"], padding=[0] * 4), {"x": x}, weights, plan)
 
 
 # These reach both of Winograd's tile sizes, in one shared block and in many.
 WINOGRAD_SIZES = [
-    (1, 64, 64, 30, 27),
-    (2, 35, 83, 17, 18),
-    (1, 144, 130, 7, 7),
-    (1, 128, 128, 14, 14),
+    (4, 1, 64, 64, 30, 27),
+    (4, 2, 35, 83, 17, 18),
+    (2, 2, 144, 130, 7, 7),
+    (2, 3, 600, 20, 6, 6),
+    (2, 1, 128, 128, 14, 14),
 ]
 
 
-@pytest.mark.parametrize(("batch", "inputs", "outputs", "height", "width"), WINOGRAD_SIZES)
-def test_residual_block(batch, inputs, outputs, height, width):
+@pytest.mark.parametrize(("tile", "batch", "inputs", "outputs", "height", "width"), WINOGRAD_SIZES)
+def test_residual_block(tile, batch, inputs, outputs, height, width):
     random = np.random.RandomState(2)
     x, skip = (
         floats(random, batch, inputs, height, width),
@@ -126,31 +150,35 @@ def test_residual_block(batch, inputs, outputs, height, width):
     v = {name: per_channel(vector) for name, vector in weights.items()}
     centred = convolve(x, weights["w"]) + v["bias"] - v["mean"]
     normal = centred / np.sqrt(v["variance"] + 1e-5) * v["gamma"] + v["beta"]
-    check_tuned(body, np.maximum(normal + skip, 0), {"x": x, "skip": skip}, weights)
+    plan = [f"nn.conv2d+add+scale_shift+add+nn.relu [winograd {tile}x{tile},"]
+    check_tuned(body, np.maximum(normal + skip, 0), {"x": x, "skip": skip}, weights, plan)
 
 
 @pytest.mark.parametrize("poisoned", [False, True])
 @pytest.mark.parametrize(
-    ("kernel", "stride"), [(4, 1), (5, 1), (5, 2), (6, 2), (7, 2), (8, 2), (9, 2)]
+    ("kernel", "stride", "tile"),
+    [(4, 1, 3), (5, 1, 2), (5, 2, 4), (6, 2, 4), (7, 2, 3), (8, 2, 3), (9, 2, 2)],
 )
-def test_large_filters(kernel, stride, poisoned):
+def test_large_filters(kernel, stride, tile, poisoned):
     random = np.random.RandomState(kernel)
     x, w = floats(random, 2, 15, 37, 42), floats(random, 70, 15, kernel, kernel)
     x[1, 2, 20, 20] = np.nan if poisoned else 0
-    attrs = {"strides": [stride] * 2, "padding": [2, 3, 1, 0]}
+    attrs = {"strides": [stride] * 2, "padding": [2, min(3, kernel - 2), 1, 0]}
     body = f"nn.conv2d(%x, %w, {written(attrs)})"
-    check_tuned(body, convolve(x, w, **attrs), {"x": x}, {"w": w})
+    check_tuned(body, convolve(x, w, **attrs), {"x": x}, {"w": w}, [f"[winograd {tile}x{tile},"])
 
 
-@pytest.mark.parametrize("groups", [1, 4, 8, 32])
+@pytest.mark.parametrize(
+    ("groups", "method"), [(1, "[winograd"), (8, "[depthwise,"), (32, "[depthwise,")]
+)
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
-def test_a_bad_pixel_reaches_only_its_own_outputs(poison, groups):
+def test_a_bad_pixel_reaches_only_its_own_outputs(poison, groups, method):
     random = np.random.RandomState(3)
     x, w = floats(random, 1, 32, 24, 24), floats(random, 32, 32 // groups, 3, 3)
     x[0, 5, 9, 14] = poison
     expected = np.maximum(convolve(x, w, groups=groups), 0) * 2
     body = f"nn.relu(nn.conv2d(%x, %w, padding=[1, 1], groups={groups})) * 2f"
-    check_tuned(body, expected, {"x": x}, {"w": w})
+    check_tuned(body, expected, {"x": x}, {"w": w}, [f"nn.conv2d+nn.relu+multiply {method}"])
 
 
 @pytest.mark.parametrize(("kernel", "stride", "pad"), [(2, 2, 0), (3, 1, 1), (3, 2, 1), (4, 3, 2)])
@@ -170,12 +198,14 @@ def test_pooling_between_convolutions(kernel, stride, pad):
 
     average = sum(seen(image, 0)) / sum(seen(np.ones_like(image), 0))
     expected = [np.max(seen(image, -np.inf), 0), average, image.mean((2, 3), keepdims=True)]
-    check_tuned(body, expected, {"x": x}, {"w": w})
+    # The image goes to channels last, and only the two pooled images come back.
+    plan = {"nn.max_pool2d [sliding,": 1, "nn.avg_pool2d [sliding,": 1, "^transpose": 3}
+    check_tuned(body, expected, {"x": x}, {"w": w}, plan)
 
 
 def test_other_operators_follow_the_layout():
     random = np.random.RandomState(5)
-    x, w, slope = floats(random, 2, 4, 6, 7), floats(random, 8, 4, 3, 3), floats(random, 8)
+    x, w, slope = floats(random, 2, 4, 6, 7), floats(random, 16, 4, 3, 3), floats(random, 16)
     body = """%0 = nn.prelu(nn.conv2d(%x, %w, padding=[1, 1]), %slope);
       %1 = split(%0 * sigmoid(mean(%0, axis=[2, 3], keepdims=True)),
                  indices_or_sections=[3], axis=1);
@@ -189,18 +219,23 @@ def test_other_operators_follow_the_layout():
         np.concatenate([gated[:, 3:], x, gated[:, :3]], 1), [(0, 0), (1, 0), (0, 2), (3, 0)]
     )
     expected = [padded.repeat(2, 2).repeat(2, 3), image.max(1, keepdims=True)]
-    check_tuned(body, expected, {"x": x}, {"w": w, "slope": slope})
+    # The input is transposed for each of its two uses, and the large result once.
+    plan = {"nn.conv2d+prelu [direct,": 1, "^transpose  r0": 2, "^transpose": 3}
+    check_tuned(body, expected, {"x": x}, {"w": w, "slope": slope}, plan)
 
 
 @pytest.mark.parametrize(
     ("kernel", "stride", "dilation", "extra"),
     [(4, 2, 1, 0), (3, 2, 2, 1), (2, 3, 1, 2), (3, 1, 1, 0)],
 )
-def test_transposed(kernel, stride, dilation, extra):
+@pytest.mark.parametrize(
+    ("inputs", "method"), [(9, "^nn.conv2d_transpose  "), (29, "_transpose+add+tanh [col2im,")]
+)
+def test_transposed(inputs, method, kernel, stride, dilation, extra):
     random = np.random.RandomState(6)
     x, w, bias = (
-        floats(random, 2, 9, 5, 7),
-        floats(random, 9, 21, kernel, kernel),
+        floats(random, 2, inputs, 5, 7),
+        floats(random, inputs, 21, kernel, kernel),
         floats(random, 21),
     )
     span = (kernel - 1) * dilation + 1
@@ -211,9 +246,8 @@ def test_transposed(kernel, stride, dilation, extra):
     attrs = {"strides": [stride] * 2, "dilation": [dilation] * 2, "output_padding": [extra] * 2}
     body = f"""%0 = nn.conv2d_transpose(%x, %w, padding=[1, 0, 0, 1], {written(attrs)});
       tanh(nn.bias_add(%0, %bias))"""
-    check_tuned(
-        body, np.tanh(full[..., 1:, :-1] + per_channel(bias)), {"x": x}, {"w": w, "bias": bias}
-    )
+    expected = np.tanh(full[..., 1:, :-1] + per_channel(bias))
+    check_tuned(body, expected, {"x": x}, {"w": w, "bias": bias}, [method])
 
 
 @pytest.mark.parametrize(
@@ -222,8 +256,12 @@ def test_transposed(kernel, stride, dilation, extra):
 )
 def test_separable_blocks(first, kernel, stride, last):
     random = np.random.RandomState(7)
-    x = floats(random, 3, 3 if first else 40, 33, 29)
-    weights = {"expand": floats(random, 40, 3, first or 1, first or 1), "bias": floats(random, 40)}
+    inputs = 24 if first == 1 else 3
+    x = floats(random, 3, inputs if first else 40, 33, 29)
+    weights = {
+        "expand": floats(random, 40, inputs, first or 1, first or 1),
+        "bias": floats(random, 40),
+    }
     weights.update(
         filter=floats(random, 40, 1, kernel, kernel), project=floats(random, 19, 40, 1, 1)
     )
@@ -242,7 +280,8 @@ def test_separable_blocks(first, kernel, stride, last):
             convolve(image, weights["project"], padding=[0] * 4),
         )
     skip = floats(random, *image.shape)
-    check_tuned(f"abs({body} + %skip)", abs(image + skip), {"x": x, "skip": skip}, weights)
+    plan = [f"+add+abs [{'direct+' * bool(first)}depthwise{'+pointwise' * last} by rows,"]
+    check_tuned(f"abs({body} + %skip)", abs(image + skip), {"x": x, "skip": skip}, weights, plan)
 
 
 def test_a_nan_weight_spoils_the_padding_too():
@@ -254,4 +293,5 @@ def test_a_nan_weight_spoils_the_padding_too():
     )
     w[3, 0, 0, 0] = np.nan
     body = "nn.conv2d(nn.conv2d(%x, %w, padding=[1, 1], groups=20), %project)"
-    check_tuned(body, np.full((1, 5, 6, 24), np.nan), {"x": x}, {"w": w, "project": project})
+    expected, plan = np.full((1, 5, 6, 24), np.nan), {"[depthwise,": 1, "by rows": 0}
+    check_tuned(body, expected, {"x": x}, {"w": w, "project": project}, plan)

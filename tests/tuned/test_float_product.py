@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from tuned import check_tuned, floats
+from command import main_of
+from tuned import assert_planned, check_tuned, floats, plan_of, with_unknown_batch
 
+PACKED, UNPACKED = "[gemm, weights float32", "[gemm, weights unpacked]"
 SIZES = [
     (1, 1, 1),
     (1, 64, 64),
@@ -22,7 +24,11 @@ def test_dense_with_an_epilogue(rows, depth, columns):
     w, bias = floats(random, columns, depth), floats(random, columns)
     body = "%0 = nn.bias_add(nn.dense(%x, %w), %bias) + %skip; abs(%0) * %bias - %0"
     total = x.astype("float64") @ w.T + bias + skip
-    check_tuned(body, abs(total) * bias - total, {"x": x, "skip": skip}, {"w": w, "bias": bias})
+    # The shortest results are not worth post-ops.
+    post_ops = "+abs+multiply+subtract" * (rows * columns > 256)
+    plan = [f"nn.dense+add+add{post_ops} {PACKED if columns > 1 else UNPACKED}"]
+    inputs, weights = {"x": x, "skip": skip}, {"w": w, "bias": bias}
+    check_tuned(body, abs(total) * bias - total, inputs, weights, plan)
 
 
 @pytest.mark.parametrize("transpose_a", [False, True])
@@ -34,7 +40,8 @@ def test_batches(transpose_a, transpose_b):
     stored_a, stored_b = (
         m.swapaxes(1, 2).copy() if t else m for m, t in ((a, transpose_a), (b, transpose_b))
     )
-    check_tuned(body, a.astype("float64") @ b, {"a": stored_a}, {"b": stored_b})
+    plan = {"^nn.batch_matmul  " if transpose_a else UNPACKED: 1, "^transpose": 0}
+    check_tuned(body, a.astype("float64") @ b, {"a": stored_a}, {"b": stored_b}, plan)
 
 
 @pytest.mark.parametrize(
@@ -49,9 +56,9 @@ def test_batches(transpose_a, transpose_b):
 def test_broadcast_batches(left, right):
     random = np.random.RandomState(0)
     a, b = floats(random, *left), floats(random, *right)
-    check_tuned(
-        "nn.relu(matmul(%a, %b))", np.maximum(a.astype("float64") @ b, 0), {"a": a}, {"b": b}
-    )
+    expected = np.maximum(a.astype("float64") @ b, 0)
+    plan = [f"matmul+nn.relu {PACKED if b.ndim == 2 else UNPACKED}"]
+    check_tuned("nn.relu(matmul(%a, %b))", expected, {"a": a}, {"b": b}, plan)
 
 
 @pytest.mark.parametrize("rows", [1, 9])
@@ -64,7 +71,8 @@ def test_weights_that_fit_16_bits(narrow, rows):
         if narrow == "float16"
         else (w.view("uint32") & 0xFFFF0000).view("float32")
     )
-    check_tuned("nn.dense(%x, %w)", x.astype("float64") @ w.T, {"x": x}, {"w": w})
+    plan = [f"[gemm, weights {narrow} "]
+    check_tuned("nn.dense(%x, %w)", x.astype("float64") @ w.T, {"x": x}, {"w": w}, plan)
 
 
 def test_an_empty_sum_still_gets_its_bias():
@@ -78,13 +86,15 @@ def test_an_empty_sum_still_gets_its_bias():
         np.tile(bias, (3, 1)),
         {"x": x},
         {"w": w, "bias": bias},
+        [f"nn.dense+add {UNPACKED}"],
     )
 
 
 def test_an_unknown_size_may_broadcast_in_the_epilogue():
     random = np.random.RandomState(0)
     x, y, w = floats(random, 1, 8), floats(random, 5, 300), floats(random, 300, 8)
-    check_tuned("nn.dense(%x, %w) * %y", x.astype("float64") @ w.T * y, {"x": x, "y": y}, {"w": w})
+    expected = x.astype("float64") @ w.T * y
+    check_tuned("nn.dense(%x, %w) * %y", expected, {"x": x, "y": y}, {"w": w}, [PACKED])
 
 
 def test_weights_captured_by_a_loop():
@@ -97,7 +107,7 @@ def test_weights_captured_by_a_loop():
     state = x.astype("float64")
     for _ in range(5):
         state = np.tanh(state @ w.T * 0.25)
-    check_tuned(body, state, {"x": x}, {"w": w})
+    check_tuned(body, state, {"x": x}, {"w": w}, [f"nn.dense+multiply {PACKED}"])
 
 
 @pytest.mark.parametrize(
@@ -114,6 +124,7 @@ def test_a_residual_of_unknown_shape_may_broadcast(rows, skipped, ending, refere
     random = np.random.RandomState(0)
     x, skip, w = floats(random, rows, 40), floats(random, skipped, 70), floats(random, 70, 40)
     expected = reference(x.astype("float64") @ w.T + skip)
-    check_tuned(
-        f"%0 = %skip + nn.dense(%x, %w); {ending}", expected, {"x": x, "skip": skip}, {"w": w}
-    )
+    body, inputs = f"%0 = %skip + nn.dense(%x, %w); {ending}", {"x": x, "skip": skip}
+    unknown = with_unknown_batch(main_of(body, {**inputs, "w": w}), inputs)
+    assert_planned(plan_of(unknown, {"w": w}), [f"^nn.dense+add*{PACKED}"])
+    check_tuned(body, expected, inputs, {"w": w})

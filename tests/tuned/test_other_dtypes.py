@@ -2,12 +2,21 @@
 
 import numpy as np
 import pytest
-from command import assert_same, main_of, run, type_of
-from tuned import INSTRUCTION_SETS
+from command import assert_same, main_of, run
+from tuned import (
+    BYTE_INSTRUCTION_SETS,
+    INSTRUCTION_SETS,
+    assert_planned,
+    count_steps,
+    plan_of,
+    with_unknown_batch,
+)
 from windows import call, conv, conv_transpose, pool, pool_windows, stored
 
 # Small whole numbers make the sums of floats exact too.
 DTYPES = ["float64", "float32", "float16", "int64", "int32", "int16", "int8", "uint8"]
+# These have packed weights and the channels-last methods.
+LOWERED = ["float32", "float16", "int8", "uint8"]
 
 
 def numbers(random, dtype, *shape):
@@ -19,16 +28,19 @@ def numbers(random, dtype, *shape):
 
 
 def check_exactly(bodies, expected, inputs, weights):
-    """With constant weights, with weights as inputs, and with an unknown first dimension."""
+    """With constant weights, with weights as inputs, and with an unknown first dimension.
+
+    Gives the plan of the first.
+    """
     program = main_of(f"({', '.join(bodies)},)", {**inputs, **weights})
-    for threads, name in enumerate(INSTRUCTION_SETS, 1):
+    has_bytes = any(x.itemsize == 1 for x in inputs.values())
+    for threads, name in enumerate(BYTE_INSTRUCTION_SETS if has_bytes else INSTRUCTION_SETS, 1):
         results = run(program, inputs, weights, ["--threads", threads], {"TVMLITE_SIMD": name})
         assert_same(results, expected, rtol=0, atol=0)
     assert_same(run(program, {**inputs, **weights}), expected, rtol=0, atol=0)
-    for name, array in inputs.items():
-        declared = f"%{name}: {type_of(array)}"
-        program = program.replace(declared, declared.replace(f"({len(array)}", "(?", 1))
-    assert_same(run(program, inputs, weights), expected, rtol=0, atol=0)
+    results = run(with_unknown_batch(program, inputs), inputs, weights)
+    assert_same(results, expected, rtol=0, atol=0)
+    return plan_of(program, weights)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -55,7 +67,8 @@ def test_every_shape_of_block(dtype):
         bodies.append(call("nn.dense", f"%a{i}", f"%w{i}", out_dtype=result))
         a, b = a.astype("int64"), b.astype("int64")
         expected += [(a @ b).astype(result)] * 4 + [(a @ b[0]).astype(result)]
-    check_exactly(bodies, expected, inputs, weights)
+    steps = check_exactly(bodies, expected, inputs, weights)
+    assert_planned(steps, {"^nn.dense* [gemm,": len(shapes) * (dtype in LOWERED)})
 
 
 def test_a_batch_of_quantised_products_with_a_zero_point_for_each_column():
@@ -69,7 +82,8 @@ def test_a_batch_of_quantised_products_with_a_zero_point_for_each_column():
     ]
     rights = b - zeros[:, None], b[:1] - zeros[:, None], b.astype("int32") - 40000
     expected = [(a.astype("int32") - 9) @ right.transpose(0, 2, 1) for right in rights]
-    check_exactly(bodies, expected, {"a": a}, weights)
+    steps = check_exactly(bodies, expected, {"a": a}, weights)
+    assert_planned(steps, {"^qnn.batch_matmul  ": 2, "[gemm, weights int8": 1})
 
 
 def random_layer(random, dtype, rank):
@@ -108,7 +122,10 @@ def test_random_convolutions(dtype):
             bodies.append(call(name, f"%{data}{i}", f"%w{i}", out_dtype=result, **window))
         spread = conv_transpose(y.astype("int64"), w.astype("int64"), **window)
         expected += [sums.astype(result), spread.astype(result)]
-    check_exactly(bodies, expected, inputs, weights)
+    steps = check_exactly(bodies, expected, inputs, weights)
+    assert count_steps(steps, "^nn.conv*d  ")
+    assert count_steps(steps, "^nn.conv*d_transpose  ")
+    assert bool(count_steps(steps, "[direct,")) == (dtype in LOWERED)
 
 
 @pytest.mark.parametrize("layouts", [("NCHW", "OIHW"), ("NHWC", "HWIO")])
@@ -127,7 +144,9 @@ def test_random_quantised_convolutions(dtypes, layouts):
         bodies.append(call("qnn.conv2d", f"%x{i}", f"%w{i}", zero, f"%z{i}", "1f", "1f", **attrs))
         sums = conv(x.astype("int32") - zero, w - zeros[:, None, None, None], **window)
         expected.append(stored(sums.astype("int32"), "NCHW", layouts[0]))
-    check_exactly(bodies, expected, inputs, weights)
+    steps = check_exactly(bodies, expected, inputs, weights)
+    for method in "[direct, channels last, weights int8", "[depthwise,", "^qnn.conv2d  ":
+        assert count_steps(steps, method), method
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int8"])
@@ -138,6 +157,7 @@ def test_pools_of_many_tiles(dtype):
         ((1, 2, 5003), [3], [2], [1, 1], "NCW"),
         ((1, 3, 2500), [2100], [100], [0, 0], "NCW"),
         ((1, 70, 1500), [1100], [300], [50, 50], "NWC"),
+        ((2, 37, 4100), [250], [3], [100, 7], "NWC"),
         ((3, 50, 9, 13), [3, 3], [1, 1], [1, 1, 1, 1], "NCHW"),
         ((2, 30, 11, 23), [2, 5], [3, 3], [0, 2, 1, 0], "NCHW"),
         ((2, 37, 7, 7), [7, 7], [1, 1], [0, 0, 0, 0], "NCHW"),
@@ -154,6 +174,7 @@ def test_pools_of_many_tiles(dtype):
             bodies.append(call(f"nn.{kind}_pool{rank}d", f"%{name}", layout=layout, **window))
             expected.append(stored(pool(kind, x, pool_windows(shape, **window)), letters, layout))
     program = main_of(f"({', '.join(bodies)})", inputs)
+    assert_planned(plan_of(program), {"[sliding,": 2 * (dtype == "float32")})
     for threads, name in enumerate(INSTRUCTION_SETS, 1):
         results = run(program, inputs, {}, ["--threads", threads], {"TVMLITE_SIMD": name})
         assert_same(results, expected, atol=1e-4)
