@@ -89,6 +89,6 @@ void attention_define_row(const AttentionInputs *inputs, AttentionRow row, doubl
                           void *out);
 int64_t attention_scratch_count(const Attention *attention);
 
-// All of a float32 result, as (batch, queries, heads, value_depth). `in` holds the operands.
+// All of the result, as (batch, queries, heads, value_depth). `in` holds the operands.
 bool attention_by_blocks(Context *context, const AttentionInputs *inputs, const Tensor *in,
-                         float *out);
+                         void *out);

@@ -1,10 +1,10 @@
-// Float32 attention whose scores exist only for a block of queries at a time.
+// Attention whose scores exist only for a block of queries at a time.
 //
 // A row that is not finite is computed again by its definition. That mends an overflow on the way,
 // and a NaN in a key or value that shares a block with those that the row sees.
 #include "kernels/attention/attention.h"
 #include "kernels/attention/scores.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/weights.h"
 #include "vm/core/thread_pool.h"
 #include "vm/value/scratch.h"
 
@@ -12,12 +12,14 @@ enum { SCORE_BYTES = 96 << 10, FEWEST_QUERIES = 12, MOST_UNPACKED_QUERIES = 2 };
 
 // Keys are packed, skipped and summed in blocks, whose sums are added in float64. Shorter ones
 // follow the edge of a window more closely.
-enum { KEY_BLOCK = 256, WINDOWED_KEY_BLOCK = 128 };
+enum { KEY_BLOCK = MOST_WEIGHED_ROWS, WINDOWED_KEY_BLOCK = 128 };
 
 typedef struct AttentionJob {
     const Context *context;
     AttentionInputs inputs;
-    float *out;
+    char *out;
+    int64_t element_size;
+    const ScoreKernels *kernels;
     bool packs;
     int64_t block_queries;
     int64_t blocks; // of queries, for each head
@@ -40,14 +42,15 @@ typedef struct QueryBlock {
     KeySpan keys;        // the blocks that these queries see, which have a column of scores each
     int64_t packed_head; // whose keys the worker has packed, counted through the batch
     KeySpan packed;
-    float *out;
+    char *out;
     int64_t out_stride;
-    float *scores;
+    GemmBlock *product; // what all calls of the microkernel share is set once
+    char *scores;
     char *packed_keys;
     char *packed_values;
     double *totals;
     double *scratch; // for the definition
-    float *shares;   // what each row of the result is to be multiplied by
+    double *shares;  // what each row of the result is to be multiplied by
 } QueryBlock;
 
 static Rows rows_of(const QueryBlock *block, int operand, int64_t first, int64_t count) {
@@ -93,22 +96,60 @@ static void pack_keys(QueryBlock *block) {
     }
 }
 
+// These products fit the cache, and are often so small that the GEMM driver's blocking would show.
+static void multiply_packed(GemmBlock *product, const Rows *left, const Weights *weights,
+                            const char *packed, char *out, int64_t size) {
+    const Microkernel *microkernel = weights->microkernel;
+    int64_t offsets[K_BLOCK];
+    product->rows = left->count;
+    product->a_stride = left->stride;
+    product->b_offsets = offsets;
+    for (int64_t column = 0; column < weights->columns; column += microkernel->nr) {
+        int64_t pitch = panel_columns(weights, column) * size;
+        product->columns = min_int(microkernel->nr, weights->columns - column);
+        product->c = out + column * size;
+        for (int64_t k = 0; k < weights->depth; k += K_BLOCK) {
+            product->steps = min_int(K_BLOCK, weights->depth - k);
+            product->a = (const char *)left->data + k * size;
+            product->b = packed + column * weights->depth * size + k * pitch;
+            product->accumulates = k > 0;
+            for (int64_t i = 0; !microkernel->gemm && i < product->steps; i++) {
+                offsets[i] = i * pitch;
+            }
+            (microkernel->gemm ? microkernel->gemm : microkernel->strided)(product);
+        }
+    }
+    product->b_offsets = NULL;
+}
+
 // Multiplies rows by a block of keys, transposed, or by a block of values.
-static void multiply(const QueryBlock *block, const Rows *left, int operand, int64_t key,
-                     float *out, int64_t out_stride) {
-    if (!block->job->packs) {
-        const AttentionKernels *kernels = attention_kernels();
+static void multiply(const QueryBlock *block, const Rows *left, int operand, int64_t key, char *out,
+                     int64_t out_stride) {
+    const AttentionJob *job = block->job;
+    int64_t size = job->element_size;
+    if (!job->packs) {
         Rows right = block_at(block, operand, key);
         for (int64_t i = 0; i < left->count; i++) {
-            (operand == ATTENTION_KEY ? kernels->dot_rows : kernels->weigh_rows)(
-                out + i * out_stride, left->data + i * left->stride, &right);
+            (operand == ATTENTION_KEY ? job->kernels->dot_rows : job->kernels->weigh_rows)(
+                out + i * out_stride * size, (const char *)left->data + i * left->stride * size,
+                &right);
         }
         return;
     }
     Weights weights;
     const char *packed = find_packed(block, operand, key, &weights);
-    gemm_run_here(&(Gemm){left->count, left->data, left->stride, .b = &weights, packed, out,
-                          out_stride, NO_EPILOGUE});
+    block->product->c_stride = out_stride;
+    multiply_packed(block->product, left, &weights, packed, out, size);
+}
+
+static char *score_at(const QueryBlock *block, int64_t index, int64_t key) {
+    const AttentionJob *job = block->job;
+    return block->scores +
+           (index * job->score_stride + key - block->keys.begin) * job->element_size;
+}
+
+static char *out_row(const QueryBlock *block, int64_t index) {
+    return block->out + index * block->out_stride * block->job->element_size;
 }
 
 static AttentionRow row_in(const QueryBlock *block, int64_t index) {
@@ -125,19 +166,19 @@ static const void *mask_from(const AttentionInputs *inputs, int operand, Attenti
 }
 
 // Turns the scores of the keys that a query sees into the terms of their softmax. Gives their sum.
-static float exponentiate(const AttentionInputs *inputs, AttentionRow row, KeySpan span,
-                          float *scores) {
+static double exponentiate(const AttentionJob *job, AttentionRow row, KeySpan span, void *scores) {
+    const AttentionInputs *inputs = &job->inputs;
     const Attention *a = &inputs->attention;
-    const AttentionKernels *kernels = attention_kernels();
+    const ScoreKernels *kernels = job->kernels;
     const uint8_t *keep = mask_from(inputs, ATTENTION_KEEP, row, span.begin);
     int64_t count = span.end - span.begin;
-    float scale = (float)a->scale;
+    double scale = a->scale;
     if (a->softcap != 0) {
-        kernels->squash_scores(scores, count, (float)(a->scale / a->softcap));
-        scale = (float)a->softcap;
+        kernels->squash(scores, count, a->scale / a->softcap);
+        scale = a->softcap;
     }
     if (keep) {
-        kernels->select_scores(scores, count, scale, keep, (float)a->fill);
+        kernels->select(scores, count, scale, keep, a->fill);
         scale = 1;
     }
     return kernels->exponentiate(scores, count, scale,
@@ -145,25 +186,25 @@ static float exponentiate(const AttentionInputs *inputs, AttentionRow row, KeySp
 }
 
 // Turns a row of scores into weights, and gives what their weighted sum is to be multiplied by.
-static float find_weights(const QueryBlock *block, int64_t index) {
+static double find_weights(const QueryBlock *block, int64_t index) {
     const AttentionInputs *inputs = &block->job->inputs;
     const Attention *a = &inputs->attention;
     AttentionRow row = row_in(block, index);
     KeySpan span = attention_has_window(a) ? attention_span(inputs, row.batch, row.query, row.query)
                                            : block->reach;
-    float *scores = block->scores + index * block->job->score_stride;
-    int64_t begin = span.begin - block->keys.begin;
-    int64_t end = span.end - block->keys.begin;
-    float total = begin < end ? exponentiate(inputs, row, span, scores + begin) : 0;
+    double total = span.begin < span.end
+                       ? exponentiate(block->job, row, span, score_at(block, index, span.begin))
+                       : 0;
+    KeySpan keys = block->keys;
     if (total == 0 || (isnan(total) && (a->zeroes_nan || a->skips_masked) &&
                        attention_is_all_masked(inputs, row))) {
-        begin = end = 0;
+        span = (KeySpan){keys.begin, keys.begin};
         total = 1;
     }
-    if (end - begin < block->keys.end - block->keys.begin) {
-        memset(scores, 0, (size_t)begin * sizeof *scores);
-        memset(scores + end, 0,
-               (size_t)(block->keys.end - block->keys.begin - end) * sizeof *scores);
+    if (span.end - span.begin < keys.end - keys.begin) {
+        int64_t size = block->job->element_size;
+        memset(score_at(block, index, keys.begin), 0, (size_t)((span.begin - keys.begin) * size));
+        memset(score_at(block, index, span.end), 0, (size_t)((keys.end - span.end) * size));
     }
     return 1 / total;
 }
@@ -176,46 +217,37 @@ static void weigh_values(const QueryBlock *block) {
         memset(block->totals, 0, (size_t)(block->count * width) * sizeof *block->totals);
     }
     for (int64_t key = keys.begin; key < keys.end; key += block->job->key_block) {
-        Rows weights = {block->scores + (key - keys.begin), block->job->score_stride, block->count};
+        Rows weights = {score_at(block, 0, key), block->job->score_stride, block->count};
         multiply(block, &weights, ATTENTION_VALUE, key, block->out, block->out_stride);
         if (!is_one_block) {
-            attention_kernels()->accumulate(
+            block->job->kernels->accumulate(
                 block->totals, &(Rows){block->out, block->out_stride, block->count, width});
         }
     }
     for (int64_t i = 0; !is_one_block && i < block->count; i++) {
-        dtype_convert(block->out + i * block->out_stride, DTYPE_FLOAT32, block->totals + i * width,
+        dtype_convert(out_row(block, i), block->job->inputs.dtype, block->totals + i * width,
                       DTYPE_FLOAT64, (size_t)width);
     }
-}
-
-static bool is_finite(const float *row, int64_t count) {
-    bool all = true;
-    for (int64_t i = 0; i < count; i++) {
-        all &= isfinite(row[i]);
-    }
-    return all;
 }
 
 static void attend(const QueryBlock *block) {
     const AttentionJob *job = block->job;
     Rows queries = rows_of(block, ATTENTION_QUERY, block->first.query, block->count);
     for (int64_t key = block->keys.begin; key < block->keys.end; key += job->key_block) {
-        multiply(block, &queries, ATTENTION_KEY, key, block->scores + (key - block->keys.begin),
-                 job->score_stride);
+        multiply(block, &queries, ATTENTION_KEY, key, score_at(block, 0, key), job->score_stride);
     }
     for (int64_t i = 0; i < block->count; i++) {
         block->shares[i] = find_weights(block, i);
     }
     weigh_values(block);
     int64_t width = job->inputs.attention.value_depth;
-    if (attention_kernels()->scale_rows(block->out, block->out_stride, block->count, width,
-                                        block->shares)) {
+    if (job->kernels->scale_rows(block->out, block->out_stride, block->count, width,
+                                 block->shares)) {
         return;
     }
     for (int64_t i = 0; i < block->count && !context_must_stop(job->context); i++) {
-        float *out = block->out + i * block->out_stride;
-        if (!is_finite(out, width)) {
+        char *out = out_row(block, i);
+        if (!job->kernels->scale_rows(out, 0, 1, width, &(double){1})) {
             attention_define_row(&job->inputs, row_in(block, i), block->scratch, out);
         }
     }
@@ -228,12 +260,12 @@ static size_t place_buffers(QueryBlock *block, char *memory) {
     size_t rows = (size_t)job->block_queries;
     size_t packed_blocks = job->packs ? (size_t)job->key_blocks : 0;
     size_t sizes[] = {
-        rows * (size_t)job->score_stride * sizeof(float),
+        rows * (size_t)(job->score_stride * job->element_size),
         packed_blocks * (size_t)packed_matrix_size(&job->keys),
         packed_blocks * (size_t)packed_matrix_size(&job->values),
         rows * (size_t)a->value_depth * sizeof(double),
         (size_t)attention_scratch_count(a) * sizeof(double),
-        rows * sizeof(float),
+        rows * sizeof(double),
     };
     void *starts[COUNT_OF(sizes)];
     size_t total = 0;
@@ -258,8 +290,9 @@ static void move_to_item(QueryBlock *block, int64_t item) {
     block->first = first;
     block->count = min_int(job->block_queries, a->queries - first.query);
     block->key_head = first.head / (a->heads / a->key_heads);
-    block->out = job->out + (first.batch * a->queries + first.query) * block->out_stride +
-                 first.head * a->value_depth;
+    block->out = job->out + ((first.batch * a->queries + first.query) * block->out_stride +
+                             first.head * a->value_depth) *
+                                job->element_size;
     KeySpan reach = block->reach = attention_span(&job->inputs, first.batch, 0, a->queries - 1);
     KeySpan seen =
         attention_span(&job->inputs, first.batch, first.query, first.query + block->count - 1);
@@ -271,7 +304,8 @@ static void move_to_item(QueryBlock *block, int64_t item) {
 static void attend_items(void *data, int64_t begin, int64_t end, int worker) {
     const AttentionJob *job = data;
     const Attention *a = &job->inputs.attention;
-    QueryBlock block = {job, .packed_head = -1, .out_stride = a->heads * a->value_depth};
+    GemmBlock product = {.a_step_stride = 1, .taps = &ONE_TAP, .tap_count = 1};
+    QueryBlock block = {job, .packed_head = -1, .out_stride = a->heads * a->value_depth, &product};
     place_buffers(&block, job->buffers + (size_t)worker * job->worker_size);
     for (int64_t item = begin; item < end; item++) {
         move_to_item(&block, item);
@@ -317,28 +351,32 @@ static bool lay_out_blocks(Context *context, AttentionJob *job) {
     const Attention *a = &job->inputs.attention;
     const View *in = job->inputs.in;
     int64_t keys = most_keys(&job->inputs);
+    DType dtype = job->inputs.dtype;
+    const Microkernel *microkernel = microkernel_for(weight_format_of(dtype));
     job->packs = a->queries > MOST_UNPACKED_QUERIES && a->depth > 0;
     job->key_block = job->packs && attention_has_window(a) ? WINDOWED_KEY_BLOCK : KEY_BLOCK;
     job->key_blocks = ceil_divide(keys, job->key_block);
-    job->score_stride = round_up(keys, CACHE_LINE / sizeof(float));
+    job->score_stride = round_up(keys, CACHE_LINE / job->element_size);
     job->blocks = ceil_divide(
-        a->queries, max_int(SCORE_BYTES / sizeof(float) / job->score_stride, FEWEST_QUERIES));
-    job->block_queries = min_int(
-        round_up(ceil_divide(a->queries, job->blocks), microkernel_for(WEIGHTS_FLOAT32)->mr), a->queries);
+        a->queries, max_int(SCORE_BYTES / job->element_size / job->score_stride, FEWEST_QUERIES));
+    job->block_queries =
+        min_int(round_up(ceil_divide(a->queries, job->blocks), microkernel->mr), a->queries);
     job->blocks = ceil_divide(a->queries, job->block_queries);
     keys = min_int(keys, job->key_block);
-    job->keys = weights_of_matrix(NULL, DTYPE_FLOAT32, a->depth, keys, true);
-    job->values = weights_of_matrix(NULL, DTYPE_FLOAT32, keys, a->value_depth, false);
-    job->keys.column_stride = in[ATTENTION_KEY].axes[2].stride / (int64_t)sizeof(float);
-    job->values.depth_stride = in[ATTENTION_VALUE].axes[2].stride / (int64_t)sizeof(float);
+    job->keys = weights_of_matrix(NULL, dtype, a->depth, keys, true);
+    job->values = weights_of_matrix(NULL, dtype, keys, a->value_depth, false);
+    job->keys.column_stride = in[ATTENTION_KEY].axes[2].stride / job->element_size;
+    job->values.depth_stride = in[ATTENTION_VALUE].axes[2].stride / job->element_size;
     job->worker_size = place_buffers(&(QueryBlock){job}, NULL);
     job->buffers = scratch_buffer(context, context->thread_count, job->worker_size);
     return job->buffers;
 }
 
 bool attention_by_blocks(Context *context, const AttentionInputs *inputs, const Tensor *in,
-                         float *out) {
-    AttentionJob job = {context, *inputs, out};
+                         void *out) {
+    const AttentionKernels *kernels = attention_kernels();
+    AttentionJob job = {context, *inputs, out, (int64_t)dtype_size(inputs->dtype),
+                        inputs->dtype == DTYPE_FLOAT64 ? &kernels->float64 : &kernels->float32};
     const Attention *a = &job.inputs.attention;
     if (!lay_out_blocks(context, &job)) {
         return false;

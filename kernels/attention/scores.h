@@ -6,33 +6,40 @@
 
 #include "kernels/simd/dispatch.h"
 
+enum { MOST_WEIGHED_ROWS = 256 };
+
 // `count` rows of `width` elements.
 typedef struct Rows {
-    const float *data;
+    const void *data;
     int64_t stride;
     int64_t count;
     int64_t width;
 } Rows;
 
-// The first two read keys and values where they lie, since one query does not repay packing them.
-typedef struct AttentionKernels {
+// For one dtype. The first two read keys and values where they lie, since one query does not repay
+// packing them.
+typedef struct ScoreKernels {
     // out[i] = vector . rows[i]
-    void (*dot_rows)(float *out, const float *vector, const Rows *rows);
-    // out = the sum of weights[i] * rows[i]
-    void (*weigh_rows)(float *out, const float *weights, const Rows *rows);
+    void (*dot_rows)(void *out, const void *vector, const Rows *rows);
+    // out = the sum of weights[i] * rows[i], for 1 to MOST_WEIGHED_ROWS rows
+    void (*weigh_rows)(void *out, const void *weights, const Rows *rows);
     // Turns scores * scale + mask into the terms of their softmax, and gives the terms' sum. The
     // mask may be NULL.
-    float (*exponentiate)(float *scores, int64_t count, float scale, const float *mask);
+    double (*exponentiate)(void *scores, int64_t count, double scale, const void *mask);
     // rows[i] *= scales[i]. Gives whether the results are all finite.
-    bool (*scale_rows)(float *rows, int64_t stride, int64_t count, int64_t width,
-                       const float *scales);
+    bool (*scale_rows)(void *rows, int64_t stride, int64_t count, int64_t width,
+                       const double *scales);
     // totals += rows, where the totals are dense
     void (*accumulate)(double *totals, const Rows *rows);
     // scores = tanh(scores * scale)
-    void (*squash_scores)(float *scores, int64_t count, float scale);
+    void (*squash)(void *scores, int64_t count, double scale);
     // scores = keep ? scores * scale : fill
-    void (*select_scores)(float *scores, int64_t count, float scale, const uint8_t *keep,
-                          float fill);
+    void (*select)(void *scores, int64_t count, double scale, const uint8_t *keep, double fill);
+} ScoreKernels;
+
+typedef struct AttentionKernels {
+    ScoreKernels float32;
+    ScoreKernels float64;
     // out = row * cos + (-second half of row, first half of row) * sin
     void (*rotate_halves)(float *out, const float *row, const float *cos, const float *sin,
                           int64_t half);

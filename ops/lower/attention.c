@@ -1,4 +1,4 @@
-// Float32 attention by blocks, which reads and writes heads in place of the transposes around it.
+// Attention by blocks, which reads and writes heads in place of the transposes around it.
 #include "ops/nn/attention.h"
 
 #include "ops/lower/channels_last.h"
@@ -34,8 +34,8 @@ void lower_attention(Graph *graph, const Node *node, Wire **results) {
     OpCall call = node_call(graph, node);
     double softcap = attr_real(&call, "softcap");
     bool is_suited = !lower_in_float32(graph, node, results) &&
-                     node->in[0]->tensor.dtype == DTYPE_FLOAT32 &&
-                     is_moderate(attr_real(&call, "scale")) && (softcap == 0 || is_moderate(softcap));
+                     is_moderate(attr_real(&call, "scale")) &&
+                     (softcap == 0 || is_moderate(softcap));
     StandIn *stand_in = is_suited ? stand_in_create(graph, node, sizeof *stand_in) : NULL;
     if (!stand_in) {
         return;
