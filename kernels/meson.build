@@ -23,10 +23,28 @@ endif
 
 simd_libraries = []
 foreach name, build : builds + extension_builds
+  flags = build[1]
+  if get_option('simde')
+    # An extension's flag gives way to its macro, which is defined once SIMDe has been read.
+    flags = []
+    macros = {}
+    foreach flag : build[1]
+      if flag.startswith('-mavx') and flag not in avx2_flags
+        macros += {'__@0@__'.format(flag.substring(2).to_upper()): 1}
+      else
+        flags += flag
+      endif
+    endforeach
+    if macros != {}
+      configure_file(output: name + '_macros.h', configuration: macros)
+      flags += ['-include', meson.project_source_root() / 'tests/simde/intrinsics.h']
+      flags += ['-include', meson.current_build_dir() / name + '_macros.h', '-Wno-psabi']
+    endif
+  endif
   simd_libraries += static_library(
     'simd_' + name,
     build[0],
-    c_args: build[1] + ['-DSIMD_NAME=' + name],
+    c_args: flags + ['-DSIMD_NAME=' + name],
     include_directories: root,
     dependencies: runtime_dependencies,
   )

@@ -24,8 +24,8 @@ enum { LANES = 4, VECTOR_REGISTERS = 16 };
 #endif
 
 // Loops with constant bounds must unroll, so that arrays of vectors stay in registers.
-// With a sanitizer's checks in each copy, that would take minutes to compile.
-#ifdef SANITIZE_ADDRESSES
+// With a sanitizer's checks or emulated instructions in each copy, that takes minutes to compile.
+#if defined(SANITIZE_ADDRESSES) || defined(SIMDE_VERSION)
 #define UNROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
