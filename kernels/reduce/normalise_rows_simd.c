@@ -141,10 +141,19 @@ static void softmax(float *out, const float *row, int64_t length) {
     affine_row(out, terms, length, (Affine){{.scale = 1 / total}});
 }
 
+ALWAYS_INLINE Floats lesser_term(Floats x, Floats maximum) {
+    return choose(x == maximum, splat(0), decay_from(x, maximum));
+}
+
+// The largest term is exactly 1. Where it would round the others away, they are summed without it.
 static void log_softmax(float *out, const float *row, int64_t length) {
     float maximum = row_maximum(row, length);
     float total = reduce_row(row, length, (RowReduction){plus, 0, decay_from, maximum});
-    affine_row(out, row, length, (Affine){{maximum, logf(total), 1}});
+    float logarithm =
+        total < 1 + 0x1p-5F
+            ? log1pf(reduce_row(row, length, (RowReduction){plus, 0, lesser_term, maximum}))
+            : logf(total);
+    affine_row(out, row, length, (Affine){{maximum, logarithm, 1}});
 }
 
 // For rows whose sums overflow float32.

@@ -43,7 +43,7 @@ const Op function_ops[] = {
     {"expm1", "exp(x) - 1, which stays accurate near 0.", FUNCTION(expm1, VECTOR_NONE, 30),
      .traits = OP_IS_INTERNAL},
     {"log1p", "log(1 + x), which stays accurate near 0.", FUNCTION(log1p, VECTOR_NONE, 30),
-     .traits = OP_IS_INTERNAL},
+     .traits = OP_IS_INTERNAL, .id = OP_LOG1P},
     {"log2", "The base-2 logarithm of each element.", FUNCTION(log2, VECTOR_LOG2, 30)},
     {"log10", "The base-10 logarithm of each element.", FUNCTION(log10, VECTOR_LOG10, 30)},
     {"sqrt", "The square root of each element.", FUNCTION(sqrt, VECTOR_NONE, 0.5F), .id = OP_SQRT},

@@ -23,6 +23,24 @@ static void softmax_rows(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
+// The logarithm of the sum of the terms, which are lost. The largest are exactly 1, and are summed
+// apart so that they do not round the others away.
+static bool log_total(const OpCall *call, const Tensor *terms, Axes axes, Tensor *out_total) {
+    Formula formula = {call};
+    Tensor ones;
+    Tensor one_count;
+    if (!formula_evaluate(
+            &formula, formula_unary(&formula, OP_FLOOR, formula_input(&formula, terms)), &ones) ||
+        !run_binary(call, terms, OP_SUBTRACT, terms, &ones) ||
+        !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, &ones, axes, &one_count) ||
+        !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, terms, axes, out_total)) {
+        return false;
+    }
+    Term ties = formula_with_number(&formula, OP_SUBTRACT, formula_input(&formula, &one_count), 1);
+    Term rest = formula_with(&formula, OP_ADD, ties, out_total);
+    return formula_run(&formula, formula_unary(&formula, OP_LOG1P, rest), out_total);
+}
+
 static bool softmax_by_passes(const OpCall *call, Axes axes) {
     const Tensor *data = &call->in[0];
     const Tensor *out = &call->out[0];
@@ -33,15 +51,14 @@ static bool softmax_by_passes(const OpCall *call, Axes axes) {
     }
     Formula formula = {call};
     Term shifted = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &maximum);
-    if (!formula_run(&formula, formula_unary(&formula, OP_EXP, shifted), out) ||
-        !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, out, axes, &total)) {
+    if (!formula_run(&formula, formula_unary(&formula, OP_EXP, shifted), out)) {
         return false;
     }
     if (call->op->variant == PROBABILITIES) {
-        return run_binary(call, out, OP_DIVIDE, out, &total);
+        return reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, out, axes, &total) &&
+               run_binary(call, out, OP_DIVIDE, out, &total);
     }
-    if (!formula_run(&formula, formula_unary(&formula, OP_LOG, formula_input(&formula, &total)),
-                     &total)) {
+    if (!log_total(call, out, axes, &total)) {
         return false;
     }
     shifted = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, data), &maximum);

@@ -246,6 +246,15 @@ def test_gated_activations_take_one_shape():
     check_node_fails("SwiGLU", [a, b[:1]], "two inputs of one shape", 28)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_log_probability_near_zero(axis):
+    x = np.float32(np.eye(40) * 20)
+    x[0, 1] = x[1, 0] = 20
+    wide = x.astype("float64") - 20
+    expected = wide - np.log(np.exp(wide).sum(axis, keepdims=True))
+    check_node("LogSoftmax", [x], expected.astype("float32"), axis=axis, atol=0)
+
+
 def test_functions_near_zero():
     x = np.float32([1e-20, -1e-8, 0.5, 30])
     check_node("Expm1", [x], np.expm1(x), opset=29, atol=0)

@@ -37,6 +37,7 @@ typedef enum OpId {
     OP_LESS,
     OP_LOG,
     OP_LOGICAL_NOT,
+    OP_LOG1P,
     OP_MAX,
     OP_MAXIMUM,
     OP_MEAN,
