@@ -12,9 +12,7 @@ def current_page() -> str:
     rows = []
     sources = (ROOT / "assembler" / "onnx" / "operators").rglob("*.c")
     for source in sorted(sources, key=lambda path: path.stem):
-        found = re.findall(
-            r'^    \{"([\w.]+)", (\d+), \d+, translate', source.read_text(), re.MULTILINE
-        )
+        found = re.findall(r'\{"([\w.]+)",\s+(\d+),\s+\d+,\s+translate', source.read_text())
         listed = ", ".join(f"`{name}` {since}".removesuffix(" 0") for name, since in sorted(found))
         rows += [f"| {source.stem} | {listed} |\n"] if found else []
     return PAGE.read_text().partition(HEADER)[0] + HEADER + "".join(rows)
