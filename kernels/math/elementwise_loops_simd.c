@@ -115,6 +115,20 @@ ALWAYS_INLINE Doubles or_exactly(Doubles result, double exact(double), Doubles x
     return all_lanes((Int32s)(absolute(result) < INFINITY)) ? result : repair(result, exact, x);
 }
 
+// SLEEF's pow overflows early too.
+ALWAYS_INLINE Doubles raise_doubles_to(Doubles base, Doubles exponent) {
+    if (all_lanes((Int32s)(exponent == 2))) {
+        return base * base;
+    }
+    Doubles result = SLEEF64(pow, u10)(base, exponent);
+    if (!all_lanes((Int32s)(absolute(result) < INFINITY))) {
+        for (size_t i = 0; i < sizeof result / sizeof result[0]; i++) {
+            result[i] = isinf(result[i]) ? pow(base[i], exponent[i]) : result[i];
+        }
+    }
+    return choose_doubles((Int64s)(exponent == 2), base * base, result);
+}
+
 // log(1 + x), with a correction for what the sum rounds away.
 ALWAYS_INLINE Doubles log_one_plus(Doubles x) {
     Doubles sum = x + 1;
@@ -139,10 +153,7 @@ ALWAYS_INLINE Doubles logistic(Doubles x) {
 }
 
 VECTOR_LOOP(power_float32, Floats, 2, raise_to(a, b))
-VECTOR_LOOP(power_float64, Doubles, 2,
-            all_lanes((Int32s)(b == 2))
-                ? a *a
-                : choose_doubles((Int64s)(b == 2), (a * a), SLEEF64(pow, u10)(a, b)))
+VECTOR_LOOP(power_float64, Doubles, 2, raise_doubles_to(a, b))
 FUNCTION(exp, vector_exp(a), or_exactly(SLEEF64(exp, u10)(a), exp, a))
 FUNCTION(log, vector_log(a), SLEEF64(log, u35)(a))
 FUNCTION(log2, vector_log2(a), SLEEF64(log2, u35)(a))

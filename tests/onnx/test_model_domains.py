@@ -169,6 +169,16 @@ def test_tree_classifier_with_votes_for_one_class(named):
     check_node("TreeEnsembleClassifier", [SAMPLES], expected, classlabels_int64s=[4, 8], **options)
 
 
+def test_a_class_without_votes_does_not_win():
+    options = forest("LT", "class", [1, 1, 1, 2], [-1.0, -2.0, -3.0, -2.5])
+    voted = np.float32(-1 - leaves(operator.lt))
+    scores = np.hstack([np.zeros_like(voted), voted, np.full_like(voted, -2.5)])
+    expected = [np.where(voted[:, 0] > -2.5, 5, 6), scores]
+    check_node(
+        "TreeEnsembleClassifier", [SAMPLES], expected, classlabels_int64s=[4, 5, 6], **options
+    )
+
+
 @pytest.mark.parametrize(
     "mentions, change",
     [

@@ -120,3 +120,36 @@ def test_integer_means_do_not_wrap(dtype):
     means = [abs(sum(row)) // 3 * (-1 if sum(row) < 0 else 1) for row in rows]
     inputs = [np.array(rows, dtype), np.int64([1])]
     check_node("ReduceMean", inputs, np.array(means, dtype), fixed=[1], keepdims=0)
+
+
+@pytest.mark.parametrize(
+    "between", [node("Clip", "squares least", "kept"), node("Where", "all squares x", "kept")]
+)
+def test_choosing_does_not_narrow_an_intermediate(between):
+    nodes = [node("Mul", "x x", "squares"), between, node("Sqrt", "kept", "y")]
+    results = run_nodes(nodes, constants=dict(least=np.float16(1)), x=LARGE, all=np.bool_(True))
+    assert_same(results, [np.abs(LARGE)], **HALF)
+
+
+def test_norms_over_several_axes_keep_their_squares_in_range():
+    x = np.float32(WIDE * 1e20).reshape(1, 2, 3)
+    scale = np.float32([1, 2, 3])
+    row = x.astype("float64").reshape(1, 1, 6)
+    inverse = 1 / np.sqrt((row**2).mean(keepdims=True))
+    expected = [
+        standardised(row).reshape(x.shape) * scale,
+        row.mean(keepdims=True),
+        1 / row.std(keepdims=True),
+    ]
+    check_node(
+        "LayerNormalization", [x, scale], [np.float32(part) for part in expected], axis=1, atol=0
+    )
+    expected = [np.float32(x * inverse * scale), np.float32(inverse)]
+    check_node("RMSNormalization", [x, scale], expected[0], opset=23, axis=1, atol=0)
+    check_node("SimplifiedLayerNormalization", [x, scale], expected, axis=1, atol=0)
+
+
+def test_powers_near_the_largest_float64():
+    largest = np.finfo("float64").max
+    base, exponent = np.float64([largest, -largest, 2, 2]), np.float64([1, 1, 1023.9999999, 1024])
+    check_node("Pow", [base, exponent], np.float64([largest, -largest, 2**1023.9999999, np.inf]))

@@ -99,3 +99,12 @@ def test_small_draws_are_not_folded_or_shared():
     assert len(np.unique([run(program, given), run(program, given)])) == 12
     plain, tuned = (run(program, given, flags=["--seed=4", level]) for level in ("-O0", "-O1"))
     assert np.array_equal(plain, tuned)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_the_upper_bound_is_never_drawn(dtype):
+    x = np.zeros(2000, dtype)
+    high = float(1024 + 4 * np.spacing(np.array(1024, dtype)))
+    nodes = [node("RandomUniformLike", "x", "y", low=1024.0, high=high)]
+    [draws] = run_model(model(graph(nodes, [value("x", dtype, x.shape)], "y")), dict(x=x))
+    assert draws.min() == 1024 < draws.max() < high

@@ -33,6 +33,7 @@ def assert_refused(nodes, mentions, functions=()):
 STRANGERS = [
     (node("Relu", "x", "y", leak=0.5), "Relu is not supported with the attribute leak"),
     (node("Relu", "x flag", "y"), 'Relu is not supported with input 1, "flag"'),
+    (node("Relu", "x x", "y"), 'Relu is not supported with input 1, "x"'),
     (node("Reciprocal", "x one", "y"), 'input 1, "one"'),
     (node("Relu", "x", "y mask"), 'Relu is not supported with output 1, "mask"'),
     (node("ReduceSum", "x flag", "y", axes=[0]), 'input 1, "flag"'),

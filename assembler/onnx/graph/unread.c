@@ -9,11 +9,33 @@ static IrValue *own_constant(OnnxNode *node, IrValue *constant) {
     return node_check(node, copy);
 }
 
+// Only operators that read all their inputs have more of them than this compares.
+static bool repeats_earlier_input(const OnnxNode *node, size_t index) {
+    bool repeats = false;
+    for (size_t i = 0; index < MIN_NODE_SLOTS && i < index; i++) {
+        repeats |= node->in[i] == node->in[index];
+    }
+    return repeats;
+}
+
+// The input as a value that no other input is. The passes remove the copy again.
+static IrValue *own_input(OnnxNode *node, size_t index) {
+    IrValue *input = node->in[index];
+    if (input->kind == IR_CONSTANT) {
+        return own_constant(node, input);
+    }
+    // Equal shapes are one value however they are made.
+    bool needs_copy =
+        input->type->kind == TYPE_TENSOR && !input->elements && repeats_earlier_input(node, index);
+    return needs_copy ? APPLY(node, "copy", input) : input;
+}
+
 void watch_inputs(OnnxNode *node) {
-    for (size_t i = (size_t)node->translation->inputs; i < node->in_count; i++) {
-        if (node->in[i] && node->in[i]->kind == IR_CONSTANT) {
-            node->in[i] = own_constant(node, node->in[i]);
-        }
+    size_t first = (size_t)node->translation->inputs;
+    for (size_t i = first; i < node->in_count; i++) {
+        node->in[i] = node->in[i] ? own_input(node, i) : NULL;
+    }
+    for (size_t i = first; i < node->in_count; i++) {
         if (node->in[i]) {
             node->in[i]->is_read = false;
         }

@@ -129,7 +129,8 @@ static bool read_bound(OnnxNode *node, const char *name, const IrValue *input, d
     return !input || (!is_wide && constant_real(input, bound) && !isnan(*bound));
 }
 
-// A bound that is left out is the dtype's last finite value, so infinities are clipped too.
+// A bound that is left out is the dtype's last finite value, so infinities are clipped too. A
+// 16-bit float that has not been rounded yet keeps float32's range.
 static double default_bound(DType dtype) {
     static const double LARGEST[DTYPE_COUNT] = {[DTYPE_FLOAT16] = 65504,
                                                 [DTYPE_BFLOAT16] = 0x1.FEp127,
@@ -140,7 +141,7 @@ static double default_bound(DType dtype) {
 
 static IrValue *translate_clip(OnnxNode *node) {
     IrValue *x = node->in[0];
-    double largest = default_bound(node->given[0].dtype);
+    double largest = default_bound(dtype_of(node->given[0].value));
     double low = -largest;
     double high = largest;
     if (read_bound(node, "min", node->in[1], &low) && read_bound(node, "max", node->in[2], &high)) {

@@ -164,6 +164,6 @@ const Translation indexing_translations[] = {
     {"Scatter", 9, 3, translate_scatter, .precision = MOVES_DATA},
     {"ScatterElements", 11, 3, translate_scatter, .precision = MOVES_DATA},
     {"ScatterND", 11, 3, translate_scatter, .variant = BY_COORDINATES, .precision = MOVES_DATA},
-    {"Where", 9, 3, translate_where, "where", .precision = MOVES_DATA},
+    {"Where", 9, 3, translate_where, "where"},
     {0},
 };

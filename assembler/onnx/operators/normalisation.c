@@ -85,11 +85,13 @@ static IrValue *translate_group_normalization(OnnxNode *node) {
     return result_like(node, result, 0);
 }
 
+static int first_normalised_axis(OnnxNode *node) {
+    return node_axis(node, node_int(node, "axis", -1), rank_of(node->in[0]));
+}
+
 // Whether the norm is over the last axis alone, with vectors along it for its scale and bias.
 static bool suits_row_kernel(OnnxNode *node) {
-    IrValue *x = node->in[0];
-    bool suits = node_axis(node, node_int(node, "axis", -1), rank_of(x)) == rank_of(x) - 1 &&
-                 !node_wants(node, 1) && !node_wants(node, 2);
+    bool suits = first_normalised_axis(node) == rank_of(node->in[0]) - 1;
     for (size_t i = 1; i < 3 && node->in[i]; i++) {
         const IrValue *vector = node->in[i];
         suits &= rank_of(vector) == 1 && dim_of(vector, 0) > 1;
@@ -97,52 +99,58 @@ static bool suits_row_kernel(OnnxNode *node) {
     return suits;
 }
 
-static IrValue *trailing_mean(OnnxNode *node, IrValue *x) {
-    Shape axes = {0};
-    for (int i = node_axis(node, node_int(node, "axis", -1), rank_of(x)); i < rank_of(x); i++) {
-        shape_push(&axes, i);
+static bool is_centred(const OnnxNode *node) { return node->translation->variant; }
+
+static IrValue *normalise_rows(OnnxNode *node, IrValue *x, IrValue *scale, IrValue *bias) {
+    if (!is_centred(node)) {
+        return APPLY_WITH(node, "nn.rms_norm", NAMED(epsilon_attr(node)), x, scale);
     }
-    return build_reduce(node, "mean", x, (Ints){axes.dims, axes.rank}, true);
+    return APPLY_WITH(node, "nn.layer_norm",
+                      NAMED(epsilon_attr(node), {"center", BOOL_VALUE(bias != NULL)}), x, scale,
+                      bias ? bias : scale);
 }
 
-static IrValue *inverse_root_mean_square(OnnxNode *node, IrValue *x) {
-    IrValue *mean = trailing_mean(node, APPLY(node, "multiply", x, x));
-    return APPLY(node, "rsqrt", build_with_real(node, "add", mean, epsilon_attr(node).value.real));
+// Any other form goes through the same kernel, which keeps its squares in range.
+static IrValue *normalise_trailing_axes(OnnxNode *node, IrValue *x, IrValue *scale, IrValue *bias) {
+    IrValue *rows = build_matrix(node, x, first_normalised_axis(node));
+    IrValue *ones =
+        build_filled(node, build_real(node, dtype_of(x), 1), IR_VALUES(build_dim(node, rows, 1)));
+    IrValue *standard = APPLY(node, "reshape_like", normalise_rows(node, rows, ones, NULL), x);
+    IrValue *scaled = APPLY(node, "multiply", standard, scale);
+    return bias ? APPLY(node, "add", scaled, bias) : scaled;
 }
 
-static IrValue *standardised(OnnxNode *node, IrValue *x) {
-    IrValue *mean = trailing_mean(node, x);
-    IrValue *centred = APPLY(node, "subtract", x, mean);
-    IrValue *inverse_deviation = inverse_root_mean_square(node, centred);
+// In float64, where the squares of any narrower float fit.
+static void give_statistics(OnnxNode *node) {
+    Shape list = {0};
+    for (int i = first_normalised_axis(node); i < rank_of(node->in[0]); i++) {
+        shape_push(&list, i);
+    }
+    Ints axes = {list.dims, list.rank};
     DType stash = node->out_dtypes[1] = node->out_dtypes[2] =
         node_dtype(node, "stash_type", DTYPE_FLOAT32);
-    node->out[1] = build_cast(node, mean, stash);
-    node->out[2] = build_cast(node, inverse_deviation, stash);
-    return APPLY(node, "multiply", centred, inverse_deviation);
+    IrValue *x = build_cast(node, node->in[0], DTYPE_FLOAT64);
+    if (is_centred(node)) {
+        IrValue *mean = build_reduce(node, "mean", x, axes, true);
+        node->out[1] = build_cast(node, mean, stash);
+        x = APPLY(node, "subtract", x, mean);
+    }
+    IrValue *variance = build_reduce(node, "mean", APPLY(node, "multiply", x, x), axes, true);
+    variance = build_with_real(node, "add", variance, epsilon_attr(node).value.real);
+    node->out[1 + is_centred(node)] = build_cast(node, APPLY(node, "rsqrt", variance), stash);
 }
 
-static IrValue *translate_layer_normalization(OnnxNode *node) {
+// Without centring, there is no bias, and the result has the scale's dtype.
+static IrValue *translate_row_normalization(OnnxNode *node) {
     IrValue *x = working(node, 0);
     IrValue *scale = working(node, 1);
-    IrValue *bias = working(node, 2);
-    if (suits_row_kernel(node)) {
-        const NamedAttr *attrs = NAMED(epsilon_attr(node), {"center", BOOL_VALUE(bias != NULL)});
-        return result_like(
-            node, APPLY_WITH(node, "nn.layer_norm", attrs, x, scale, bias ? bias : scale), 0);
+    IrValue *bias = is_centred(node) ? working(node, 2) : NULL;
+    if (node_wants(node, 1) || node_wants(node, 2)) {
+        give_statistics(node);
     }
-    IrValue *scaled = APPLY(node, "multiply", standardised(node, x), scale);
-    return result_like(node, bias ? APPLY(node, "add", scaled, bias) : scaled, 0);
-}
-
-static IrValue *translate_rms_normalization(OnnxNode *node) {
-    IrValue *x = working(node, 0);
-    IrValue *scale = working(node, 1);
-    if (suits_row_kernel(node)) {
-        return result_like(node,
-                           APPLY_WITH(node, "nn.rms_norm", NAMED(epsilon_attr(node)), x, scale), 1);
-    }
-    IrValue *standard = APPLY(node, "multiply", x, inverse_root_mean_square(node, x));
-    return result_like(node, APPLY(node, "multiply", standard, scale), 1);
+    IrValue *result = suits_row_kernel(node) ? normalise_rows(node, x, scale, bias)
+                                             : normalise_trailing_axes(node, x, scale, bias);
+    return result_like(node, result, is_centred(node) ? 0 : 1);
 }
 
 static IrValue *translate_mean_variance_normalization(OnnxNode *node) {
@@ -187,13 +195,13 @@ const Translation normalisation_translations[] = {
     {"Hardmax", 1, 1, translate_softmax},
     {"InstanceNormalization", 6, 3, translate_instance_normalization},
     {"LRN", 1, 1, translate_lrn},
-    {"LayerNormalization", 17, 2, translate_layer_normalization},
+    {"LayerNormalization", 17, 2, translate_row_normalization, .variant = true},
     {"LogSoftmax", 1, 1, translate_softmax, "nn.log_softmax"},
     {"LpNormalization", 1, 1, translate_lp_normalization},
     {"MeanVarianceNormalization", 9, 1, translate_mean_variance_normalization},
-    {"RMSNormalization", 23, 2, translate_rms_normalization},
+    {"RMSNormalization", 23, 2, translate_row_normalization},
     // ONNX Runtime's older name
-    {"SimplifiedLayerNormalization", 1, 2, translate_rms_normalization},
+    {"SimplifiedLayerNormalization", 1, 2, translate_row_normalization},
     {"Softmax", 1, 1, translate_softmax, "nn.softmax"},
     {0},
 };

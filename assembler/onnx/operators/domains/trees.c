@@ -1,5 +1,7 @@
 // Ensembles of decision trees. Their nodes become tables, and every sample descends every tree
 // together, a level at a time. A leaf leads to itself.
+#include <math.h>
+
 #include "assembler/onnx/operators/domains/learning.h"
 #include "vm/core/map.h"
 
@@ -177,8 +179,9 @@ typedef struct VoteNames {
     const char *trees, *nodes, *targets, *weights;
 } VoteNames;
 
-// A row of votes for each node.
-static IrValue *tabulate_votes(const Forest *forest, const VoteNames *names, int64_t columns) {
+// A row for each node: the weights of its votes, or how many there are.
+static IrValue *tabulate_votes(const Forest *forest, const VoteNames *names, int64_t columns,
+                               bool only_counts) {
     OnnxNode *node = forest->node;
     const AttributeProto *weights = node_required(node, names->weights, ATTRIBUTE_FLOATS);
     int64_t count = weights ? (int64_t)weights->reals.count : 0;
@@ -196,16 +199,17 @@ static IrValue *tabulate_votes(const Forest *forest, const VoteNames *names, int
             return node_refuse(node, "has no target %" PRId64, targets[i]);
         }
         votes[find_tree_node(forest, trees[i], nodes[i]) * columns + column] +=
-            (float)weights->reals.items[i];
+            only_counts ? 1 : (float)weights->reals.items[i];
     }
     return build_constant(
         node, tensor_view(DTYPE_FLOAT32, 2, (int64_t[]){forest->count, columns}, votes));
 }
 
-static IrValue *score_samples(OnnxNode *node, const VoteNames *names, int64_t columns) {
-    Forest forest = read_forest(node);
+static IrValue *score_leaves(const Forest *forest, IrValue *leaves, const VoteNames *names,
+                             int64_t columns) {
+    OnnxNode *node = forest->node;
     DType dtype = working_dtype(node);
-    IrValue *votes = build_take(node, tabulate_votes(&forest, names, columns), descend(&forest), 0);
+    IrValue *votes = build_take(node, tabulate_votes(forest, names, columns, false), leaves, 0);
     bool averages = node_choice(node, "aggregate_function", CHOICES("SUM", "AVERAGE"));
     IrValue *scores = build_reduce(node, averages ? "mean" : "sum", build_cast(node, votes, dtype),
                                    (Ints){INT_LIST(1)}, false);
@@ -215,6 +219,11 @@ static IrValue *score_samples(OnnxNode *node, const VoteNames *names, int64_t co
                            dim_of(base, 0));
     }
     return base ? APPLY(node, "add", scores, base) : scores;
+}
+
+static IrValue *score_samples(OnnxNode *node, const VoteNames *names, int64_t columns) {
+    Forest forest = read_forest(node);
+    return score_leaves(&forest, descend(&forest), names, columns);
 }
 
 static IrValue *translate_tree_ensemble_regressor(OnnxNode *node) {
@@ -255,6 +264,25 @@ static IrValue *classify_by_one_score(OnnxNode *node, int64_t named_class) {
     return build_classes(node, scores, build_cast(node, wins, DTYPE_INT64), "classlabels_int64s");
 }
 
+// As in ONNX Runtime, one of three or more classes with neither a vote nor a base value cannot win,
+// although its score of 0 may be the highest.
+static IrValue *classify_by_highest_score(OnnxNode *node, int classes) {
+    Forest forest = read_forest(node);
+    IrValue *leaves = descend(&forest);
+    IrValue *scores = score_leaves(&forest, leaves, &CLASS_VOTES, classes);
+    IrValue *eligible = scores;
+    if (classes > 2 && has_negative_vote(node) && !node_has(node, "base_values")) {
+        IrValue *votes =
+            build_take(node, tabulate_votes(&forest, &CLASS_VOTES, classes, true), leaves, 0);
+        eligible =
+            APPLY(node, "where", build_reduce(node, "sum", votes, (Ints){INT_LIST(1)}, false),
+                  scores, build_real(node, dtype_of(scores), -INFINITY));
+    }
+    return build_classes(node, scores,
+                         APPLY_WITH(node, "argmax", NAMED({"axis", INTS_VALUE(1)}), eligible),
+                         "classlabels_int64s");
+}
+
 static IrValue *translate_tree_ensemble_classifier(OnnxNode *node) {
     node_required(node, "classlabels_int64s", ATTRIBUTE_INTS);
     int classes = node_ints(node, "classlabels_int64s").count;
@@ -264,8 +292,7 @@ static IrValue *translate_tree_ensemble_classifier(OnnxNode *node) {
         has_one_score &= targets.items[i] == targets.items[0];
     }
     return has_one_score ? classify_by_one_score(node, targets.items[0])
-                         : build_classes(node, score_samples(node, &CLASS_VOTES, classes), NULL,
-                                         "classlabels_int64s");
+                         : classify_by_highest_score(node, classes);
 }
 
 const Translation trees_translations[] = {

@@ -1,4 +1,5 @@
 // Random operators, on uniform draws.
+#include <float.h>
 #include <math.h>
 #include <xxhash.h>
 
@@ -39,13 +40,25 @@ static IrValue *result_of(OnnxNode *node, IrValue *value) {
 }
 
 static IrValue *stretched(OnnxNode *node, IrValue *value, double scale, double shift) {
-    return result_of(
-        node, build_with_real(node, "add", build_with_real(node, "multiply", value, scale), shift));
+    return build_with_real(node, "add", build_with_real(node, "multiply", value, scale), shift);
 }
 
+// Near enough to `high` for a uniform distribution, and too far to be rounded up to it.
+static double just_below(double high, DType dtype) {
+    static const double EPSILONS[DTYPE_COUNT] = {[DTYPE_FLOAT16] = 0x1p-10,
+                                                 [DTYPE_BFLOAT16] = 0x1p-7,
+                                                 [DTYPE_FLOAT32] = FLT_EPSILON,
+                                                 [DTYPE_FLOAT64] = DBL_EPSILON};
+    return high - fabs(high) * EPSILONS[dtype];
+}
+
+// `high` is never drawn: models take the logarithm of what lies between a draw and it.
 static IrValue *translate_uniform(OnnxNode *node) {
     double low = node_real(node, "low", 0);
-    return stretched(node, draw(node, result_shape(node)), node_real(node, "high", 1) - low, low);
+    double high = node_real(node, "high", 1);
+    IrValue *draws = stretched(node, draw(node, result_shape(node)), high - low, low);
+    double most = just_below(high, node_dtype(node, "dtype", node->out_dtypes[0]));
+    return result_of(node, build_with_real(node, "minimum", draws, fmax(most, low)));
 }
 
 // Box and Muller's method.
@@ -55,7 +68,8 @@ static IrValue *translate_normal(OnnxNode *node) {
     IrValue *angle = build_with_real(node, "multiply", draw(node, shape), 2 * M_PI);
     IrValue *standard =
         APPLY(node, "multiply", APPLY(node, "sqrt", square), APPLY(node, "cos", angle));
-    return stretched(node, standard, node_real(node, "scale", 1), node_real(node, "mean", 0));
+    return result_of(
+        node, stretched(node, standard, node_real(node, "scale", 1), node_real(node, "mean", 0)));
 }
 
 static IrValue *translate_bernoulli(OnnxNode *node) {
