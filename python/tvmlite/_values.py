@@ -2,6 +2,7 @@
 
 import numbers
 import reprlib
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,7 +52,7 @@ def _refuse_masks(items: Sequence[Any], parameter: str) -> None:
     if set(map(type, items)) <= _MASKLESS:
         return
     for item in items:
-        if isinstance(item, list | tuple):
+        if isinstance(item, list | tuple | deque):
             _refuse_masks(item, parameter)
         elif isinstance(item, np.ndarray) and np.any(getattr(item, "mask", False)):
             raise InputError(

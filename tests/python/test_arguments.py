@@ -4,6 +4,7 @@ import array
 import gc
 import sys
 import tracemalloc
+from collections import deque
 
 import numpy as np
 import pytest
@@ -274,6 +275,7 @@ class Variable:
         ("2", MASKED),
         ("2", Variable()),
         ("1, 1, 2", [(MASKED,)]),
+        ("1, 2", deque([MASKED])),
         ("2", [1, np.ma.masked]),
         ("", np.ma.masked),
     ],
