@@ -16,6 +16,10 @@ enum { LONG_ROW_BYTES = 2048 };
 enum { STREAMED_BYTES = 12 << 20 };
 
 static const double CHEAPEST_STEP_COST = 0.25;
+// A huge result may lie in pages that the system has yet to clear, which takes longer than any
+// cheap step. Counting that keeps the work between two looks at the clock short.
+static const double FRESH_PAGE_COST = 2;
+enum { HUGE_RESULT = 1 << 22 };
 
 // Whether each input steps over `axis` and the one after it as if they were one.
 static bool axes_merge(const ElementRun *run, int axis, const int64_t *inner_strides,
@@ -358,9 +362,10 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
 bool element_program_run(Context *context, const ElementProgram *program, const Tensor *in,
                          const Tensor *out) {
     ElementRun run;
+    double least_cost = out->count > HUGE_RESULT ? FRESH_PAGE_COST : 0;
     return out->count == 0 ||
            (element_run_prepare(context, program, in, out, &run) &&
-            parallel_for(context, out->count, run.cost, element_run_range, &run));
+            parallel_for(context, out->count, fmax(run.cost, least_cost), element_run_range, &run));
 }
 
 static void copy_loop(void *out, const void *const *in, size_t count, const ElementKernel *self) {
