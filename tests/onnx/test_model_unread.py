@@ -67,3 +67,8 @@ def test_what_cannot_change_the_result_is_accepted():
     check_node("MaxPool", [X[None]], X[None], kernel_shape=[1], storage_order=1)
     check_node("ReduceSum", [X[:1], np.int64([0])], X[:1], fixed=[1], noop_with_empty_axes=1)
     check_node("Identity", [X], X, __note="from a tool")
+
+
+def test_a_name_is_not_cut_at_a_null_character():
+    nodes = [node("Neg", "x", ["a\0b"]), node("Exp", "x", ["a\0c"]), node("Abs", ["a\0b"], "y")]
+    assert_refused(nodes, "has a null character")

@@ -77,6 +77,11 @@ const char *field_string(const Field *field, Arena *arena) {
     Message bytes = field_message(field);
     bytes.reader->position = bytes.position;
     const char *string = reader_string(bytes.reader, arena, bytes.end - bytes.position, "a string");
+    // Two names that differ only after a null character would pass for one.
+    if (string && strlen(string) != bytes.end - bytes.position) {
+        reader_report(bytes.reader, "has a null character in the string at byte %" PRIu64,
+                      bytes.position);
+    }
     return string ? string : "";
 }
 
