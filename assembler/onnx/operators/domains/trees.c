@@ -103,7 +103,7 @@ static int measure_depth(const Forest *forest) {
     OnnxNode *node = forest->node;
     int *depths = node_allocate(node, (size_t)forest->count, sizeof *depths);
     int deepest = 0;
-    for (bool has_grown = depths; has_grown && !node->failed;) {
+    for (bool has_grown = depths && forest->successors; has_grown && !node->failed;) {
         has_grown = false;
         for (int64_t i = 0; i < forest->count * OUTCOMES; i++) {
             int64_t parent = i / OUTCOMES;
