@@ -1,6 +1,6 @@
 // Convolutions.
 #include "assembler/onnx/operators/layers/window.h"
-#include "assembler/onnx/operators/product.h"
+#include "assembler/onnx/operators/quantized/integer.h"
 
 enum { DATA, WEIGHTS, BIAS };
 
@@ -27,17 +27,47 @@ static IrValue *convolve(OnnxNode *node, IrValue *data, IrValue *weights, Attr o
                       weights);
 }
 
+// A window on a line, as one on an image of one row.
+static OnnxWindow planar_window(OnnxWindow line) {
+    return (OnnxWindow){2,
+                        PAD_AS_GIVEN,
+                        {1, line.kernel[0]},
+                        {1, line.strides[0]},
+                        {1, line.dilations[0]},
+                        {0, line.pads[0], 0, line.pads[1]}};
+}
+
+static IrValue *convolve_bytes(OnnxNode *node, OnnxWindow window, Quantized data,
+                               Quantized weights) {
+    bool is_line = window.rank == 1;
+    NamedAttr kernel = kernel_attr(node);
+    int64_t sides[] = {1, kernel.value.count ? kernel.value.ints[0] : 1};
+    if (is_line) {
+        window = planar_window(window);
+        kernel.value = kernel.value.count == 1 ? (Attr)LIST_VALUE(sides, 2) : kernel.value;
+    }
+    IrValue *one = build_real(node, DTYPE_FLOAT32, 1);
+    const NamedAttr *attrs =
+        NAMED({"groups", INT_VALUE(node_int(node, "group", 1))}, WINDOW_ATTRS(&window), kernel,
+              {"out_dtype", DTYPE_VALUE(DTYPE_INT32)});
+    IrValue *sums = APPLY_WITH(node, "qnn.conv2d", attrs,
+                               build_unsqueeze(node, data.data, FIRST_WINDOW_AXIS, is_line),
+                               build_unsqueeze(node, weights.data, FIRST_WINDOW_AXIS, is_line),
+                               data.zero, weights.zero, one, one);
+    return is_line ? build_squeeze(node, sums, FIRST_WINDOW_AXIS) : sums;
+}
+
 IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weights,
                                    IrValue *data_zero, IrValue *weight_zeros) {
     data_zero = build_scalar(node, build_zero_point(node, data_zero));
     weight_zeros = build_zero_point(node, weight_zeros);
     OnnxWindow window = read_window(node, data, weights);
-    if (window.rank == 2 && settle_padding(&window, data)) {
-        IrValue *one = build_real(node, DTYPE_FLOAT32, 1);
-        return APPLY_WITH(
-            node, "qnn.conv2d",
-            NAMED(CONVOLUTION_ATTRS(node, &window), {"out_dtype", DTYPE_VALUE(DTYPE_INT32)}), data,
-            weights, data_zero, weight_zeros, one, one);
+    bool is_padded = settle_padding(&window, data);
+    double fill = 0;
+    if (window.rank <= 2 && (is_padded || constant_real(data_zero, &fill))) {
+        data = is_padded ? data : build_same_padding(node, &window, data, fill);
+        return convolve_bytes(node, window, (Quantized){data, .zero = data_zero},
+                              (Quantized){weights, .zero = weight_zeros});
     }
     weight_zeros =
         build_unsqueeze(node, weight_zeros, 1, rank_of(weight_zeros) ? rank_of(weights) - 1 : 0);

@@ -1,0 +1,23 @@
+// Products and convolutions of integers, whose sums are exact.
+#pragma once
+
+#include "assembler/onnx/build.h"
+
+// Integers that stand for (data - zero) * scale. A zero point of NULL is 0.
+typedef struct Quantized {
+    IrValue *data;
+    IrValue *scale;
+    IrValue *zero;
+} Quantized;
+
+// A zero point as qnn operators take it: int32, and a scalar if it has one element. NULL gives 0.
+IrValue *build_zero_point(OnnxNode *node, IrValue *zero);
+
+// Integers less their zero point. Bytes become int16, which multiplies faster than int32.
+IrValue *build_centred(OnnxNode *node, IrValue *value, IrValue *zero);
+
+// The real product, plus a bias that may be NULL.
+IrValue *build_scaled_product(OnnxNode *node, Quantized a, Quantized b, IrValue *bias);
+
+// The same for reals on the left, which are quantised as DynamicQuantizeLinear does.
+IrValue *build_dynamic_product(OnnxNode *node, IrValue *reals, Quantized b, IrValue *bias);

@@ -1,0 +1,86 @@
+// ONNX Runtime's quantised forms of standard operators. Each dequantises, applies the standard one
+// that its row names, and quantises, which the planner runs in integers where it can.
+#include "assembler/onnx/graph/graph.h"
+#include "assembler/onnx/operators/quantized/linear.h"
+
+enum { DATA, SCALE, ZERO, TRIPLE };
+
+static IrValue *dequantized(OnnxNode *node, IrValue *const *triple) {
+    return build_dequantize(node, triple[DATA], build_scalar(node, triple[SCALE]),
+                            build_scalar(node, triple[ZERO]));
+}
+
+// `parameters` are a scale and a zero point.
+static IrValue *quantized_like(OnnxNode *node, IrValue *reals, IrValue *const *parameters,
+                               const IrValue *like) {
+    return build_quantize(node, reals, build_scalar(node, parameters[0]),
+                          build_scalar(node, parameters[1]), dtype_of(like));
+}
+
+// With the node's own attributes.
+static IrValue *apply_standard(OnnxNode *node, IrValue *operand, int opset) {
+    OnnxNode standard = *node;
+    standard.translation = find_translation(
+        node->scope->importer, &(NodeProto){.op_type = node->translation->op, .domain = ""});
+    standard.opset = opset;
+    standard.in = (IrValue *[MIN_NODE_SLOTS]){operand};
+    standard.in_count = 1;
+    IrValue *result = node->failed ? NULL : standard.translation->translate(&standard);
+    node->failed = standard.failed;
+    return result;
+}
+
+// A row's `variant` is the opset whose attributes it has.
+static IrValue *translate_unary(OnnxNode *node) {
+    IrValue *const *in = node->in;
+    bool is_channels_last = node_int(node, "channels_last", 0);
+    int opset = (int)min_int(max_int(node_int(node, "opset", node->translation->variant), 1),
+                             node->translation->variant);
+    IrValue *data = is_channels_last ? build_move_axis(node, in[DATA], -1, 1) : in[DATA];
+    IrValue *reals = dequantized(node, (IrValue *[]){data, in[SCALE], in[ZERO]});
+    IrValue *result = quantized_like(node, apply_standard(node, reals, opset), in + TRIPLE, data);
+    return is_channels_last ? build_move_axis(node, result, 1, -1) : result;
+}
+
+static IrValue *translate_binary(OnnxNode *node) {
+    IrValue *const *first = node->in;
+    IrValue *const *second = first + TRIPLE;
+    IrValue *reals =
+        APPLY(node, node->translation->op, dequantized(node, first), dequantized(node, second));
+    return quantized_like(node, reals, second + TRIPLE, first[DATA]);
+}
+
+static IrValue *translate_qlinear_where(OnnxNode *node) {
+    IrValue *const *first = node->in + 1;
+    IrValue *const *second = first + TRIPLE;
+    IrValue *reals =
+        APPLY(node, "where", node->in[0], dequantized(node, first), dequantized(node, second));
+    return quantized_like(node, reals, second + TRIPLE, first[DATA]);
+}
+
+static IrValue *translate_qlinear_concat(OnnxNode *node) {
+    enum { FIRST_PART = 2 };
+    size_t count = (node->in_count - FIRST_PART) / TRIPLE;
+    IrValue **parts = node_allocate(node, count, sizeof(IrValue *));
+    for (size_t i = 0; parts && i < count; i++) {
+        parts[i] = dequantized(node, node->in + FIRST_PART + i * TRIPLE);
+    }
+    node_required(node, "axis", ATTRIBUTE_INT);
+    int axis = node_axis(node, node_int(node, "axis", 0), rank_of(node->in[FIRST_PART]));
+    return quantized_like(node, build_concat(node, axis, parts, count), node->in,
+                          node->in[FIRST_PART]);
+}
+
+const Translation qlinear_translations[] = {
+    {"com.microsoft.QLinearAdd", 0, 2, translate_binary, "add"},
+    {"com.microsoft.QLinearAveragePool", 0, 2, translate_unary, "AveragePool", 11},
+    {"com.microsoft.QLinearConcat", 0, 5, translate_qlinear_concat},
+    {"com.microsoft.QLinearGlobalAveragePool", 0, 2, translate_unary, "GlobalAveragePool", 1},
+    {"com.microsoft.QLinearLeakyRelu", 0, 2, translate_unary, "LeakyRelu", 6},
+    {"com.microsoft.QLinearMul", 0, 2, translate_binary, "multiply"},
+    {"com.microsoft.QLinearReduceMean", 0, 2, translate_unary, "ReduceMean", 13},
+    {"com.microsoft.QLinearSigmoid", 0, 2, translate_unary, "Sigmoid", 13},
+    {"com.microsoft.QLinearSoftmax", 0, 2, translate_unary, "Softmax", 13},
+    {"com.microsoft.QLinearWhere", 0, 3, translate_qlinear_where},
+    {0},
+};
