@@ -7,14 +7,14 @@ from pathlib import Path
 from subprocess import CalledProcessError
 from typing import Any
 
-from bench import costs, speed
+from bench import accuracy, costs, speed
 from bench.features import report as features
 from bench.models.catalog import add_folder_option
 from bench.runtimes.interface import Failure
 from bench.runtimes.native import build_helpers
 from bench.runtimes.tvmlite import LIBRARY
 from bench.sweep import report
-from bench.workloads.rows import ROWS, SUITES
+from bench.workloads.rows import QUANTISED_ROWS, QUANTISED_SUITES, ROWS, SUITES
 
 TRANSFORMERS = ["minilm16", "minilm128", "gpt2", "smollm2"]
 
@@ -41,11 +41,12 @@ def command_line() -> argparse.ArgumentParser:
         return mode
 
     def add_rows(
-        mode: argparse.ArgumentParser, known: list[str], default: list[str], rounds: int
+        mode: argparse.ArgumentParser, known: list[str], default: list[str], rounds: int = 0
     ) -> None:
         mode.epilog = f"ROW is one of: {', '.join(known)}"
         option(mode, "--rows", default, nargs="+", choices=known, metavar="ROW")
-        option(mode, "--rounds", rounds, type=positive)
+        if rounds:
+            option(mode, "--rounds", rounds, type=positive)
         add_folder_option(mode)
 
     mode = add_mode("speed", speed.run, "the time of a warm call")
@@ -55,6 +56,9 @@ def command_line() -> argparse.ArgumentParser:
     mode.add_argument("--json", type=Path, metavar="FILE", help="also write every median")
     mode.add_argument("--chart", type=Path, metavar="FILE", help="also draw the speed-ups as SVG")
 
+    mode = add_mode("accuracy", accuracy.run, "the distance of quantised runs from float32")
+    add_rows(mode, [*QUANTISED_SUITES, *QUANTISED_ROWS], list(QUANTISED_SUITES))
+
     mode = add_mode("sweep", report.run, "every operator family, beside NumPy and ONNX Runtime")
     mode.add_argument(
         "-k", "--filter", default="", metavar="REGEX", help='of "FOLDER FAMILY DTYPE CASE"'
@@ -63,7 +67,7 @@ def command_line() -> argparse.ArgumentParser:
     option(mode, "--rounds", 5, type=positive)
 
     mode = add_mode("start", costs.start, "the time to the first result, and the peak memory")
-    add_rows(mode, list(ROWS), ["resnet50", "minilm128", "gpt2"], rounds=5)
+    add_rows(mode, [*SUITES, *ROWS], ["resnet50", "minilm128", "gpt2"], rounds=5)
     option(mode, "--threads", 2, type=positive)
 
     mode = add_mode("shapes", costs.shapes, "the cost of a new input shape on every call")

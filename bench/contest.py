@@ -18,10 +18,13 @@ from bench.runtimes.openvino import OpenVino
 from bench.runtimes.ort import OnnxRuntime
 from bench.runtimes.peak import Peak
 from bench.runtimes.tvmlite import Tvmlite
-from bench.tensors import Array, aligned
+from bench.tensors import Array, Tensors, aligned
 
+# tvmlite again, on the float model that a quantised row comes from.
+ORIGINAL = "tvmlite float32"
 RUNTIMES: dict[str, Callable[[Entry, Job], Runtime]] = {
     "tvmlite": Tvmlite,
+    ORIGINAL: Tvmlite,
     "onnxruntime": OnnxRuntime,
     "openvino": OpenVino,
     "ncnn": Ncnn,
@@ -74,6 +77,11 @@ class Session:
         timer = self.runtime.prepare(self.job)
         self.timer(1)
         return timer(1), timer(1)
+
+    def run(self, job: Job) -> Tensors:
+        self.keep(job)
+        self.runtime.prepare(self.job)(1)
+        return self.job.outputs
 
     def take_turn(self) -> float:
         return take_turn(self.timer, TURN_SECONDS)

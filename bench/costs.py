@@ -4,6 +4,7 @@ import argparse
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +18,7 @@ from bench.runtimes import ort, tvmlite
 from bench.runtimes.interface import Entry, Failure
 from bench.tensors import Tensors
 from bench.trial import Trial
-from bench.workloads.rows import ROWS, Workload
+from bench.workloads.rows import ROWS, Workload, expand
 
 # The dimensions that grow with the text, under both exporters' names and the published ones.
 GROWING = {"sequence_length", "past", "total"}
@@ -25,7 +26,7 @@ GROWING = {"sequence_length", "past", "total"}
 
 def each_model(options: argparse.Namespace) -> Iterator[tuple[str, Workload, Path, Path]]:
     """A title, a workload, one of its models and a scratch folder."""
-    for name in options.rows:
+    for name in expand(options.rows):
         with tempfile.TemporaryDirectory() as scratch:
             workload = ROWS[name].workload(options.models, Path(scratch))
             for model in workload.models:
@@ -35,31 +36,49 @@ def each_model(options: argparse.Namespace) -> Iterator[tuple[str, Workload, Pat
 def start_once(entry: Entry, trial: Trial) -> tuple[float, int]:
     with Worker() as worker:
         cost = worker.ask(Session.start, entry, trial.job)
-        trial.check(worker)
+        trial.check(worker, entry)
     return cost
+
+
+def quantize_flags(workload: Workload) -> list[str]:
+    return ["--quantize", f"int{workload.bits}"] if workload.bits else []
+
+
+def start_model(
+    title: str, workload: Workload, model: Path, scratch: Path, options: argparse.Namespace
+) -> None:
+    bytecode = scratch / "model.tbc"
+    command = [options.build / "tvmlite", "build", model, *quantize_flags(workload)]
+    subprocess.run([*command, "-o", bytecode], check=True)
+    trial = Trial(Reference(model, workload.unquantised), workload.inputs)
+    entries = [Entry("onnxruntime", model, options.threads, options.build)] + [
+        Entry("tvmlite", file, options.threads, options.build, bits=workload.bits)
+        for file in (model, bytecode)
+    ]
+    costs = [[start_once(entry, trial) for entry in entries] for _ in range(options.rounds)]
+    medians = np.median(costs, axis=0)
+    for entry, (seconds, memory) in zip(entries, medians):
+        files = entry.model.parent.glob(f"{entry.model.name}*")
+        table.row(
+            title,
+            f"{entry.runtime} from {entry.model.suffix}",
+            table.duration(seconds),
+            f"{medians[0][0] / seconds:.2f}x",
+            table.megabytes(memory),
+            table.megabytes(sum(file.stat().st_size for file in files)),
+        )
 
 
 def start(options: argparse.Namespace) -> bool:
     table.header("Workload", "Runtime", "First result", "Speed-up", "Peak memory", "Files")
+    sound = True
     for title, workload, model, scratch in each_model(options):
-        bytecode = scratch / "model.tbc"
-        subprocess.run([options.build / "tvmlite", "build", model, "-o", bytecode], check=True)
-        trial = Trial(Reference(model, workload.unquantised), workload.inputs)
-        ways = [("onnxruntime", model), ("tvmlite", model), ("tvmlite", bytecode)]
-        entries = [Entry(name, file, options.threads, options.build) for name, file in ways]
-        costs = [[start_once(entry, trial) for entry in entries] for _ in range(options.rounds)]
-        medians = np.median(costs, axis=0)
-        for entry, (seconds, memory) in zip(entries, medians):
-            files = entry.model.parent.glob(f"{entry.model.name}*")
-            table.row(
-                title,
-                f"{entry.runtime} from {entry.model.suffix}",
-                table.duration(seconds),
-                f"{medians[0][0] / seconds:.2f}x",
-                table.megabytes(memory),
-                table.megabytes(sum(file.stat().st_size for file in files)),
-            )
-    return True
+        try:
+            start_model(title, workload, model, scratch, options)
+        except (Failure, subprocess.CalledProcessError) as failure:
+            print(f"{title}: {failure}", file=sys.stderr)
+            sound = False
+    return sound
 
 
 def lengthened(reference: Reference, inputs: Tensors, extra: int) -> Tensors:
@@ -79,13 +98,14 @@ def shapes(options: argparse.Namespace) -> bool:
             workers = {"tvmlite": ours, "onnxruntime": theirs}
             job = Trial(reference, workload.inputs).job
             times: dict[str, list[tuple[float, float]]] = {name: [] for name in workers}
+            entries = {name: Entry(name, model, options.threads, options.build) for name in workers}
             for name, worker in workers.items():
-                worker.ask(Session.start, Entry(name, model, options.threads, options.build), job)
+                worker.ask(Session.start, entries[name], job)
             for extra in range(1, options.rounds + 1):
                 trial = Trial(reference, lengthened(reference, workload.inputs, extra))
                 for name, worker in workers.items():
                     times[name].append(worker.ask(Session.time_new_job, trial.job))
-                    trial.check(worker)
+                    trial.check(worker, entries[name])
         for name, pairs in times.items():
             ratio = statistics.median(first / second for first, second in pairs)
             medians = map(table.duration, np.median(pairs, axis=0))
@@ -113,6 +133,7 @@ def sharing(options: argparse.Namespace) -> bool:
             "-i",
             scratch / "inputs.npz",
             "--json",
+            *quantize_flags(workload),
         ]
         times = [[time_together(command, count) for count in (1, 2)] for _ in range(options.rounds)]
         alone, together = np.median(times, axis=0)

@@ -7,10 +7,14 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from bench.tensors import Array, Tensors, relative_error
+from bench.tensors import Array, Tensors, relative_error, rms_error
 
 # Quantised runs round differently at every layer, so each has noise of its own, of a similar size.
 NOISE_MARGIN = 1.5
+# The margin's own limit, without which a very noisy model would pass with any result.
+MOST_EXTRA_NOISE = 0.1
+# The RMS error that `--quantize int8` may add to a float model.
+QUANTIZE_TOLERANCE = 0.1
 
 
 @dataclass
@@ -29,11 +33,21 @@ class Expectation:
         return True, f"error {error:.1e}"
 
 
+class Approximation(Expectation):
+    """A float model's outputs, which a quantised run only comes near."""
+
+    def judge(self, found: Sequence[Array]) -> tuple[bool, str]:
+        error = rms_error(found, self.outputs)
+        return error <= self.tolerance, f"RMS error {error:.3g}, of {self.tolerance:.3g} allowed"
+
+
 class Reference:
     def __init__(self, model: Path, unquantised: Path | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
+        # Otherwise int8 sums can saturate on x86 processors without VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = onnxruntime.InferenceSession(model, options)
         self.unquantised = Reference(unquantised) if unquantised else None
 
@@ -47,8 +61,8 @@ class Reference:
         if self.unquantised is None:
             return Expectation(outputs, tolerance)
         exact = self.unquantised.run(inputs)
-        noise = relative_error(list(outputs.values()), list(exact.values()))
-        return Expectation(exact, NOISE_MARGIN * noise)
+        noise = rms_error(list(outputs.values()), exact)
+        return Approximation(exact, min(NOISE_MARGIN * noise, noise + MOST_EXTRA_NOISE))
 
     def dimensions(self, inputs: Tensors) -> dict[str, int]:
         return {

@@ -11,11 +11,20 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from bench import chart, table
-from bench.contest import Session, Worker, interleave
+from bench.contest import ORIGINAL, Session, Worker, interleave
 from bench.reference import Reference
 from bench.runtimes.interface import Entry, Failure, Job
 from bench.trial import Trial
-from bench.workloads.rows import ROWS, SUITES, Generated, Real, Row, Workload
+from bench.workloads.rows import (
+    QUANTISED_ROWS,
+    ROWS,
+    SUITES,
+    Generated,
+    Real,
+    Row,
+    Workload,
+    expand,
+)
 
 # The speed-up is over the faster of these. ncnn is only shown, as it needs a converted model.
 RIVALS = ["onnxruntime", "openvino"]
@@ -32,6 +41,8 @@ class Measurement:
     seconds: dict[str, float]
     entries: dict[str, float]
     failures: dict[str, str]
+    # The peers that were timed although they lost more accuracy than the quantised model explains.
+    inexact: list[str]
 
     @property
     def speedup(self) -> float | None:
@@ -52,7 +63,9 @@ class Measurement:
 def entries(
     row: Row, workload: Workload, model: Path, threads: int, options: argparse.Namespace
 ) -> Iterator[Entry]:
-    yield Entry("tvmlite", workload.relay or model, threads, options.build)
+    yield Entry("tvmlite", workload.relay or model, threads, options.build, bits=workload.bits)
+    if workload.bits:
+        yield Entry(ORIGINAL, model, threads, options.build)
     # On small work a peer can be faster with one thread, which its user would then choose.
     counts = sorted({1, threads}) if isinstance(row, Generated) else [threads]
     # ncnn's converter crashes on the dynamo exporter's files.
@@ -62,21 +75,37 @@ def entries(
             yield from (Entry(peer, model, n, options.build, fixed_shapes=True) for n in counts)
 
 
+def contestants(
+    row: Row, workload: Workload, threads: int, options: argparse.Namespace
+) -> Iterator[tuple[Entry, Trial]]:
+    for model in workload.models:
+        trial = Trial(Reference(model, workload.unquantised), workload.inputs)
+        yield from ((entry, trial) for entry in entries(row, workload, model, threads, options))
+    if workload.unquantised:
+        trial = Trial(Reference(workload.unquantised), workload.inputs)
+        yield Entry(ORIGINAL, workload.unquantised, threads, options.build), trial
+
+
 def measure(
     name: str, workload: Workload, threads: int, options: argparse.Namespace
 ) -> Measurement:
     workers: dict[Entry, Worker] = {}
     failures: dict[str, str] = {}
+    inexact = []
     with ExitStack() as stack:
-        for model in workload.models:
-            trial = Trial(Reference(model, workload.unquantised), workload.inputs)
-            for entry in entries(ROWS[name], workload, model, threads, options):
-                worker = stack.enter_context(Worker())
-                try:
-                    worker.ask(Session.start, entry, replace(trial.job, weights=workload.weights))
-                    trial.check(worker)
-                    workers[entry] = worker
-                except Failure as failure:
+        for entry, trial in contestants(ROWS[name], workload, threads, options):
+            worker = stack.enter_context(Worker())
+            try:
+                worker.ask(Session.start, entry, replace(trial.job, weights=workload.weights))
+                if not trial.check(worker, entry):
+                    inexact.append(entry.runtime)
+                workers[entry] = worker
+            except Failure as failure:
+                # Quantised models use ONNX Runtime's own operators, which another peer may lack.
+                if workload.unquantised and entry.is_peer and entry.runtime != "onnxruntime":
+                    reason = str(failure).strip().splitlines()[-1]
+                    print(f"{name}: {entry} sits out: {reason}", file=sys.stderr)
+                else:
                     failures[str(entry)] = str(failure)
                     print(f"{name}: {entry}: {failure}", file=sys.stderr)
         if workload.work:
@@ -87,15 +116,19 @@ def measure(
     slowest_first = sorted(medians, key=lambda entry: -medians[entry])
     fastest = {entry.runtime: medians[entry] for entry in slowest_first}
     every = {str(entry): seconds for entry, seconds in medians.items()}
-    return Measurement(name, threads, workload.work, fastest, every, failures)
+    return Measurement(name, threads, workload.work, fastest, every, failures, inexact)
 
 
 def cells(measurement: Measurement, runtimes: list[str]) -> list[object]:
-    seconds, speedup = measurement.seconds, measurement.speedup
+    speedup = measurement.speedup
+    times = {
+        name: table.duration(seconds) + ("*" if name in measurement.inexact else "")
+        for name, seconds in measurement.seconds.items()
+    }
     return [
         ROWS[measurement.row].title,
         measurement.threads,
-        *(table.duration(seconds[name]) if name in seconds else "" for name in runtimes),
+        *(times.get(name, "") for name in runtimes),
         f"{speedup:.2f}x" if speedup else "",
         measurement.share_of_peak,
     ]
@@ -114,6 +147,8 @@ def geometric_means(speedups: dict[int, dict[str, float]]) -> dict[str, dict[int
 
 
 def summarise(measurements: list[Measurement], options: argparse.Namespace) -> None:
+    if any(measurement.inexact for measurement in measurements):
+        print("\n\\* Less accurate than the quantised model allows.")
     speedups = {
         threads: {m.row: m.speedup for m in measurements if m.threads == threads and m.speedup}
         for threads in options.threads
@@ -135,8 +170,9 @@ def summarise(measurements: list[Measurement], options: argparse.Namespace) -> N
 
 
 def run(options: argparse.Namespace) -> bool:
-    names = dict.fromkeys(row for word in options.rows for row in SUITES.get(word, [word]))
-    runtimes = ["tvmlite", *options.peers]
+    names = expand(options.rows)
+    original = [ORIGINAL] if QUANTISED_ROWS.keys() & names else []
+    runtimes = ["tvmlite", *original, *options.peers]
     table.header("Workload", "Threads", *runtimes, "Speed-up", "tvmlite's share of the peak")
     measurements = []
     for name in names:

@@ -1,12 +1,20 @@
 """The real models, and where their files are kept.
 
 A model's folder holds one .onnx file for each way that it was made, and .npz files of sample inputs
-that suit all of them.
+that suit all of them. Folders within it hold the real inputs that calibrate and judge quantisation.
 """
 
 import argparse
 import os
 from pathlib import Path
+
+
+class Recipe:
+    """A float model, and the function in quantise.py that is applied to it, with its options."""
+
+    def __init__(self, original: str, method: str, **options: object) -> None:
+        self.original, self.method, self.options = original, method, options
+
 
 PUBLISHED = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
@@ -16,16 +24,37 @@ EXPORTED = {
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
     "mobilenetv2": "timm/mobilenetv2_100.ra_in1k",
+    "efficientnet": "timm/efficientnet_b0.ra_in1k",
     "vit": "google/vit-base-patch16-224",
     "gpt2": "openai-community/gpt2",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "t5": "google-t5/t5-small",
     "whisper": "openai/whisper-tiny",
 }
-NAMES = [*PUBLISHED, *EXPORTED]
+QUANTISED = {
+    "resnet50-qdq": Recipe("resnet50", "static", form="QDQ", activations="QUInt8"),
+    "mobilenetv2-qdq": Recipe("mobilenetv2", "static", form="QDQ", activations="QUInt8"),
+    "efficientnet-qdq": Recipe("efficientnet", "static", form="QDQ", activations="QInt8"),
+    "resnet18-qop": Recipe(
+        "resnet18", "static", form="QOperator", activations="QUInt8", per_channel=False
+    ),
+    "mobilenetv2-qop": Recipe("mobilenetv2", "static", form="QOperator", activations="QUInt8"),
+    "minilm-fused-int8": Recipe("minilm", "dynamic", fused=True),
+    "vit-int8": Recipe("vit", "dynamic", per_channel=True),
+    "minilm-int4": Recipe("minilm", "blocks", is_symmetric=True, accuracy_level=4),
+    "minilm-int4-float": Recipe("minilm", "blocks", is_symmetric=False),
+    "smollm2-int4": Recipe("smollm2", "blocks", is_symmetric=True, accuracy_level=4),
+    # With 4-bit products it keeps only a quarter of its top tokens, too few to check a result by.
+    "gpt2-int8": Recipe(
+        "gpt2", "blocks", bits=8, is_symmetric=True, accuracy_level=4, embedding=True
+    ),
+}
+NAMES = [*PUBLISHED, *EXPORTED, *QUANTISED]
 
 # A quantised model is judged by how far it is from the model that it was made from.
-UNQUANTISED = {"minilm-int8": "minilm"}
+UNQUANTISED = {"minilm-int8": "minilm"} | {name: x.original for name, x in QUANTISED.items()}
+
+CALIBRATION, EVALUATION = "calibration", "evaluation"
 
 TOLERANCE = 1e-3
 
@@ -64,15 +93,21 @@ def model_files(folder: Path, name: str) -> list[Path]:
     return files
 
 
-def sample_files(folder: Path, name: str) -> list[Path]:
-    files = sorted((folder / name).glob("*.npz"))
+def input_files(home: Path, within: str = "", stem: str = "*") -> list[Path]:
+    """The .npz files in a model's folder, or in a folder within it."""
+    files = sorted((home / within).glob(f"{stem}.npz"))
     if not files:
-        raise SystemExit(f"error: {folder / name} holds no sample inputs: fetch {name} again")
+        raise SystemExit(f"error: there is no {home / within / stem}.npz: fetch {home.name} again")
     return files
 
 
+def float_file(folder: Path, name: str) -> Path:
+    """The file to quantise. Of two exports it is TorchScript's, whose weights are all untied."""
+    return model_files(folder, name)[-1]
+
+
 def unquantised(folder: Path, name: str) -> Path | None:
-    return model_files(folder, UNQUANTISED[name])[0] if name in UNQUANTISED else None
+    return float_file(folder, UNQUANTISED[name]) if name in UNQUANTISED else None
 
 
 def report(model: Path, sample: str, agrees: bool, words: str) -> bool:

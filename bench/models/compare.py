@@ -25,7 +25,7 @@ def compare(command: Path, folder: Path, name: str) -> bool:
     sound = True
     for model in catalog.model_files(folder, name):
         reference = Reference(model, catalog.unquantised(folder, name))
-        for sample in catalog.sample_files(folder, name):
+        for sample in catalog.input_files(folder / name):
             expected = reference.expect(load_tensors(sample), catalog.TOLERANCE)
             sound &= catalog.report(model, sample.stem, *check(command, model, sample, expected))
     return sound

@@ -8,7 +8,7 @@ import torch
 from bench.models import catalog
 from bench.models.networks import NETWORKS, Network
 from bench.reference import Expectation, Reference
-from bench.tensors import save_tensors
+from bench.tensors import save_samples
 
 
 class Traceable(torch.nn.Module):  # type: ignore[misc, unused-ignore]
@@ -45,8 +45,7 @@ def matches_pytorch(network: Network, path: Path) -> bool:
 def export(name: str, folder: Path) -> bool:
     """Returns whether both exports are sound. One that is not is left as a .wrong file."""
     network = NETWORKS[name](catalog.EXPORTED[name])
-    for sample, inputs in network.samples.items():
-        save_tensors(folder / f"{sample}.npz", inputs)
+    save_samples(folder, network.samples | network.real_inputs)
     traced = next(iter(network.samples.values()))
     sound = True
     for exporter, options in exporter_options(network).items():

@@ -1,4 +1,4 @@
-"""Fetches models from Hugging Face, and exports those that are not published as ONNX."""
+"""Fetches models from Hugging Face, and exports or quantises those that are not published so."""
 
 import shutil
 import sys
@@ -8,39 +8,50 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 from bench.models import catalog
-from bench.models.text import padded_mask, tokens
-from bench.tensors import save_tensors
+from bench.models.text import TEXTS, encode, padded_mask, tokens
+from bench.tensors import Array, Tensors, numbered, save_samples
 
 SENTENCE_SIZES = {"tokens16": (1, 16), "tokens128": (1, 128), "batch3": (3, 21)}
+
+
+def encoder_inputs(ids: Array) -> Tensors:
+    mask = padded_mask(*ids.shape)
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
 
 
 def fetch_published(name: str, folder: Path) -> None:
     repository, file = catalog.PUBLISHED[name]
     shutil.copyfile(hf_hub_download(repository, file), folder / "published.onnx")
-    for sample, size in SENTENCE_SIZES.items():
-        inputs = {
-            "input_ids": tokens(repository, *size),
-            "attention_mask": padded_mask(*size),
-            "token_type_ids": np.zeros(size, np.int64),
-        }
-        save_tensors(folder / f"{sample}.npz", inputs)
+    samples = {x: encoder_inputs(tokens(repository, *size)) for x, size in SENTENCE_SIZES.items()}
+    real = numbered(catalog.EVALUATION, map(encoder_inputs, encode(repository, TEXTS)))
+    save_samples(folder, samples | real)
     print(f"ok     {name}/published.onnx", flush=True)
+
+
+def fetch(name: str, models: Path) -> bool:
+    """Also fetches a quantised model's original, if that is missing."""
+    original = catalog.UNQUANTISED.get(name)
+    if original and not any((models / original).glob("*.onnx")) and not fetch(original, models):
+        return False
+    folder = models / name
+    folder.mkdir(parents=True, exist_ok=True)
+    # The imports are here so that the published models need neither PyTorch nor onnx.
+    if name in catalog.EXPORTED:
+        from bench.models.export import export
+
+        return export(name, folder)
+    if name in catalog.QUANTISED:
+        from bench.models.quantise import quantise
+
+        quantise(name, models)
+    else:
+        fetch_published(name, folder)
+    return True
 
 
 def main() -> int:
     options = catalog.command_line("fetch", __doc__).parse_args()
-    sound = True
-    for name in options.names or catalog.NAMES:
-        folder = options.models / name
-        folder.mkdir(parents=True, exist_ok=True)
-        if name in catalog.PUBLISHED:
-            fetch_published(name, folder)
-        else:
-            # Imported here, so that the published models need no PyTorch.
-            from bench.models.export import export
-
-            sound &= export(name, folder)
-    return 0 if sound else 1
+    return 0 if all([fetch(name, options.models) for name in options.names or catalog.NAMES]) else 1
 
 
 if __name__ == "__main__":

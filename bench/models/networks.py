@@ -1,7 +1,7 @@
 """Each kind of PyTorch model as a function from tensors to tensors, with sample inputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import timm
 import torch
 import transformers
 
-from bench.models.text import padded_mask, tokens
-from bench.tensors import Array, Tensors
+from bench.models.catalog import CALIBRATION, EVALUATION
+from bench.models.photos import crops
+from bench.models.text import TEXTS, encode, padded_mask, tokens
+from bench.tensors import Array, Tensors, numbered
 
 Axes = dict[int, str]
 BATCH = {0: "batch"}
@@ -25,6 +27,8 @@ class Network:
     outputs: dict[str, Axes]
     # The first is traced. Its dynamic sizes are over 1, or the exporter would take them as fixed.
     samples: dict[str, Tensors]
+    # Those that calibrate and judge quantisation.
+    real_inputs: dict[str, Tensors] = field(default_factory=dict)
 
     def __call__(self, inputs: Tensors) -> list[Array]:
         with torch.no_grad():
@@ -44,19 +48,33 @@ def pictures(*shape: int) -> Array:
     return (0.5 * smooth + 0.1 * random.normal(size=shape)).astype(np.float32)
 
 
-def classifier(model: Any, forward: Callable[..., Sequence[torch.Tensor]]) -> Network:
+def classifier(
+    model: Any,
+    forward: Callable[..., Sequence[torch.Tensor]],
+    mean: Sequence[float],
+    deviation: Sequence[float],
+) -> Network:
+    def photos(count: int, seed: int) -> list[Tensors]:
+        return [{"pixel_values": pixels} for pixels in crops(count, seed, mean, deviation)]
+
     samples = {f"batch{n}": {"pixel_values": pictures(n, 3, 224, 224)} for n in (2, 1, 3)}
-    return Network(model, forward, {"pixel_values": BATCH}, {"logits": BATCH}, samples)
+    [samples["photo"]] = photos(1, seed=0)
+    real = numbered(EVALUATION, photos(24, seed=0)) | numbered(CALIBRATION, photos(24, seed=1))
+    return Network(model, forward, {"pixel_values": BATCH}, {"logits": BATCH}, samples, real)
 
 
 def convolutional(repository: str) -> Network:
     model = timm.create_model(f"hf_hub:{repository}", pretrained=True).eval()
-    return classifier(model, lambda pixels: [model(pixels)])
+    config = model.pretrained_cfg
+    return classifier(model, lambda pixels: [model(pixels)], config["mean"], config["std"])
 
 
 def vision_transformer(repository: str) -> Network:
     model = pretrained(transformers.AutoModelForImageClassification, repository)
-    return classifier(model, lambda pixels: [model(pixels).logits])
+    config = transformers.AutoImageProcessor.from_pretrained(repository)
+    return classifier(
+        model, lambda pixels: [model(pixels).logits], config.image_mean, config.image_std
+    )
 
 
 def decoder(repository: str) -> Network:
@@ -74,14 +92,18 @@ def decoder(repository: str) -> Network:
         result = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache)
         return [result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
 
-    def sample(batch: int, cached: int, new: int) -> Tensors:
-        total = cached + new
+    def step(text: Array, cached: int) -> Tensors:
+        """The inputs that read the rest of a text, whose first tokens are in the cache."""
+        batch, total = text.shape
         past = [np.zeros((batch, heads, 0, head_size), np.float32)] * len(slots)
         if cached:
-            past = network(sample(batch, 0, cached))[1:]
-        ids = np.resize(tokens(repository, 1, batch * 200), (batch, 200))[:, cached:total].copy()
+            past = network(step(text[:, :cached], 0))[1:]
+        ids = text[:, cached:].copy()
         positions = np.tile(np.arange(cached, total), (batch, 1))
         return dict(zip(network.inputs, [ids, np.ones((batch, total), np.int64), positions, *past]))
+
+    def sample(batch: int, cached: int, new: int) -> Tensors:
+        return step(tokens(repository, batch, 200)[:, : cached + new], cached)
 
     sequence = BATCH | {1: "sequence"}
     inputs = {"input_ids": sequence, "attention_mask": BATCH | {1: "total"}}
@@ -91,6 +113,11 @@ def decoder(repository: str) -> Network:
     network = Network(model, forward, inputs, outputs, {})
     sizes = {"batch2": (2, 5, 3), "prompt": (1, 0, 12), "cached128": (1, 128, 1)}
     network.samples = {name: sample(*size) for name, size in sizes.items()}
+    network.samples["prompt128"] = sample(1, 0, 128)
+    # One token takes other kernels than a prompt does.
+    texts = encode(repository, TEXTS)
+    steps = [step(text, cached) for text in texts for cached in (0, text.size - 1)]
+    network.real_inputs = numbered(EVALUATION, steps)
     return network
 
 
@@ -140,6 +167,7 @@ NETWORKS = {
     "resnet18": convolutional,
     "resnet50": convolutional,
     "mobilenetv2": convolutional,
+    "efficientnet": convolutional,
     "vit": vision_transformer,
     "gpt2": decoder,
     "smollm2": decoder,

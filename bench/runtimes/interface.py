@@ -25,6 +25,12 @@ class Entry:
     build: Path
     # A runtime that can specialise a model to the first job's shapes does so.
     fixed_shapes: bool = False
+    # tvmlite quantises the model's float weights to so many bits as it loads them.
+    bits: int = 0
+
+    @property
+    def is_peer(self) -> bool:
+        return not self.runtime.startswith("tvmlite")
 
     def __str__(self) -> str:
         return f"{self.runtime} on {self.model.name}, threads={self.threads}"

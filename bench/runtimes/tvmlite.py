@@ -15,7 +15,7 @@ DTYPES = [
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *("float16", "bfloat16", "float32", "float64"),
 ]
-TL_THREADS = 0
+TL_THREADS, TL_QUANTIZE = 0, 9
 
 
 class Tensor(ctypes.Structure):
@@ -34,6 +34,8 @@ class Tvmlite:
         self.api: Library = Library(entry.build / LIBRARY, self.explain)
         self.vm = create(self.api.tl_vm_create, None)
         self.api.tl_set(self.vm, TL_THREADS, c_double(entry.threads))
+        if entry.bits:
+            self.api.tl_set(self.vm, TL_QUANTIZE, c_double(entry.bits))
         module = create(self.api.tl_load_file, self.vm, bytes(entry.model))
         self.main = create(self.api.tl_function_find, self.vm, module, b"main")
         for name, weight in job.weights.items():

@@ -1,10 +1,10 @@
 """The table of workloads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.models.catalog import model_files, unquantised
+from bench.models.catalog import input_files, model_files, unquantised
 from bench.tensors import Tensors, load_tensors
 from bench.workloads import networks, synthetic
 from bench.workloads.graph import Graph
@@ -19,6 +19,8 @@ class Workload:
     inputs: Tensors
     work: dict[str, int]
     unquantised: Path | None = None
+    # What tvmlite quantises the models to, while the peers run them as they are.
+    bits: int = 0
     # What tvmlite runs instead of the models, and the weights that it binds.
     relay: Path | None = None
     weights: Tensors = field(default_factory=dict)
@@ -29,13 +31,15 @@ class Real:
     title: str
     model: str
     sample: str
-    work: dict[str, int]
+    work: dict[str, int] = field(default_factory=dict)
     with_ncnn: bool = False
+    bits: int = 0
 
     def workload(self, models: Path, scratch: Path) -> Workload:
         files = model_files(models, self.model)
-        inputs = load_tensors(files[0].with_name(self.sample))
-        return Workload(files, inputs, self.work, unquantised(models, self.model))
+        [sample] = input_files(models / self.model, stem=self.sample)
+        original = unquantised(models, self.model)
+        return Workload(files, load_tensors(sample), self.work, original, self.bits)
 
 
 @dataclass
@@ -67,16 +71,17 @@ def megabytes(amount: int) -> dict[str, int]:
     return {"bytes": amount * 10**6}
 
 
+MINILM_INT8 = Real("MiniLM-L6 int8, 128 tokens", "minilm-int8", "tokens128")
 MODELS: dict[str, Row] = {
-    "resnet18": Real("ResNet-18", "resnet18", "batch1.npz", megaflops(3630), with_ncnn=True),
-    "resnet50": Real("ResNet-50", "resnet50", "batch1.npz", megaflops(8180), with_ncnn=True),
-    "mobilenetv2": Real("MobileNetV2", "mobilenetv2", "batch1.npz", megaflops(602), with_ncnn=True),
-    "minilm16": Real("MiniLM-L6, 16 tokens", "minilm", "tokens16.npz", megaflops(342)),
-    "minilm128": Real("MiniLM-L6, 128 tokens", "minilm", "tokens128.npz", megaflops(2870)),
-    "minilm-int8": Real("MiniLM-L6 int8, 128 tokens", "minilm-int8", "tokens128.npz", {}),
-    "vit": Real("ViT-B/16", "vit", "batch1.npz", megaflops(35100)),
-    "gpt2": Real("GPT-2, one token", "gpt2", "cached128.npz", megabytes(504)),
-    "smollm2": Real("SmolLM2-135M, one token", "smollm2", "cached128.npz", megabytes(544)),
+    "resnet18": Real("ResNet-18", "resnet18", "photo", megaflops(3630), with_ncnn=True),
+    "resnet50": Real("ResNet-50", "resnet50", "photo", megaflops(8180), with_ncnn=True),
+    "mobilenetv2": Real("MobileNetV2", "mobilenetv2", "photo", megaflops(602), with_ncnn=True),
+    "minilm16": Real("MiniLM-L6, 16 tokens", "minilm", "tokens16", megaflops(342)),
+    "minilm128": Real("MiniLM-L6, 128 tokens", "minilm", "tokens128", megaflops(2870)),
+    "minilm-int8": MINILM_INT8,
+    "vit": Real("ViT-B/16", "vit", "photo", megaflops(35100)),
+    "gpt2": Real("GPT-2, one token", "gpt2", "cached128", megabytes(504)),
+    "smollm2": Real("SmolLM2-135M, one token", "smollm2", "cached128", megabytes(544)),
     "lstm": Generated("LSTM, 2 x 256, 100 steps", lambda: synthetic.recurrent("LSTM", 2, 256, 100)),
 }
 KERNELS: dict[str, Row] = {
@@ -120,6 +125,36 @@ ODD: dict[str, Row] = {
     "odd-mlp": Generated("MLP 37-101-53-7", lambda: networks.perceptron(37, 101, 53, 7)),
     "odd-matmul": Generated("Matmul 333 x 777 x 555", lambda: synthetic.matmul(333, 777, 555)),
 }
+QUANTISED = {
+    "resnet50-qdq": Real("ResNet-50 QDQ", "resnet50-qdq", "photo"),
+    "mobilenetv2-qdq": Real("MobileNetV2 QDQ", "mobilenetv2-qdq", "photo"),
+    "efficientnet-qdq": Real("EfficientNet-B0 QDQ, signed", "efficientnet-qdq", "photo"),
+    "resnet18-qop": Real("ResNet-18 QOperator", "resnet18-qop", "photo"),
+    "mobilenetv2-qop": Real("MobileNetV2 QOperator", "mobilenetv2-qop", "photo"),
+    "minilm-int8": MINILM_INT8,
+    "minilm-fused-int8": Real("MiniLM-L6 int8, fused", "minilm-fused-int8", "tokens128"),
+    "vit-int8": Real("ViT-B/16 int8", "vit-int8", "photo"),
+    "minilm-int4": Real("MiniLM-L6 int4", "minilm-int4", "tokens128"),
+    "minilm-int4-float": Real("MiniLM-L6 int4, float inputs", "minilm-int4-float", "tokens128"),
+    "smollm2-int4": Real("SmolLM2-135M int4, one token", "smollm2-int4", "cached128"),
+    "smollm2-int4-prompt": Real("SmolLM2-135M int4, 128 tokens", "smollm2-int4", "prompt128"),
+    "gpt2-int8": Real("GPT-2 int8 blocks, one token", "gpt2-int8", "cached128"),
+}
+ON_LOAD = {
+    "minilm128+int8": Real("MiniLM-L6, 128 tokens, --quantize int8", "minilm", "tokens128", bits=8),
+    "vit+int8": Real("ViT-B/16, --quantize int8", "vit", "photo", bits=8),
+    "gpt2+int8": Real("GPT-2, one token, --quantize int8", "gpt2", "cached128", bits=8),
+}
 
-SUITES = {"main": MODELS | KERNELS, "models": MODELS, "relay": RELAY, "odd": ODD}
-ROWS = MODELS | KERNELS | RELAY | ODD
+QUANTISED_SUITES = {"quantised": QUANTISED, "on-load": ON_LOAD}
+QUANTISED_ROWS = QUANTISED | ON_LOAD
+SUITES: dict[str, Mapping[str, Row]] = {
+    **{"main": MODELS | KERNELS, "models": MODELS, "relay": RELAY, "odd": ODD},
+    **QUANTISED_SUITES,
+}
+ROWS = {name: row for suite in SUITES.values() for name, row in suite.items()}
+
+
+def expand(words: Iterable[str]) -> list[str]:
+    """The rows that these rows and suites name, once each."""
+    return list(dict.fromkeys(row for word in words for row in SUITES.get(word, [word])))
