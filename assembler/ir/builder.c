@@ -290,6 +290,11 @@ IrValue *ir_coerce(const IrBuilder *builder, IrValue *value, const Type *type) {
     return fits ? value : ir_ascribe(builder, value, type);
 }
 
+IrValue *ir_keep_requirement(const IrBuilder *builder, IrValue *requirement) {
+    return ir_coerce(builder, requirement,
+                     type_tensor(&builder->program->types, DTYPE_BOOL, 1, &(int64_t){1}));
+}
+
 // Fills `operands` with the checked arguments, and returns the type of the call.
 static const Type *pass_arguments(const IrBuilder *builder, const Type *callee,
                                   IrValue *const *arguments, IrValue **operands) {

@@ -64,6 +64,9 @@ IrValue *ir_ascribe(const IrBuilder *builder, IrValue *value, const Type *type);
 // The value, checked if the type promises dimensions that its own does not.
 IrValue *ir_coerce(const IrBuilder *builder, IrValue *value, const Type *type);
 
+// Keeps a `require` from being dead code, by checking the size of its result.
+IrValue *ir_keep_requirement(const IrBuilder *builder, IrValue *requirement);
+
 // Data types and references. The caller has seen that the operands are of the right kinds.
 IrValue *ir_construct(const IrBuilder *builder, const Type *type, const Constructor *constructor,
                       IrValue *const *fields);

@@ -155,6 +155,9 @@ static inline bool is_op(const IrValue *value, OpId id) {
     return value && value->kind == IR_OPERATOR && value->operation->op->id == id;
 }
 
+// For reading the attributes of a value that is an operator.
+#define CALL_OF(value) (&(OpCall){.op = (value)->operation->op, .attrs = (value)->operation->attrs})
+
 // Whether it must be computed even if nothing uses it.
 bool ir_has_effects(const IrValue *value);
 

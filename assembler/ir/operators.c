@@ -1,6 +1,8 @@
 // The builder's operators: flattening their operands, running their shape rules, and folding.
 #include "assembler/ir/builder.h"
 #include "assembler/ir/fold.h"
+#include "assembler/ir/sizes.h"
+#include "vm/op/authoring.h"
 
 static const Type *result_type(IrProgram *program, const OpCall *call) {
     const Type **types =
@@ -52,10 +54,11 @@ static IrValue *folded_results(const IrBuilder *builder, const OpCall *call,
     return fields ? ir_tuple(builder, fields, count) : NULL;
 }
 
-// A rule may work out the -1 in a shape by cancelling names, which it must not do with mere hints.
-static bool forget_hints(IrProgram *program, Tensor *shape) {
+// A reshape's rule works out a -1 by cancelling names. It must not do that with mere hints, nor
+// with a name on another axis than the data has it on, if a 0 there would copy a dimension.
+static bool forget_unsure_names(IrProgram *program, const OpCall *call, Tensor *shape) {
     bool infers = false;
-    for (int64_t i = 0; program->names_are_hints && shape->elements && i < shape->count; i++) {
+    for (int64_t i = 0; shape->elements && i < shape->count; i++) {
         infers |= shape->elements[i] == -1;
     }
     if (!infers) {
@@ -64,9 +67,10 @@ static bool forget_hints(IrProgram *program, Tensor *shape) {
     int64_t *elements = arena_copy(&program->context->scratch, shape->elements,
                                    (size_t)shape->count, sizeof *elements);
     for (int64_t i = 0; elements && i < shape->count; i++) {
-        bool is_hint = dim_is_named(elements[i]) &&
-                       dim_name_index(elements[i]) < program->types.dim_names.count;
-        elements[i] = is_hint ? DIM_ANY : elements[i];
+        bool is_hint = program->names_are_hints && !is_symbol(elements[i]);
+        bool may_copy =
+            !attr_bool(call, "allowzero") && i < call->in->rank && elements[i] != call->in->dims[i];
+        elements[i] = dim_is_named(elements[i]) && (is_hint || may_copy) ? DIM_ANY : elements[i];
     }
     shape->elements = elements;
     return elements;
@@ -81,14 +85,13 @@ static IrValue *add_operator(const IrBuilder *builder, const IrOperation *operat
     }
     for (size_t i = 0; i < count; i++) {
         in[i] = ir_tensor(operands[i]);
-        if (!forget_hints(program, &in[i])) {
-            return NULL;
-        }
     }
     OpCall call = {program->context, operation->op,          operation->attrs, in,
                    (int)count,       .blame = STATUS_PROGRAM};
     IrValue draft = {.kind = IR_OPERATOR, .operation = operation};
-    draft.type = op_check(&call) && op_infer(&call) ? result_type(program, &call) : NULL;
+    bool is_ready = op_check(&call) &&
+                    (call.op->id != OP_DYN_RESHAPE || forget_unsure_names(program, &call, &in[1]));
+    draft.type = is_ready && op_infer(&call) ? result_type(program, &call) : NULL;
     if (!draft.type || !fold_call(&call)) {
         ir_failed(builder);
         op_fail_within(&call);

@@ -61,8 +61,7 @@ IrValue *build_widened(OnnxNode *node, IrValue *value) {
 
 // The 16-bit floats that the value was cast from, or else the value.
 static IrValue *before_widening(IrValue *value) {
-    bool is_widened = value && value->kind == IR_OPERATOR && dtype_of(value) == DTYPE_FLOAT32 &&
-                      strcmp(value->operation->op->name, "cast") == 0 &&
+    bool is_widened = is_op(value, OP_CAST) && dtype_of(value) == DTYPE_FLOAT32 &&
                       dtype_in(dtype_of(value->operands[0]), HALVES);
     note_read(value);
     return is_widened ? value->operands[0] : value;
@@ -84,9 +83,7 @@ void build_require(OnnxNode *node, IrValue *condition, const char *message) {
     IrValue *passed =
         APPLY_WITH(node, "require", NAMED({"message", STRING_VALUE(whole.text)}), condition);
     if (passed) {
-        const Type *single =
-            type_tensor(&node->builder.program->types, DTYPE_BOOL, 1, &(int64_t){1});
-        node_check(node, ir_coerce(&node->builder, passed, single));
+        node_check(node, ir_keep_requirement(&node->builder, passed));
     }
 }
 

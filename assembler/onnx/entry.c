@@ -1,6 +1,7 @@
 #include "assembler/onnx/entry.h"
 
 #include "assembler/onnx/file/tensors.h"
+#include "assembler/onnx/graph/unused_reshapes.h"
 
 // How many more nodes may be translated than the file holds.
 enum { MAX_EXPANSION = 1 << 20 };
@@ -89,9 +90,8 @@ static bool hint_outputs(Symbols *symbols, const GraphProto *graph, IrValue *con
     return done;
 }
 
-IrFunction *translate_entry(Importer *importer, const DefaultInputList *defaults) {
+static IrFunction *translate_main(Importer *importer, const DefaultInputList *defaults) {
     const GraphProto *graph = importer->model.graph;
-    importer->symbols = (Symbols){importer->program, importer->arena};
     importer->nodes_left = importer->node_count + MAX_EXPANSION;
     OnnxScope scope = {importer, .opset = importer->model.opset};
     IrBuilder body;
@@ -105,7 +105,15 @@ IrFunction *translate_entry(Importer *importer, const DefaultInputList *defaults
     size_t count = graph->outputs.count;
     bool done = outputs &&
                 ir_return(&body, count == 1 ? outputs[0] : ir_tuple(&body, outputs, count)) &&
+                check_unused_reshapes(&importer->symbols.sizes, main) &&
                 hint_outputs(&importer->symbols, graph, outputs) &&
                 symbols_remove(&importer->symbols, main);
     return done ? main : NULL;
+}
+
+IrFunction *translate_entry(Importer *importer, const DefaultInputList *defaults) {
+    importer->symbols = (Symbols){{importer->program, {.context = importer->program->context}}};
+    IrFunction *main = translate_main(importer, defaults);
+    arena_release(&importer->symbols.sizes.arena);
+    return main;
 }

@@ -51,6 +51,7 @@ onnx_sources = files(
   'graph/symbols.c',
   'graph/ties.c',
   'graph/unread.c',
+  'graph/unused_reshapes.c',
   'importer.c',
   'loop.c',
   'node.c',

@@ -37,7 +37,7 @@ def test_an_inferred_size_is_known_beside_swapped_dimensions():
         *LEADING_DIMS,
         node("Gather", "leading swap", "swapped"),
         node("Concat", "swapped [-1] [4]", "heads", axis=0),
-        node("Reshape", "x heads", "y"),
+        node("Reshape", "x heads", "y", allowzero=1),
     ]
     code = listing(nodes, [None, None, 12], X.reshape(5, 2, 3, 4), swap=np.int64([1, 0]))
     assert "-> Tensor[(?, ?, 3, 4), float32]" in code
@@ -71,4 +71,4 @@ def test_keys_transposed_with_merged_batches():
         node("Concat", "batches [12] length", "parting", axis=0),
         node("Reshape", "swapped parting", "y"),
     ]
-    assert "reshape" not in listing(nodes, [None, None, 12], -X[None].swapaxes(2, 3))
+    assert " = dyn.reshape" not in listing(nodes, [None, None, 12], -X[None].swapaxes(2, 3))

@@ -67,6 +67,16 @@ def test_what_is_nearly_gelu(body, expected):
     check_is_not("nn.gelu", body, expected, x=X)
 
 
+def test_gelu_with_constants_that_were_rounded_to_float16():
+    root, cubic, scale = (float(np.float16(c)) for c in (2**0.5, 0.044715, (2 / math.pi) ** 0.5))
+    check_becomes("nn.gelu", f"%x * (erf(%x / {root}f) + 1f) * 0.5f", gelu(X), None, 2e-4, x=X)
+    body = f"%x * 0.5f * (tanh((%x + power(%x, 3f) * {cubic}f) * {scale}f) + 1f)"
+    check_becomes("nn.gelu", body, gelu_tanh(X), None, 2e-4, x=X)
+    check_is_not(
+        "nn.gelu", "%x * (erf(%x / 1.414f) + 1f) * 0.5f", X * (1 + erf(X / 1.414)) / 2, x=X
+    )
+
+
 def test_float64_needs_all_the_digits():
     x = X.astype("float64")
     body = "%x * (erf(%x / {}f64) + 1f64) * 0.5f64"

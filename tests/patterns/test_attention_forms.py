@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from arrays import sample
-from command import EXIT_RUNTIME, check_fails
-from patterns import check_becomes, check_is_not, check_values
+from command import EXIT_RUNTIME, attempt, check_fails
+from patterns import check_becomes, check_is_not, check_values, declare
 
 Q, K, V = (sample("float32", 2, 4, n, 8, seed=i) for i, n in enumerate([5, 7, 7]))
 MASK = sample("float32", 2, 1, 5, 7)
@@ -177,7 +177,10 @@ def test_a_broadcast_that_may_do_more_than_repeat_heads(batch):
     expected = softmax(scores(k=k.repeat(2, 1))) @ v.repeat(2, 1)
     dims = {"q": "?, 4, 5, 8", "k": "?, 2, 7, 8", "v": "?, 2, 7, 8"}
     left = check_values(body, expected, dims, q=Q, k=k, v=v)
-    assert (left["nn.attention"], left["dyn.reshape"]) == (1, 0)
+    assert (left["nn.attention"], left["minimum"]) == (1, 2)  # neither shape has the repeats
+    inputs = {"q": Q[:1], "k": K[:, :2], "v": V[:, :2]}
+    done, _ = attempt(declare(body, inputs, dims), inputs)
+    assert "as many elements" in done.stderr
 
 
 def test_tiled_heads_are_not_grouped_ones():

@@ -5,8 +5,8 @@ from random import Random
 import numpy as np
 import pytest
 from arrays import sample
-from command import EXIT_RUNTIME, check_fails, main_of, run
-from patterns import check_becomes, check_values, operators_in
+from command import EXIT_RUNTIME, attempt, check_fails, main_of, run
+from patterns import check_becomes, check_values, declare, operators_in
 
 X, W, B = sample("float32", 2, 3, 4), sample("float32", 4, 5), sample("float32", 5)
 
@@ -32,7 +32,7 @@ def shape(*sizes):
         "transpose(transpose(%x, axes=[1, 2, 0]), axes=[2, 0, 1])",
         "squeeze(expand_dims(%x, axis=1), axis=[1])",
         "dyn.broadcast_to(%x, shape_of(exp(%x)))",
-        "dyn.reshape(reshape(%x, newshape=[-1, 4]), shape_of(%x))",
+        "dyn.reshape(reshape(%x, newshape=[-1, 4]), shape_of(%x), allowzero=True)",
     ],
 )
 def test_identities(body):
@@ -70,16 +70,19 @@ def test_products_absorb_transposes_and_reshapes(name, body):
     check_becomes(name, body, X @ W, x=X, w=W)
 
 
+ZERO_CHECK = "shape_of take cast require"
 FLAT_LAYER = "nn.bias_add(matmul(reshape(%x, newshape=[-1, 4]), %w), %b)"
 
 
 def test_reshapes_around_a_layer_cancel_for_any_size():
     body = f"dyn.reshape({FLAT_LAYER}, {shape(('%x', 0), ('%x', 1), 5)})"
-    check_becomes("matmul add", body, X @ W + B, {"x": "?, ?, 4"}, x=X, w=W, b=B)
+    dims = {"x": "?, ?, 4"}
+    check_becomes(f"matmul add {ZERO_CHECK}", body, X @ W + B, dims, x=X, w=W, b=B)
+    check_becomes("matmul add", body[:-1] + ", allowzero=True)", X @ W + B, dims, x=X, w=W, b=B)
 
 
 def test_equal_names_are_equal_sizes_and_question_marks_are_not():
-    body = f"nn.relu(dyn.reshape({FLAT_LAYER}, {shape(('%y', 0), ('%y', 1), 5)}))"
+    body = f"nn.relu(dyn.reshape({FLAT_LAYER}, {shape(('%y', 0), ('%y', 1), 5)}, allowzero=True))"
     expected = np.maximum(X @ W + B, 0)
     dims = {"x": "m, n, 4", "y": "m, n"}
     check_becomes("matmul add nn.relu", body, expected, dims, x=X, w=W, b=B, y=X[..., 0])
@@ -112,7 +115,7 @@ def test_the_last_axes_swapped_while_flat(ends, order):
     body = f"dyn.reshape(transpose({flat}, axes=[0, 2, 1]), {shape(*(('%x', i) for i in ends))})"
     expected = x.swapaxes(2, 3).reshape([x.shape[i] for i in ends])
     left = check_values(body, expected, {"x": "?, ?, ?, 4"}, x=x)
-    assert (left == {"transpose": 1}) == bool(order)
+    assert ("dyn.reshape" not in left) == bool(order)
 
 
 @pytest.mark.parametrize(("heads", "is_swap"), [(3, True), (2, False)])
@@ -127,6 +130,37 @@ def test_the_last_axes_swapped_while_flat_with_an_inferred_batch(heads, is_swap)
 def test_a_reshape_that_may_fail_is_kept():
     body = "reshape(reshape(%x, newshape=[7]), newshape=[-1, 1])"
     check_fails(body, EXIT_RUNTIME, "as many elements", ["x"], x=X)
+
+
+def test_a_reshape_before_a_product_that_may_fail_is_kept():
+    flat = "matmul(reshape(%x, newshape=[7, 4]), %w)"
+    body = f"dyn.reshape({flat}, {shape(('%x', 0), ('%x', 1), 5)}, allowzero=True)"
+    program = declare(body, {"x": X, "w": W}, {"x": "?, ?, 4"})
+    assert "as many elements" in attempt(program, {"x": X, "w": W})[0].stderr
+
+
+@pytest.mark.parametrize(
+    ("flat", "ends", "length"),
+    [
+        ((7, ("%x", 2), 4), (("%x", 0), 3, 4, ("%x", 2)), 5),
+        ((-1, ("%x", 2), 4), (("%x", 0), 3, 4, ("%x", 2)), 0),
+        ((-1, 5, 4), (7, 3, 4, 5), 5),
+    ],
+)
+def test_reshapes_around_a_swap_that_may_fail_still_do(flat, ends, length):
+    inputs = {"x": sample("float32", 2, 3, length, 4)}
+    swapped = f"transpose(dyn.reshape(%x, {shape(*flat)}), axes=[0, 2, 1])"
+    dims = {"x": "?, 3, 5, 4" if flat[1] == 5 else "?, 3, ?, 4"}
+    program = declare(f"dyn.reshape({swapped}, {shape(*ends)})", inputs, dims)
+    assert attempt(program, inputs)[0].returncode == EXIT_RUNTIME
+
+
+def test_a_length_of_zero_still_fails_when_the_reshapes_around_a_layer_cancel():
+    inputs = {"x": X[:, :0], "w": W, "b": B}
+    body = f"dyn.reshape({FLAT_LAYER}, {shape(('%x', 0), ('%x', 1), 5)})"
+    for flags in (["-O0"], []):
+        done, _ = attempt(declare(body, inputs, {"x": "?, ?, 4"}), inputs, flags=flags)
+        assert "as many elements" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,13 @@
-// Gives every unknown dimension a symbol of its own while a model is translated.
-//
-// A model's own names for dimensions are only hints. Symbols are facts: two dimensions with the
-// same symbol are equal in every run. Shape rules carry them along as they carry any name, so a
-// translation can tell that a shape was computed from the very tensor that it is applied to.
+// Keeps the symbols of assembler/ir/sizes.h in the types of a model while it is translated, so a
+// translation can compare dimensions directly. At the end, the model's own names replace them.
 #pragma once
 
-#include "assembler/ir/ir.h"
+#include "assembler/ir/sizes.h"
 
+// `(Symbols){{program, {.context = context}}}` is empty. The owner releases the arena of `sizes`.
 typedef struct Symbols {
-    IrProgram *program;
-    Arena *arena;
-    ARRAY(int64_t) hints; // for each symbol, the model's name for the dimension, or `?`
-    Map shapes;           // by type and elements: values that are visible from here on
+    Sizes sizes;
+    ARRAY(int64_t) hints; // for each of the first symbols, the model's name for it, or `?`
 } Symbols;
 
 // A new symbol. `hint` may be empty.
@@ -20,7 +16,7 @@ bool symbols_add(Symbols *symbols, const char *hint, int64_t *out_dim);
 // Gives the dimension a hint, if it is a symbol that has none.
 bool symbols_hint(Symbols *symbols, int64_t dim, const char *hint);
 
-// Puts symbols for the `?` in a tensor's type, and in sizes that it computes from dimensions.
+// Writes what is known of a new value's sizes into its type and elements.
 bool symbols_name(Symbols *symbols, IrValue *value);
 
 // The first value that is certain to hold the same sizes, which may be this one. NULL on failure.

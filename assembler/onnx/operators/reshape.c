@@ -2,79 +2,19 @@
 //
 // Exporters compute most shapes from other tensors' at run time. Where symbols show what such a
 // shape holds, the translation needs no operand for it, and the arithmetic becomes dead code.
+#include "assembler/ir/reshapes.h"
 #include "assembler/onnx/build.h"
+#include "assembler/onnx/graph/graph.h"
 
-enum { COPY = 0, INFER = -1 };
+enum { INFER = -1 };
 
-// The data's count of elements, and that of the target without its -1, with the symbols that they
-// share taken out of both.
-typedef struct Counts {
-    int64_t data;
-    int64_t target;
-} Counts;
-
-static Counts reduced_counts(const IrValue *data, const Shape *target) {
-    Shape source = tensor_shape(&data->type->tensor);
-    int64_t count = 1;
-    for (int i = 0; i < target->rank; i++) {
-        int64_t dim = target->dims[i] == INFER ? 1 : target->dims[i];
-        for (int j = 0; dim_is_named(dim) && j < source.rank; j++) {
-            if (source.dims[j] == dim) {
-                source.dims[j] = dim = 1;
-            }
-        }
-        count = dim_multiply(count, dim);
+// Whether a reshape to this `newshape` leaves every dimension as it is.
+static bool keeps_shape(const IrValue *data, const Shape *target) {
+    bool keeps = target->rank == rank_of(data);
+    for (int i = 0; keeps && i < target->rank; i++) {
+        keeps = target->dims[i] == 0 || target->dims[i] == dim_of(data, i);
     }
-    return (Counts){dims_product(source.dims, source.rank), count};
-}
-
-// The size that -1 stands for, if the symbols among the other dimensions cancel the data's.
-static int64_t inferred_size(const IrValue *data, const Shape *target) {
-    Counts counts = reduced_counts(data, target);
-    bool divides = counts.data > 0 && counts.target > 0 && counts.data % counts.target == 0;
-    return divides ? counts.data / counts.target : INFER;
-}
-
-// Replaces each 0 and -1 with what it stands for, where that can be told.
-static Shape resolve_target(const IrValue *data, Shape target, bool allows_zero) {
-    for (int i = 0; !allows_zero && i < target.rank && i < rank_of(data); i++) {
-        target.dims[i] = target.dims[i] == COPY ? dim_of(data, i) : target.dims[i];
-    }
-    int64_t size = inferred_size(data, &target);
-    for (int i = 0; i < target.rank; i++) {
-        if (target.dims[i] == INFER) {
-            target.dims[i] = size;
-            break;
-        }
-    }
-    return target;
-}
-
-// The target in terms of the data's own dimensions. False if more than one is left to infer, or if
-// an element has to be checked: it is 0, or a size that inference is not certain to give.
-static bool as_static_target(const IrValue *data, const Shape *target, Shape *out_target) {
-    Counts counts = reduced_counts(data, target);
-    bool is_certain = counts.data > 0 && counts.data == counts.target;
-    int inferred = 0;
-    *out_target = *target;
-    for (int i = 0; i < target->rank; i++) {
-        int64_t dim = target->dims[i];
-        bool is_copy = dim == dim_of(data, i);
-        if (dim == DIM_ANY || (!is_copy && (dim == 0 || (dim_is_named(dim) && !is_certain)))) {
-            return false;
-        }
-        if (dim <= 0) {
-            out_target->dims[i] = is_copy ? COPY : INFER;
-            inferred += !is_copy;
-        }
-    }
-    return inferred <= 1;
-}
-
-static bool has_shape(const IrValue *value, const Shape *shape) {
-    size_t size = (size_t)shape->rank * sizeof *shape->dims;
-    return rank_of(value) == shape->rank &&
-           (!size || memcmp(value->type->tensor.dims, shape->dims, size) == 0);
+    return keeps;
 }
 
 static IrValue *reshape_dynamically(OnnxNode *node, IrValue *data, IrValue *shape,
@@ -87,11 +27,11 @@ static IrValue *reshape_dynamically(OnnxNode *node, IrValue *data, IrValue *shap
 
 // Writes a size that has been inferred into the shape, so that every later stage knows it.
 static IrValue *with_inferred_size(OnnxNode *node, IrValue *shape, const Shape *given,
-                                   const Shape *target) {
+                                   int64_t size) {
     int64_t increase[MAX_RANK] = {0};
-    for (int i = 0; i < given->rank; i++) {
-        if (given->dims[i] == INFER && target->dims[i] > 0 && target->dims[i] != DIM_TOO_LARGE) {
-            increase[i] = target->dims[i] - INFER;
+    for (int i = 0; size != INFER && i < given->rank; i++) {
+        if (given->dims[i] == INFER) {
+            increase[i] = size - INFER;
             return APPLY(node, "add", shape, build_ints(node, increase, (size_t)given->rank));
         }
     }
@@ -114,16 +54,15 @@ static IrValue *translate_reshape(OnnxNode *node) {
                                dims_label(given.dims, given.rank).text);
         }
     }
-    Shape target = resolve_target(data, given, allows_zero);
-    if (has_shape(data, &target)) {
-        return data;
+    Sizes *sizes = &node->scope->importer->symbols.sizes;
+    Reshape reshape = {data, shape, allows_zero};
+    Shape target;
+    if (reshape_static_target(sizes, reshape, &target)) {
+        return keeps_shape(data, &target) ? data
+                                          : build_reshape(node, data, target.dims, target.rank);
     }
-    Shape fixed;
-    if (as_static_target(data, &target, &fixed)) {
-        return build_reshape(node, data, fixed.dims, fixed.rank);
-    }
-    return reshape_dynamically(node, data, with_inferred_size(node, shape, &given, &target),
-                               allows_zero);
+    shape = with_inferred_size(node, shape, &given, reshape_inferred_size(sizes, reshape));
+    return reshape_dynamically(node, data, shape, allows_zero);
 }
 
 static IrValue *translate_flatten(OnnxNode *node) {

@@ -76,15 +76,29 @@ static bool expand(const Gelu *gelu, const IrValue *value, int depth, Polynomial
     return multiply(left, &right, out);
 }
 
-static bool expands_to(const Gelu *gelu, const IrValue *value, const Polynomial *expected) {
+static bool expands_to(const Gelu *gelu, const IrValue *value, const Polynomial *expected,
+                       DType precision) {
     Polynomial found;
     bool matches = expand(gelu, value, MAX_DEPTH, &found);
     for (int j = 0; j < 2; j++) {
         for (int i = 0; matches && i <= MAX_DEGREE; i++) {
-            matches = is_near(found.terms[j][i], expected->terms[j][i], value->type->tensor.dtype);
+            matches = is_near(found.terms[j][i], expected->terms[j][i], precision);
         }
     }
     return matches;
+}
+
+// A float16 model computes in float32, with constants that were rounded to float16.
+static bool has_float16_constants(const Gelu *gelu, const IrValue *value, int depth) {
+    double number;
+    if (is_scalar(value, &number)) {
+        uint16_t rounded;
+        element_set_real(&rounded, DTYPE_FLOAT16, 0, number);
+        return element_as_real(&rounded, DTYPE_FLOAT16, 0) == number;
+    }
+    return value == gelu->x || (depth > 0 && is_arithmetic(gelu->matcher, value) &&
+                                has_float16_constants(gelu, value->operands[0], depth - 1) &&
+                                has_float16_constants(gelu, value->operands[1], depth - 1));
 }
 
 static IrValue *find_gate(const Matcher *matcher, IrValue *value, int depth) {
@@ -106,8 +120,11 @@ static bool find_x(Gelu *gelu, IrValue *candidate, int depth) {
                                     ? (Polynomial){{{0, M_SQRT1_2}}}
                                     : (Polynomial){{{0, TANH_SCALE, 0, TANH_SCALE * 0.044715}}};
     gelu->x = candidate;
-    if (expands_to(gelu, gelu->gate->operands[0], &argument) &&
-        expands_to(gelu, gelu->result, &RESULT)) {
+    DType dtype = gelu->result->type->tensor.dtype;
+    bool is_widened =
+        dtype == DTYPE_FLOAT32 && has_float16_constants(gelu, gelu->gate->operands[0], MAX_DEPTH);
+    if (expands_to(gelu, gelu->gate->operands[0], &argument, is_widened ? DTYPE_FLOAT16 : dtype) &&
+        expands_to(gelu, gelu->result, &RESULT, dtype)) {
         return true;
     }
     return depth > 0 && is_arithmetic(gelu->matcher, candidate) &&

@@ -39,11 +39,6 @@ IrValue *simplify(Matcher *matcher, IrValue *value) {
     return matcher->sizes.failed ? NULL : value;
 }
 
-bool is_view(const IrValue *value) {
-    return value && value->kind == IR_OPERATOR && value->operation->op->fusion == FUSION_VIEW &&
-           value->operation->op->traits & OP_MOVES_DATA;
-}
-
 bool is_product(const IrValue *value) {
     return is_op(value, OP_PRODUCT) &&
            value->type->tensor.dtype == value->operands[0]->type->tensor.dtype &&
@@ -209,6 +204,14 @@ IrValue *make_constant(Matcher *matcher, Tensor view) {
     IrValue *constant = ir_constant(matcher->sizes.program, &view);
     matcher->sizes.failed |= !constant;
     return constant;
+}
+
+IrValue *make_numbers(Matcher *matcher, const IrValue *like, const Shape *numbers) {
+    Tensor view = like->type->tensor;
+    int64_t elements[MAX_RANK];
+    dtype_convert(elements, view.dtype, numbers->dims, DTYPE_INT64, (size_t)numbers->rank);
+    view.data = elements;
+    return tensor_is_static(&view) ? make_constant(matcher, view) : NULL;
 }
 
 IrValue *make_scalar(Matcher *matcher, DType dtype, double number) {

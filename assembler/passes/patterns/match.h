@@ -5,7 +5,7 @@
 #pragma once
 
 #include "assembler/ir/builder.h"
-#include "assembler/passes/patterns/sizes.h"
+#include "assembler/ir/reshapes.h"
 #include "vm/op/authoring.h"
 
 typedef struct Matcher Matcher;
@@ -24,8 +24,8 @@ struct Matcher {
     const PatternRow *const *tables; // this and each table end with a zero
     const IrBuilder *builder;
     Sizes sizes;
-    Map holders; // of the sizes that were computed so far
-    int depth;   // of patterns that are building values for other patterns
+    Map zero_checks; // by the size that they check
+    int depth;       // of patterns that are building values for other patterns
 };
 
 // Applies patterns to a value that was just added, while they match. NULL only on failure.
@@ -33,7 +33,6 @@ IrValue *simplify(Matcher *matcher, IrValue *value);
 
 // Recognising.
 
-bool is_view(const IrValue *value);    // the same elements as its first operand, in any shape
 bool is_product(const IrValue *value); // of matrices, with the dtype of its operands
 bool is_product_of_kind(const IrValue *value, ProductKind kind);
 
@@ -56,9 +55,6 @@ bool is_near(double a, double b, DType dtype);
 
 // The other operand of a commutative operator that has a scalar.
 IrValue *beside_scalar(const Matcher *matcher, const IrValue *value, OpId id, double *out_number);
-
-// For reading the attributes of a value that is an operator.
-#define CALL_OF(value) (&(OpCall){.op = (value)->operation->op, .attrs = (value)->operation->attrs})
 
 int rank_of_value(const IrValue *value);
 int64_t size_along(Matcher *matcher, const IrValue *value, int axis); // negative from the end
@@ -92,6 +88,7 @@ IrValue *make_product(Matcher *matcher, ProductKind kind, const NamedAttr *attrs
 IrValue *make_with(Matcher *matcher, const IrValue *value, int index, IrValue *operand);
 
 IrValue *make_constant(Matcher *matcher, Tensor view);
+IrValue *make_numbers(Matcher *matcher, const IrValue *like, const Shape *numbers);
 IrValue *make_scalar(Matcher *matcher, DType dtype, double number);
 IrValue *make_reshape(Matcher *matcher, IrValue *value, const int64_t *dims, int rank);
 IrValue *make_transpose(Matcher *matcher, IrValue *value, const int64_t *order);

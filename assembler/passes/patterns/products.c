@@ -1,5 +1,6 @@
 // Moves reshapes out from between a matrix product and what the planner can fuse with it.
 #include "assembler/passes/patterns/patterns.h"
+#include "assembler/passes/patterns/zero_sizes.h"
 
 // The operand of a view that leaves the last axis alone.
 static IrValue *regrouped_rows(Matcher *matcher, IrValue *value) {
@@ -25,10 +26,26 @@ static IrValue *before_bias(Matcher *matcher, IrValue *value, int *out_index) {
     return value;
 }
 
+// The tensor of which `flat` is a view that cannot fail, if it has the leading sizes of `like` and
+// the `trailing` last sizes of `flat`.
+static IrValue *unflattened(Matcher *matcher, IrValue *flat, IrValue *like, int trailing) {
+    IrValue *source = regrouped_rows(matcher, flat);
+    Shape wanted = checked_shape(matcher, like);
+    if (rank_of_value(source) != wanted.rank || wanted.rank < trailing ||
+        !view_always_fits(&matcher->sizes, flat)) {
+        return NULL;
+    }
+    for (int back = 1; back <= trailing; back++) {
+        wanted.dims[wanted.rank - back] = size_along(matcher, flat, -back);
+    }
+    Tensor found = sizes_of(&matcher->sizes, source);
+    return same_sizes(found.dims, wanted.dims, wanted.rank) ? source : NULL;
+}
+
 // `rows` with the leading axes of `like`, where that takes no arithmetic at run time.
 static IrValue *grouped_like(Matcher *matcher, IrValue *rows, IrValue *like) {
-    IrValue *source = regrouped_rows(matcher, rows);
-    if (same_leading_sizes(matcher, source, like, 1)) {
+    IrValue *source = unflattened(matcher, rows, like, 1);
+    if (source) {
         return source;
     }
     if (!tensor_is_static(&rows->type->tensor) || !tensor_is_static(&like->type->tensor)) {
@@ -50,17 +67,9 @@ static IrValue *product_of_rows(Matcher *matcher, IrValue *value) {
     }
     IrValue *result =
         make_with(matcher, product, 0, grouped_like(matcher, product->operands[0], value));
-    return product == flat ? result
-                           : MAKE(matcher, OP_ADD, NULL, result, flat->operands[1 - index]);
-}
-
-// The tensor with the batch axes of `like`, of which `flat` is a view with one batch axis.
-static IrValue *unflattened(Matcher *matcher, IrValue *flat, IrValue *like) {
-    IrValue *source = regrouped_rows(matcher, flat);
-    return same_leading_sizes(matcher, source, like, 2) &&
-                   same_size(size_along(matcher, source, -2), size_along(matcher, flat, -2))
-               ? source
-               : NULL;
+    return with_zero_check(
+        matcher, value,
+        product == flat ? result : MAKE(matcher, OP_ADD, NULL, result, flat->operands[1 - index]));
 }
 
 // nn.batch_matmul has one batch axis, so front ends flatten the others around it.
@@ -71,12 +80,13 @@ static IrValue *product_of_batches(Matcher *matcher, IrValue *value) {
         return NULL;
     }
     const OpCall *call = CALL_OF(product);
-    return make_product(matcher, PRODUCT_NUMPY,
-                        NAMED({"transpose_a", *attr_get(call, "transpose_a")},
-                              {"transpose_b", *attr_get(call, "transpose_b")},
-                              {"out_dtype", *attr_get(call, "out_dtype")}),
-                        unflattened(matcher, product->operands[0], value),
-                        unflattened(matcher, product->operands[1], value));
+    IrValue *result = make_product(matcher, PRODUCT_NUMPY,
+                                   NAMED({"transpose_a", *attr_get(call, "transpose_a")},
+                                         {"transpose_b", *attr_get(call, "transpose_b")},
+                                         {"out_dtype", *attr_get(call, "out_dtype")}),
+                                   unflattened(matcher, product->operands[0], value, 2),
+                                   unflattened(matcher, product->operands[1], value, 2));
+    return with_zero_check(matcher, value, result);
 }
 
 // activation(view(product)) is view(activation(product)).

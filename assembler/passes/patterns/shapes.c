@@ -4,14 +4,6 @@
 
 enum { MAX_VIEW_CHAIN = 4 };
 
-static IrValue *make_numbers(Matcher *matcher, const IrValue *like, const Shape *numbers) {
-    Tensor view = like->type->tensor;
-    int64_t elements[MAX_RANK];
-    dtype_convert(elements, view.dtype, numbers->dims, DTYPE_INT64, (size_t)numbers->rank);
-    view.data = elements;
-    return tensor_is_static(&view) ? make_constant(matcher, view) : NULL;
-}
-
 // An axis of the value that has this size, or -1.
 static int find_size(Matcher *matcher, const IrValue *value, int64_t size) {
     int axis = rank_of_value(value) - 1;
@@ -54,10 +46,6 @@ static IrValue *shape_of_product(Matcher *matcher, IrValue *value) {
 
 // Sizes are computed once, however many tensors they are read from.
 static IrValue *known_sizes(Matcher *matcher, IrValue *value) {
-    struct {
-        const Type *type;
-        int64_t elements[MAX_RANK];
-    } key = {value->type};
     Shape held;
     if (!sizes_held_by(&matcher->sizes, value, &held) || held.rank == 0) {
         return NULL;
@@ -65,70 +53,23 @@ static IrValue *known_sizes(Matcher *matcher, IrValue *value) {
     bool are_numbers = true;
     for (int i = 0; i < held.rank; i++) {
         are_numbers &= dim_is_known(held.dims[i]);
-        key.elements[i] = held.dims[i];
     }
     if (are_numbers) {
         return make_numbers(matcher, value, &held);
     }
-    MapEntry *entry = map_insert(&matcher->sizes.arena, &matcher->holders, &key, sizeof key);
-    matcher->sizes.failed |= !entry;
-    if (entry && !(entry->pointer && is_in_reach(entry->pointer, matcher->builder->block))) {
-        entry->pointer = value;
+    IrValue **holder = sizes_holder(&matcher->sizes, value);
+    if (holder && !(*holder && is_in_reach(*holder, matcher->builder->block))) {
+        *holder = value;
     }
-    return entry ? entry->pointer : NULL;
-}
-
-// Whether the view works out a size of its result, and is not told all of them.
-static bool infers_size(Matcher *matcher, const IrValue *view) {
-    Shape held = {0};
-    Ints asked = attr_ints(CALL_OF(view), "newshape");
-    if (is_op(view, OP_DYN_RESHAPE)) {
-        sizes_held_by(&matcher->sizes, view->operands[1], &held);
-        asked = (Ints){held.dims, held.rank};
-    }
-    bool infers = is_op(view, OP_BATCH_FLATTEN);
-    for (int i = 0; i < asked.count; i++) {
-        infers |= asked.items[i] == -1 || asked.items[i] == -3;
-    }
-    return infers;
-}
-
-// Whether the view has as many elements as its operand in every run, so that it has no error to
-// give.
-static bool always_fits(Matcher *matcher, const IrValue *view) {
-    Tensor operand = sizes_of(&matcher->sizes, view->operands[0]);
-    Tensor result = sizes_of(&matcher->sizes, view);
-    Shape left = tensor_shape(&operand);
-    int64_t asked = 1;
-    int unmatched = 0;
-    for (int i = 0; i < result.rank; i++) {
-        int at = 0;
-        while (at < left.rank && !same_size(left.dims[at], result.dims[i])) {
-            at++;
-        }
-        if (at < left.rank) {
-            left.dims[at] = 1;
-        } else if (dim_is_known(result.dims[i])) {
-            asked = dim_multiply(asked, result.dims[i]);
-        } else {
-            unmatched++;
-        }
-    }
-    if (!unmatched) {
-        return asked == dims_product(left.dims, left.rank);
-    }
-    int64_t factor = 1;
-    for (int i = 0; i < left.rank; i++) {
-        factor = dim_is_known(left.dims[i]) ? dim_multiply(factor, left.dims[i]) : factor;
-    }
-    return unmatched == 1 && asked > 0 && factor % asked == 0 && infers_size(matcher, view);
+    return holder ? *holder : NULL;
 }
 
 // A view that restores an earlier shape, or that has no need of the views before it.
 static IrValue *shorter_view(Matcher *matcher, IrValue *value) {
     IrValue *source = value;
-    for (int i = 0;
-         i < MAX_VIEW_CHAIN && is_view(source) && (i == 0 || always_fits(matcher, source)); i++) {
+    for (int i = 0; i < MAX_VIEW_CHAIN && is_view(source) &&
+                    (i == 0 || view_always_fits(&matcher->sizes, source));
+         i++) {
         source = source->operands[0];
         if (same_shape(&matcher->sizes, source, value)) {
             return source;
@@ -142,23 +83,12 @@ static IrValue *shorter_view(Matcher *matcher, IrValue *value) {
     return make_reshape(matcher, source, result->dims, result->rank);
 }
 
-// A size that stays where it is can be written as 0.
 static IrValue *static_reshape(Matcher *matcher, IrValue *value) {
-    IrValue *data = value->operands[0];
-    bool allows_zero = attr_bool(CALL_OF(value), "allowzero");
     Shape shape;
-    if (!sizes_held_by(&matcher->sizes, value->operands[1], &shape)) {
-        return NULL;
-    }
-    for (int i = 0; i < shape.rank; i++) {
-        int64_t *dim = &shape.dims[i];
-        if (dim_is_named(*dim) ? *dim != size_along(matcher, data, i)
-                               : *dim < -1 || (*dim == 0 && allows_zero)) {
-            return NULL;
-        }
-        *dim = dim_is_named(*dim) ? 0 : *dim;
-    }
-    return MAKE(matcher, OP_RESHAPE, NAMED({"newshape", LIST_VALUE(shape.dims, shape.rank)}), data);
+    return reshape_static_target(&matcher->sizes, reshape_of(value), &shape)
+               ? MAKE(matcher, OP_RESHAPE, NAMED({"newshape", LIST_VALUE(shape.dims, shape.rank)}),
+                      value->operands[0])
+               : NULL;
 }
 
 const PatternRow SHAPE_PATTERNS[] = {

@@ -1,5 +1,6 @@
 // Transposes that cancel, merge, or become a flag of a product.
 #include "assembler/passes/patterns/patterns.h"
+#include "assembler/passes/patterns/zero_sizes.h"
 
 // Whether the order keeps every axis in place, or swaps only the last two.
 static bool is_order(const Shape *order, bool swaps_last) {
@@ -31,33 +32,38 @@ static IrValue *merged(Matcher *matcher, IrValue *value) {
     return make_transpose(matcher, source, order.dims);
 }
 
-// For two tensors with as many elements, whose last two sizes are swapped. The first size follows
-// from the others, if those are known and not 0.
-static bool same_batches(Matcher *matcher, const IrValue *source, const IrValue *value) {
-    int rank = rank_of_value(value);
-    bool follows = rank > 2 && rank_of_value(source) == rank;
-    for (int axis = 1; follows && axis < rank; axis++) {
-        int64_t size = size_along(matcher, source, axis);
-        follows = size > 0 && (axis >= rank - 2 || size == size_along(matcher, value, axis));
-    }
-    return follows || same_leading_sizes(matcher, source, value, 2);
-}
-
 // Exporters flatten the batch axes, swap the last two, and restore the batch axes.
 static IrValue *flattened_swap(Matcher *matcher, IrValue *value) {
+    Sizes *sizes = &matcher->sizes;
     IrValue *flat = is_view(value) ? last_axes_swapped(matcher, value->operands[0]) : NULL;
     IrValue *source = flat && is_view(flat) ? flat->operands[0] : NULL;
-    if (!source || !same_batches(matcher, source, value)) {
+    int rank = rank_of_value(value);
+    if (!source || rank < 2 || rank_of_value(source) != rank) {
         return NULL;
     }
-    for (int axis = -2; axis < 0; axis++) {
-        int64_t size = size_along(matcher, source, axis);
-        if (!same_size(size, size_along(matcher, flat, axis)) ||
-            !same_size(size, size_along(matcher, value, -3 - axis))) {
-            return NULL;
-        }
+    Shape result = checked_shape(matcher, value);
+    bool fits = view_always_fits(sizes, flat);
+    bool matches = true;
+    for (int back = 1; back <= 2; back++) {
+        int64_t size = size_along(matcher, source, -back);
+        int64_t flat_size = size_along(matcher, flat, -back);
+        int axis = rank - 3 + back;
+        bool is_nonzero = checked_size(matcher, value, axis) != 0;
+        matches &= same_size(size, result.dims[axis]) &&
+                   same_size(size, is_nonzero ? sizes_requested(sizes, flat_size) : flat_size);
+        fits |= is_nonzero && view_fits_if_nonzero(sizes, flat, size);
     }
-    return make_last_axes_swapped(matcher, source);
+    // The first size may be inferred from the others, if those are known and not 0.
+    bool is_inferred = rank > 2 && view_infers_size(sizes, value) && !dim_is_known(result.dims[0]);
+    for (int axis = 1; axis < rank; axis++) {
+        is_inferred &= result.dims[axis] > 0;
+    }
+    for (int axis = is_inferred; axis < rank - 2; axis++) {
+        matches &= same_size(size_along(matcher, source, axis), result.dims[axis]);
+    }
+    return matches && fits
+               ? with_zero_check(matcher, value, make_last_axes_swapped(matcher, source))
+               : NULL;
 }
 
 // The kernels read either form of the right operand, but want the left one as it is.

@@ -1,18 +1,18 @@
-#include "assembler/passes/patterns/sizes.h"
+#include "assembler/ir/sizes.h"
 
 #include "assembler/ir/fold.h"
 #include "vm/op/authoring.h"
 
 enum { MAX_PARTS = 8, MAX_DERIVATION_DEPTH = 3 };
 
-// A size that is 0 whenever one of its parts is. With no parts, nothing is known of it.
-typedef struct Symbol {
-    bool is_broadcast; // it is exactly its parts broadcast together, and none of them is such
+typedef struct SizeSymbol {
+    // The size is 0 if one of these is. They are in ascending order.
     int count;
-    int64_t parts[MAX_PARTS]; // in ascending order
-} Symbol;
-
-typedef enum Origin { FROM_NAME, FROM_BROADCAST, FROM_SUM, FROM_PRODUCT } Origin;
+    int64_t parts[MAX_PARTS];
+    bool is_broadcast;  // it is exactly its parts broadcast together, and none of them is such
+    int64_t factors[2]; // if it is their product, and otherwise 0
+    int64_t requested;  // if a reshape gives it when asked for this size, and otherwise 0
+} SizeSymbol;
 
 static void *keep(Sizes *sizes, const void *items, size_t count, size_t item_size) {
     void *copy = arena_copy(&sizes->arena, items, count, item_size);
@@ -20,14 +20,17 @@ static void *keep(Sizes *sizes, const void *items, size_t count, size_t item_siz
     return copy;
 }
 
-static int64_t new_symbol(Sizes *sizes, const Symbol *symbol) {
-    Symbol *kept = keep(sizes, symbol, 1, sizeof *symbol);
+static int64_t new_symbol(Sizes *sizes, const SizeSymbol *symbol) {
+    SizeSymbol *kept = keep(sizes, symbol, 1, sizeof *symbol);
     sizes->failed |= kept && !ARRAY_PUSH(&sizes->arena, &sizes->symbols, kept);
-    return sizes->failed ? DIM_ANY : dim_from_name(sizes->symbols.count - 1);
+    return sizes->failed ? DIM_ANY : dim_from_name(FIRST_SYMBOL + sizes->symbols.count - 1);
 }
 
-// The key starts with an `Origin`. Equal keys give the same symbol.
-static int64_t shared_symbol(Sizes *sizes, const int64_t *key, size_t count, const Symbol *symbol) {
+int64_t sizes_new_symbol(Sizes *sizes) { return new_symbol(sizes, &(SizeSymbol){0}); }
+
+// Equal keys give the same symbol. A key is the `OpId` that computes the size, and its operands.
+static int64_t shared_symbol(Sizes *sizes, const int64_t *key, size_t count,
+                             const SizeSymbol *symbol) {
     MapEntry *entry =
         map_insert(&sizes->arena, &sizes->symbols_by_origin, key, count * sizeof *key);
     if (entry && !entry->index) {
@@ -35,15 +38,16 @@ static int64_t shared_symbol(Sizes *sizes, const int64_t *key, size_t count, con
         entry->index = sizes->symbols.count;
     }
     sizes->failed |= !entry;
-    return sizes->failed ? DIM_ANY : dim_from_name(entry->index - 1);
+    return sizes->failed ? DIM_ANY : dim_from_name(FIRST_SYMBOL + entry->index - 1);
 }
 
-static const Symbol *symbol_of(const Sizes *sizes, int64_t dim) {
-    return sizes->symbols.items[dim_name_index(dim)];
+static const SizeSymbol *symbol_of(const Sizes *sizes, int64_t dim) {
+    static const SizeSymbol NONE = {0};
+    return is_symbol(dim) ? sizes->symbols.items[symbol_index(dim)] : &NONE;
 }
 
 // False if there is no room.
-static bool add_part(Symbol *symbol, int64_t part) {
+static bool add_part(SizeSymbol *symbol, int64_t part) {
     int at = 0;
     while (at < symbol->count && symbol->parts[at] < part) {
         at++;
@@ -60,11 +64,11 @@ static bool add_part(Symbol *symbol, int64_t part) {
     return true;
 }
 
-static bool broadcast_with(const Sizes *sizes, Symbol *broadcast, int64_t dim) {
+static bool broadcast_with(const Sizes *sizes, SizeSymbol *broadcast, int64_t dim) {
     if (!dim_is_named(dim)) {
         return dim == 1;
     }
-    const Symbol *symbol = symbol_of(sizes, dim);
+    const SizeSymbol *symbol = symbol_of(sizes, dim);
     bool fits = symbol->is_broadcast || add_part(broadcast, dim);
     for (int i = 0; symbol->is_broadcast && i < symbol->count; i++) {
         fits &= add_part(broadcast, symbol->parts[i]);
@@ -72,19 +76,37 @@ static bool broadcast_with(const Sizes *sizes, Symbol *broadcast, int64_t dim) {
     return fits;
 }
 
-// Whether `dim` is 0 whenever the symbol `cause` is.
-static bool vanishes_with(const Sizes *sizes, int64_t dim, int64_t cause, int depth) {
+static bool is_zero_with(const Sizes *sizes, int64_t dim, int64_t cause, int depth) {
     if (dim == cause || !dim_is_named(dim) || depth == 0) {
         return dim == cause;
     }
-    const Symbol *symbol = symbol_of(sizes, dim);
-    Symbol both = *symbol;
-    bool vanishes =
+    const SizeSymbol *symbol = symbol_of(sizes, dim);
+    SizeSymbol both = *symbol;
+    bool is_zero =
         symbol->is_broadcast && broadcast_with(sizes, &both, cause) && both.count == symbol->count;
-    for (int i = 0; !vanishes && i < symbol->count; i++) {
-        vanishes = vanishes_with(sizes, symbol->parts[i], cause, depth - 1);
+    for (int i = 0; !is_zero && i < symbol->count; i++) {
+        is_zero = is_zero_with(sizes, symbol->parts[i], cause, depth - 1);
     }
-    return vanishes;
+    return is_zero;
+}
+
+bool sizes_zero_with(const Sizes *sizes, int64_t size, int64_t cause) {
+    return size == 0 || is_zero_with(sizes, size, cause, MAX_DERIVATION_DEPTH);
+}
+
+bool sizes_may_copy(const Sizes *sizes, const Tensor *data, int axis, int64_t size) {
+    return dim_is_named(size) &&
+           (axis >= data->rank || !sizes_zero_with(sizes, data->dims[axis], size));
+}
+
+int64_t sizes_requested(const Sizes *sizes, int64_t size) {
+    int64_t requested = symbol_of(sizes, size)->requested;
+    return requested ? requested : size;
+}
+
+const int64_t *sizes_factors(const Sizes *sizes, int64_t size) {
+    const int64_t *factors = symbol_of(sizes, size)->factors;
+    return *factors ? factors : NULL;
 }
 
 // Whether an operand is broadcast along the result's axis that is `back` from the end.
@@ -111,9 +133,9 @@ static int64_t element_of(const Tensor *tensor, int64_t index) {
     return dim_is_known(number) ? number : DIM_ANY;
 }
 
-// What a reshape infers is 0 if any size is that it does not spell out.
-static Symbol inferred_size(const OpCall *call) {
-    Symbol inferred = {0};
+// The size that -1 stands for is 0 if a dimension of the data is, unless the result has that too.
+static SizeSymbol inferred_size(const OpCall *call) {
+    SizeSymbol inferred = {0};
     for (int i = 0; i < call->in->rank; i++) {
         bool is_left = dim_is_named(call->in->dims[i]);
         for (int j = 0; j < call->out->rank; j++) {
@@ -129,10 +151,10 @@ static Symbol inferred_size(const OpCall *call) {
 // A symbol for a dimension of a result, which the shape rule cannot tell.
 static int64_t name_dim(Sizes *sizes, const OpCall *call, int back) {
     if (call->op->fusion == FUSION_VIEW) {
-        Symbol inferred = inferred_size(call);
+        SizeSymbol inferred = inferred_size(call);
         return new_symbol(sizes, &inferred);
     }
-    Symbol broadcast = {.is_broadcast = true};
+    SizeSymbol broadcast = {.is_broadcast = true};
     bool fits = true;
     for (int i = 0; i < call->in_count; i++) {
         const Tensor *operand = &call->in[i];
@@ -145,9 +167,9 @@ static int64_t name_dim(Sizes *sizes, const OpCall *call, int back) {
             broadcast_with(sizes, &broadcast, element_of(&call->in[1], call->in[1].count - back));
     }
     if (!fits || broadcast.count <= 1) {
-        return fits && broadcast.count ? broadcast.parts[0] : new_symbol(sizes, &(Symbol){0});
+        return fits && broadcast.count ? broadcast.parts[0] : sizes_new_symbol(sizes);
     }
-    int64_t key[1 + MAX_PARTS] = {FROM_BROADCAST};
+    int64_t key[1 + MAX_PARTS] = {OP_EXPAND};
     memcpy(key + 1, broadcast.parts, sizeof broadcast.parts);
     return shared_symbol(sizes, key, COUNT_OF(key), &broadcast);
 }
@@ -157,29 +179,32 @@ static bool is_small_list(const Tensor *tensor) {
            (tensor->dtype == DTYPE_INT64 || tensor->dtype == DTYPE_INT32);
 }
 
-// Symbols are never negative, so only sums and products of sizes get one.
+// Symbols are never negative, so only arithmetic that keeps to that gets one. The bound on a
+// constant keeps sums and products from wrapping.
 static int64_t name_element(Sizes *sizes, const OpCall *call, int64_t index) {
-    bool is_sum = call->op->id == OP_ADD;
-    if (!is_sum && call->op->id != OP_MULTIPLY) {
+    OpId id = call->op->id;
+    bool can_grow = id == OP_ADD || id == OP_MULTIPLY;
+    if (call->out->dtype != DTYPE_INT64 ||
+        !(can_grow || id == OP_DIVIDE || id == OP_MAXIMUM || id == OP_MINIMUM)) {
         return DIM_ANY;
     }
     int64_t terms[2];
-    Symbol result = {0};
+    SizeSymbol result = {0};
     for (int i = 0; i < 2; i++) {
         const Tensor *operand = &call->in[i];
         bool is_aligned = operand->count == 1 || operand->count == call->out->count;
         terms[i] = is_aligned ? element_of(operand, index % operand->count) : DIM_ANY;
-        if (!dim_is_named(terms[i]) && (terms[i] < 0 || terms[i] > UINT16_MAX)) {
+        if (!dim_is_named(terms[i]) && (terms[i] < 0 || (can_grow && terms[i] > UINT16_MAX))) {
             return DIM_ANY;
         }
-        if (!is_sum && dim_is_named(terms[i])) {
+        result.factors[i] = id == OP_MULTIPLY ? terms[i] : 0;
+        if (id == OP_MULTIPLY && dim_is_named(terms[i])) {
             add_part(&result, terms[i]);
         }
     }
-    int64_t key[] = {is_sum ? FROM_SUM : FROM_PRODUCT, min_int(terms[0], terms[1]),
-                     max_int(terms[0], terms[1])};
-    return call->out->dtype == DTYPE_INT64 ? shared_symbol(sizes, key, COUNT_OF(key), &result)
-                                           : DIM_ANY;
+    bool swaps = id != OP_DIVIDE && terms[0] > terms[1];
+    int64_t key[] = {id, terms[swaps], terms[!swaps]};
+    return shared_symbol(sizes, key, COUNT_OF(key), &result);
 }
 
 static const int64_t *name_elements(Sizes *sizes, const OpCall *call) {
@@ -194,10 +219,10 @@ static const int64_t *name_elements(Sizes *sizes, const OpCall *call) {
 // Names are checked when a function is called, and mean something only within that call.
 static int64_t name_parameter_dim(Sizes *sizes, const IrValue *parameter, int64_t dim) {
     if (dim == DIM_ANY || sizes->program->names_are_hints) {
-        return new_symbol(sizes, &(Symbol){0});
+        return sizes_new_symbol(sizes);
     }
-    int64_t key[] = {FROM_NAME, (int64_t)(intptr_t)parameter->block, dim};
-    return shared_symbol(sizes, key, COUNT_OF(key), &(Symbol){0});
+    int64_t key[] = {OP_OTHER, (int64_t)(intptr_t)parameter->block, dim};
+    return shared_symbol(sizes, key, COUNT_OF(key), &(SizeSymbol){0});
 }
 
 // Fills in a type's unknown dimensions from result `index` of the call, which may be NULL.
@@ -212,7 +237,7 @@ static Tensor describe(Sizes *sizes, const IrValue *value, const Tensor *declare
         if (call) {
             *dim = call->out[index].dims[i];
             *dim = *dim == DIM_ANY ? name_dim(sizes, call, shape.rank - i) : *dim;
-        } else {
+        } else if (!is_symbol(*dim)) {
             *dim = name_parameter_dim(sizes, value, value->kind == IR_PARAMETER ? *dim : DIM_ANY);
         }
     }
@@ -252,16 +277,15 @@ static const Tensor *learn(Sizes *sizes, const IrValue *value, const OpCall *cal
     return remember(sizes, value, tensors);
 }
 
-// Unless it allows zeros, a reshape reads 0 as "copy". Like the types, this takes a symbol at its
-// word, but only where a 0 would mean that there are no elements to misplace.
-static void doubt_copies(Sizes *sizes, const Tensor *data, Tensor *shape) {
+// Replaces each size that may turn into a copy. Past the data's last axis, a 0 is an error instead.
+static void name_copies(Sizes *sizes, const Tensor *data, Tensor *shape) {
     int64_t *elements = keep(sizes, shape->elements, (size_t)shape->count, sizeof *elements);
-    for (int64_t i = 0; elements && i < shape->count; i++) {
-        bool is_sure = !dim_is_named(elements[i]);
-        for (int j = 0; !is_sure && j < data->rank; j++) {
-            is_sure = vanishes_with(sizes, data->dims[j], elements[i], MAX_DERIVATION_DEPTH);
+    for (int i = 0; elements && i < min_int(shape->count, data->rank); i++) {
+        if (sizes_may_copy(sizes, data, i, elements[i])) {
+            int64_t key[] = {OP_DYN_RESHAPE, elements[i], data->dims[i]};
+            elements[i] =
+                shared_symbol(sizes, key, COUNT_OF(key), &(SizeSymbol){.requested = elements[i]});
         }
-        elements[i] = is_sure ? elements[i] : DIM_ANY;
     }
     shape->elements = elements;
 }
@@ -278,7 +302,7 @@ static bool infer(Sizes *sizes, const IrValue *value, OpCall *call) {
     }
     call->in = in;
     if (in && call->op->id == OP_DYN_RESHAPE && !attr_bool(call, "allowzero") && in[1].elements) {
-        doubt_copies(sizes, &in[0], &in[1]);
+        name_copies(sizes, &in[0], &in[1]);
     }
     return in && op_infer(call) &&
            (call->yields_tuple || !is_small_list(call->out) || fold_call(call));
@@ -301,7 +325,7 @@ static const Tensor *derive(Sizes *sizes, const IrValue *value) {
     return tensors;
 }
 
-static const Tensor *work_out(Sizes *sizes, const IrValue *value) {
+static const Tensor *infer_value(Sizes *sizes, const IrValue *value) {
     const Type *type = value->type;
     if (value->kind == IR_OPERATOR) {
         return derive(sizes, value);
@@ -320,7 +344,7 @@ Tensor sizes_of(Sizes *sizes, const IrValue *value) {
         return *typed;
     }
     const Tensor *known = recall(sizes, value);
-    known = known || sizes->failed ? known : work_out(sizes, value);
+    known = known || sizes->failed ? known : infer_value(sizes, value);
     return known && value->type->kind == TYPE_TENSOR ? *known : *typed;
 }
 
@@ -347,4 +371,20 @@ bool sizes_held_by(Sizes *sizes, const IrValue *value, Shape *out_elements) {
         is_held &= out_elements->dims[i] != DIM_ANY;
     }
     return is_held;
+}
+
+IrValue **sizes_holder(Sizes *sizes, const IrValue *value) {
+    Shape held;
+    if (!sizes_held_by(sizes, value, &held) || held.rank == 0) {
+        return NULL;
+    }
+    int64_t key[1 + MAX_RANK] = {value->type->index};
+    memcpy(key + 1, held.dims, (size_t)held.rank * sizeof *key);
+    MapEntry *entry =
+        map_insert(&sizes->arena, &sizes->holders, key, (size_t)(1 + held.rank) * sizeof *key);
+    if (entry && !entry->pointer) {
+        entry->pointer = keep(sizes, &(IrValue *){NULL}, 1, sizeof(IrValue *));
+    }
+    sizes->failed |= !entry;
+    return entry ? entry->pointer : NULL;
 }
