@@ -8,7 +8,8 @@ static bool windows_are_filled(const WindowAxis *axis) {
     bool ends_inside =
         dim_is_known(axis->in)
             ? axis->in > 0 && (axis->out - 1) * axis->stride - axis->pad_before < axis->in
-            : axis->stride + axis->pad_after <= axis->kernel;
+            : axis->stride + axis->pad_after <= axis->kernel &&
+                  axis->pad_before + axis->pad_after < axis->kernel;
     return axis->dilation == 1 && axis->pad_before < axis->kernel && ends_inside;
 }
 

@@ -103,6 +103,14 @@ def test_windows_around_each_level_of_the_tree(dtype):
 
 
 @pytest.mark.parametrize("flags", [["-O0"], []])
+def test_the_maximum_of_only_padding_around_an_image_of_unknown_size(flags):
+    inputs = {"x": np.zeros((1, 0, 3), "float32")}
+    body = 'nn.max_pool1d(%x, pool_size=[2], padding=[1, 1], layout="NWC")'
+    (found,) = run(main_of(body, inputs, ["x"]), inputs, flags=flags)
+    assert found.tolist() == [[[np.finfo("float32").min] * 3]]
+
+
+@pytest.mark.parametrize("flags", [["-O0"], []])
 @pytest.mark.parametrize(
     "expression",
     [
