@@ -201,7 +201,8 @@ def test_fused_blocks():
         sizes = [(size - 1) * stride + taps - 2 * pad for size in (height, 23)]
         if window["dilation"][0] > 1 or sizes[0] < 1:
             continue
-        x = numbers("float32", 3, *sizes, 3)
+        # Its own copy, since a first layer that two blocks share is fused with neither.
+        x = numbers("float32", 3, *sizes, 3).copy()
         shapes = {"u": (19, 3, taps, taps), "w": (19, 1, *kernel), "v": (9, 19, 1, 1)}
         weights = {name: numbers("float32", *shape) for name, shape in shapes.items()}
         text, image = "%x", np.moveaxis(x, 3, 1)

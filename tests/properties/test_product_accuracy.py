@@ -15,8 +15,8 @@ from tuned import INSTRUCTION_SETS, Batch, assert_planned, floats
 from windows import call, conv, conv_transpose
 
 LIMITS = np.finfo("float32")
-# In units of float32's epsilon.
-ALLOWED_ERROR = 16
+# In units of float32's epsilon. An outlier rounds each later term of its K block.
+ALLOWED_ERROR = 32
 ALLOWED_WINOGRAD_ERROR = 64
 # Where a patch is as uneven as is accepted, beside the largest magnitude in the window.
 ALLOWED_UNEVEN_ERROR = 256
