@@ -6,8 +6,7 @@
 
 typedef struct Layer {
     const char *image;
-    int rank;
-    int64_t dims[4];
+    int64_t dims[4]; // of the weights: two or four
     const char *call;
     const char *kernel; // as the plan lists it
     bool takes_bytes;
@@ -18,33 +17,29 @@ typedef struct Layer {
 
 // The weights are large enough to be given up, and their sizes fill no vector or step.
 static const Layer LAYERS[] = {
-    {"2, 701", 2, {203, 701}, "nn.dense(%x, %w, ", "[gemm", true},
-    {"2, 701", 2, {701, 203}, "nn.matmul(%x, %w, ", "[gemm", true},
-    {"1, 111, 4, 4", 4, {201, 111, 3, 2}, "nn.conv2d(%x, %w, ", "[direct", true},
-    {"1, 111, 6, 6", 4, {201, 111, 3, 2}, "nn.conv2d(%x, %w, dilation=[2, 2], ", "[direct", true},
-    {"1, 333, 4, 4", 4, {201, 111, 3, 2}, "nn.conv2d(%x, %w, " GROUPS, "[direct", true},
+    {"2, 701", {203, 701}, "nn.dense(%x, %w, ", "[gemm", true},
+    {"2, 701", {701, 203}, "nn.matmul(%x, %w, ", "[gemm", true},
+    {"1, 111, 4, 4", {201, 111, 3, 2}, "nn.conv2d(%x, %w, ", "[direct", true},
+    {"1, 111, 6, 6", {201, 111, 3, 2}, "nn.conv2d(%x, %w, dilation=[2, 2], ", "[direct", true},
+    {"1, 333, 4, 4", {201, 111, 3, 2}, "nn.conv2d(%x, %w, " GROUPS, "[direct", true},
     {"1, 4, 4, 333",
-     4,
      {201, 3, 2, 111},
      "nn.conv2d(%x, %w, kernel_layout=\"OHWI\", " LAST GROUPS,
      "[direct",
      true},
     {"1, 4, 4, 333",
-     4,
      {3, 2, 111, 201},
      "nn.conv2d(%x, %w, kernel_layout=\"HWIO\", " LAST GROUPS,
      "[direct",
      true},
-    {"1, 91, 28, 28", 4, {83, 91, 3, 3}, "nn.conv2d(%x, %w, ", "channels last"},
-    {"1, 1401, 7, 7", 4, {1401, 1, 7, 7}, "nn.conv2d(%x, %w, groups=1401, ", "[depthwise"},
+    {"1, 91, 28, 28", {83, 91, 3, 3}, "nn.conv2d(%x, %w, ", "channels last"},
+    {"1, 1401, 7, 7", {1401, 1, 7, 7}, "nn.conv2d(%x, %w, groups=1401, ", "[depthwise"},
     {"1, 7, 7, 1401",
-     4,
      {7, 7, 1401, 1},
      "nn.conv2d(%x, %w, groups=1401, kernel_layout=\"HWOI\", " LAST,
      "[depthwise"},
-    {"1, 1900, 3, 3", 4, {1900, 4, 3, 3}, "nn.conv2d(%x, %w, groups=475, ", "[depthwise"},
+    {"1, 1900, 3, 3", {1900, 4, 3, 3}, "nn.conv2d(%x, %w, groups=475, ", "[depthwise"},
     {"1, 2, 2, 111",
-     4,
      {111, 3, 2, 201},
      "nn.conv2d_transpose(%x, %w, kernel_layout=\"IHWO\", " LAST,
      "[col2im"},
@@ -54,7 +49,7 @@ static const Layer LAYERS[] = {
 typedef struct Format {
     const char *name;
     tl_dtype dtype;
-    size_t size;
+    uint32_t size;
     uint32_t mask;
 } Format;
 
@@ -80,8 +75,9 @@ static tl_module *bound_layer(const Layer *layer, const Format *format) {
         uint32_t bits = (uint32_t)(state >> 32) & format->mask;
         memcpy(elements + at, &bits, format->size);
     }
+    int rank = layer->dims[2] ? 4 : 2;
     char dims[64] = "";
-    for (int i = 0, length = 0; i < layer->rank; i++) {
+    for (int i = 0, length = 0; i < rank; i++) {
         length += snprintf(dims + length, sizeof dims - (size_t)length, "%d,", (int)layer->dims[i]);
     }
     char text[512];
@@ -91,8 +87,7 @@ static tl_module *bound_layer(const Layer *layer, const Format *format) {
              format->size == 1 ? "int32" : "float32");
     tl_module *module = compile(text);
     tl_value *weights;
-    OK(tl_tensor_create(vm, &(tl_tensor){format->dtype, layer->rank, layer->dims, elements},
-                        &weights));
+    OK(tl_tensor_create(vm, &(tl_tensor){format->dtype, rank, layer->dims, elements}, &weights));
     OK(tl_bind(vm, find(module, "main"), "w", weights));
     tl_value_release(weights);
     return module;
