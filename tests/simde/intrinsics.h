@@ -69,10 +69,20 @@ LANEWISE(emulated_shuffle_quarters, (__m512 a, __m512 b, int order),
 #define _mm512_cvtepu8_epi16(x) ((__m512i)CONVERTED(x, uint8_t, int16_t, 32))
 #define _mm512_cvtepu8_epi32(x) ((__m512i)CONVERTED(x, uint8_t, int32_t, 16))
 #define _mm512_cvtepu16_epi32(x) ((__m512i)CONVERTED(x, uint16_t, int32_t, 16))
+#define _mm512_cvtepi32_epi8(x) ((__m128i)CONVERTED(x, int32_t, int8_t, 16))
 #define _mm512_cvtepi32_ps(x) CONVERTED(x, int32_t, float, 16)
 
 LANEWISE(emulated_widen_halves, (__m256i x), _cvtsh_ss(((VECTOR_OF(uint16_t, 16))x)[i]))
 #define _mm512_cvtph_ps emulated_widen_halves
+
+EMULATION __m512i emulated_round(__m512 x) {
+    VECTOR_OF(int32_t, 16) result = {0};
+    for (int i = 0; i < 16; i++) {
+        result[i] = _mm_cvtss_si32(_mm_set_ss(x[i]));
+    }
+    return (__m512i)result;
+}
+#define _mm512_cvtps_epi32 emulated_round
 
 // ---- Products ----
 
