@@ -16,7 +16,8 @@ typedef struct ConvShape {
 // ---- Channels first, in float32, float64, int32 or int64 --------------------------------------
 //
 // The filters are (out_channels, in_channels / groups, taps...), or if transposed,
-// (out_channels / groups, in_channels, taps...). The data may not be empty. Padding may be negative.
+// (out_channels / groups, in_channels, taps...). The data may not be empty. Padding may be
+// negative.
 
 bool conv_planar(Context *context, const ConvShape *conv, const void *data, const void *filters,
                  const Tensor *out);
@@ -32,6 +33,7 @@ typedef struct ConvLayer {
     const Weights *weights;
     const void *packed; // NULL if they are to be packed now
     Epilogue epilogue;
+    ZeroPoints zeros; // for an image of bytes, whose own must be one of its dtype's values
 } ConvLayer;
 
 // How filters are stored. H and W stand for all spatial axes.
@@ -41,28 +43,21 @@ typedef enum FilterOrder { FILTERS_OIHW, FILTERS_OHWI, FILTERS_HWIO } FilterOrde
 Weights conv_weights(const ConvShape *conv, const Tensor *filters, FilterOrder order);
 
 // The direct method: a product whose rows are read from the padded image.
-bool conv_direct(Context *context, const ConvLayer *layer, const Tensor *image, float *out);
-
-// The same for int32 sums, or their epilogue's floats. The image's zero point must be one of its
-// dtype's values.
-bool conv_direct_bytes(Context *context, const ConvLayer *layer, const Tensor *image,
-                       ZeroPoints zeros, void *out);
+bool conv_direct(Context *context, const ConvLayer *layer, const Tensor *image, void *out);
 
 // Only these pixels of the result, without the post-ops. There must be one group.
 bool conv_direct_at(Context *context, const ConvLayer *layer, const Tensor *image,
                     const int64_t *pixels, int64_t count, float *out);
 
-// The direct method's product, without its result. A copy of the image with `padding` around it
-// goes to scratch.
+// The direct method's product, without its result. A padded copy of the image goes to scratch.
 typedef struct DirectProduct {
     Gemm gemm;
     Patches patches;
     BatchAxis groups;
-    Tensor padded;
 } DirectProduct;
 
 bool conv_describe_direct(Context *context, const ConvLayer *layer, const Tensor *image,
-                          const void *padding, DirectProduct *out_product);
+                          DirectProduct *out_product);
 
 // Whether it is depthwise, or has groups so narrow that they can run as if it were.
 bool conv_suits_depthwise(const ConvShape *conv);
@@ -70,18 +65,21 @@ bool conv_suits_depthwise(const ConvShape *conv);
 // One float32 panel that is as wide as the channels.
 Weights depthwise_weights(const ConvShape *conv, const Tensor *filters, FilterOrder order);
 
-bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *image, float *out);
+// For an image of bytes, the weights are packed and have their zero points taken out, and
+// every sum is below 2^24.
+bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *image, void *out);
 
 // For one group in at most two dimensions. The weights are (in_channels, taps x out_channels).
 bool conv_transposed(Context *context, const ConvLayer *layer, const Tensor *image, float *out);
 
 // A depthwise convolution with the convolutions before and after it, computed a row at a time, so
 // that the wide images between them never leave the cache. The first or the last may be NULL. All
-// have two dimensions and packed, finite float32 weights, and the last is pointwise.
+// have packed, finite weights, and the last is pointwise. They have weights of floats, or else
+// bytes with symmetric weights, and then each but the last gives bytes.
 typedef enum Stage { STAGE_EXPAND, STAGE_DEPTHWISE, STAGE_PROJECT, STAGE_COUNT } Stage;
 
 bool conv_separable(Context *context, const ConvLayer *const *stages, const Tensor *image,
-                    float *out);
+                    void *out);
 
 // Runs the epilogue's post-ops over the whole result.
 bool conv_run_post_ops(Context *context, const ConvLayer *layer);

@@ -52,19 +52,22 @@ static bool lay_out_patches(Context *context, const ConvLayer *layer, const Tens
 }
 
 bool conv_describe_direct(Context *context, const ConvLayer *layer, const Tensor *image,
-                          const void *padding, DirectProduct *out_product) {
+                          DirectProduct *out_product) {
     const ConvShape *conv = &layer->shape;
     DirectProduct *product = out_product;
-    if (!window_pad(context, &conv->window, image, 1, padding, &product->padded) ||
-        !lay_out_patches(context, layer, &product->padded, &product->patches)) {
+    bool has_bytes = image->dtype != DTYPE_FLOAT32;
+    const uint8_t padding[sizeof(float)] = {has_bytes ? (uint8_t)layer->zeros.a : 0};
+    Tensor padded;
+    if (!window_pad(context, &conv->window, image, 1, padding, &padded) ||
+        !lay_out_patches(context, layer, &padded, &product->patches)) {
         return false;
     }
     int64_t pixels = conv->batch * window_outputs(&conv->window);
-    bool is_pointwise = pixels * conv->in_channels == product->padded.count;
+    bool is_pointwise = pixels * conv->in_channels == padded.count;
     product->groups = (BatchAxis){conv->groups, 1, 1};
     product->gemm = (Gemm){
         .rows = pixels,
-        .a = product->padded.data,
+        .a = padded.data,
         .a_stride = conv->in_channels,
         .patches = is_pointwise ? NULL : &product->patches,
         .b = layer->weights,
@@ -79,7 +82,7 @@ bool conv_describe_direct(Context *context, const ConvLayer *layer, const Tensor
     };
     // A group's share of each pixel is too short a run for them.
     product->gemm.epilogue.post_ops = conv->groups > 1 ? NULL : layer->epilogue.post_ops;
-    return true;
+    return !has_bytes || gemm_prepare_bytes(context, &product->gemm, &padded, layer->zeros);
 }
 
 bool conv_run_post_ops(Context *context, const ConvLayer *layer) {
@@ -90,24 +93,13 @@ bool conv_run_post_ops(Context *context, const ConvLayer *layer) {
                         post_ops->cost, element_run_range, (void *)post_ops);
 }
 
-bool conv_direct(Context *context, const ConvLayer *layer, const Tensor *image, float *out) {
+bool conv_direct(Context *context, const ConvLayer *layer, const Tensor *image, void *out) {
     DirectProduct product;
-    if (!conv_describe_direct(context, layer, image, &(float){0}, &product)) {
+    if (!conv_describe_direct(context, layer, image, &product)) {
         return false;
     }
     product.gemm.c = out;
     return gemm_run(context, &product.gemm) &&
-           (product.gemm.epilogue.post_ops || conv_run_post_ops(context, layer));
-}
-
-bool conv_direct_bytes(Context *context, const ConvLayer *layer, const Tensor *image,
-                       ZeroPoints zeros, void *out) {
-    DirectProduct product;
-    if (!conv_describe_direct(context, layer, image, &(uint8_t){(uint8_t)zeros.a}, &product)) {
-        return false;
-    }
-    product.gemm.c = out;
-    return gemm_run_bytes(context, product.gemm, &product.padded, zeros) &&
            (product.gemm.epilogue.post_ops || conv_run_post_ops(context, layer));
 }
 
@@ -136,7 +128,7 @@ bool conv_direct_at(Context *context, const ConvLayer *layer, const Tensor *imag
     int64_t *offsets = scratch_buffer(context, count, sizeof *offsets);
     float *sums = offsets ? scratch_buffer(context, count * channels, sizeof *sums) : NULL;
     DirectProduct product;
-    if (!sums || !conv_describe_direct(context, layer, image, &(float){0}, &product)) {
+    if (!sums || !conv_describe_direct(context, layer, image, &product)) {
         return false;
     }
     for (int64_t i = 0; i < count; i++) {

@@ -1,4 +1,5 @@
-// A depthwise convolution fused, row by row, with the convolutions around it.
+// A depthwise convolution fused, row by row, with the convolutions around it. It reads floats in
+// any case: bytes are widened once, into a ring of rows, or never leave that form.
 #include "kernels/conv/sliding.h"
 #include "kernels/conv/worker_blocks.h"
 #include "vm/core/thread_pool.h"
@@ -7,58 +8,84 @@
 typedef struct SeparableJob {
     const ConvLayer *const *stages;
     const ConvLayer *last;
+    const Tensor *image;
     DirectProduct expand;
     Sliding depthwise;
     Gemm project;
-    // A ring of expanded rows, tagged with the row that it ends at, and then one filtered row.
+    // A ring of input rows, tagged with the row that it ends at, and then room for two output rows.
     WorkerBlocks rows;
     int64_t ring_size;
 } SeparableJob;
 
 static int64_t row_size(const ConvLayer *layer) {
-    return layer->shape.window.axes[1].out * layer->shape.out_channels;
+    return axis_from_end(&layer->shape.window, 1).out * layer->shape.out_channels;
+}
+
+// `row` is counted through the batch.
+static void fill_row(const SeparableJob *job, int64_t row, float *to) {
+    const SlidingRow *first = &job->depthwise.first_row;
+    if (!job->stages[STAGE_EXPAND]) {
+        int64_t count = first->in_width * first->channels;
+        sliding_kernels()->centre_bytes(to, (const uint8_t *)job->image->data + row * count, count,
+                                        job->image->dtype, job->stages[STAGE_DEPTHWISE]->zeros.a);
+        return;
+    }
+    const int64_t *strides = job->expand.patches.strides;
+    int64_t height = job->depthwise.height.in;
+    Gemm gemm = job->expand.gemm;
+    gemm.rows = first->in_width;
+    gemm.a = (const char *)gemm.a + (row / height * strides[0] + row % height * strides[2]) *
+                                        (int64_t)dtype_size(gemm.b->microkernel->a_dtype);
+    gemm.c = to;
+    gemm_run_here(&gemm);
 }
 
 // Brings into the ring the rows that output row `index` needs and that are not there already.
-static void expand_rows(const SeparableJob *job, int64_t index, WorkerBlock *ring) {
+static void fill_ring(const SeparableJob *job, int64_t index, WorkerBlock *ring) {
     const WindowAxis *height = &job->depthwise.height;
-    const int64_t *strides = job->expand.patches.strides;
+    const SlidingRow *first_row = &job->depthwise.first_row;
     int64_t image = index / height->out;
     int64_t top = index % height->out * height->stride - height->pad_before;
     int64_t first = image * height->in + max_int(top, 0);
-    int64_t end = image * height->in + min_int(top + height->kernel, height->in);
-    Gemm gemm = job->expand.gemm;
-    gemm.rows = job->depthwise.first_row.in_width;
+    int64_t span = window_span(height);
+    int64_t end = image * height->in + min_int(top + span, height->in);
     for (int64_t row = ring->tag > first && ring->tag < end ? ring->tag : first; row < end; row++) {
-        gemm.a = (const float *)job->expand.gemm.a + image * strides[0] +
-                 row % height->in * strides[2];
-        gemm.c = ring->elements + row % height->kernel * gemm.rows * gemm.c_stride;
-        gemm_run_here(&gemm);
+        fill_row(job, row, ring->elements + row % span * first_row->in_width * first_row->channels);
     }
     ring->tag = end;
 }
 
+static void project_row(const SeparableJob *job, int64_t index, float *filtered) {
+    Gemm gemm = job->project;
+    int64_t count = row_size(job->stages[STAGE_DEPTHWISE]);
+    int64_t first = index * row_size(job->last);
+    gemm.a = filtered;
+    if (gemm.b->microkernel->a_dtype == DTYPE_INT16) {
+        dtype_convert(filtered + count, DTYPE_INT16, filtered, DTYPE_UINT8, (size_t)count);
+        gemm.a = filtered + count;
+    }
+    gemm.c = (char *)gemm.c + first * output_size(&gemm.epilogue);
+    gemm.epilogue = epilogue_from(&gemm.epilogue, first, 0);
+    gemm_run_here(&gemm);
+}
+
 static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
     const SeparableJob *job = data;
-    bool expands = job->stages[STAGE_EXPAND];
     bool projects = job->stages[STAGE_PROJECT];
     WorkerBlock *rows = worker_block(&job->rows, worker);
     int64_t out_row = row_size(job->last);
     for (int64_t index = begin; index < end; index++) {
-        SlidingRow row = sliding_row(&job->depthwise, index, expands ? rows->elements : NULL);
-        if (expands) {
-            expand_rows(job, index, rows);
+        SlidingRow row =
+            sliding_row(&job->depthwise, index, job->ring_size ? rows->elements : NULL);
+        if (job->ring_size) {
+            fill_ring(job, index, rows);
         }
         if (projects) {
             row.out = rows->elements + job->ring_size;
         }
         sliding_kernels()->slide_row(&row);
         if (projects) {
-            Gemm gemm = job->project;
-            gemm.a = row.out;
-            gemm.c = (float *)gemm.c + index * out_row;
-            gemm.epilogue = epilogue_from(&gemm.epilogue, index * out_row, 0);
-            gemm_run_here(&gemm);
+            project_row(job, index, row.out);
         }
         if (job->last->epilogue.post_ops) {
             element_run_range((void *)job->last->epilogue.post_ops, index * out_row,
@@ -67,34 +94,52 @@ static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
+static bool prepare_projection(Context *context, SeparableJob *job, void *out) {
+    const ConvLayer *project = job->stages[STAGE_PROJECT];
+    job->project = (Gemm){.rows = axis_from_end(&project->shape.window, 1).out,
+                          .a_stride = project->shape.in_channels,
+                          .b = project->weights,
+                          .packed = project->packed,
+                          .c = out,
+                          .c_stride = project->shape.out_channels,
+                          .epilogue = project->epilogue};
+    if (job->image->dtype == DTYPE_FLOAT32) {
+        return true;
+    }
+    // No one else sees the bytes between the two, so their zero point can suit the microkernel.
+    Epilogue *between = &job->depthwise.first_row.epilogue;
+    ZeroPoints zeros = project->zeros;
+    between->zero_point = (project->weights->microkernel->a_dtype == DTYPE_INT8 ? INT8_MIN : 0) -
+                          (int32_t)floorf(between->low);
+    zeros.a = between->zero_point;
+    return gemm_prepare_terms(context, &job->project, zeros);
+}
+
 bool conv_separable(Context *context, const ConvLayer *const *stages, const Tensor *image,
-                    float *out) {
+                    void *out) {
     const ConvLayer *expand = stages[STAGE_EXPAND];
     const ConvLayer *depthwise = stages[STAGE_DEPTHWISE];
     const ConvLayer *project = stages[STAGE_PROJECT];
-    SeparableJob job = {stages, project ? project : depthwise};
+    bool has_bytes = image->dtype != DTYPE_FLOAT32;
+    SeparableJob job = {stages, project ? project : depthwise, image};
     job.depthwise = sliding_depthwise(depthwise, image, project ? NULL : out);
-    if (expand) {
-        if (!conv_describe_direct(context, expand, image, &(float){0}, &job.expand)) {
-            return false;
-        }
-        job.ring_size =
-            round_up(job.depthwise.height.kernel * row_size(expand), CACHE_LINE / sizeof(float));
+    if ((expand && !conv_describe_direct(context, expand, image, &job.expand)) ||
+        (project && !prepare_projection(context, &job, out))) {
+        return false;
     }
-    if (project) {
-        job.project = (Gemm){.rows = project->shape.window.axes[1].out,
-                             .a_stride = project->shape.in_channels,
-                             .b = project->weights,
-                             .packed = project->packed,
-                             .c = out,
-                             .c_stride = project->shape.out_channels,
-                             .epilogue = project->epilogue};
+    if (expand || has_bytes) {
+        const SlidingRow *row = &job.depthwise.first_row;
+        job.ring_size =
+            round_up(window_span(&job.depthwise.height) * row->in_width * row->channels + 1,
+                     CACHE_LINE / sizeof(float));
+        job.expand.gemm.epilogue.output = has_bytes ? OUTPUT_ROUNDED : OUTPUT_FLOATS;
     }
     double cost = 0;
     for (int i = 0; i < STAGE_COUNT; i++) {
-        cost += stages[i] ? (double)(row_size(stages[i]) * (stages[i]->weights->depth + 4)) / 16 : 0;
+        cost +=
+            stages[i] ? (double)(row_size(stages[i]) * (stages[i]->weights->depth + 4)) / 16 : 0;
     }
-    return reserve_worker_blocks(context, job.ring_size + row_size(depthwise), &job.rows) &&
+    return reserve_worker_blocks(context, job.ring_size + 2 * row_size(depthwise), &job.rows) &&
            parallel_for(context, image->dims[0] * job.depthwise.height.out, cost, convolve_rows,
                         &job);
 }

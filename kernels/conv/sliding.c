@@ -6,7 +6,7 @@
 // In cycles. A longer row is cut into segments, so that a stop is noticed promptly.
 static const double LONGEST_SEGMENT_COST = 1e6;
 
-Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image, float *out) {
+Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image, void *out) {
     WindowAxis width = axis_from_end(window, 1);
     SlidingRow row = {kind,
                       image->data,
@@ -34,12 +34,13 @@ SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring)
     if (taps.count) {
         int64_t first = index / height->out * height->in + top + taps.first * height->dilation;
         row.in = ring ? ring : row.in;
-        row.start = (ring ? first % height->kernel : first) * in_row;
+        row.start = (ring ? first % window_span(height) : first) * in_row;
         row.row_step = taps.count > 1 ? height->dilation * in_row : 0;
-        row.ring_size = ring ? height->kernel * in_row : INT64_MAX;
+        row.ring_size = ring ? window_span(height) * in_row : INT64_MAX;
     }
     if (row.out) {
-        row.out += index * row.out_width * row.channels;
+        row.out =
+            (char *)row.out + index * row.out_width * row.channels * output_size(&row.epilogue);
     }
     row.epilogue = epilogue_from(&row.epilogue, index * row.out_width * row.channels, 0);
     if (row.weights) {
@@ -63,12 +64,12 @@ static void slide_segments(void *data, int64_t begin, int64_t end, int worker) {
         int64_t x = item % job->segments * job->segment_width;
         row.out_width = min_int(job->segment_width, row.out_width - x);
         row.pad -= x * row.stride;
-        row.out += x * row.channels;
+        row.out = (float *)row.out + x * row.channels;
         row.divisors = row.divisors ? row.divisors + x : NULL;
         row.epilogue = epilogue_from(&row.epilogue, x * row.channels, 0);
         sliding_kernels()->slide_row(&row);
         if (whole->epilogue.post_ops) {
-            int64_t first = row.out - whole->out;
+            int64_t first = (float *)row.out - (float *)whole->out;
             element_run_range((void *)whole->epilogue.post_ops, first,
                               first + row.out_width * row.channels, worker);
         }
@@ -105,18 +106,22 @@ Weights depthwise_weights(const ConvShape *conv, const Tensor *filters, FilterOr
     return weights;
 }
 
-Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, float *out) {
+Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, void *out) {
     const ConvShape *conv = &layer->shape;
     Sliding sliding = sliding_over(SLIDING_WEIGHTED, &conv->window, image, out);
     sliding.first_row.channels = conv->out_channels;
     sliding.first_row.weights = layer->packed;
     sliding.first_row.weight_stride = layer->weights->panel_width;
     sliding.first_row.group = conv->in_channels / conv->groups;
+    sliding.first_row.bias = layer->zeros.bias;
     sliding.first_row.epilogue = layer->epilogue;
     return sliding;
 }
 
-bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *image, float *out) {
+bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *image, void *out) {
+    if (image->dtype != DTYPE_FLOAT32) {
+        return conv_separable(context, (const ConvLayer *[]){NULL, layer, NULL}, image, out);
+    }
     const Weights *weights = layer->weights;
     ConvLayer packed = *layer;
     packed.packed = layer->packed ? layer->packed : weights_pack_to_scratch(context, weights);

@@ -15,13 +15,13 @@ typedef struct Sliding {
 } Sliding;
 
 // For a window of one or two dimensions.
-Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image, float *out);
+Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image, void *out);
 
 // For packed weights that are finite, since the padding is skipped and not multiplied.
-Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, float *out);
+Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, void *out);
 
 // One row of the result, counted through the batch. If `ring` is set, the input's rows are read
-// from there, where they take turns in as many places as the window is high.
+// from there, where they take turns in as many places as the window spans.
 SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring);
 
 bool sliding_run(Context *context, const Sliding *sliding);

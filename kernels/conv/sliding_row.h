@@ -2,8 +2,8 @@
 // that is depthwise or has narrow groups.
 #pragma once
 
-#include "kernels/simd/dispatch.h"
 #include "kernels/gemm/epilogue.h"
+#include "vm/value/dtype.h"
 
 typedef enum SlidingKind { SLIDING_WEIGHTED, SLIDING_MAXIMUM, SLIDING_AVERAGE } SlidingKind;
 
@@ -30,12 +30,15 @@ typedef struct SlidingRow {
     int64_t group;
     const float *divisors; // of an average: for each output, to be multiplied by `row_divisor`
     float row_divisor;
-    float *out;
+    const int32_t *bias; // for each channel, of a layer of bytes: where its sums start. Or NULL.
+    void *out;           // float32, unless the epilogue says otherwise
     Epilogue epilogue;
 } SlidingRow;
 
 typedef struct SlidingKernels {
     void (*slide_row)(const SlidingRow *row);
+    // Bytes less their zero point. Float32 holds their sums of products exactly.
+    void (*centre_bytes)(float *to, const void *from, int64_t count, DType dtype, int32_t zero);
 } SlidingKernels;
 
 SIMD_DECLARE(SlidingKernels, sliding_kernels)

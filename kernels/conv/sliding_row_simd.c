@@ -3,12 +3,18 @@
 #include <math.h>
 #include <stdbool.h>
 
-#include "kernels/gemm/epilogue_lanes.h"
+#include "kernels/simd/bytes.h"
+#include "kernels/simd/lanes.h"
 
 // Neighbouring outputs are computed together, so that they share their loads.
 enum { PIXELS = 7, WIDEST_KERNEL = 7 };
 
-ALWAYS_INLINE Floats starting_value(SlidingKind kind) {
+ALWAYS_INLINE Floats starting_value(const SlidingRow *row, SlidingKind kind, int64_t channel,
+                                    int lanes) {
+    if (kind == SLIDING_WEIGHTED && row->bias) {
+        Int32s bias = (Int32s)load_lanes((const float *)row->bias + channel, lanes);
+        return __builtin_convertvector(bias, Floats);
+    }
     return splat(kind == SLIDING_MAXIMUM ? -INFINITY : 0);
 }
 
@@ -24,15 +30,44 @@ ALWAYS_INLINE Floats combine(SlidingKind kind, Floats sum, Floats x, Floats weig
     return kind == SLIDING_MAXIMUM ? larger(sum, x) : sum + x;
 }
 
-ALWAYS_INLINE void deliver(const SlidingRow *row, SlidingKind kind, Floats sum, int64_t x,
-                           int64_t channel, int lanes) {
-    int64_t at = x * row->channels + channel;
+// Finishes `count` neighbouring outputs from `x` on, and stores the first `wanted` of them.
+ALWAYS_INLINE void deliver(const SlidingRow *row, SlidingKind kind, Floats *sums, int count,
+                           int64_t wanted, int64_t x, int64_t channel, int lanes) {
+    const Epilogue *epilogue = &row->epilogue;
+    int64_t first = x * row->channels + channel;
+#define EACH_OUTPUT UNROLLED for (int p = 0; p < count; p++) if (p < wanted)
+    Output output = kind == SLIDING_WEIGHTED ? epilogue->output : OUTPUT_FLOATS;
     if (kind == SLIDING_AVERAGE) {
-        sum /= row->row_divisor * row->divisors[x];
+        EACH_OUTPUT { sums[p] /= row->row_divisor * row->divisors[x + p]; }
+    } else if (output == OUTPUT_SUMS) {
+        EACH_OUTPUT { sums[p] = (Floats) __builtin_convertvector(sums[p], Int32s); }
     } else if (kind == SLIDING_WEIGHTED) {
-        sum = apply_epilogue(sum, &row->epilogue, at, channel, lanes);
+        if (epilogue->scale) {
+            Floats scale = load_lanes(epilogue->scale + channel, lanes);
+            EACH_OUTPUT { sums[p] *= scale; }
+        }
+        if (epilogue->bias) {
+            Floats bias = load_lanes(epilogue->bias + channel, lanes);
+            EACH_OUTPUT { sums[p] += bias; }
+        }
+        if (epilogue->residual) {
+            EACH_OUTPUT {
+                sums[p] += load_lanes(epilogue->residual + first + p * row->channels, lanes);
+            }
+        }
+        EACH_OUTPUT {
+            sums[p] = at_most(at_least(sums[p], splat(epilogue->low)), splat(epilogue->high));
+        }
     }
-    store_lanes(row->out + at, sum, lanes);
+    if (output == OUTPUT_BYTES) {
+        EACH_OUTPUT {
+            store_quantized((uint8_t *)row->out + first + p * row->channels, sums[p],
+                            epilogue->zero_point, lanes);
+        }
+    } else {
+        EACH_OUTPUT { store_lanes((float *)row->out + first + p * row->channels, sums[p], lanes); }
+    }
+#undef EACH_OUTPUT
 }
 
 // For each lane, this member of its group.
@@ -59,7 +94,8 @@ ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t ch
                                 bool is_inside, Common window) {
     int64_t left = first * window.stride - row->pad;
     Floats sums[PIXELS];
-    UNROLLED for (int p = 0; p < PIXELS; p++) { sums[p] = starting_value(window.kind); }
+    Floats start = starting_value(row, window.kind, channel, lanes);
+    UNROLLED for (int p = 0; p < PIXELS; p++) { sums[p] = start; }
     for (int64_t y = 0; y < row->row_count; y++) {
         for (int64_t member = 0; member < row->group; member++) {
             Floats weights[WIDEST_KERNEL] = {0};
@@ -84,11 +120,8 @@ ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t ch
             }
         }
     }
-    UNROLLED for (int p = 0; p < PIXELS; p++) {
-        if (is_inside || first + p < row->out_width) {
-            deliver(row, window.kind, sums[p], first + p, channel, lanes);
-        }
-    }
+    deliver(row, window.kind, sums, PIXELS, is_inside ? PIXELS : row->out_width - first, first,
+            channel, lanes);
 }
 
 // The last vector of channels overlaps the one before, if there is one.
@@ -119,7 +152,7 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
         end = end < row.kernel ? end : row.kernel;
         for (int64_t channel = 0; channel < row.channels; channel += LANES) {
             int lanes = lanes_left(row.channels - channel);
-            Floats sum = starting_value(kind);
+            Floats sum = starting_value(&row, kind, channel, lanes);
             for (int64_t y = 0; y < row.row_count; y++) {
                 for (int64_t tap = first; tap < end; tap++) {
                     int64_t at =
@@ -128,7 +161,7 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
                                   weights_at(&row, kind, y * row.kernel + tap, 0, channel));
                 }
             }
-            deliver(&row, kind, sum, x, channel, lanes);
+            deliver(&row, kind, &sum, 1, 1, x, channel, lanes);
         }
     }
 }
@@ -168,4 +201,13 @@ static void slide_row(const SlidingRow *row) {
     }
 }
 
-const SlidingKernels SIMD_SYMBOL(sliding_kernels) = {slide_row};
+static void centre_bytes(float *to, const void *from, int64_t count, DType dtype, int32_t zero) {
+    int flip = dtype == DTYPE_INT8 ? 0x80 : 0;
+    for (int64_t i = 0; i < count; i += LANES) {
+        int lanes = lanes_left(count - i);
+        Int32s bytes = load_some_uint8s((const uint8_t *)from + i, lanes) ^ flip;
+        store_lanes(to + i, __builtin_convertvector(bytes - (zero + flip), Floats), lanes);
+    }
+}
+
+const SlidingKernels SIMD_SYMBOL(sliding_kernels) = {slide_row, centre_bytes};

@@ -3,14 +3,14 @@
 #include "kernels/simd/words.h"
 
 // A vector holds this many complex numbers.
-enum { NUMBERS = VECTOR_BYTES / sizeof(Complex) };
+enum { COMPLEX_LANES = VECTOR_BYTES / sizeof(Complex) };
 
 ALWAYS_INLINE Doubles splat_double(double value) { return value - (Doubles){0}; }
 
 ALWAYS_INLINE Doubles times_i(Doubles x) {
     Doubles swapped;
     Doubles signs;
-    UNROLLED for (int i = 0; i < 2 * NUMBERS; i++) {
+    UNROLLED for (int i = 0; i < 2 * COMPLEX_LANES; i++) {
         swapped[i] = x[i ^ 1];
         signs[i] = i % 2 ? 1 : -1;
     }
@@ -82,15 +82,16 @@ ALWAYS_INLINE void odd_butterfly(const Butterfly *b, int radix) {
 
 ALWAYS_INLINE void run_radix(Butterflies pass, int radix) {
     for (int64_t group = pass.first_group; group < pass.end_group; group++) {
-        for (int64_t i = pass.first; i < pass.end; i += NUMBERS) {
+        for (int64_t i = pass.first; i < pass.end; i += COMPLEX_LANES) {
             Butterfly b = {pass.from + group * pass.span + i,
                            pass.groups * pass.span,
                            pass.to + group * radix * pass.span + i,
                            pass.span,
                            pass.roots,
                            group * pass.span,
-                           NUMBERS == 1 ? VECTOR_BYTES
-                                        : bytes_left((pass.end - i) * (int64_t)sizeof(Complex))};
+                           COMPLEX_LANES == 1
+                               ? VECTOR_BYTES
+                               : bytes_left((pass.end - i) * (int64_t)sizeof(Complex))};
             if (radix == 2) {
                 butterfly_of_two(&b);
             } else if (radix == 4) {

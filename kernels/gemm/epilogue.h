@@ -1,9 +1,17 @@
-// What a layer does to its float32 sums before they leave the registers, or the cache.
+// What a layer does to its sums before they leave the registers, or the cache.
 #pragma once
 
 #include <math.h>
 
 #include "kernels/simd/dispatch.h"
+
+// The last three are only for layers of bytes, whose bounds then count quantisation steps.
+typedef enum Output {
+    OUTPUT_FLOATS,
+    OUTPUT_SUMS,    // int32, with none of the epilogue's arithmetic
+    OUTPUT_ROUNDED, // to whole numbers, but still float32
+    OUTPUT_BYTES,   // rounded, and then moved by the zero point
+} Output;
 
 // The steps are taken in this order, and any pointer may be NULL.
 typedef struct Epilogue {
@@ -12,6 +20,8 @@ typedef struct Epilogue {
     const float *residual; // laid out like the result
     float low;             // infinite for no bound
     float high;
+    Output output;
+    int32_t zero_point;
     // Any other elementwise work. The driver runs it on each finished part of the result.
     const struct ElementRun *post_ops;
 } Epilogue;
@@ -23,12 +33,20 @@ static inline bool epilogue_has_arithmetic(const Epilogue *epilogue) {
            epilogue->high != INFINITY;
 }
 
+// Of an element of the result.
+static inline int64_t output_size(const Epilogue *epilogue) {
+    return epilogue->output == OUTPUT_BYTES ? 1 : sizeof(float);
+}
+
 // The same arithmetic, for the part of the result that starts at this element and this column.
 static inline Epilogue epilogue_from(const Epilogue *epilogue, int64_t element, int64_t column) {
     return (Epilogue){epilogue->scale ? epilogue->scale + column : 0,
                       epilogue->bias ? epilogue->bias + column : 0,
-                      epilogue->residual ? epilogue->residual + element : 0, epilogue->low,
-                      epilogue->high};
+                      epilogue->residual ? epilogue->residual + element : 0,
+                      epilogue->low,
+                      epilogue->high,
+                      epilogue->output,
+                      epilogue->zero_point};
 }
 
 // For sums that are already in memory.

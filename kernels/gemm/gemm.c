@@ -11,6 +11,9 @@ enum { ITEMS_PER_THREAD = 8, GEMV_PANELS = 4 };
 // After so many K blocks, float32 sums are carried into float64.
 enum { BLOCKS_PER_CARRY = 64 };
 
+// Inside a task, 16-bit weights are widened on the stack.
+enum { STACK_K_BLOCK = 64, WIDEST_PANEL = 64 };
+
 // A K block of the strided loop fills the first-level cache.
 enum { STRIDED_K_BLOCK = 128 };
 
@@ -22,7 +25,7 @@ enum { TRANSPOSED_ROWS = 9, COPIED_ROWS = 48 };
 enum { STREAMED_ROW = 1 << 10, STREAMED_MATRIX = 1 << 20, STREAMED_K_BLOCK = 8 };
 
 // Where a block of B comes from.
-typedef enum BlockSource { FROM_PACKED, FROM_WIDENED, FROM_COPY, FROM_STORED } BlockSource;
+typedef enum BlockSource { FROM_PACKED, FROM_DECODED, FROM_COPY, FROM_STORED } BlockSource;
 
 // An item is one block of rows by `item_columns`. Neighbouring items share their rows.
 typedef struct Job {
@@ -33,6 +36,7 @@ typedef struct Job {
     BlockSource source;
     bool applies_epilogue; // in registers
     bool has_block_each;   // no thread has more than one block of rows
+    int64_t step_size;     // of a packed column
     int64_t run_steps;
     int64_t block_steps; // of one run
     int64_t block_runs;
@@ -42,7 +46,7 @@ typedef struct Job {
     int64_t item_columns;
     int64_t column_items;
     int64_t *b_offsets; // room for a strided K block's
-    char *panels;       // for each worker, a K block of one panel that is widened or copied
+    char *panels;       // for each worker, a K block of one panel that is decoded or copied
     double *totals;     // for each worker, a region's carried sums
 } Job;
 
@@ -106,7 +110,8 @@ void find_patches(const Patches *patches, int64_t first, int64_t count, int64_t 
 static int64_t size_of(DType dtype) { return (int64_t)dtype_size(dtype); }
 
 static char *c_at(const Gemm *gemm, int64_t element) {
-    return (char *)gemm->c + element * size_of(gemm->b->microkernel->c_dtype);
+    bool has_bytes = gemm->epilogue.output == OUTPUT_BYTES;
+    return (char *)gemm->c + element * (has_bytes ? 1 : size_of(gemm->b->microkernel->c_dtype));
 }
 
 static Epilogue epilogue_at(const Gemm *gemm, const Region *region, int64_t element,
@@ -129,9 +134,8 @@ static ZeroPointTerms zero_points_at(const Gemm *gemm, const Region *region, int
 // Step `k` of the packed panel that starts at `column`.
 static const char *panel_at(const Job *job, int64_t matrix, int64_t column, int64_t k) {
     const Weights *b = job->gemm->b;
-    int64_t step_size = b->microkernel->kr * size_of(b->microkernel->b_dtype);
     return job->packed + (matrix ? matrix * packed_matrix_size(b) : 0) +
-           (column * b->runs * job->run_steps + k * panel_columns(b, column)) * step_size;
+           (column * b->runs * job->run_steps + k * panel_columns(b, column)) * job->step_size;
 }
 
 // The weights that the worker will need after steps [k, end) of this panel.
@@ -155,8 +159,9 @@ static const void *next_weights(const Job *job, const Region *region, int64_t co
 }
 
 static int64_t panel_buffer_size(const Job *job) {
-    const Microkernel *microkernel = job->gemm->b->microkernel;
-    return job->block_runs * job->block_steps * microkernel->nr * size_of(microkernel->c_dtype);
+    const Weights *b = job->gemm->b;
+    return job->block_runs * job->block_steps * max_int(b->coding.group, 1) * b->microkernel->nr *
+           size_of(b->microkernel->c_dtype);
 }
 
 static void space_rows(int64_t *offsets, int64_t count, int64_t pitch) {
@@ -188,9 +193,8 @@ static void locate_b(const Job *job, const Region *region, int64_t column, int64
     }
     block->b = panel_at(job, matrix, column, k);
     block->prefetch = next_weights(job, region, column, k, k + steps);
-    if (job->source == FROM_WIDENED) {
-        b->microkernel->widen((float *)buffer, block->b, steps * panel_columns(b, column));
-        block->b = buffer;
+    if (job->source == FROM_DECODED) {
+        b->microkernel->decode(block, buffer);
     }
 }
 
@@ -199,6 +203,7 @@ static void multiply_k_block(const Job *job, const Region *region, GemmBlock *bl
                              bool is_last) {
     const Gemm *gemm = job->gemm;
     int64_t offsets[STRIDED_K_BLOCK];
+    int64_t steps = block->steps;
     for (int64_t column = region->column; column < region->column_end;
          column += job->block_columns) {
         Epilogue epilogue;
@@ -213,6 +218,7 @@ static void multiply_k_block(const Job *job, const Region *region, GemmBlock *bl
         block->c = c_at(gemm, region->origin + column);
         locate_b(job, region, column, k, block, offsets);
         job->multiply(block);
+        block->steps = steps;
         block->epilogue = NULL;
         block->b_offsets = NULL;
     }
@@ -234,19 +240,28 @@ static void carry_sums(const Job *job, const Region *region, bool is_first, bool
     }
 }
 
+// Field by field, since clearing the whole record takes as long as a small product.
+static void start_block(const Gemm *gemm, int64_t rows, GemmBlock *block) {
+    block->rows = rows;
+    block->a_stride = gemm->a_is_transposed ? 1 : gemm->a_stride;
+    block->a_step_stride = gemm->a_is_transposed ? gemm->a_stride : 1;
+    block->a_offsets = NULL;
+    block->b_stride = gemm->b->column_stride;
+    block->prefetch = NULL;
+    block->coding = &gemm->b->coding;
+    block->c_stride = gemm->c_stride;
+    block->accumulates = false;
+    block->epilogue = NULL;
+}
+
 // A K block is some whole runs, or an even share of a long one.
 static void multiply_region(const Job *job, const Region *region) {
     const Gemm *gemm = job->gemm;
     const Weights *b = gemm->b;
     const Patches *patches = gemm->patches;
     int64_t a_offsets[MOST_ROWS];
-    GemmBlock block = {
-        .rows = region->rows,
-        .a_stride = gemm->a_is_transposed ? 1 : gemm->a_stride,
-        .a_step_stride = gemm->a_is_transposed ? gemm->a_stride : 1,
-        .b_stride = b->column_stride,
-        .c_stride = gemm->c_stride,
-    };
+    GemmBlock block;
+    start_block(gemm, region->rows, &block);
     int64_t a_start = region->matrices.a * gemm->a_matrix_stride;
     if (patches) {
         find_patches(patches, region->row, region->rows, a_offsets);
@@ -267,7 +282,7 @@ static void multiply_region(const Job *job, const Region *region) {
             if (job->totals && (is_due || is_last)) {
                 carry_sums(job, region, count <= BLOCKS_PER_CARRY, is_last);
             }
-            int64_t start = a_start + step * b->microkernel->kr * block.a_step_stride;
+            int64_t start = a_start + step * weights_a_step(b) * block.a_step_stride;
             block.a = (const char *)gemm->a + start * size_of(b->microkernel->a_dtype);
             block.accumulates = count > 0;
             multiply_k_block(job, region, &block, run * job->run_steps + step, is_last);
@@ -329,8 +344,29 @@ static void compute_items(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
-static bool suits_gemv(const Gemm *gemm, int64_t steps) {
-    return gemm->rows == 1 && !gemm->patches && steps <= K_BLOCK * BLOCKS_PER_CARRY;
+// An item is a whole product, which takes one call of the microkernel.
+static void compute_small_products(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Job *job = data;
+    const Gemm *gemm = job->gemm;
+    const Weights *b = gemm->b;
+    int64_t size = size_of(b->dtype);
+    GemmBlock block;
+    start_block(gemm, gemm->rows, &block);
+    block.columns = b->columns;
+    block.steps = job->run_steps;
+    block.b_offsets = b->row_offsets ? b->row_offsets : job->b_offsets;
+    for (int64_t index = begin; index < end; index++) {
+        MatrixPair matrices = gemm_matrices(gemm, index);
+        block.a = (const char *)gemm->a + matrices.a * gemm->a_matrix_stride * size;
+        block.b = (const char *)b->data + matrices.b * b->matrix_stride * size;
+        block.c = (char *)gemm->c + index * gemm->c_matrix_stride * size;
+        job->multiply(&block);
+    }
+}
+
+static bool suits_gemv(const Gemm *gemm) {
+    return gemm->rows == 1 && !gemm->patches && gemm->b->depth <= K_BLOCK * BLOCKS_PER_CARRY;
 }
 
 static void set_k_block(Job *job, int64_t most_steps) {
@@ -343,17 +379,25 @@ static void set_k_block(Job *job, int64_t most_steps) {
 static void choose_for_packed(Job *job) {
     const Microkernel *microkernel = job->gemm->b->microkernel;
     job->applies_epilogue = job->run_steps > 0;
-    if (suits_gemv(job->gemm, job->run_steps)) {
+    job->step_size = weights_step_size(job->gemm->b);
+    if (suits_gemv(job->gemm)) {
         job->multiply = microkernel->gemv;
         job->item_columns = GEMV_PANELS * microkernel->nr;
         job->block_columns = COLUMN_RUN;
         set_k_block(job, job->run_steps);
         return;
     }
-    job->source = microkernel->widen ? FROM_WIDENED : FROM_PACKED;
-    job->multiply = (microkernel->widen ? microkernel_for(WEIGHTS_FLOAT32) : microkernel)->gemm;
+    job->source = microkernel->decode ? FROM_DECODED : FROM_PACKED;
+    job->multiply = (microkernel->gemm ? microkernel : microkernel_for(WEIGHTS_FLOAT32))->gemm;
     job->item_columns = job->block_columns = microkernel->nr;
-    set_k_block(job, K_BLOCK);
+    const Weights *b = job->gemm->b;
+    if (job->gemm->epilogue.output == OUTPUT_BYTES) {
+        set_k_block(job, b->runs * job->run_steps); // C has no room for sums
+    } else if (b->coding.bits) {
+        set_k_block(job, (microkernel->gemm ? 3 : 1) * K_BLOCK / b->coding.group);
+    } else {
+        set_k_block(job, K_BLOCK);
+    }
 }
 
 static bool suits_dots(const Gemm *gemm) {
@@ -424,7 +468,7 @@ static bool is_deep(const Job *job) {
 }
 
 static bool reserve_buffers(Context *context, Job *job) {
-    if (job->source == FROM_WIDENED || job->source == FROM_COPY) {
+    if (job->source == FROM_DECODED || job->source == FROM_COPY) {
         job->panels =
             scratch_buffer(context, context->thread_count, (size_t)panel_buffer_size(job));
         if (!job->panels) {
@@ -444,16 +488,16 @@ static bool run_short_gemv(const Gemm *gemm) {
     enum { FEW_WEIGHTS = 1 << 16 };
     const Weights *b = gemm->b;
     if (gemm->rows > 1 || !gemm->packed || gemm->batch_rank || gemm->epilogue.post_ops ||
-        b->depth * b->columns > FEW_WEIGHTS || !suits_gemv(gemm, b->depth)) {
+        b->depth * b->columns > FEW_WEIGHTS || !suits_gemv(gemm)) {
         return false;
     }
     GemmBlock block;
+    start_block(gemm, 1, &block);
     block.columns = b->columns;
     block.steps = weights_run_steps(b);
     block.a = gemm->a;
     block.b = gemm->packed;
     block.c = gemm->c;
-    block.c_stride = 0;
     block.epilogue = &gemm->epilogue;
     block.zero_points = gemm->zero_points;
     b->microkernel->gemv(&block);
@@ -465,9 +509,15 @@ static bool run_job(Context *context, Job *job) {
     const Gemm *gemm = job->gemm;
     const Weights *b = gemm->b;
     int64_t products = gemm_batch_size(gemm);
-    double steps = (double)(b->runs * job->run_steps);
-    if (products == 1 && gemm->rows <= MOST_ROWS && b->columns <= COLUMN_RUN &&
-        (double)max_int(gemm->rows, 4) * steps * (double)b->columns <= SMALL_PRODUCT) {
+    double steps = (double)(b->runs * job->run_steps * max_int(b->coding.group / 4, 1));
+    double work = (double)max_int(gemm->rows, 4) * steps * (double)b->columns;
+    bool is_small = gemm->rows <= MOST_ROWS && b->columns <= COLUMN_RUN && work <= SMALL_PRODUCT;
+    if (is_small && job->source == FROM_STORED && b->depth && job->block_steps == b->depth &&
+        !gemm->epilogue.post_ops && !epilogue_has_arithmetic(&gemm->epilogue)) {
+        return parallel_for(context, products, 50 + work / b->microkernel->lanes,
+                            compute_small_products, job);
+    }
+    if (is_small && products == 1) {
         job->context = NULL;
         job->block_rows = gemm->rows;
         if (!reserve_buffers(context, job)) {
@@ -518,6 +568,11 @@ void gemm_run_here(const Gemm *gemm) {
     }
     Job job = {NULL, gemm, gemm->packed, .run_steps = weights_run_steps(gemm->b)};
     choose_for_packed(&job);
+    _Alignas(CACHE_LINE) float panel[STACK_K_BLOCK * WIDEST_PANEL];
+    if (job.source == FROM_DECODED) {
+        job.panels = (char *)panel;
+        set_k_block(&job, STACK_K_BLOCK);
+    }
     for (int64_t row = 0; row < gemm->rows; row += MOST_ROWS) {
         compute_region(
             &job, &(Region){0, row, min_int(MOST_ROWS, gemm->rows - row), 0, gemm->b->columns});

@@ -34,7 +34,7 @@ typedef struct Gemm {
     const void *packed; // or NULL, to read the weights where they lie
     void *c;
     int64_t c_stride;
-    Epilogue epilogue; // only if C is float32, or has a scale that makes it so
+    Epilogue epilogue; // for sums of float32 or of bytes
     // For each matrix of A or B. kernels/gemm/bytes.h sets them.
     ZeroPointTerms zero_points;
 
@@ -47,7 +47,7 @@ typedef struct Gemm {
 
 bool gemm_run(Context *context, const Gemm *gemm);
 
-// For use inside a task: one product with packed float32 weights and no post-ops, on this thread.
+// For use inside a task: one product with packed floats or bytes and no post-ops, on this thread.
 void gemm_run_here(const Gemm *gemm);
 
 int64_t gemm_batch_size(const Gemm *gemm);

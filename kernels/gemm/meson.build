@@ -1,6 +1,6 @@
-kernel_sources += files('bytes.c', 'gemm.c', 'microkernel.c', 'reference.c', 'weights.c')
-simd_sources += files('epilogue_simd.c')
-foreach format : ['float32', 'float16', 'bfloat16', 'float64', 'int8', 'int32', 'int64']
+kernel_sources += files('blocks.c', 'bytes.c', 'gemm.c', 'microkernel.c', 'reference.c', 'weights.c')
+simd_sources += files('epilogue_simd.c', 'quantize_simd.c')
+foreach format : ['float32', 'float16', 'bfloat16', 'float64', 'int8', 'int32', 'int64', 'blocks']
   simd_sources += files('microkernels' / format + '_simd.c')
 endforeach
 

@@ -3,15 +3,16 @@
 #include "vm/core/features.h"
 
 // Within a format, the best comes first. Each is `NAME_microkernel_BUILD` in microkernels/.
+#define EXTENSION(X, build, features) X(int8, build, features) X(blocks_by_int8, build, features)
 #if defined(__x86_64__)
 #define PORTABLE(X, name)                                                                          \
     X(name, avx512, FEATURE_AVX512) X(name, avx2, FEATURE_AVX2) X(name, baseline, 0)
 #define EXTENSIONS(X)                                                                              \
-    X(vnni, avx512vnni, FEATURE_AVX512 | FEATURE_AVX512_VNNI)                                      \
-    X(vnni, avxvnni, FEATURE_AVX2 | FEATURE_AVX_VNNI)
+    EXTENSION(X, avx512vnni, FEATURE_AVX512 | FEATURE_AVX512_VNNI)                                 \
+    EXTENSION(X, avxvnni, FEATURE_AVX2 | FEATURE_AVX_VNNI)
 #elif defined(__aarch64__)
 #define PORTABLE(X, name) X(name, baseline, 0)
-#define EXTENSIONS(X) X(sdot, dotprod, FEATURE_NEON_DOT)
+#define EXTENSIONS(X) EXTENSION(X, dotprod, FEATURE_NEON_DOT)
 #else
 #define PORTABLE(X, name) X(name, baseline, 0)
 #define EXTENSIONS(X)
@@ -19,7 +20,8 @@
 
 // clang-format off
 #define MICROKERNELS(X)                                                                            \
-    PORTABLE(X, float32) EXTENSIONS(X) PORTABLE(X, int8) PORTABLE(X, float16)                      \
+    PORTABLE(X, float32) EXTENSIONS(X) PORTABLE(X, int8) PORTABLE(X, blocks_by_int8)               \
+    PORTABLE(X, blocks) PORTABLE(X, float16)                                                       \
     PORTABLE(X, bfloat16) PORTABLE(X, float64) PORTABLE(X, int32) PORTABLE(X, int64)
 // clang-format on
 

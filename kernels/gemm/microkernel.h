@@ -13,7 +13,39 @@ typedef enum WeightFormat {
     WEIGHTS_INT8, // uint8 weights are moved down by 128, and their zero point with them
     WEIGHTS_INT32,
     WEIGHTS_INT64,
+    // Codes of 2, 4 or 8 bits with a scale for each block: see blocks.h.
+    WEIGHTS_BLOCKS,
+    WEIGHTS_BLOCKS_BY_INT8, // the same, times A quantised by block
 } WeightFormat;
+
+// It has no padding, so that two can be compared as bytes.
+typedef struct BlockCoding {
+    const void *scales;    // as stored: (columns, blocks)
+    const void *zeros;     // likewise, or NULL for the middle of the codes' range
+    const float *codebook; // what each code of 4 bits stands for, or NULL for itself less its zero
+    int64_t size;          // of a stored block
+    int bits;              // 0 if the weights are not in blocks
+    int group;             // the depth of a step: a block, or an even share of one
+    DType scale_dtype;     // float32 or float16
+    DType zero_dtype;      // uint8 or float32
+} BlockCoding;
+
+static inline int64_t block_code_bytes(const BlockCoding *coding) {
+    return coding->group * coding->bits / 8;
+}
+
+// The bytes that a column takes in one step.
+static inline int64_t block_step_size(const BlockCoding *coding) {
+    return block_code_bytes(coding) +
+           (int64_t)(dtype_size(coding->scale_dtype) +
+                     (coding->zeros ? dtype_size(coding->zero_dtype) : 0));
+}
+
+// Follows each group of a row of A that is quantised by block.
+typedef struct GroupSummary {
+    float scale;
+    int32_t negated_sum;
+} GroupSummary;
 
 // Corrects a product of bytes for its zero points, modulo 2^32:
 // C[m][n] += column_terms[n] - row_sums[m] * weight_zeros[n].
@@ -25,7 +57,8 @@ typedef struct ZeroPointTerms {
 
 static const int64_t ONE_TAP = 0; // the taps of a plain matrix
 
-// One call of a microkernel. A step takes `kr` elements of the depth, and strides count elements.
+// One call of a microkernel. A step takes `kr` elements of the depth, or one group of blocks.
+// Strides count elements.
 typedef struct GemmBlock {
     int64_t rows;
     int64_t columns;
@@ -44,13 +77,14 @@ typedef struct GemmBlock {
     const int64_t *b_offsets; // for `strided`: where each row starts, in bytes
     int64_t b_stride;         // for `dots`: from one column to the next
     const void *prefetch;     // for `gemm`: the next block's weights, or NULL
+    const BlockCoding *coding;
 
     void *c;
     int64_t c_stride;
     bool accumulates; // the block's sums start from 0, and are then added to C
 
     // For `gemm` and `gemv`, once the sums are complete; otherwise NULL. Sums of bytes are first
-    // corrected, and then become floats only if there is a scale.
+    // corrected.
     const Epilogue *epilogue;
     ZeroPointTerms zero_points;
 } GemmBlock;
@@ -75,8 +109,9 @@ typedef struct Microkernel {
     GemmLoop *gemv;    // one row by any packed panels, over their whole depth
     GemmLoop *strided; // B as it lies, with dense rows
     GemmLoop *dots;    // B as it lies, with dense columns
-    // In place of `gemm`: widens whole vectors of a panel for float32's.
-    void (*widen)(float *to, const void *from, int64_t count);
+    // If set, comes before `gemm`, which is float32's if there is none. It rewrites the block to
+    // read its weights from the buffer, in a form of at most 4 bytes each.
+    void (*decode)(GemmBlock *block, void *buffer);
 } Microkernel;
 
 // The most that one running sum takes, in steps. This bounds its error, and keeps A in cache.

@@ -1,6 +1,8 @@
 #include "kernels/gemm/weights.h"
 
 #include "kernels/copy/transpose.h"
+#include "kernels/gemm/blocks.h"
+#include "kernels/gemm/quantize.h"
 #include "vm/core/thread_pool.h"
 #include "vm/value/scratch.h"
 
@@ -81,9 +83,7 @@ static int64_t padded_columns(const Weights *weights) {
 }
 
 int64_t packed_column_size(const Weights *weights) {
-    const Microkernel *microkernel = weights->microkernel;
-    return weights->runs * weights_run_steps(weights) * microkernel->kr *
-           (int64_t)dtype_size(microkernel->b_dtype);
+    return weights->runs * weights_run_steps(weights) * weights_step_size(weights);
 }
 
 int64_t packed_matrix_size(const Weights *weights) {
@@ -108,117 +108,107 @@ static int64_t packed_row(const Weights *weights, int64_t k) {
     return k;
 }
 
-// Some rows of some of a panel's columns.
+// Some stored rows of some of a panel's columns.
 typedef struct Piece {
     const char *from;
     int64_t pitch; // in bytes
     const int64_t *row_offsets;
     int64_t first;
     int64_t rows;
+    int64_t column; // in the panel
     int64_t columns;
 } Piece;
 
-static const void *piece_row(const Piece *piece, int64_t row) {
-    return piece->from + (piece->row_offsets ? piece->row_offsets[row] : row * piece->pitch);
+typedef struct Panel {
+    char *data;
+    int64_t width;
+    int32_t *sums; // if it holds bytes
+} Panel;
+
+static void put_bytes(const Weights *weights, const Piece *piece, const Panel *panel) {
+    int kr = weights->microkernel->kr;
+    for (int64_t done = 0; done < piece->rows; done += PIECE_ROWS) {
+        int64_t places[PIECE_ROWS];
+        int64_t rows = min_int(PIECE_ROWS, piece->rows - done);
+        for (int64_t i = 0; i < rows; i++) {
+            places[i] = packed_row(weights, piece->first + done + i);
+        }
+        quantize_kernels()->interleave_bytes(&(ByteRows){
+            (const uint8_t *)piece->from + done * piece->pitch, piece->pitch, rows, places,
+            piece->columns, sign_flip(weights), kr, panel->data + piece->column * kr, panel->width,
+            panel->sums + piece->column});
+    }
 }
 
-// Puts a row of bytes at one place in each column's step, which starts as zeros.
-#define INTERLEAVE(name, Step)                                                                     \
-    WIDE_LOOP(name, 16,                                                                            \
-              (Step *restrict steps, const uint8_t *restrict row, uint8_t flip, int shift),        \
-              (steps, row, flip, shift)) {                                                         \
-        for (int64_t i = begin; i < end; i++) {                                                    \
-            steps[i] |= (Step)((uint32_t)(row[i] ^ flip) << shift);                                \
-        }                                                                                          \
+static void put_piece(const Weights *weights, const Piece *piece, const Panel *panel) {
+    if (has_bytes(weights)) {
+        put_bytes(weights, piece, panel);
+        return;
     }
-INTERLEAVE(interleave_pairs, uint16_t)
-INTERLEAVE(interleave_quads, uint32_t)
-
-// `to` is where the piece's first column starts, in a panel whose steps are `pitch` bytes apart.
-static void put_piece(const Weights *weights, const Piece *piece, char *to, int64_t pitch) {
-    const Microkernel *microkernel = weights->microkernel;
-    size_t bytes = (size_t)piece->columns * dtype_size(weights->dtype);
+    DType dtype = weights->microkernel->b_dtype;
+    int64_t size = (int64_t)dtype_size(dtype);
     for (int64_t i = 0; i < piece->rows; i++) {
-        const void *row = piece_row(piece, i);
-        int64_t k = packed_row(weights, piece->first + i);
-        if (microkernel->kr == 4) {
-            interleave_quads((uint32_t *)(to + (k >> 2) * pitch), row, sign_flip(weights),
-                             (int)(k & 3) * 8, piece->columns);
-        } else if (microkernel->kr == 2) {
-            interleave_pairs((uint16_t *)(to + (k >> 1) * pitch), row, sign_flip(weights),
-                             (int)(k & 1) * 8, piece->columns);
-        } else if (weights->dtype == microkernel->b_dtype) {
-            memcpy(to + k * pitch, row, bytes);
+        const char *row =
+            piece->from + (piece->row_offsets ? piece->row_offsets[i] : i * piece->pitch);
+        char *to = panel->data +
+                   (packed_row(weights, piece->first + i) * panel->width + piece->column) * size;
+        if (weights->dtype == dtype) {
+            memcpy(to, row, (size_t)(piece->columns * size));
         } else {
-            dtype_convert(to + k * pitch, microkernel->b_dtype, row, weights->dtype,
-                          (size_t)piece->columns);
+            dtype_convert(to, dtype, row, weights->dtype, (size_t)piece->columns);
         }
     }
 }
 
-static void put_transposed(const Weights *weights, const Piece *whole, char *panel, int64_t pitch,
-                           int64_t step_size) {
+static void put_transposed(const Weights *weights, const Piece *whole, const Panel *panel) {
     int64_t size = (int64_t)dtype_size(weights->dtype);
     int64_t column_pitch = weights->column_stride * size;
     if (weights->dtype == weights->microkernel->b_dtype && weights->taps == 1 &&
         !has_bytes(weights)) {
-        transpose_block(panel, pitch, whole->from, column_pitch, whole->rows, whole->columns, size);
+        transpose_block(panel->data, panel->width * size, whole->from, column_pitch, whole->rows,
+                        whole->columns, size);
         return;
     }
     _Alignas(CACHE_LINE) char rows[PIECE_ROWS * PIECE_BYTES];
     for (int64_t n = 0; n < whole->columns; n += PIECE_BYTES / size) {
         for (int64_t k = 0; k < whole->rows; k += PIECE_ROWS) {
-            Piece piece = {rows, PIECE_BYTES, .first = k, min_int(PIECE_ROWS, whole->rows - k),
-                           min_int(PIECE_BYTES / size, whole->columns - n)};
+            Piece piece = {rows,       PIECE_BYTES,
+                           .first = k, min_int(PIECE_ROWS, whole->rows - k),
+                           n,          min_int(PIECE_BYTES / size, whole->columns - n)};
             transpose_block(rows, PIECE_BYTES, whole->from + n * column_pitch + k * size,
                             column_pitch, piece.rows, piece.columns, size);
-            put_piece(weights, &piece, panel + n * step_size, pitch);
+            put_piece(weights, &piece, panel);
         }
     }
 }
 
-void pack_panel(const Weights *weights, int64_t matrix, int64_t column, int64_t first,
-                int64_t depth, void *panel) {
-    const Microkernel *microkernel = weights->microkernel;
+static void fill_panel(const Weights *weights, int64_t matrix, int64_t column, int64_t first,
+                       int64_t depth, const Panel *panel) {
     int64_t size = (int64_t)dtype_size(weights->dtype);
-    int64_t width = panel_columns(weights, column);
-    int64_t step_size = microkernel->kr * (int64_t)dtype_size(microkernel->b_dtype);
     int64_t start = matrix * weights->matrix_stride + column * weights->column_stride;
     Piece whole = {(const char *)weights->data + (start + first * weights->depth_stride) * size,
                    weights->depth_stride * size,
                    weights->row_offsets ? weights->row_offsets + first : NULL, .rows = depth,
-                   .columns = min_int(width, weights->columns - column)};
-    if (has_bytes(weights) || whole.columns < width) {
-        int64_t column_size = has_bytes(weights) ? packed_column_size(weights) : depth * step_size;
-        memset(panel, 0, (size_t)(width * column_size));
-    }
-    if (weights->column_stride == 1) {
-        put_piece(weights, &whole, panel, width * step_size);
-    } else {
-        put_transposed(weights, &whole, panel, width * step_size, step_size);
-    }
+                   .columns = min_int(panel->width, weights->columns - column)};
+    (weights->column_stride == 1 ? put_piece : put_transposed)(weights, &whole, panel);
 }
 
-WIDE_LOOP(add_bytes, 16, (uint32_t *restrict sums, const int8_t *restrict bytes), (sums, bytes)) {
-    for (int64_t i = begin; i < end; i++) {
-        sums[i] += (uint32_t)bytes[i];
+void pack_panel(const Weights *weights, int64_t matrix, int64_t column, int64_t first,
+                int64_t depth, void *panel) {
+    int64_t width = panel_columns(weights, column);
+    if (column + width > weights->columns) {
+        memset(panel, 0, (size_t)(width * depth * weights_step_size(weights)));
     }
+    fill_panel(weights, matrix, column, first, depth, &(Panel){panel, width});
 }
 
-static void sum_columns(const Weights *weights, const int8_t *panel, int64_t width,
-                        int32_t *out_sums) {
-    int64_t kr = weights->microkernel->kr;
-    uint32_t parts[PIECE_BYTES] = {0};
-    for (int64_t step = 0, steps = packed_column_size(weights) / kr; step < steps; step++) {
-        add_bytes(parts, panel + step * width * kr, width * kr);
-    }
-    for (int64_t n = 0; n < width; n++) {
-        uint32_t sum = 0;
-        for (int64_t i = 0; i < kr; i++) {
-            sum += parts[n * kr + i];
-        }
-        out_sums[n] = (int32_t)sum;
-    }
+static void pack_byte_panel(const Weights *weights, int64_t matrix, int64_t column, char *packed) {
+    int64_t size = packed_column_size(weights);
+    Panel panel = {packed + column * size, panel_columns(weights, column),
+                   (int32_t *)packed_column_sums(weights, packed) + column};
+    memset(panel.data, 0, (size_t)(panel.width * size));
+    memset(panel.sums, 0, (size_t)panel.width * sizeof *panel.sums);
+    fill_panel(weights, matrix, column, 0, weights->depth, &panel);
 }
 
 typedef struct PackingJob {
@@ -238,10 +228,12 @@ static void pack_panels(void *data, int64_t begin, int64_t end, int worker) {
         int64_t column = item % panels * weights->panel_width;
         char *matrix = job->packed + item / panels * packed_matrix_size(weights);
         char *panel = matrix + column * packed_column_size(weights);
-        pack_panel(weights, item / panels, column, 0, weights->depth, panel);
-        if (has_bytes(weights)) {
-            sum_columns(weights, (const int8_t *)panel, panel_columns(weights, column),
-                        (int32_t *)packed_column_sums(weights, matrix) + column);
+        if (weights->coding.bits) {
+            pack_block_panel(weights, column, panel);
+        } else if (has_bytes(weights)) {
+            pack_byte_panel(weights, item / panels, column, matrix);
+        } else {
+            pack_panel(weights, item / panels, column, 0, weights->depth, panel);
         }
     }
 }

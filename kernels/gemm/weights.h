@@ -20,10 +20,12 @@ typedef struct Weights {
     // Where each row starts, in bytes, or NULL if they are evenly spaced. Rows may overlap, so the
     // im2col matrix of a convolution need never exist.
     const int64_t *row_offsets;
-    // If this is above 1, the stored depth runs over (channel, tap), and is packed as (tap, channel).
+    // If this is above 1, the stored depth runs over (channel, tap), and is packed as (tap,
+    // channel).
     int64_t taps;
     // The depth is packed as so many equal runs, each padded with zeros to whole steps.
     int64_t runs;
+    BlockCoding coding; // if `data` holds codes
 } Weights;
 
 // One dense matrix, in its dtype's own format. If `is_transposed`, it is stored column by column.
@@ -39,10 +41,29 @@ WeightFormat narrowest_format(const float *weights, int64_t count);
 // For float32, float16 or bfloat16.
 bool all_finite(const void *weights, DType dtype, int64_t count);
 
-// The steps in one run.
+// The steps in one run. Stored blocks are packed whole, even past the depth.
 static inline int64_t weights_run_steps(const Weights *weights) {
+    const BlockCoding *coding = &weights->coding;
+    if (coding->bits) {
+        return round_up(weights->depth, coding->size) / coding->group;
+    }
     int64_t run = weights->runs > 1 ? weights->depth / weights->runs : weights->depth;
     return weights->microkernel->kr > 1 ? ceil_divide(run, weights->microkernel->kr) : run;
+}
+
+// The elements of a row of A that a step takes.
+static inline int64_t weights_a_step(const Weights *weights) {
+    bool has_summary = weights->microkernel->format == WEIGHTS_BLOCKS_BY_INT8;
+    return weights->coding.bits
+               ? weights->coding.group + has_summary * (int64_t)sizeof(GroupSummary)
+               : weights->microkernel->kr;
+}
+
+// The bytes that a packed column takes in a step.
+static inline int64_t weights_step_size(const Weights *weights) {
+    const Microkernel *microkernel = weights->microkernel;
+    return weights->coding.bits ? block_step_size(&weights->coding)
+                                : microkernel->kr * (int64_t)dtype_size(microkernel->b_dtype);
 }
 
 // The columns from `column` on that share a panel, in whole vectors.
@@ -58,8 +79,8 @@ int64_t packed_matrix_size(const Weights *weights);
 // The sum of each column of a packed matrix of bytes, which follows its panels.
 const int32_t *packed_column_sums(const Weights *weights, const void *matrix);
 
-// Packs `depth` rows from `first` on of the panel that starts at `column`, on this thread. Only a
-// plain matrix of floats or wide integers can be packed in part.
+// Packs `depth` rows from `first` on of the panel that starts at `column`, on this thread. They
+// must be floats or wide integers, and only a plain matrix can be packed in part.
 void pack_panel(const Weights *weights, int64_t matrix, int64_t column, int64_t first,
                 int64_t depth, void *panel);
 

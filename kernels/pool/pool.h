@@ -39,6 +39,14 @@ bool pool_suits_sliding(const Pool *pool);
 bool pool_sliding(Context *context, const Pool *pool, const Tensor *image,
                   const struct ElementRun *post_ops, float *out);
 
+// The same maxima of a channels-last image of bytes.
+bool pool_max_of_bytes(Context *context, const Pool *pool, const Tensor *image, void *out);
+
+// The mean of each channel of such images, dequantised. Each has 1 to MOST_BYTE_PIXELS pixels.
+enum { MOST_BYTE_PIXELS = 1 << 22 };
+bool pool_means_of_bytes(Context *context, const Tensor *image, float scale, int32_t zero,
+                         float *out);
+
 // For each window of a max pooling of float64 in NCHW order: the index in the whole of `data` of
 // its first NaN or maximum, or -1 if it holds only padding. `column_major` numbers each image's
 // elements with its first axis fastest.

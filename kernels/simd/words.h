@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/simd/vector.h"
+#include "vm/value/dtype.h"
 
 enum { VECTOR_BYTES = sizeof(Floats) };
 
@@ -83,5 +84,19 @@ ALWAYS_INLINE Uint32s multiply_int16_pairs(Uint32s a, Uint32s b) {
 #else
     Int32s lows = ((Int32s)(a << 16) >> 16) * ((Int32s)(b << 16) >> 16);
     return (Uint32s)lows + (Uint32s)(((Int32s)a >> 16) * ((Int32s)b >> 16));
+#endif
+}
+
+ALWAYS_INLINE Floats load_float16s(const void *from) {
+#if defined(__AVX2__)
+    return INTRINSIC(cvtph_ps)(load_half_vector(from));
+#elif defined(__aarch64__)
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+#else
+    Floats wide;
+    for (int i = 0; i < LANES; i++) {
+        wide[i] = float16_to_float(((const uint16_t *)from)[i]);
+    }
+    return wide;
 #endif
 }

@@ -16,10 +16,6 @@ Wire *add_scalar(Graph *graph, DType dtype, double value) {
     return graph_constant(graph, scalar);
 }
 
-Wire *add_reshape(Graph *graph, Wire *wire, const int64_t *dims, int rank) {
-    return graph_call(graph, OP_RESHAPE, &wire, 1, NAMED({"newshape", LIST_VALUE(dims, rank)}));
-}
-
 Wire *add_new_axes(Graph *graph, Wire *wire, int axis, int count) {
     return count ? graph_call(graph, OP_EXPAND_DIMS, &wire, 1,
                               NAMED({"axis", INT_VALUE(axis)}, {"num_newaxis", INT_VALUE(count)}))
@@ -45,10 +41,11 @@ Wire *add_like(Graph *graph, const Op *op, const Node *node, const char *without
 }
 
 bool lower_in_float32(Graph *graph, const Node *node, Wire **results) {
-    DType dtype = node->in[0]->tensor.dtype;
+    DType data = node->in[0]->tensor.dtype;
+    DType dtype = node->in[1]->tensor.dtype;
     DType result = node->out[0]->tensor.dtype;
-    if (!dtype_in(dtype, HALVES) || node->in[1]->tensor.dtype != dtype ||
-        (result != dtype && result != DTYPE_FLOAT32)) {
+    if (!dtype_in(dtype, HALVES) || (data != dtype && data != DTYPE_FLOAT32) ||
+        (result != data && result != DTYPE_FLOAT32)) {
         return false;
     }
     Wire **in = graph_keep(graph, (size_t)node->in_count, sizeof(Wire *));

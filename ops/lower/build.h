@@ -7,7 +7,6 @@
 Wire *add_binary(Graph *graph, OpId id, Wire *a, Wire *b);
 Wire *add_cast(Graph *graph, Wire *wire, DType dtype);
 Wire *add_scalar(Graph *graph, DType dtype, double value);
-Wire *add_reshape(Graph *graph, Wire *wire, const int64_t *dims, int rank);
 Wire *add_new_axes(Graph *graph, Wire *wire, int axis, int count);
 
 // `axes` has an entry for each of the wire's.
@@ -17,8 +16,8 @@ Wire *add_transpose(Graph *graph, Wire *wire, const int64_t *axes);
 Wire *add_like(Graph *graph, const Op *op, const Node *node, const char *without, Wire *const *in,
                int count);
 
-// If the node's first two operands are 16-bit floats, gives it as a float32 one between casts. Any
-// path sums those in float32, and the casts of weights never run. Otherwise gives false.
+// If the node's weights, and perhaps its data, are 16-bit floats, gives it as a float32 one between
+// casts. Any path sums those in float32, and the casts of weights never run. Otherwise gives false.
 bool lower_in_float32(Graph *graph, const Node *node, Wire **results);
 
 bool is_all_float32(const Node *node);

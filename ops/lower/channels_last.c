@@ -1,7 +1,7 @@
 #include "ops/lower/channels_last.h"
 
-#include "ops/nn/window/layout.h"
 #include "kernels/conv/window.h"
+#include "ops/nn/window/layout.h"
 
 enum { LOWEST_IMAGE_RANK = 3, HIGHEST_IMAGE_RANK = 5 };
 
@@ -74,17 +74,20 @@ bool is_transposed_by(const Wire *wire, const int64_t *axes) {
 bool has_channels_last_form(const Wire *wire) {
     int rank = wire->tensor.rank;
     return rank >= LOWEST_IMAGE_RANK && rank <= HIGHEST_IMAGE_RANK &&
-is_transposed_by(wire, TO_FIRST[rank]);
+           is_transposed_by(wire, TO_FIRST[rank]);
 }
 
-// A view of the same elements, if the result has at most one unknown dimension and is never empty.
-static Wire *reshape(Graph *graph, Wire *wire, Shape shape) {
-    int unknown = 0;
-    for (int i = 0; i < shape.rank; i++) {
-        unknown += shape.dims[i] == 0 ? 2 : !dim_is_known(shape.dims[i]);
-        shape.dims[i] = dim_is_known(shape.dims[i]) ? shape.dims[i] : -1;
+// A transpose that moves only axes of size 1 costs nothing, but can still cancel another.
+static Wire *add_as_view(Graph *graph, const Node *node) {
+    Op *view = graph_keep(graph, 1, sizeof *view);
+    if (!view) {
+        return NULL;
     }
-    return unknown > 1 ? NULL : add_reshape(graph, wire, shape.dims, shape.rank);
+    *view = *node->op;
+    view->name = "view";
+    view->fusion = FUSION_VIEW;
+    view->kernel = kernel_copy_first;
+    return graph_add(graph, view, node->attrs, NULL, node->in, 1);
 }
 
 void lower_transpose(Graph *graph, const Node *node, Wire **results) {
@@ -109,7 +112,7 @@ void lower_transpose(Graph *graph, const Node *node, Wire **results) {
         }
     }
     if (keeps_order) {
-        results[0] = is_identity ? node->in[0] : reshape(graph, node->in[0], tensor_shape(result));
+        results[0] = is_identity ? node->in[0] : add_as_view(graph, node);
     }
 }
 
@@ -142,7 +145,8 @@ void lower_elementwise(Graph *graph, const Node *node, Wire **results) {
         Wire *operand = node->in[i];
         in[i] = operand->tensor.count == 1
                     ? operand
-                    : to_channels_last(graph, add_new_axes(graph, operand, 0, result->rank - operand->tensor.rank));
+                    : to_channels_last(graph, add_new_axes(graph, operand, 0,
+                                                           result->rank - operand->tensor.rank));
     }
     results[0] = to_channels_first(graph, add_moved(graph, node, node->attrs, in));
 }

@@ -12,11 +12,8 @@ enum { MOST_PADDING = 1024 };
 // A transposed convolution's contributions take this many times the result's memory at most.
 enum { MOST_OVERLAP = 25 };
 
-// So many products of centred bytes sum to less than 2^24, which float32 holds.
-enum { MOST_FLOAT_TAPS = 256 };
-
-// Transformed filters take up to eight times the memory of 16-bit ones, so those must be small.
-enum { MOST_TRANSFORMED_BYTES = 5 << 19 };
+// Float32 holds the integers up to this.
+enum { LARGEST_EXACT_SUM = 1 << 24 };
 
 static Weights filter_weights(const LoweredConv *conv, const Tensor *filters) {
     int64_t inputs = conv->shape.in_channels;
@@ -43,6 +40,7 @@ static bool conv_kernel(OpCall *call) {
         layer.shape.window.axes[i].in = image->dims[1 + i];
         layer.shape.window.axes[i].out = call->out[0].dims[1 + i];
     }
+    layer.zeros = layer_zero_points(call);
     if (!layer_epilogue(call, &layer.epilogue)) {
         return false;
     }
@@ -56,9 +54,7 @@ static bool conv_kernel(OpCall *call) {
         winograd.transformed = conv->transformed->data;
         return conv_winograd(call->context, &layer, &winograd, image, out);
     default:
-        return conv->layer.has_bytes
-                   ? conv_direct_bytes(call->context, &layer, image, layer_zero_points(call), out)
-                   : conv_direct(call->context, &layer, image, out);
+        return conv_direct(call->context, &layer, image, out);
     }
 }
 
@@ -71,19 +67,17 @@ static Label describe_conv(const OpCall *call) {
         label_append(&kernel, " %dx%d", conv->winograd.method.tile, conv->winograd.method.tile);
     }
     label_append(&kernel, ", channels last");
-    return describe_weights(kernel.text, conv->layer.packed ? &conv->layer.weights : NULL);
+    return layer_describe(kernel.text, &conv->layer);
 }
 
 LoweredConv *as_lowered_conv(const Node *node) {
     return node->op->kernel == conv_kernel ? node->state : NULL;
 }
 
-bool pack_filters(Graph *graph, Node *node, bool may_be_narrow) {
+bool pack_filters(Graph *graph, Node *node) {
     const Tensor *stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
     Weights weights = filter_weights(node->state, stored);
-    if (dtype_in(weights.microkernel->b_dtype, HALVES) && !(may_be_narrow && keeps_narrow(stored))) {
-        weights_set_format(&weights, WEIGHTS_FLOAT32);
-    }
+    choose_float_format(graph, &weights, false);
     return layer_pack(graph, node, weights);
 }
 
@@ -93,13 +87,14 @@ static bool transform_filters(Context *context, const void *filters, void *packe
 
 static bool consider_winograd(Graph *graph, LoweredConv *conv, const Wire *stored) {
     static const Packer PACKER = {transform_filters};
-    WinogradFilters filters = {filter_weights(conv, &stored->tensor), winograd_choose(&conv->shape)};
+    WinogradFilters filters = {filter_weights(conv, &stored->tensor),
+                               winograd_choose(&conv->shape)};
     if (!filters.method.patch) {
         return true;
     }
     weights_set_format(&filters.weights, WEIGHTS_FLOAT32);
     int64_t size = winograd_packed_size(&filters);
-    if (stored->tensor.dtype != DTYPE_FLOAT32 && size > MOST_TRANSFORMED_BYTES) {
+    if (stored->tensor.dtype != DTYPE_FLOAT32 && !graph_may_widen(graph, (size_t)size)) {
         return true;
     }
     int64_t channels = conv->shape.in_channels;
@@ -112,7 +107,8 @@ static bool consider_winograd(Graph *graph, LoweredConv *conv, const Wire *store
     if (suit) {
         conv->method = CONV_WINOGRAD;
         conv->winograd = (Winograd){filters.method, channel_weights};
-        conv->transformed = graph_pack(graph, stored, &PACKER, &filters, sizeof filters, (size_t)size);
+        conv->transformed =
+            graph_pack(graph, stored, &PACKER, &filters, sizeof filters, (size_t)size);
     }
     return !graph->failed;
 }
@@ -122,11 +118,17 @@ static bool finish_conv(Graph *graph, Node *node) {
     const Wire *stored = wire_stored_constant(node->in[LAYER_WEIGHTS]);
     bool may_transform = conv->method == CONV_DIRECT && !conv->layer.has_bytes;
     return !stored || ((!may_transform || consider_winograd(graph, conv, stored)) &&
-                       pack_filters(graph, node, true));
+                       pack_filters(graph, node));
 }
 
+static int64_t largest_sum(const ConvShape *shape) {
+    return window_taps(&shape->window) * (shape->in_channels / shape->groups) * UINT8_MAX *
+           UINT8_MAX;
+}
+
+// `bytes` is NULL unless the node's operands were found behind their dequantising.
 static Wire *add_conv(Graph *graph, const Node *node, const Conv *conv, ConvMethod method,
-                      FilterOrder order) {
+                      FilterOrder order, const DequantizedOperands *bytes) {
     static const Tuning TUNING = {absorb_into_conv, finish_conv, true};
     LoweredConv *lowered = layer_create(graph, node, sizeof *lowered, conv->shape.out_channels,
                                         conv_kernel, describe_conv);
@@ -136,6 +138,12 @@ static Wire *add_conv(Graph *graph, const Node *node, const Conv *conv, ConvMeth
     lowered->shape = conv->shape;
     lowered->order = order;
     lowered->method = method;
+    if (bytes) {
+        layer_dequantize(&lowered->layer, bytes);
+    }
+    if (method == CONV_DEPTHWISE) {
+        lowered->layer.largest_bias = LARGEST_EXACT_SUM - largest_sum(&conv->shape);
+    }
     return add_channels_last(graph, node, &lowered->layer.stand_in, &conv->data, &TUNING);
 }
 
@@ -149,15 +157,16 @@ static bool find_order(const Conv *conv, const Tensor *filters, FilterOrder *out
         return *out_order == FILTERS_OIHW || (is_ordinary && is_channels_last(layout));
     }
     return is_in_order(layout, 0) &&
-           (outputs == layout->rank - 1 ? is_ordinary : conv->shape.groups == conv->shape.in_channels);
+           (outputs == layout->rank - 1 ? is_ordinary
+                                        : conv->shape.groups == conv->shape.in_channels);
 }
 
 static bool has_modest_padding(const Window *window) {
     bool is_modest = true;
     for (const WindowAxis *axis = window->axes; axis < window->axes + window->rank; axis++) {
-        is_modest &= min_int(axis->pad_before, axis->pad_after) >= 0 &&
-                     max_int(axis->pad_before, axis->pad_after) <=
-                         min_int(window_span(axis), MOST_PADDING);
+        is_modest &=
+            min_int(axis->pad_before, axis->pad_after) >= 0 &&
+            max_int(axis->pad_before, axis->pad_after) <= min_int(window_span(axis), MOST_PADDING);
     }
     return is_modest;
 }
@@ -212,7 +221,7 @@ static Wire *add_col2im(Graph *graph, const Node *node, const Conv *conv) {
     Node rearranged = *node;
     rearranged.in = in;
     rearranged.attrs = attrs;
-    return add_conv(graph, &rearranged, conv, CONV_COL2IM, FILTERS_HWIO);
+    return add_conv(graph, &rearranged, conv, CONV_COL2IM, FILTERS_HWIO, NULL);
 }
 
 // Whether zero points are certain to be values of the dtype. There may be none.
@@ -235,47 +244,56 @@ static bool are_values_of(DType dtype, const Node *node, int operand) {
     return are;
 }
 
-// Its zero points lie along this axis.
-static Wire *centred_floats(Graph *graph, const Node *node, int operand, Wire *bytes, int axis) {
-    Wire *floats = add_cast(graph, bytes, DTYPE_FLOAT32);
-    if (node->in_count <= LAYER_DATA_ZERO || !floats) {
-        return floats;
+// Depthwise filters are small, and are multiplied as floats, less their zero points.
+static Wire *centred_filters(Graph *graph, const Conv *conv, Wire *filters, ZeroPoints zeros) {
+    int axis = conv->weight.axes[AXIS_OUTPUTS];
+    int64_t inner = dims_product(filters->tensor.dims + axis + 1, filters->tensor.rank - axis - 1);
+    Wire *centred =
+        graph_constant(graph, tensor_create(graph->context, DTYPE_FLOAT32, filters->tensor.rank,
+                                            filters->tensor.dims));
+    for (int64_t i = 0; centred && i < filters->tensor.count; i++) {
+        int64_t channel = zeros.b_varies ? i / inner % conv->shape.out_channels : 0;
+        int64_t weight = element_as_int(filters->tensor.data, filters->tensor.dtype, i);
+        ((float *)centred->tensor.data)[i] = (float)(weight - zeros.b[channel]);
     }
-    Wire *zeros = node->in[LAYER_DATA_ZERO + operand];
-    int64_t dims[MAX_LOGICAL_RANK] = {zeros->tensor.count, 1, 1, 1, 1};
-    zeros = add_reshape(graph, zeros, dims, dims[0] == 1 ? 0 : bytes->tensor.rank - axis);
-    return add_binary(graph, OP_SUBTRACT, floats, add_cast(graph, zeros, DTYPE_FLOAT32));
+    return centred;
 }
 
-// Float32 holds its sums exactly. Bytes are cheaper to transpose than floats.
-static Wire *add_depthwise_of_bytes(Graph *graph, const Node *node, const Conv *conv) {
-    bool transposes = is_channels_first(&conv->data);
-    Wire *data = transposes ? to_channels_last(graph, node->in[LAYER_DATA]) : node->in[LAYER_DATA];
-    data = centred_floats(graph, node, LAYER_DATA, data, 0);
-    Wire *in[] = {transposes ? to_channels_first(graph, data) : data,
-                  centred_floats(graph, node, LAYER_WEIGHTS, node->in[LAYER_WEIGHTS],
-                                 conv->weight.axes[AXIS_OUTPUTS])};
-    const Op *op = node->op->id == OP_CONV ? node->op : FLOAT_CONV2D;
-    return add_cast(graph, add_like(graph, op, node, "out_dtype", in, 2), DTYPE_INT32);
+static bool suits_depthwise_bytes(const Node *node, const ConvShape *shape) {
+    enum { MOST_RING_ROWS = 256 };
+    WindowAxis height = axis_from_end(&shape->window, 2);
+    bool has_zeros = node->in_count > LAYER_WEIGHT_ZERO;
+    return conv_suits_depthwise(shape) && window_span(&height) <= MOST_RING_ROWS &&
+           largest_sum(shape) <= LARGEST_EXACT_SUM && node->in[LAYER_WEIGHTS]->constant &&
+           (!has_zeros || node->in[LAYER_WEIGHT_ZERO]->constant) &&
+           are_values_of(node->in[LAYER_WEIGHTS]->tensor.dtype, node, LAYER_WEIGHT_ZERO);
 }
 
-static Wire *add_conv_of_bytes(Graph *graph, const Node *node, const Conv *conv, FilterOrder order) {
-    enum { FEWEST_OUTPUTS = 3 };
+static Wire *add_conv_of_bytes(Graph *graph, const Node *node, const Conv *conv, FilterOrder order,
+                               const DequantizedOperands *bytes) {
+    enum { MOST_OPERANDS = 6, FEWEST_OUTPUTS = 3 };
     const ConvShape *shape = &conv->shape;
-    bool has_zeros = node->in_count > LAYER_DATA_ZERO;
-    int64_t weight_zeros = has_zeros ? node->in[LAYER_WEIGHT_ZERO]->tensor.count : 1;
-    if ((has_zeros && node->in[LAYER_DATA_ZERO]->tensor.count != 1) ||
-        (weight_zeros != 1 && weight_zeros != shape->out_channels) ||
-        !are_values_of(node->in[LAYER_DATA]->tensor.dtype, node, LAYER_DATA_ZERO)) {
-        return NULL;
+    Wire *in[MOST_OPERANDS];
+    memcpy(in, bytes ? bytes->in : node->in, (size_t)node->in_count * sizeof(Wire *));
+    Node draft = *node;
+    draft.in = in;
+    ZeroPoints zeros = bytes ? bytes->zeros : NO_ZERO_POINTS;
+    if (node->in_count > LAYER_DATA_ZERO) {
+        const Tensor *weight_zeros = &in[LAYER_WEIGHT_ZERO]->tensor;
+        zeros = (ZeroPoints){0, weight_zeros->data, weight_zeros->count != 1};
+        if (in[LAYER_DATA_ZERO]->tensor.count != 1 ||
+            (zeros.b_varies && weight_zeros->count != shape->out_channels) ||
+            !are_values_of(in[LAYER_DATA]->tensor.dtype, node, LAYER_DATA_ZERO)) {
+            return NULL;
+        }
     }
-    if (conv_suits_depthwise(shape) && shape->groups == shape->in_channels &&
-        window_taps(&shape->window) <= MOST_FLOAT_TAPS &&
-        are_values_of(node->in[LAYER_WEIGHTS]->tensor.dtype, node, LAYER_WEIGHT_ZERO)) {
-        return add_depthwise_of_bytes(graph, node, conv);
+    if (suits_depthwise_bytes(&draft, shape)) {
+        in[LAYER_WEIGHTS] = centred_filters(graph, conv, in[LAYER_WEIGHTS], zeros);
+        return in[LAYER_WEIGHTS] ? add_conv(graph, &draft, conv, CONV_DEPTHWISE, order, bytes)
+                                 : NULL;
     }
     return shape->out_channels / shape->groups >= FEWEST_OUTPUTS
-               ? add_conv(graph, node, conv, CONV_DIRECT, order)
+               ? add_conv(graph, &draft, conv, CONV_DIRECT, order, bytes)
                : NULL;
 }
 
@@ -286,18 +304,30 @@ void lower_conv(Graph *graph, const Node *node, Wire **results) {
         call.in[LAYER_WEIGHTS].count <= 0 || layout_is_blocked(&conv.weight)) {
         return;
     }
+    const ConvShape *shape = &conv.shape;
     bool keeps_layout = is_channels_first(&conv.data)
                             ? is_channels_first(&conv.result)
                             : is_channels_last(&conv.data) && is_channels_last(&conv.result);
-    bool suits_floats = is_all_float32(node) && !is_better_planar(node, &conv);
-    FilterOrder order;
-    if (keeps_layout && conv.shape.is_transposed) {
-        results[0] = suits_floats ? add_col2im(graph, node, &conv) : NULL;
-    } else if (keeps_layout && has_modest_padding(&conv.shape.window) &&
-               find_order(&conv, &call.in[LAYER_WEIGHTS], &order)) {
-        ConvMethod method = conv_suits_depthwise(&conv.shape) ? CONV_DEPTHWISE : CONV_DIRECT;
-        results[0] = multiplies_bytes(node) ? add_conv_of_bytes(graph, node, &conv, order)
-                     : suits_floats         ? add_conv(graph, node, &conv, method, order)
-                                            : NULL;
+    FilterOrder order = FILTERS_HWIO;
+    bool suits = keeps_layout && !shape->is_transposed && has_modest_padding(&shape->window) &&
+                 find_order(&conv, &call.in[LAYER_WEIGHTS], &order);
+    DequantizedOperands bytes;
+    bool is_dequantized = suits && find_dequantized(graph, node, conv.weight.axes[AXIS_OUTPUTS],
+                                                    shape->out_channels, &bytes);
+    if (is_dequantized || (suits && multiplies_bytes(node))) {
+        results[0] = add_conv_of_bytes(graph, node, &conv, order, is_dequantized ? &bytes : NULL);
+    }
+    if (results[0] || !is_all_float32(node)) {
+        return;
+    }
+    settle_dequantized(graph, node);
+    if (is_better_planar(node, &conv)) {
+        return;
+    }
+    if (suits) {
+        ConvMethod method = conv_suits_depthwise(shape) ? CONV_DEPTHWISE : CONV_DIRECT;
+        results[0] = add_conv(graph, node, &conv, method, order, NULL);
+    } else if (keeps_layout && shape->is_transposed) {
+        results[0] = add_col2im(graph, node, &conv);
     }
 }

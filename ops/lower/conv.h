@@ -19,9 +19,8 @@ typedef struct LoweredConv {
 // NULL if the node is anything else.
 LoweredConv *as_lowered_conv(const Node *node);
 
-// Packs the node's constant filters for its method: in their own format if that pays and
-// `may_be_narrow`, and otherwise in float32.
-bool pack_filters(Graph *graph, Node *node, bool may_be_narrow);
+// Packs the node's constant filters for its method.
+bool pack_filters(Graph *graph, Node *node);
 
 // A `Tuning.absorb` that also fuses a depthwise convolution with its neighbours.
 bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer);

@@ -1,20 +1,114 @@
 #include "ops/lower/layer.h"
 
+#include <stdlib.h>
+
 #include "kernels/math/elementwise_loops.h"
-#include "ops/elementwise/operation.h"
+#include "ops/lower/quantized.h"
 #include "vm/value/broadcast.h"
+
+// Bytes are requantised in one K block, whose work must be bounded.
+enum { DEEPEST_REQUANTIZED = 1 << 18 };
+
+static void set_output(Layer *layer, Output output, DType dtype) {
+    layer->epilogue.output = output;
+    layer->stand_in.changes_dtype = true;
+    layer->stand_in.dtype = dtype;
+}
+
+// NULL if planning has failed.
+static const int32_t *keep_integers(Graph *graph, const Tensor *tensor, int64_t count) {
+    int32_t *kept = graph_keep(graph, (size_t)count, sizeof *kept);
+    for (int64_t i = 0; kept && i < count; i++) {
+        kept[i] = (int32_t)element_as_int(tensor->data, tensor->dtype, tensor->count > 1 ? i : 0);
+    }
+    return kept;
+}
+
+static void start_bytes(Graph *graph, const Node *node, Layer *layer) {
+    static const int32_t ZERO = 0;
+    layer->has_bytes = true;
+    layer->zeros.b = &ZERO;
+    layer->largest_bias = INT64_MAX;
+    set_output(layer, OUTPUT_SUMS, DTYPE_INT32);
+    if (node->in_count <= LAYER_DATA_ZERO) {
+        return;
+    }
+    const Wire *data = node->in[LAYER_DATA_ZERO];
+    const Wire *weights = node->in[LAYER_WEIGHT_ZERO];
+    layer->has_zero_operands = !data->constant || !weights->constant;
+    if (!layer->has_zero_operands) {
+        layer->zeros = (ZeroPoints){*(const int32_t *)data->tensor.data,
+                                    keep_integers(graph, &weights->tensor, weights->tensor.count),
+                                    weights->tensor.count > 1};
+    }
+}
 
 void *layer_create(Graph *graph, const Node *node, size_t size, int64_t channels, Kernel *kernel,
                    Describer *describe) {
     Layer *layer = stand_in_create(graph, node, size);
-    if (layer) {
-        layer->stand_in.op.kernel = kernel;
-        layer->stand_in.op.describe = describe;
-        layer->channels = channels;
-        layer->epilogue = NO_EPILOGUE;
-        layer->has_bytes = multiplies_bytes(node);
+    if (!layer) {
+        return NULL;
     }
-    return layer;
+    layer->stand_in.op.kernel = kernel;
+    layer->stand_in.op.describe = describe;
+    layer->channels = channels;
+    layer->epilogue = NO_EPILOGUE;
+    if (dtype_in(node->in[LAYER_DATA]->tensor.dtype, BYTES)) {
+        start_bytes(graph, node, layer);
+    }
+    return graph->failed ? NULL : layer;
+}
+
+static float channel_value(const Tensor *tensor, int64_t channel) {
+    return ((const float *)tensor->data)[tensor->count == 1 ? 0 : channel];
+}
+
+// Whether a parameter broadcasts to the weights along nothing but this axis.
+static bool lies_along(const Tensor *parameter, const Tensor *weights, int axis) {
+    int own_axis = axis - (weights->rank - parameter->rank);
+    return parameter->count == 1 ||
+           (own_axis >= 0 && parameter->dims[own_axis] == parameter->count);
+}
+
+bool find_dequantized(Graph *graph, const Node *node, int axis, int64_t channels,
+                      DequantizedOperands *out_operands) {
+    const Node *decoding = wire_made_by(node->in[LAYER_WEIGHTS], OP_DEQUANTIZE);
+    if (!decoding || !decoding->is_deferred || !is_all_float32(node)) {
+        return false;
+    }
+    const Tensor *weights = &decoding->in[0]->tensor;
+    const Tensor *scales = &decoding->in[1]->tensor;
+    const Tensor *zeros = &decoding->in[2]->tensor;
+    ByteScale data;
+    bool suits = weights->dims[axis] == channels && lies_along(scales, weights, axis) &&
+                 lies_along(zeros, weights, axis);
+    Wire *bytes = suits ? find_bytes(graph, node->in[LAYER_DATA], &data) : NULL;
+    float *products = bytes ? graph_keep(graph, (size_t)channels, sizeof *products) : NULL;
+    if (!products) {
+        return false;
+    }
+    for (int64_t i = 0; i < channels; i++) {
+        products[i] = data.scale * channel_value(scales, i);
+    }
+    *out_operands = (DequantizedOperands){
+        {bytes, decoding->in[0]},
+        {data.zero, keep_integers(graph, zeros, zeros->count), zeros->count > 1},
+        products};
+    // Deeper sums could wrap, which those of floats do not.
+    return !graph->failed && weights->count / channels <= INT32_MAX / UINT8_MAX / UINT8_MAX &&
+           all_finite(products, DTYPE_FLOAT32, channels);
+}
+
+void settle_dequantized(Graph *graph, const Node *node) {
+    if (wire_made_by(node->in[LAYER_WEIGHTS], OP_DEQUANTIZE)) {
+        graph_settle(graph, node->in[LAYER_WEIGHTS]);
+    }
+}
+
+void layer_dequantize(Layer *layer, const DequantizedOperands *operands) {
+    layer->zeros = operands->zeros;
+    layer->epilogue.scale = operands->scales;
+    set_output(layer, OUTPUT_FLOATS, DTYPE_FLOAT32);
 }
 
 bool multiplies_bytes(const Node *node) {
@@ -36,15 +130,11 @@ static bool is_channel_constant(const Node *head, const Wire *wire) {
     return wire->constant && fits_channels(head, wire);
 }
 
-static float channel_value(const Tensor *tensor, int64_t channel) {
-    return ((const float *)tensor->data)[tensor->count == 1 ? 0 : channel];
-}
-
 // Either may be NULL. An infinite scale cannot be moved past a bias.
 static bool absorb_affine(Graph *graph, Node *head, const Wire *scale, const Wire *shift) {
     Layer *layer = head->state;
     if ((shift && !is_channel_constant(head, shift)) ||
-        (scale && (layer->has_bytes || !is_channel_constant(head, scale) ||
+        (scale && (layer->has_scale_operand || !is_channel_constant(head, scale) ||
                    !all_finite(scale->tensor.data, DTYPE_FLOAT32, scale->tensor.count)))) {
         return false;
     }
@@ -54,7 +144,8 @@ static bool absorb_affine(Graph *graph, Node *head, const Wire *scale, const Wir
     float *biases = shift ? graph_keep(graph, channels, sizeof(float)) : NULL;
     for (int64_t i = 0; !graph->failed && i < layer->channels; i++) {
         if (scales) {
-            scales[i] = channel_value(&scale->tensor, i) * (epilogue->scale ? epilogue->scale[i] : 1);
+            scales[i] =
+                channel_value(&scale->tensor, i) * (epilogue->scale ? epilogue->scale[i] : 1);
         }
         if (biases) {
             biases[i] = channel_value(&shift->tensor, i);
@@ -85,44 +176,79 @@ static bool absorb_multiplication(Graph *graph, Node *head, Wire *other) {
     if (layer->epilogue.bias || layer->epilogue.scale || layer->has_scale_operand) {
         return false;
     }
-    if (!layer->has_bytes) {
+    if (!layer->has_bytes || other->constant) {
         return absorb_affine(graph, head, other, NULL);
     }
     layer->has_scale_operand = fits_channels(head, other) && graph_add_operand(graph, head, other);
     return layer->has_scale_operand;
 }
 
-static bool absorb_clamp(Graph *graph, Layer *layer, const Node *consumer) {
-    OpCall call = node_call(graph, consumer);
-    bool is_clip = consumer->op->id == OP_CLIP;
-    float low = is_clip ? (float)attr_real(&call, "a_min") : 0;
-    float high = is_clip ? (float)attr_real(&call, "a_max") : INFINITY;
-    layer->clamps = low <= high;
-    if (layer->clamps) {
-        layer->epilogue.low = low;
-        layer->epilogue.high = high;
+static bool absorb_into_sums(Graph *graph, Node *head, const Node *consumer, const Wire *other) {
+    Layer *layer = head->state;
+    if (consumer->op->id == OP_CAST && consumer->out[0]->tensor.dtype == DTYPE_FLOAT32) {
+        set_output(layer, OUTPUT_FLOATS, DTYPE_FLOAT32);
+        return true;
     }
-    return layer->clamps;
+    bool suits =
+        consumer->op->id == OP_ADD && !layer->zeros.bias && is_channel_constant(head, other);
+    for (int64_t i = 0; suits && i < other->tensor.count; i++) {
+        suits = llabs(((const int32_t *)other->tensor.data)[i]) <= layer->largest_bias;
+    }
+    if (suits) {
+        layer->zeros.bias = keep_integers(graph, &other->tensor, layer->channels);
+    }
+    return suits;
+}
+
+// The scale, the bias and the bounds come to count steps of the result.
+static bool absorb_quantizing(Graph *graph, Node *head, const Node *consumer) {
+    Layer *layer = head->state;
+    Epilogue *epilogue = &layer->epilogue;
+    ByteScale result;
+    if (!layer->has_bytes || layer->has_scale_operand || layer->has_residual ||
+        head->in[LAYER_WEIGHTS]->tensor.count / layer->channels > DEEPEST_REQUANTIZED ||
+        !read_byte_scale(consumer, &result)) {
+        return false;
+    }
+    float *scales = graph_keep(graph, 2 * (size_t)layer->channels, sizeof *scales);
+    for (int64_t i = 0; scales && i < layer->channels; i++) {
+        scales[i] = (epilogue->scale ? epilogue->scale[i] : 1) / result.scale;
+        scales[layer->channels + i] = epilogue->bias ? epilogue->bias[i] / result.scale : 0;
+    }
+    if (!scales || !all_finite(scales, DTYPE_FLOAT32, 2 * layer->channels)) {
+        return false;
+    }
+    epilogue->scale = scales;
+    epilogue->bias = epilogue->bias ? scales + layer->channels : NULL;
+    epilogue->zero_point = result.zero;
+    bounds_in_steps(result, &epilogue->low, &epilogue->high);
+    set_output(layer, OUTPUT_BYTES, result.dtype);
+    return true;
 }
 
 bool layer_absorb(Graph *graph, Node *head, const Node *consumer) {
     Layer *layer = head->state;
     OpId id = consumer->op->id;
-    if (layer->has_bytes && !layer->stand_in.gives_float32) {
-        layer->stand_in.gives_float32 =
-            id == OP_CAST && consumer->out[0]->tensor.dtype == DTYPE_FLOAT32;
-        return layer->stand_in.gives_float32;
-    }
-    if (layer->clamps || !dim_is_known(layer->channels)) {
-        return false;
-    }
-    if (id == OP_RELU || id == OP_CLIP) {
-        return absorb_clamp(graph, layer, consumer);
-    }
-    if (layer->has_residual) {
-        return false;
-    }
     bool is_first = consumer->in[0] == head->out[0];
+    if (layer->epilogue.output == OUTPUT_BYTES || layer->channels <= 0) {
+        return false;
+    }
+    if (layer->epilogue.output == OUTPUT_SUMS) {
+        return absorb_into_sums(graph, head, consumer, consumer->in[is_first && id == OP_ADD]);
+    }
+    if (id == OP_QUANTIZE) {
+        return is_first && absorb_quantizing(graph, head, consumer);
+    }
+    float low;
+    float high;
+    if (!layer->clamps && read_clamp(graph, consumer, &low, &high)) {
+        layer->epilogue.low = low;
+        layer->epilogue.high = high;
+        return layer->clamps = true;
+    }
+    if (layer->clamps || layer->has_residual) {
+        return false;
+    }
     switch (id) {
     case OP_ADD:
         return absorb_addition(graph, head, consumer->in[is_first]);
@@ -135,13 +261,19 @@ bool layer_absorb(Graph *graph, Node *head, const Node *consumer) {
     }
 }
 
-bool keeps_narrow(const Tensor *weights) { return weights->count >= 1 << 16; }
-
 bool layer_pack(Graph *graph, Node *node, Weights weights) {
     Layer *layer = node->state;
     layer->weights = weights;
     layer->packed = pack_for_plan(graph, node->in[LAYER_WEIGHTS], &weights);
     return layer->packed && stand_in_drop(graph, node, LAYER_WEIGHTS);
+}
+
+Label layer_describe(const char *kernel, const Layer *layer) {
+    Label label = describe_weights(kernel, layer->packed ? &layer->weights : NULL);
+    if (layer->has_bytes && layer->weights.dtype == DTYPE_FLOAT32) {
+        label_append(&label, ", data in bytes");
+    }
+    return label;
 }
 
 static VectorOperation operation_of(const ElementStep *step) {
@@ -175,32 +307,30 @@ static void take_over_post_ops(Epilogue *epilogue) {
     epilogue->post_ops = NULL;
 }
 
-// Sums of bytes become floats only through a scale, which has an element for each channel.
+// An epilogue's scale has an element for each channel.
 static const float *spread_scale(const OpCall *call) {
     const Layer *layer = call->state;
     const Tensor *given = &call->in[call->in_count - 1 - layer->has_residual];
-    if (layer->has_scale_operand && given->count == layer->channels) {
+    if (given->count == layer->channels) {
         return given->data;
     }
     float *scales = op_scratch(call, layer->channels, sizeof *scales);
-    float scale = layer->has_scale_operand ? channel_value(given, 0) : 1;
     for (int64_t i = 0; scales && i < layer->channels; i++) {
-        scales[i] = scale;
+        scales[i] = *(const float *)given->data;
     }
     return scales;
 }
 
 bool layer_epilogue(const OpCall *call, Epilogue *out_epilogue) {
     const Layer *layer = call->state;
-    bool has_floats = !layer->has_bytes || layer->stand_in.gives_float32;
     *out_epilogue = layer->epilogue;
     out_epilogue->post_ops = call->epilogue;
     if (layer->has_residual) {
         out_epilogue->residual = call->in[call->in_count - 1].data;
-    } else if (call->epilogue && has_floats && !layer->clamps) {
+    } else if (call->epilogue && layer->epilogue.output == OUTPUT_FLOATS && !layer->clamps) {
         take_over_post_ops(out_epilogue);
     }
-    if (layer->stand_in.gives_float32) {
+    if (layer->has_scale_operand) {
         out_epilogue->scale = spread_scale(call);
         return out_epilogue->scale;
     }
@@ -208,31 +338,32 @@ bool layer_epilogue(const OpCall *call, Epilogue *out_epilogue) {
 }
 
 ZeroPoints layer_zero_points(const OpCall *call) {
-    static const int32_t ZERO = 0;
     const Layer *layer = call->state;
-    if (layer->stand_in.operand_count <= LAYER_DATA_ZERO) {
-        return (ZeroPoints){0, &ZERO};
+    if (!layer->has_zero_operands) {
+        return layer->zeros;
     }
     const Tensor *zeros = &call->in[LAYER_DATA_ZERO - (layer->packed != NULL)];
-    return (ZeroPoints){*(const int32_t *)zeros[0].data, zeros[1].data, zeros[1].count > 1};
+    return (ZeroPoints){*(const int32_t *)zeros[0].data, zeros[1].data, zeros[1].count > 1,
+                        layer->zeros.bias};
 }
 
-static void scale_shift_loop(void *out, const void *const *in, size_t count,
-                             const ElementKernel *self) {
-    (void)self;
-    epilogue_kernels()->scale_shift(out, in[0], in[1], in[2], (int64_t)count);
+// Field by field, since clearing the whole record takes as long as a small product.
+bool layer_describe_product(const OpCall *call, Gemm *out_gemm) {
+    const Layer *layer = call->state;
+    int64_t columns = layer->weights.columns;
+    Gemm *gemm = out_gemm;
+    gemm->rows = call->out[0].count == columns ? 1 : call->out[0].count / columns;
+    gemm->a = call->in[LAYER_DATA].data;
+    gemm->a_stride = layer->weights.depth;
+    gemm->a_is_transposed = gemm->has_groups = false;
+    gemm->patches = NULL;
+    gemm->b = &layer->weights;
+    gemm->packed = layer->packed->data;
+    gemm->c = call->out[0].data;
+    gemm->c_stride = columns;
+    gemm->zero_points = (ZeroPointTerms){0};
+    gemm->batch_rank = 0;
+    gemm->batch = NULL;
+    gemm->a_matrix_stride = gemm->c_matrix_stride = 0;
+    return layer_epilogue(call, &gemm->epilogue);
 }
-
-static bool choose_scale_shift(const OpCall *call, ElementKernel *out_kernel) {
-    (void)call;
-    *out_kernel = (ElementKernel){scale_shift_loop};
-    return true;
-}
-
-const Op SCALE_SHIFT = {
-    "scale_shift",
-    .operands = OPERANDS({"data", 1 << DTYPE_FLOAT32}, {"scale", 1 << DTYPE_FLOAT32},
-                         {"shift", 1 << DTYPE_FLOAT32}),
-    ELEMENTWISE_WITH(shape_elementwise, choose_scale_shift),
-    .id = OP_SCALE_SHIFT,
-};

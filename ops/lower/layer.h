@@ -15,6 +15,9 @@ typedef struct Layer {
     const PackedWeights *packed; // NULL if the weights come with each call
     Epilogue epilogue;           // its constant parts
     bool has_bytes;
+    bool has_zero_operands; // otherwise its zero points are constants, and are in the next
+    ZeroPoints zeros;
+    int64_t largest_bias; // of those that its integer sums can take in exactly
     bool has_scale_operand;
     bool has_residual;
     bool clamps;
@@ -27,20 +30,36 @@ void *layer_create(Graph *graph, const Node *node, size_t size, int64_t channels
 // Whether a node makes int32 sums of bytes, with weights that are not empty.
 bool multiplies_bytes(const Node *node);
 
-// A `Tuning.absorb` for, in this order: turning sums of bytes into floats; scales and shifts for
-// each channel; a residual; and a clamp.
-bool layer_absorb(Graph *graph, Node *head, const Node *consumer);
+// The operands of a float32 layer that are both dequantised bytes, and constant weights.
+typedef struct DequantizedOperands {
+    Wire *in[2];
+    ZeroPoints zeros;
+    const float *scales; // of the sums, for each channel
+} DequantizedOperands;
 
-// Large weights stay in 16 bits. Small ones stay in cache, where widening them is all cost.
-bool keeps_narrow(const Tensor *weights);
+// The weights may have a scale and a zero point for each of so many channels, along this axis.
+bool find_dequantized(Graph *graph, const Node *node, int axis, int64_t channels,
+                      DequantizedOperands *out_operands);
+
+// Otherwise dequantised weights become a float32 constant.
+void settle_dequantized(Graph *graph, const Node *node);
+
+// Makes a layer, which was created on those bytes, give the floats that the original does.
+void layer_dequantize(Layer *layer, const DequantizedOperands *operands);
+
+// A `Tuning.absorb` for, in this order: a bias on sums of bytes, and their cast to floats; scales
+// and shifts for each channel; a residual; a clamp; and quantising, if it multiplies bytes.
+bool layer_absorb(Graph *graph, Node *head, const Node *consumer);
 
 // Packs the node's constant weights, and stops passing them.
 bool layer_pack(Graph *graph, Node *node, Weights weights);
+
+Label layer_describe(const char *kernel, const Layer *layer);
 
 // All that follows the sums in this call.
 bool layer_epilogue(const OpCall *call, Epilogue *out_epilogue);
 
 ZeroPoints layer_zero_points(const OpCall *call);
 
-// data * scale + shift, which broadcast: what remains of a batch normalisation.
-extern const Op SCALE_SHIFT;
+// The call as a product of all its data's rows and its one packed matrix.
+bool layer_describe_product(const OpCall *call, Gemm *out_gemm);

@@ -1,8 +1,10 @@
 #include "ops/lower/lowerings.h"
 
+#include "kernels/gemm/epilogue.h"
 #include "ops/elementwise/channel.h"
+#include "ops/elementwise/operation.h"
 #include "ops/lower/channels_last.h"
-#include "ops/lower/layer.h"
+#include "ops/lower/quantized.h"
 
 // A vector, shaped so that it broadcasts along the axis that the node's attribute names.
 static Wire *along_axis(Graph *graph, const Node *node, Wire *vector) {
@@ -33,6 +35,27 @@ static void lower_per_channel(Graph *graph, const Node *node, Wire **results) {
     }
 }
 
+static void scale_shift_loop(void *out, const void *const *in, size_t count,
+                             const ElementKernel *self) {
+    (void)self;
+    epilogue_kernels()->scale_shift(out, in[0], in[1], in[2], (int64_t)count);
+}
+
+static bool choose_scale_shift(const OpCall *call, ElementKernel *out_kernel) {
+    (void)call;
+    *out_kernel = (ElementKernel){scale_shift_loop};
+    return true;
+}
+
+// data * scale + shift, which broadcast: what remains of a batch normalisation.
+static const Op SCALE_SHIFT = {
+    "scale_shift",
+    .operands = OPERANDS({"data", 1 << DTYPE_FLOAT32}, {"scale", 1 << DTYPE_FLOAT32},
+                         {"shift", 1 << DTYPE_FLOAT32}),
+    ELEMENTWISE_WITH(shape_elementwise, choose_scale_shift),
+    .id = OP_SCALE_SHIFT,
+};
+
 static void lower_batch_norm(Graph *graph, const Node *node, Wire **results) {
     enum { DATA, GAMMA, BETA, MEAN, VARIANCE };
     Wire *const *in = node->in;
@@ -40,12 +63,16 @@ static void lower_batch_norm(Graph *graph, const Node *node, Wire **results) {
         return;
     }
     OpCall call = node_call(graph, node);
-    Wire *spread = add_binary(graph, OP_ADD, in[VARIANCE], add_scalar(graph, DTYPE_FLOAT32, attr_real(&call, "epsilon")));
-    Wire *scale = add_binary(graph, OP_DIVIDE, attr_bool(&call, "scale") ? in[GAMMA] : add_scalar(graph, DTYPE_FLOAT32, 1),
-                         graph_call(graph, OP_SQRT, &spread, 1, NULL));
+    Wire *spread = add_binary(graph, OP_ADD, in[VARIANCE],
+                              add_scalar(graph, DTYPE_FLOAT32, attr_real(&call, "epsilon")));
+    Wire *scale =
+        add_binary(graph, OP_DIVIDE,
+                   attr_bool(&call, "scale") ? in[GAMMA] : add_scalar(graph, DTYPE_FLOAT32, 1),
+                   graph_call(graph, OP_SQRT, &spread, 1, NULL));
     Wire *shift =
-        add_binary(graph, OP_SUBTRACT, attr_bool(&call, "center") ? in[BETA] : add_scalar(graph, DTYPE_FLOAT32, 0),
-               add_binary(graph, OP_MULTIPLY, in[MEAN], scale));
+        add_binary(graph, OP_SUBTRACT,
+                   attr_bool(&call, "center") ? in[BETA] : add_scalar(graph, DTYPE_FLOAT32, 0),
+                   add_binary(graph, OP_MULTIPLY, in[MEAN], scale));
     Wire *operands[] = {in[DATA], along_axis(graph, node, scale), along_axis(graph, node, shift)};
     results[0] = graph_apply(graph, &SCALE_SHIFT, operands, 3, NULL);
     results[1] = in[MEAN];
@@ -61,6 +88,17 @@ static void lower_cast_like(Graph *graph, const Node *node, Wire **results) {
     results[0] = add_cast(graph, node->in[0], node->in[1]->tensor.dtype);
 }
 
+// The order of the elements makes no difference to their range.
+static void lower_dynamic_quantize(Graph *graph, const Node *node, Wire **results) {
+    Wire *bytes = has_channels_last_form(node->in[0])
+                      ? graph_repeat(graph, node, to_channels_last(graph, node->in[0]))
+                      : NULL;
+    if (bytes && bytes->producer) {
+        memcpy(results, bytes->producer->out, (size_t)node->out_count * sizeof(Wire *));
+        results[0] = to_channels_first(graph, bytes);
+    }
+}
+
 const Lowerings LOWERINGS = {
     {
         [OP_TRANSPOSE] = lower_transpose,
@@ -69,9 +107,12 @@ const Lowerings LOWERINGS = {
         [OP_BATCH_NORM] = lower_batch_norm,
         [OP_DROPOUT] = lower_dropout,
         [OP_CAST_LIKE] = lower_cast_like,
+        [OP_QUANTIZE] = lower_quantize,
+        [OP_DYNAMIC_QUANTIZE] = lower_dynamic_quantize,
 
         [OP_PRODUCT] = lower_product,
         [OP_QNN_PRODUCT] = lower_product,
+        [OP_BLOCK_PRODUCT] = lower_block_product,
         [OP_CONV] = lower_conv,
         [OP_QNN_CONV] = lower_conv,
         [OP_POOL] = lower_pool,
@@ -80,7 +121,7 @@ const Lowerings LOWERINGS = {
 
         [OP_CONCATENATE] = lower_by_axes,
         [OP_SPLIT] = lower_by_axes,
-        [OP_MEAN] = lower_by_axes,
+        [OP_MEAN] = lower_mean,
         [OP_MAX] = lower_by_axes,
         [OP_PAD] = lower_by_axes,
         [OP_RESIZE] = lower_by_axes,

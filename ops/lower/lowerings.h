@@ -6,7 +6,9 @@
 extern const Lowerings LOWERINGS;
 
 Lower lower_attention;
+Lower lower_block_product;
 Lower lower_conv;
+Lower lower_mean;
 Lower lower_pool;
 Lower lower_product;
 Lower lower_recurrence;

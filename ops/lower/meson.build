@@ -1,5 +1,6 @@
 ops_sources += files(
   'attention.c',
+  'blocks.c',
   'build.c',
   'channels_last.c',
   'conv.c',
@@ -7,6 +8,7 @@ ops_sources += files(
   'lowerings.c',
   'pool.c',
   'product.c',
+  'quantized.c',
   'recurrence.c',
   'separable.c',
   'stand_in.c',

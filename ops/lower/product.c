@@ -7,20 +7,11 @@
 // With one matrix on the right, the whole batch on the left is one tall matrix.
 static bool packed_product_kernel(OpCall *call) {
     const Layer *layer = call->state;
-    const Weights *weights = &layer->weights;
-    Gemm gemm = {
-        .rows = call->out[0].count == weights->columns ? 1 : call->out[0].count / weights->columns,
-        .a = call->in[LAYER_DATA].data,
-        .a_stride = weights->depth,
-        .b = weights,
-        .packed = layer->packed->data,
-        .c = call->out[0].data,
-        .c_stride = weights->columns,
-    };
-    return layer_epilogue(call, &gemm.epilogue) &&
-           (layer->has_bytes
-                ? gemm_run_bytes(call->context, gemm, &call->in[LAYER_DATA], layer_zero_points(call))
-                : gemm_run(call->context, &gemm));
+    Gemm gemm;
+    return layer_describe_product(call, &gemm) &&
+           (layer->has_bytes ? gemm_run_bytes(call->context, gemm, &call->in[LAYER_DATA],
+                                              layer_zero_points(call))
+                             : gemm_run(call->context, &gemm));
 }
 
 static bool unpacked_product_kernel(OpCall *call) {
@@ -36,10 +27,7 @@ static bool unpacked_product_kernel(OpCall *call) {
            gemm_run(call->context, &described.gemm);
 }
 
-static Label describe_product(const OpCall *call) {
-    const Layer *layer = call->state;
-    return describe_weights("gemm", layer->packed ? &layer->weights : NULL);
-}
+static Label describe_product(const OpCall *call) { return layer_describe("gemm", call->state); }
 
 // Packing is wasted on one column of floats.
 static bool suits_packing(const Product *product, const Wire *weights) {
@@ -61,12 +49,7 @@ static bool pack_product(Graph *graph, Node *node) {
     const Tensor *stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
     Weights weights = weights_of_matrix(stored->data, stored->dtype, product.depth, product.columns,
                                         product.transpose_b);
-    if (dtype_in(stored->dtype, FLOATS) && !keeps_narrow(stored)) {
-        weights_set_format(&weights, WEIGHTS_FLOAT32);
-    } else if (stored->dtype == DTYPE_FLOAT32) {
-        // Checkpoints of 16 bits are often exported as float32. This halves what a decoder reads.
-        weights_set_format(&weights, narrowest_format(stored->data, stored->count));
-    }
+    choose_float_format(graph, &weights, true);
     ((Layer *)node->state)->stand_in.op.kernel = packed_product_kernel;
     return layer_pack(graph, node, weights);
 }
@@ -80,21 +63,40 @@ static Wire *with_data_upright(Graph *graph, const Node *node) {
     return add_like(graph, node->op, node, "transpose_a", in, COUNT_OF(in));
 }
 
-void lower_product(Graph *graph, const Node *node, Wire **results) {
+static Wire *add_product(Graph *graph, const Node *node, const Product *product,
+                         const DequantizedOperands *bytes) {
     static const Tuning TUNING = {layer_absorb, pack_product, true};
+    Node draft = *node;
+    draft.in = bytes ? (Wire **)bytes->in : node->in;
+    Layer *layer = layer_create(graph, &draft, sizeof *layer, product->columns,
+                                unpacked_product_kernel, describe_product);
+    if (layer && bytes) {
+        layer_dequantize(layer, bytes);
+    }
+    return layer ? stand_in_add(graph, &layer->stand_in, draft.in, &TUNING) : NULL;
+}
+
+void lower_product(Graph *graph, const Node *node, Wire **results) {
     OpCall call = node_call(graph, node);
+    int rank = node->in[LAYER_WEIGHTS]->tensor.rank;
     Product product;
-    if (graph->failed || lower_in_float32(graph, node, results) ||
-        !product_geometry(&call, &product) || call.in[LAYER_WEIGHTS].rank < 2) {
+    if (graph->failed || lower_in_float32(graph, node, results) || rank < 2 ||
+        !product_geometry(&call, &product)) {
         return;
     }
+    DequantizedOperands bytes;
+    if (!product.transpose_a &&
+        find_dequantized(graph, node, rank - 1 - product.transpose_b, product.columns, &bytes) &&
+        suits_packing(&product, bytes.in[LAYER_WEIGHTS])) {
+        results[0] = add_product(graph, node, &product, &bytes);
+        return;
+    }
+    settle_dequantized(graph, node);
     bool packs = suits_packing(&product, node->in[LAYER_WEIGHTS]);
     if (product.transpose_a) {
         bool pays = packs && node->is_static && is_all_float32(node);
         results[0] = pays ? with_data_upright(graph, node) : NULL;
     } else if (multiplies_bytes(node) ? packs : is_all_float32(node)) {
-        Layer *layer = layer_create(graph, node, sizeof *layer, product.columns,
-                                    unpacked_product_kernel, describe_product);
-        results[0] = layer ? stand_in_add(graph, &layer->stand_in, node->in, &TUNING) : NULL;
+        results[0] = add_product(graph, node, &product, NULL);
     }
 }

@@ -1,8 +1,8 @@
 // Float32 recurrent layers, with packed weights and vector cells.
+#include "kernels/gemm/gemm.h"
 #include "ops/lower/lowerings.h"
 #include "ops/lower/stand_in.h"
 #include "ops/nn/recurrent/cell.h"
-#include "kernels/gemm/gemm.h"
 
 typedef struct LoweredRecurrence {
     StandIn stand_in;
@@ -20,7 +20,6 @@ typedef struct PackedGates {
 static Weights gate_weights(const Tensor *stored, int gates) {
     int64_t units = stored->dims[1];
     Weights weights = weights_of_matrix(stored->data, stored->dtype, units, units, true);
-    weights_set_format(&weights, WEIGHTS_FLOAT32);
     weights.count = gates;
     return weights;
 }
@@ -37,7 +36,7 @@ static void multiply_gate(const Recurrence *recurrence, const GateProduct *produ
         .a = product->left,
         .a_stride = units,
         .b = &part,
-        .packed = (const float *)gates->packed + column * units,
+        .packed = gates->packed + column * units * weights_step_size(&part),
         .c = product->out,
         .c_stride = recurrence->gates * units,
         .epilogue = NO_EPILOGUE,
@@ -56,7 +55,9 @@ static bool recurrence_kernel(OpCall *call) {
     if (!stand_in_original(call, &original) || !recurrence_geometry(&original, &recurrence)) {
         return false;
     }
-    PackedGates gates = {gate_weights(&original.in[RECURRENCE_WEIGHTS], recurrence.gates)};
+    PackedGates gates = {lowered->packed
+                             ? lowered->weights
+                             : gate_weights(&original.in[RECURRENCE_WEIGHTS], recurrence.gates)};
     gates.packed = lowered->packed ? lowered->packed->data
                                    : weights_pack_to_scratch(call->context, &gates.weights);
     RecurrenceEngine engine = {&gates, gates.weights.panel_width, multiply_gate,
@@ -78,6 +79,7 @@ static bool pack_gates(Graph *graph, Node *node) {
         return true;
     }
     lowered->weights = gate_weights(&stored->tensor, gates);
+    choose_float_format(graph, &lowered->weights, true);
     lowered->packed = pack_for_plan(graph, stored, &lowered->weights);
     return lowered->packed && stand_in_drop(graph, node, RECURRENCE_WEIGHTS);
 }

@@ -14,7 +14,7 @@ static bool separable_kernel(OpCall *call) {
         const LoweredConv *conv = last->stages[i];
         if (conv) {
             layers[i] = (ConvLayer){conv->shape, &conv->layer.weights, conv->layer.packed->data,
-                                    conv->layer.epilogue};
+                                    conv->layer.epilogue, conv->layer.zeros};
             layers[i].shape.batch = call->in[LAYER_DATA].dims[0];
             stages[i] = &layers[i];
         }
@@ -26,11 +26,12 @@ static bool separable_kernel(OpCall *call) {
 }
 
 static bool separable_shape(OpCall *call) {
-    const ConvShape *last = &((const LoweredConv *)call->state)->shape;
-    const WindowAxis *axes = last->window.axes;
+    const LoweredConv *last = call->state;
+    const WindowAxis *axes = last->shape.window.axes;
     return op_yield(
-        call, DTYPE_FLOAT32,
-        &(Shape){4, {call->in[LAYER_DATA].dims[0], axes[0].out, axes[1].out, last->out_channels}});
+        call, last->layer.stand_in.changes_dtype ? last->layer.stand_in.dtype : DTYPE_FLOAT32,
+        &(Shape){
+            4, {call->in[LAYER_DATA].dims[0], axes[0].out, axes[1].out, last->shape.out_channels}});
 }
 
 static double separable_flops(const OpCall *call) {
@@ -51,28 +52,30 @@ static Label describe_separable(const OpCall *call) {
     label_append(&kernel, "%sdepthwise%s by rows, channels last",
                  last->stages[STAGE_EXPAND] ? "direct+" : "",
                  last->stages[STAGE_PROJECT] ? "+pointwise" : "");
-    return describe_weights(kernel.text, &last->layer.weights);
+    return layer_describe(kernel.text, &last->layer);
 }
-
-static bool finish_separable(Graph *graph, Node *node) { return pack_filters(graph, node, false); }
 
 // The stage that a node could be, or STAGE_COUNT. One that could project can expand too.
 static Stage find_stage(const Node *node) {
     const LoweredConv *conv = as_lowered_conv(node);
     const Wire *stored = conv ? wire_stored_constant(node->in[LAYER_WEIGHTS]) : NULL;
-    if (!stored || conv->layer.has_bytes || conv->shape.is_transposed ||
+    if (!stored || conv->layer.has_zero_operands || conv->shape.is_transposed ||
         conv->shape.window.rank != 2 || stored->tensor.count > MOST_WEIGHTS ||
         dims_product(node->in[LAYER_DATA]->tensor.dims + 1, 3) <= 0) {
         return STAGE_COUNT;
     }
     const WindowAxis *axes = conv->shape.window.axes;
     if (conv->method == CONV_DEPTHWISE) {
-        bool suits = axes[0].dilation == 1 && axes[0].kernel <= TALLEST_WINDOW &&
-                     axes[1].in >= NARROWEST_ROW && axes[1].in <= WIDEST_ROW &&
-                     all_finite(stored->tensor.data, stored->tensor.dtype, stored->tensor.count);
-        return suits ? STAGE_DEPTHWISE : STAGE_COUNT;
+        bool fits = axes[0].dilation == 1 && axes[0].kernel <= TALLEST_WINDOW &&
+                    axes[1].in >= NARROWEST_ROW && axes[1].in <= WIDEST_ROW &&
+                    all_finite(stored->tensor.data, stored->tensor.dtype, stored->tensor.count);
+        return fits ? STAGE_DEPTHWISE : STAGE_COUNT;
     }
-    if (conv->shape.groups > 1 || winograd_choose(&conv->shape).patch) {
+    bool suits = conv->layer.has_bytes
+                     ? has_symmetric_weights(stored->tensor.dtype, conv->layer.zeros,
+                                             conv->shape.out_channels)
+                     : !winograd_choose(&conv->shape).patch;
+    if (conv->shape.groups > 1 || !suits) {
         return STAGE_COUNT;
     }
     bool is_pointwise = true;
@@ -93,10 +96,18 @@ static const LoweredConv **start_block(Graph *graph, const Node *head, Stage nex
     return stages;
 }
 
+// The bytes between two stages lose their zero point, so both must have the same.
+static bool passes_bytes(const Layer *from, const Layer *to) {
+    return from->epilogue.output == OUTPUT_BYTES && from->epilogue.zero_point == to->zeros.a;
+}
+
 bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
-    static const Tuning TUNING = {absorb_into_conv, finish_separable, true};
+    static const Tuning TUNING = {absorb_into_conv, pack_filters, true};
     LoweredConv *conv = head->state;
-    bool feeds_data = consumer->in[LAYER_DATA] == head->out[0];
+    const LoweredConv *next = as_lowered_conv(consumer);
+    bool feeds_data = next && consumer->in[LAYER_DATA] == head->out[0] &&
+                      next->layer.has_bytes == conv->layer.has_bytes &&
+                      (!conv->layer.has_bytes || passes_bytes(&conv->layer, &next->layer));
     Stage stage = feeds_data && !conv->layer.has_residual ? find_stage(consumer) : STAGE_COUNT;
     if (stage != STAGE_DEPTHWISE && stage != STAGE_PROJECT) {
         return layer_absorb(graph, head, consumer);
@@ -106,9 +117,14 @@ bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
         return false;
     }
     // The head becomes the consumer, on the head's data.
-    if (!pack_filters(graph, head, false) ||
-        !graph_add_operand(graph, head, consumer->in[LAYER_WEIGHTS])) {
-        graph->failed = true;
+    graph->failed |= !pack_filters(graph, head);
+    while (head->in_count > 1) {
+        graph_drop_operand(head, 1);
+    }
+    for (int i = 1; i < consumer->in_count; i++) {
+        graph_add_operand(graph, head, consumer->in[i]);
+    }
+    if (graph->failed) {
         return false;
     }
     conv = consumer->state;

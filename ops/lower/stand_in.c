@@ -1,5 +1,7 @@
 #include "ops/lower/stand_in.h"
 
+#include "kernels/gemm/blocks.h"
+
 bool stand_in_original(const OpCall *call, OpCall *out_original) {
     const StandIn *stand_in = (const StandIn *)call->op;
     Tensor *in = op_scratch(call, stand_in->operand_count, sizeof *in);
@@ -44,9 +46,13 @@ static bool stand_in_shape(OpCall *call) {
         for (int i = 0; i < shape.rank; i++) {
             shape.dims[i] = result->dims[stand_in->result_axes ? stand_in->result_axes[i] : i];
         }
-        yielded = op_yield(call, stand_in->gives_float32 ? DTYPE_FLOAT32 : result->dtype, &shape);
+        yielded = op_yield(call, stand_in->changes_dtype ? stand_in->dtype : result->dtype, &shape);
     }
     return yielded;
+}
+
+const Op *original_op(const Op *op) {
+    return op->shape == stand_in_shape ? ((const StandIn *)op)->original : op;
 }
 
 static double stand_in_flops(const OpCall *call) {
@@ -92,12 +98,29 @@ bool stand_in_drop(Graph *graph, Node *node, int operand) {
     return true;
 }
 
+void choose_float_format(Graph *graph, Weights *weights, bool may_narrow) {
+    enum { FEW_WEIGHTS = 1 << 16 };
+    int64_t count = weights->count * weights->depth * weights->columns;
+    bool is_small = count < FEW_WEIGHTS;
+    if (dtype_in(weights->microkernel->b_dtype, HALVES) && is_small &&
+        graph_may_widen(graph, (size_t)count * sizeof(uint16_t))) {
+        weights_set_format(weights, WEIGHTS_FLOAT32);
+    } else if (weights->dtype == DTYPE_FLOAT32 && !is_small && may_narrow) {
+        // Checkpoints of 16 bits are often exported as float32. This halves what a decoder reads.
+        weights_set_format(weights, narrowest_format(weights->data, count));
+    }
+}
+
 static bool pack(Context *context, const void *weights, void *packed) {
     return weights_pack(context, weights, packed);
 }
 
 static void unpack(const void *weights, const void *packed, void *elements) {
-    weights_unpack(weights, packed, elements);
+    if (((const Weights *)weights)->coding.bits) {
+        blocks_unpack(weights, packed, PART_CODES, elements);
+    } else {
+        weights_unpack(weights, packed, elements);
+    }
 }
 
 const PackedWeights *pack_for_plan(Graph *graph, const Wire *wire, const Weights *weights) {

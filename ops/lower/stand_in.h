@@ -20,7 +20,8 @@ typedef struct StandIn {
     int operand_count;
     StandInOperand *operands;
     const int64_t *result_axes; // the transpose that it applies to each result, or NULL
-    bool gives_float32;         // whatever the original does
+    bool changes_dtype;         // of its result, to the next
+    DType dtype;
 } StandIn;
 
 // Zeroed state of `size` bytes, which lasts as long as the plan. Its kernel is the original's.
@@ -32,11 +33,18 @@ Wire *stand_in_add(Graph *graph, StandIn *stand_in, Wire *const *in, const Tunin
 // Stops passing one of the original's operands to the node, which is a stand-in.
 bool stand_in_drop(Graph *graph, Node *node, int operand);
 
+// Chooses between 16 and 32 bits for weights of floats. Small ones stay in cache, where widening
+// them on each call is all cost.
+void choose_float_format(Graph *graph, Weights *weights, bool may_narrow);
+
 // Packs the constant behind a wire, when planning ends.
 const PackedWeights *pack_for_plan(Graph *graph, const Wire *wire, const Weights *weights);
 
 // For listings: "gemm, weights float16 on avx2". The weights are NULL if they come with each call.
 Label describe_weights(const char *kernel, const Weights *weights);
+
+// The operator itself, unless it is a stand-in.
+const Op *original_op(const Op *op);
 
 // The call as the program wrote it, in scratch. Operands keep their data as it is passed.
 bool stand_in_original(const OpCall *call, OpCall *out_original);

@@ -149,7 +149,8 @@ bool product_of_bytes(const OpCall *call, const Product *product, const Tensor *
     Product upright = *product;
     Tensor rows = *a;
     if (product->transpose_a) {
-        Shape shape = {3, {a->count / product->depth / product->rows, product->depth, product->rows}};
+        Shape shape = {3,
+                       {a->count / product->depth / product->rows, product->depth, product->rows}};
         upright.transpose_a = false;
         Tensor stored = tensor_view(a->dtype, shape.rank, shape.dims, a->data);
         rows.data = op_scratch(call, a->count, 1);
@@ -163,6 +164,7 @@ bool product_of_bytes(const OpCall *call, const Product *product, const Tensor *
         return false;
     }
     product_describe(&upright, &rows, b, sums.data, &described);
+    described.gemm.epilogue.output = OUTPUT_SUMS;
     return gemm_run_bytes(call->context, described.gemm, &rows, zeros) &&
            op_convert_into(call, &sums, out);
 }

@@ -92,8 +92,12 @@ const Node *wire_made_by(const Wire *wire, OpId id) {
     return matches ? producer : NULL;
 }
 
-static Node *deferred_cast(const Wire *wire) {
+static Node *deferred_producer(const Wire *wire) {
     return wire->producer && wire->producer->is_deferred ? wire->producer : NULL;
+}
+
+static const Node *deferred_cast(const Wire *wire) {
+    return deferred_producer(wire) ? wire_made_by(wire, OP_CAST) : NULL;
 }
 
 Wire *wire_stored_constant(const Wire *wire) {
@@ -216,37 +220,42 @@ static bool fold(Graph *graph, Node *node, OpCall *call) {
 }
 
 void graph_settle(Graph *graph, Wire *wire) {
-    Node *cast = deferred_cast(wire);
-    if (!cast) {
+    Node *node = deferred_producer(wire);
+    if (!node) {
         return;
     }
     Arena mark = graph->context->scratch;
-    OpCall call = node_call(graph, cast);
-    cast->is_deferred = false;
-    cast->is_dead = !graph->failed && fold(graph, cast, &call) && !graph->failed;
-    if (cast->is_dead) {
+    OpCall call = node_call(graph, node);
+    node->is_deferred = false;
+    node->is_dead = !graph->failed && fold(graph, node, &call) && !graph->failed;
+    if (node->is_dead) {
         wire->producer = NULL;
-        wire->tensor = cast->out[0]->tensor;
-        wire->constant = cast->out[0]->constant;
+        wire->tensor = node->out[0]->tensor;
+        wire->constant = node->out[0]->constant;
     }
-    cast->out[0] = wire;
+    node->out[0] = wire;
     arena_rewind(&graph->context->scratch, mark);
 }
 
 // Vectors are left out, since lowerings absorb those only as constants.
-static bool widens_weights(const Node *node) {
-    enum { FEWEST_WEIGHTS = 4096 };
-    const Wire *from = node->op->id == OP_CAST ? node->in[0] : NULL;
-    bool widens = from && from->constant && dtype_in(from->tensor.dtype, HALVES) &&
-                  node->out[0]->tensor.dtype == DTYPE_FLOAT32 &&
-                  from->tensor.count >= FEWEST_WEIGHTS;
-    for (int i = 0; widens && i < from->tensor.rank; i++) {
-        widens = from->tensor.dims[i] < from->tensor.count;
+static bool decodes_weights(const Node *node) {
+    enum { FEWEST_HALVES = 4096 };
+    OpId id = node->op->id;
+    if ((id != OP_CAST && id != OP_DEQUANTIZE) || node->out[0]->tensor.dtype != DTYPE_FLOAT32) {
+        return false;
     }
-    return widens;
+    const Tensor *stored = &node->in[0]->tensor;
+    bool decodes = id == OP_CAST ? dtype_in(stored->dtype, HALVES) && stored->count >= FEWEST_HALVES
+                                 : dtype_in(stored->dtype, BYTES) && stored->count > 1 &&
+                                       tensor_same_dims(stored, &node->out[0]->tensor);
+    for (int i = 0; i < node->in_count; i++) {
+        decodes &= node->in[i]->constant != NULL;
+    }
+    for (int i = 0; i < stored->rank; i++) {
+        decodes &= stored->dims[i] < stored->count;
+    }
+    return decodes;
 }
-
-static Wire *add_single(Graph *graph, Node draft, Wire *const *in, bool lower);
 
 // An operator that only moves elements can take them before they are widened.
 static bool move_before_cast(Graph *graph, Node *node) {
@@ -256,30 +265,23 @@ static bool move_before_cast(Graph *graph, Node *node) {
         node->out_count != 1 || node->state) {
         return false;
     }
-    Wire **in = checked(graph, arena_copy(&graph->arena, node->in, (size_t)node->in_count,
-                                          sizeof(Wire *)));
-    if (!in) {
-        return false;
-    }
-    in[0] = cast->in[0];
-    Wire *moved = add_single(graph, (Node){.op = op, .attrs = node->attrs, .in_count = node->in_count},
-                             in, true);
-    Wire *wide =
-        add_single(graph, (Node){.op = cast->op, .attrs = cast->attrs, .in_count = 1}, &moved, true);
+    Wire *wide = graph_repeat(graph, cast, graph_repeat(graph, node, cast->in[0]));
     node->out[0] = wide ? wide : node->out[0];
     return wide;
 }
 
-// Folding the node needs its deferred operands folded first.
+// Folds the deferred operands that the node has no use for as they are stored.
 static void settle_operands(Graph *graph, const Node *node, OpCall *call) {
+    bool will_fold = !node->state;
     for (int i = 0; i < node->in_count; i++) {
-        if (node->state || !wire_stored_constant(node->in[i])) {
-            return;
-        }
+        will_fold &= node->in[i]->constant || deferred_producer(node->in[i]);
     }
+    bool takes_bytes = node->op->id == OP_CONV || node->op->id == OP_PRODUCT;
     for (int i = 0; i < node->in_count; i++) {
-        graph_settle(graph, node->in[i]);
-        ((Tensor *)call->in)[i] = node->in[i]->tensor;
+        if (will_fold || !(takes_bytes || deferred_cast(node->in[i]))) {
+            graph_settle(graph, node->in[i]);
+            ((Tensor *)call->in)[i] = node->in[i]->tensor;
+        }
     }
 }
 
@@ -291,7 +293,7 @@ static Lower *find_lowering(const Graph *graph, const Node *node) {
 
 // Gives true if the node's results are now other wires.
 static bool simplify(Graph *graph, Node *node, OpCall *call, bool lower) {
-    node->is_deferred = widens_weights(node);
+    node->is_deferred = decodes_weights(node);
     if (node->is_deferred || move_before_cast(graph, node)) {
         return !node->is_deferred;
     }
@@ -368,6 +370,17 @@ Wire *graph_add(Graph *graph, const Op *op, const Attr *attrs, void *state, Wire
                       in, false);
 }
 
+Wire *graph_repeat(Graph *graph, const Node *node, Wire *first) {
+    Wire **in =
+        checked(graph, arena_copy(&graph->arena, node->in, (size_t)node->in_count, sizeof(Wire *)));
+    if (!in) {
+        return NULL;
+    }
+    in[0] = first;
+    return add_single(
+        graph, (Node){.op = node->op, .attrs = node->attrs, .in_count = node->in_count}, in, true);
+}
+
 Wire *graph_apply(Graph *graph, const Op *op, Wire *const *in, int in_count,
                   const NamedAttr *attrs) {
     Node draft = {.op = op, .in_count = in_count};
@@ -379,6 +392,12 @@ Wire *graph_call(Graph *graph, OpId id, Wire *const *in, int in_count, const Nam
     const Op **op = &graph->planner->operators[id];
     *op = *op ? *op : op_with_id(graph->planner->module->ops, id);
     return graph_apply(graph, *op, in, in_count, attrs);
+}
+
+bool graph_may_widen(Graph *graph, size_t bytes) {
+    bool may = bytes <= graph->planner->widening_budget;
+    graph->planner->widening_budget -= may ? bytes : 0;
+    return may;
 }
 
 const PackedWeights *graph_pack(Graph *graph, const Wire *source, const Packer *packer,

@@ -54,9 +54,9 @@ struct Node {
     const Attr *attrs;
     void *state;
     const Tuning *tuning;
-    bool is_static;  // its rule need not run again
-    bool is_faulty;  // its rule already fails, which it must do again when it is reached
-    // It widens 16-bit weights, and is folded only if no lowering packs them as they are stored.
+    bool is_static; // its rule need not run again
+    bool is_faulty; // its rule already fails, which it must do again when it is reached
+    // It widens or dequantises weights, and is folded only if no lowering takes them as stored.
     bool is_deferred;
     bool is_fusible; // elementwise, and cannot fail on its values
     ElementKernel element_kernel;
@@ -88,12 +88,14 @@ struct Graph {
 // planning has failed, so a lowering checks only its last result. Constant operands are folded.
 
 // Adds an operator with one result, through its own lowering.
-Wire *graph_call(Graph *graph, OpId id, Wire *const *in, int in_count,
-                 const NamedAttr *attrs);
+Wire *graph_call(Graph *graph, OpId id, Wire *const *in, int in_count, const NamedAttr *attrs);
 
 // The same for any descriptor.
 Wire *graph_apply(Graph *graph, const Op *op, Wire *const *in, int in_count,
                   const NamedAttr *attrs);
+
+// Adds a node's operator again, through its lowering, with another first operand.
+Wire *graph_repeat(Graph *graph, const Node *node, Wire *first);
 
 // Adds an operator with one result as it is. `attrs` and `state` must be in the `kept` arena.
 Wire *graph_add(Graph *graph, const Op *op, const Attr *attrs, void *state, Wire *const *in,
@@ -119,8 +121,15 @@ const Node *wire_made_by(const Wire *wire, OpId id);
 // The constant that the wire is, or that a deferred cast widens to it; otherwise NULL.
 Wire *wire_stored_constant(const Wire *wire);
 
+// Folds the wire now, if it is the result of a deferred node. A product's or a convolution's
+// lowering gets deferred dequantising as it is, and settles what it cannot use.
+void graph_settle(Graph *graph, Wire *wire);
+
 // The node as a call on what is known, for reading attributes and geometry.
 OpCall node_call(Graph *graph, const Node *node);
+
+// Whether 16-bit weights may take so many more bytes in a faster form. A plan has a small budget.
+bool graph_may_widen(Graph *graph, size_t bytes);
 
 // Weights that the packer makes from a constant once the whole module is planned. Equal recipes,
 // compared as bytes, share one copy.

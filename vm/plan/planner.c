@@ -7,6 +7,8 @@
 enum {
     FOLDING_FACTOR = 8,
     FOLDING_ALLOWANCE = 64 << 20,
+    WIDENING_SHARE = 16,
+    WIDENING_ALLOWANCE = 3 << 20,
     SPECIALISING_FACTOR = 4,
     SPECIALISING_ALLOWANCE = 20000,
 };
@@ -102,6 +104,7 @@ static bool plan_routine(Planner *planner, Request request) {
 static bool start_planning(Planner *planner) {
     const Module *module = planner->module;
     planner->folding_budget = FOLDING_ALLOWANCE;
+    planner->widening_budget = WIDENING_ALLOWANCE;
     for (size_t i = 0; i < module->constants.count; i++) {
         TensorObject *const *constant = &module->constants.items[i];
         MapEntry *entry = map_insert(&planner->arena, &planner->constant_indices, constant,
@@ -111,6 +114,7 @@ static bool start_planning(Planner *planner) {
         }
         entry->index = i;
         planner->folding_budget += FOLDING_FACTOR * tensor_bytes(&(*constant)->tensor);
+        planner->widening_budget += tensor_bytes(&(*constant)->tensor) / WIDENING_SHARE;
     }
     planner->specialising_budget = SPECIALISING_ALLOWANCE;
     for (size_t i = 0; i < module->functions.count; i++) {

@@ -22,6 +22,7 @@ struct Planner {
 
     ARRAY(TensorObject *) constants; // held until the end, so that their addresses can be keys
     size_t folding_budget;           // bytes
+    size_t widening_budget;          // bytes
     size_t specialising_budget;      // instructions
 };
 
@@ -34,9 +35,6 @@ bool planner_keep(Planner *planner, Object *object);
 
 // Builds the graph from bytecode, folding constants and applying lowerings on the way.
 bool graph_lift(Graph *graph, const Request *request);
-
-// Folds the wire now, if it is the result of a deferred cast.
-void graph_settle(Graph *graph, Wire *wire);
 
 // Drops the nodes whose results are unused, and counts uses.
 void graph_prune(Graph *graph);

@@ -27,5 +27,6 @@ struct ElementKernel {
     union {
         double reals[2];
         int64_t ints[2];
+        const void *parameters;
     };
 };

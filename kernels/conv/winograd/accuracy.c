@@ -7,16 +7,23 @@
 bool screen_filters(Context *context, const Weights *weights, int64_t channels,
                     float *out_channel_weights, bool *out_suit) {
     float *panel = scratch_buffer(context, weights->depth * weights->panel_width, sizeof *panel);
+    bool *is_ignored = arena_new(&context->scratch, (size_t)channels, sizeof *is_ignored);
+    if (!panel || !is_ignored) {
+        return false;
+    }
     memset(out_channel_weights, 0, (size_t)channels * sizeof(float));
-    *out_suit = panel;
+    *out_suit = true;
     for (int64_t column = 0; *out_suit && column < weights->columns;
          column += weights->panel_width) {
         pack_panel(weights, 0, column, 0, weights->depth, panel);
         *out_suit = magnitude_kernels()->filters_suit(panel, weights->depth / channels, channels,
                                                       panel_columns(weights, column),
-                                                      out_channel_weights);
+                                                      out_channel_weights, is_ignored);
     }
-    return panel;
+    for (int64_t channel = 0; channel < channels; channel++) {
+        *out_suit &= !is_ignored[channel] || out_channel_weights[channel] == 0;
+    }
+    return true;
 }
 
 typedef struct Screening {
@@ -38,9 +45,9 @@ static void measure_block_rows(void *data, int64_t begin, int64_t end, int worke
     for (int64_t row = begin; row < end; row++) {
         int64_t y = row % job->blocks_down * 2;
         const float *upper = job->image + (row / job->blocks_down * height + y) * width * channels;
-        magnitude_kernels()->measure_blocks(upper, y + 1 < height ? upper + width * channels : upper,
-                                            width, channels, job->channel_weights,
-                                            job->blocks + row * job->blocks_across);
+        magnitude_kernels()->measure_blocks(
+            upper, y + 1 < height ? upper + width * channels : upper, width, channels,
+            job->channel_weights, job->blocks + row * job->blocks_across);
     }
 }
 
@@ -48,7 +55,8 @@ static void measure_block_rows(void *data, int64_t begin, int64_t end, int worke
 static Terms blocks_under(const WindowAxis *axis, WinogradMethod method, int64_t output) {
     int64_t start = output * axis->stride - axis->pad_before;
     int64_t first = max_int(start, 0) / 2;
-    return (Terms){first, ceil_divide(min_int(start + method.patch * axis->stride, axis->in), 2) - first};
+    return (Terms){first,
+                   ceil_divide(min_int(start + method.patch * axis->stride, axis->in), 2) - first};
 }
 
 static void screen_tile_rows(void *data, int64_t begin, int64_t end, int worker) {
@@ -83,8 +91,12 @@ bool screen_tiles(Context *context, const ConvShape *conv, WinogradMethod method
                        ceil_divide(axes[1].out, method.tile)};
     grid->count = conv->batch * grid->down * grid->across;
     grid->is_rejected = scratch_buffer(context, grid->count, sizeof(atomic_bool));
-    Screening job = {conv,        grid, channel_weights,
-                     image->data, ceil_divide(axes[0].in, 2), ceil_divide(axes[1].in, 2)};
+    Screening job = {conv,
+                     grid,
+                     channel_weights,
+                     image->data,
+                     ceil_divide(axes[0].in, 2),
+                     ceil_divide(axes[1].in, 2)};
     int64_t block_rows = conv->batch * job.blocks_down;
     job.blocks = scratch_buffer(context, block_rows * job.blocks_across, sizeof *job.blocks);
     return grid->is_rejected && job.blocks &&

@@ -21,9 +21,10 @@ static inline bool pads_suit_winograd(const WindowAxis *axis) {
 
 // No filter suits that selects, copies or counts, since those must stay exact: one that is over a
 // quarter zeros, or holds only whole numbers of 256ths. Nor does one without a negative weight,
-// whose sums of non-negative data must not fall below 0. For each input channel, this also gives
-// the most that it counts in any filter, beside that filter's largest weight. Magnitudes are
-// multiplied by that, so that channels in unlike units can be compared. The weights' format is
+// whose sums of non-negative data must not fall below 0, or one that ignores a channel which
+// another uses, since that channel's size says nothing of its sums. For each input channel, this
+// also gives the most that it counts in any filter, beside that filter's largest weight. Magnitudes
+// are multiplied by that, so that channels in unlike units can be compared. The weights' format is
 // float32.
 bool screen_filters(Context *context, const Weights *weights, int64_t channels,
                     float *out_channel_weights, bool *out_suit);

@@ -14,7 +14,7 @@ ALWAYS_INLINE Int32s is_round(Floats magnitude) {
 }
 
 static bool filters_suit(const float *panel, int64_t taps, int64_t channels, int64_t width,
-                         float *channel_weights) {
+                         float *channel_weights, bool *is_ignored) {
     int64_t depth = taps * channels;
     for (const float *filters = panel; filters < panel + width; filters += LANES) {
         Floats largest = {0};
@@ -41,6 +41,7 @@ static bool filters_suit(const float *panel, int64_t taps, int64_t channels, int
             for (int64_t k = channel; k < depth; k += channels) {
                 most = at_least(most, magnitude_of(load(filters + k * width)));
             }
+            is_ignored[channel] |= lane_bits((most == 0) & (largest > 0)) != 0;
             most = at_least(splat(channel_weights[channel]), most / largest);
             channel_weights[channel] = fold_lanes(most, at_least);
         }

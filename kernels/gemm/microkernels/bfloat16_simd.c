@@ -16,9 +16,9 @@ ALWAYS_INLINE Lanes load_weights(const void *from) {
 #endif
 }
 
+#include "kernels/gemm/microkernels/decode_loop.h"
 #include "kernels/gemm/microkernels/gemv_loop.h"
-#include "kernels/gemm/microkernels/widen_loop.h"
 
 const Microkernel SIMD_SYMBOL(bfloat16_microkernel) = {
-    WEIGHTS_BFLOAT16, TILE_SHAPE, .a_dtype = DTYPE_FLOAT32, .b_dtype = DTYPE_BFLOAT16,
-    .c_dtype = DTYPE_FLOAT32, .gemv = gemv, .widen = widen};
+    WEIGHTS_BFLOAT16,         TILE_SHAPE,   .a_dtype = DTYPE_FLOAT32, .b_dtype = DTYPE_BFLOAT16,
+    .c_dtype = DTYPE_FLOAT32, .gemv = gemv, .decode = decode};

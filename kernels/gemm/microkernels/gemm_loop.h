@@ -52,13 +52,13 @@ ALWAYS_INLINE void multiply_tile(const GemmBlock *block, int row, Prefetch *pref
     if (block->epilogue && block->epilogue->residual) {
         prefetch_tile(&tile, block->epilogue->residual, block->c_stride);
     }
-    if (block->epilogue || block->accumulates) {
+    if (block->epilogue ? KR == 1 || block->epilogue->output < OUTPUT_ROUNDED
+                        : block->accumulates) {
         prefetch_tile(&tile, block->c, block->c_stride);
     }
     accumulate(&tile, block, prefetch);
     add_earlier_sums(&tile, block);
-    apply_tile_epilogue(&tile, block);
-    store_tile(&tile, block->c, block->c_stride);
+    finish_tile(&tile, block);
 }
 
 // Each size of tile is a function of its own. Those that are too wide compile to nothing.

@@ -9,11 +9,6 @@ ALWAYS_INLINE int64_t k_block_end(const GemmBlock *block, int64_t k) {
     return k + K_BLOCK < block->steps ? k + K_BLOCK : block->steps;
 }
 
-ALWAYS_INLINE void finish_row(Tile *tile, const GemmBlock *block) {
-    apply_tile_epilogue(tile, block);
-    store_tile(tile, block->c, 0);
-}
-
 // Reading several panels at once covers more of memory's latency.
 ALWAYS_INLINE void multiply_panels(const GemmBlock *block, int64_t first, int panels) {
     enum { STEP_SIZE = PANEL_VECTORS * WEIGHT_BYTES };
@@ -40,7 +35,7 @@ ALWAYS_INLINE void multiply_panels(const GemmBlock *block, int64_t first, int pa
         }
         EACH_SUM(&total) { SUM(&total) += sums[v]; }
     }
-    finish_row(&total, block);
+    finish_tile(&total, block);
 }
 
 // One vector of a narrow panel has too few sums to keep the processor busy, so it has several that
@@ -65,7 +60,7 @@ ALWAYS_INLINE void multiply_vector(const GemmBlock *block, int64_t column, const
         }
         total.sums[0] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
-    finish_row(&total, block);
+    finish_tile(&total, block);
 }
 
 static void gemv(const GemmBlock *block) {

@@ -19,9 +19,48 @@ ALWAYS_INLINE Lanes load_weights(const void *from) {
 #endif
 }
 
+#if defined(__AVX2__)
+enum { HAS_SHORT_SUMS = true, HAS_SIGNED_BYTES = true };
+
+// vpmaddubsw saturates on whole bytes, unless each weight's sign moves to the data, which is never
+// -128.
+ALWAYS_INLINE Lanes add_code_products(Lanes sums, Lanes data, Lanes codes, bool are_small) {
+    NativeIntegers a = (NativeIntegers)data;
+    NativeIntegers b = (NativeIntegers)codes;
+    if (are_small) {
+        return (Lanes)INTRINSIC(add_epi16)((NativeIntegers)sums, INTRINSIC(maddubs_epi16)(b, a));
+    }
+#if defined(__AVX512F__)
+    a = _mm512_mask_sub_epi8(a, _mm512_movepi8_mask(b), _mm512_setzero_si512(), a);
+#else
+    a = _mm256_sign_epi8(a, b);
+#endif
+    return add_products(sums, (Lanes)INTRINSIC(maddubs_epi16)(INTRINSIC(abs_epi8)(b), a),
+                        (Lanes){0} + 0x10001);
+}
+#else
+enum { HAS_SHORT_SUMS = false, HAS_SIGNED_BYTES = true };
+
+// The even bytes, and then the odd ones, as int16.
+ALWAYS_INLINE Lanes add_code_products(Lanes sums, Lanes data, Lanes codes, bool are_small) {
+    typedef int16_t Int16s __attribute__((vector_size(VECTOR_BYTES)));
+    (void)are_small;
+    sums =
+        add_products(sums, (Lanes)((Int16s)(data << 8) >> 8), (Lanes)((Int16s)(codes << 8) >> 8));
+    return add_products(sums, (Lanes)((Int16s)data >> 8), (Lanes)((Int16s)codes >> 8));
+}
+#endif
+
+#include "kernels/gemm/microkernels/block_loops.h"
 #include "kernels/gemm/microkernels/gemm_loop.h"
 #include "kernels/gemm/microkernels/gemv_loop.h"
 
-const Microkernel SIMD_SYMBOL(int8_microkernel) = {
-    WEIGHTS_INT8, TILE_SHAPE, .a_dtype = DTYPE_INT16, .b_dtype = DTYPE_INT8,
-    .c_dtype = DTYPE_INT32, .gemm = gemm, .gemv = gemv};
+const Microkernel SIMD_SYMBOL(int8_microkernel) = {WEIGHTS_INT8,
+                                                   TILE_SHAPE,
+                                                   .a_dtype = DTYPE_INT16,
+                                                   .b_dtype = DTYPE_INT8,
+                                                   .c_dtype = DTYPE_INT32,
+                                                   .gemm = gemm,
+                                                   .gemv = gemv};
+
+const Microkernel SIMD_SYMBOL(blocks_by_int8_microkernel) = BLOCKS_BY_INT8;

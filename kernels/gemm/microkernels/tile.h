@@ -3,13 +3,13 @@
 //
 //   Lanes          a vector of sums. A step of one row of A is as large as one of its lanes.
 //   KR             the elements of the depth in a step.
-//   add_products   (sums, a, b): adds, to each lane, the products of a's and b's steps in that lane.
-//   load_weights   (from): the packed weights for one vector, which take WEIGHT_BYTES.
+//   add_products   (sums, a, b): adds, to each lane, the products of a's and b's steps in that
+//   lane. load_weights   (from): the packed weights for one vector, which take WEIGHT_BYTES.
 #pragma once
 
 #include "kernels/gemm/microkernel.h"
+#include "kernels/simd/bytes.h"
 #include "kernels/simd/lanes.h"
-#include "kernels/simd/words.h"
 
 enum { STEP_BYTES = sizeof((Lanes){0}[0]), COLUMNS = VECTOR_BYTES / STEP_BYTES };
 
@@ -95,16 +95,6 @@ ALWAYS_INLINE void add_floats(Tile *tile, const float *matrix, int64_t stride) {
 // `apply_epilogue`, with each test made once for the whole tile.
 ALWAYS_INLINE void apply_tile_epilogue(Tile *tile, const GemmBlock *block) {
     const Epilogue *epilogue = block->epilogue;
-    if (!epilogue) {
-        return;
-    }
-    if (KR > 1) {
-        correct_for_zero_points(tile, block->zero_points);
-        if (!epilogue->scale) {
-            return;
-        }
-        EACH_SUM(tile) { SUM(tile) = (Lanes) __builtin_convertvector((Int32s)SUM(tile), Floats); }
-    }
     if (epilogue->scale) {
         EACH_SUM(tile) {
             SUM(tile) = (Lanes)((Floats)SUM(tile) * load_part(tile, epilogue->scale, 0, r, v));
@@ -129,4 +119,44 @@ ALWAYS_INLINE void store_tile(const Tile *tile, void *c, int64_t stride) {
         store_lanes(tile_address(tile, c, stride, r, v), (Floats)SUM(tile),
                     v < tile->vectors - 1 ? LANES : tile->last_bytes >> 2);
     }
+}
+
+// For a tile of float32 sums.
+ALWAYS_INLINE void finish_floats(Tile *tile, const GemmBlock *block) {
+    if (block->epilogue) {
+        apply_tile_epilogue(tile, block);
+    }
+    store_tile(tile, block->c, block->c_stride);
+}
+
+ALWAYS_INLINE void store_tile_as_bytes(const Tile *tile, const GemmBlock *block) {
+    int32_t zero_point = block->epilogue->zero_point;
+    int64_t stride = block->c_stride;
+    uint8_t *first = (uint8_t *)block->c + tile->row * stride + tile->column;
+    EACH_SUM(tile) {
+        store_quantized(first + r * stride + v * LANES, (Floats)SUM(tile), zero_point,
+                        v < tile->vectors - 1 ? LANES : tile->last_bytes >> 2);
+    }
+}
+
+// For a tile of the format's own sums.
+ALWAYS_INLINE void finish_tile(Tile *tile, const GemmBlock *block) {
+    if (KR == 1 || !block->epilogue) {
+        finish_floats(tile, block);
+        return;
+    }
+    Output output = block->epilogue->output;
+    correct_for_zero_points(tile, block->zero_points);
+    if (output != OUTPUT_SUMS) {
+        EACH_SUM(tile) { SUM(tile) = (Lanes) __builtin_convertvector((Int32s)SUM(tile), Floats); }
+        apply_tile_epilogue(tile, block);
+    }
+    if (output == OUTPUT_BYTES) {
+        store_tile_as_bytes(tile, block);
+        return;
+    }
+    if (output == OUTPUT_ROUNDED) {
+        EACH_SUM(tile) { SUM(tile) = (Lanes)round_small((Floats)SUM(tile)); }
+    }
+    store_tile(tile, block->c, block->c_stride);
 }

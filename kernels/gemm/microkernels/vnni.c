@@ -11,9 +11,23 @@ ALWAYS_INLINE Lanes add_products(Lanes sums, Lanes a, Lanes b) {
 
 ALWAYS_INLINE Lanes load_weights(const void *from) { return (Lanes)load(from); }
 
+enum { HAS_SHORT_SUMS = false, HAS_SIGNED_BYTES = false };
+
+ALWAYS_INLINE Lanes add_code_products(Lanes sums, Lanes data, Lanes codes, bool are_small) {
+    (void)are_small;
+    return add_products(sums, codes, data);
+}
+
+#include "kernels/gemm/microkernels/block_loops.h"
 #include "kernels/gemm/microkernels/gemm_loop.h"
 #include "kernels/gemm/microkernels/gemv_loop.h"
 
-const Microkernel SIMD_SYMBOL(vnni_microkernel) = {
-    WEIGHTS_INT8, TILE_SHAPE, .a_dtype = DTYPE_UINT8, .b_dtype = DTYPE_INT8,
-    .c_dtype = DTYPE_INT32, .gemm = gemm, .gemv = gemv};
+const Microkernel SIMD_SYMBOL(int8_microkernel) = {WEIGHTS_INT8,
+                                                   TILE_SHAPE,
+                                                   .a_dtype = DTYPE_UINT8,
+                                                   .b_dtype = DTYPE_INT8,
+                                                   .c_dtype = DTYPE_INT32,
+                                                   .gemm = gemm,
+                                                   .gemv = gemv};
+
+const Microkernel SIMD_SYMBOL(blocks_by_int8_microkernel) = BLOCKS_BY_INT8;

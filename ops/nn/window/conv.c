@@ -104,7 +104,7 @@ bool conv_geometry(const OpCall *call, Conv *out_conv) {
     return read_channels(call, &weight, conv) && read_kernel(call, &weight, kernel) &&
            window_read(call, &data, kernel, &conv->shape.window) &&
            (conv->shape.is_transposed ? spread_window(call, &conv->shape.window)
-                                : window_slide(call, &conv->shape.window, false));
+                                      : window_slide(call, &conv->shape.window, false));
 }
 
 bool conv_yield(OpCall *call, const Conv *conv) {
@@ -126,7 +126,7 @@ double conv_flops(const OpCall *call) {
     }
     // Each weight is used once at each position of the result, or of the data if transposed.
     int64_t positions = conv.shape.is_transposed ? call->in[0].count / conv.shape.in_channels
-                                           : call->out[0].count / conv.shape.out_channels;
+                                                 : call->out[0].count / conv.shape.out_channels;
     return 2 * (double)positions * (double)call->in[1].count;
 }
 
@@ -199,5 +199,3 @@ const Op conv_ops[] = {
          3 | CONV_TRANSPOSED),
     {0},
 };
-
-const Op *const FLOAT_CONV2D = &conv_ops[1];

@@ -39,8 +39,6 @@ bool conv_of_planes(const OpCall *call, const ConvShape *shape, const void *data
 // Adds the result that the geometry describes.
 bool conv_yield(OpCall *call, const Conv *conv);
 
-extern const Op *const FLOAT_CONV2D; // nn.conv2d
-
 FlopCounter conv_flops;
 OperandGuesser conv_guess;
 extern const AttrSpec CONV2D_ATTRS[];
