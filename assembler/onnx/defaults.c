@@ -1,6 +1,7 @@
 #include "assembler/onnx/defaults.h"
 
 #include "assembler/onnx/entry.h"
+#include "assembler/onnx/file/tensors.h"
 
 // Before this, an initializer had to be listed as an input, and was a constant all the same.
 enum { FIRST_IR_WITH_DEFAULTS = 4 };
@@ -52,10 +53,12 @@ static bool list_defaults(Importer *importer, DefaultInputList *defaults) {
     return true;
 }
 
-// A matrix that is stored as another's transpose has no tensor of its own.
+// A matrix that is stored as another's transpose has no tensor of its own, and narrow
+// integers have no dtype in which to be given.
 static bool read_value(Importer *importer, Reader *reader, DefaultInput *input) {
     TensorProto *initializer = input->initializer;
-    if (importer->names && !onnx_is_weight_name(initializer->name)) {
+    if (sub_byte_bits(initializer->data_type) ||
+        (importer->names && !onnx_is_weight_name(initializer->name))) {
         return true;
     }
     IrFunction *main = importer->program->globals.items[0];

@@ -136,11 +136,19 @@ DType node_dtype(OnnxNode *node, const char *name, DType fallback) {
     return dtype;
 }
 
+IrValue *node_read(OnnxNode *node, TensorProto *tensor) {
+    return node->failed
+               ? NULL
+               : node_check(node, import_tensor(node->scope->importer, &node->builder, tensor));
+}
+
 IrValue *node_tensor(OnnxNode *node, const char *name) {
     const AttributeProto *found = node_attribute(node, name, ATTRIBUTE_TENSOR);
-    return found && !node->failed ? node_check(node, import_tensor(node->scope->importer,
-                                                                   &node->builder, found->tensor))
-                                  : NULL;
+    if (!found) {
+        return NULL;
+    }
+    node->out_bits = sub_byte_bits(found->tensor->data_type);
+    return node_read(node, found->tensor);
 }
 
 int node_choice(OnnxNode *node, const char *name, const char *const *choices) {

@@ -15,6 +15,7 @@
 #include "assembler/onnx/file/model.h"
 #include "vm/op/authoring.h"
 
+typedef struct Deferred Deferred;
 typedef struct OnnxNode OnnxNode;
 typedef struct OnnxScope OnnxScope;
 
@@ -31,7 +32,9 @@ typedef enum Precision {
 // A value of the model. One of a 16-bit float dtype may be held in float32, not yet rounded.
 typedef struct OnnxValue {
     IrValue *value;
-    DType dtype; // bool stands in for the dtype of what is no tensor
+    DType dtype;        // bool stands in for the dtype of what is no tensor
+    int bits;           // 2 or 4 for integers that are so narrow (graph/sub_byte.h), or 0
+    Deferred *deferred; // in place of `value` (graph/deferred.h)
 } OnnxValue;
 
 static inline OnnxValue exact_value(IrValue *value) {
@@ -51,10 +54,11 @@ typedef struct Translation {
     int variant;
     Precision precision;
     bool takes_sequences; // otherwise every input is certain to be a tensor
+    unsigned defers;      // a bit for each input that may be deferred, and is then NULL in `in`
 } Translation;
 
 // The arrays of inputs and outputs have at least this many entries, whatever the node lists.
-enum { MIN_NODE_SLOTS = 16 };
+enum { MIN_NODE_SLOTS = 18 };
 
 struct OnnxNode {
     IrBuilder builder;
@@ -71,6 +75,9 @@ struct OnnxNode {
     OnnxValue *given;  // the inputs, before `Precision` is applied
     DType *out_dtypes; // that of the first float input, unless the translation sets another
     bool *has_read;    // for each attribute
+    // Of the first output, as in OnnxValue.
+    int out_bits;
+    Deferred *deferred;
 };
 
 // Refuses the model, with the operator's name in front: "expected ..., but found ...". Gives NULL.
@@ -101,6 +108,7 @@ const char *node_string(OnnxNode *node, const char *name, const char *fallback);
 Ints node_ints(OnnxNode *node, const char *name); // empty if it is absent
 DType node_dtype(OnnxNode *node, const char *name, DType fallback);
 IrValue *node_tensor(OnnxNode *node, const char *name); // NULL if it is absent
+IrValue *node_read(OnnxNode *node, TensorProto *tensor);
 
 // The index of a string attribute among the choices, of which the first is the default.
 int node_choice(OnnxNode *node, const char *name, const char *const *choices);

@@ -76,7 +76,7 @@ def test_an_unused_weight_is_not_read():
 
 
 def test_an_unsupported_element_type_is_named():
-    assert "(int4) is not supported" in refusal(giving(field(2, 22) + field(8, "w")))
+    assert "(float4e2m1) is not supported" in refusal(giving(field(2, 23) + field(8, "w")))
 
 
 def external(path, location, **entries):

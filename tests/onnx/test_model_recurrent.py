@@ -5,6 +5,7 @@ import pytest
 from command import assert_same
 from draws import floats
 from onnx_model import check_node, check_node_fails, graph, model, node, run_model, values_like
+from quantization import dequantize, dynamic_quantize
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
@@ -160,6 +161,7 @@ def test_faults():
 def test_an_lstm_with_quantised_weights(scale_shape):
     inputs = layer("LSTM", 5, 2, directions=2) + [None]
     quantised = list(inputs)
+    inputs[0] = dequantize(*dynamic_quantize(inputs[0]))
     random = np.random.default_rng(0)
     for index in (1, 2):
         steps = random.integers(-128, 128, inputs[index].shape, "int8")

@@ -7,7 +7,12 @@ RNG = np.random.default_rng(11)
 
 def integers(dtype, *shape):
     limits = np.iinfo(dtype)
-    return RNG.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    return np.asarray(RNG.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+
+
+def powers_of_two(*shape):
+    """Scales under which the arithmetic is exact."""
+    return np.asarray(2.0 ** RNG.integers(-3, 0, shape), "float32")
 
 
 def quantize(x, scale, zero):

@@ -9,11 +9,12 @@
 // The fields of TensorProto that hold elements.
 enum { FLOAT_DATA = 4, INT32_DATA = 5, INT64_DATA = 7, RAW_DATA = 9, DOUBLE_DATA, UINT64_DATA };
 
-// By ONNX's number for the element type. Those that tvmlite lacks have only a name.
+// By ONNX's number for the element type. Those that are no dtype of tvmlite's have a name.
 static const struct {
     DType dtype;
     uint32_t field;
     const char *name;
+    int bits; // of an integer that shares its byte
 } ELEMENT_TYPES[] = {
     {.name = "undefined"},
     {DTYPE_FLOAT32, FLOAT_DATA},
@@ -36,22 +37,34 @@ static const struct {
     {.name = "float8e4m3fnuz"},
     {.name = "float8e5m2"},
     {.name = "float8e5m2fnuz"},
-    {.name = "uint4"},
-    {.name = "int4"},
+    {DTYPE_UINT8, INT32_DATA, "uint4", 4},
+    {DTYPE_INT8, INT32_DATA, "int4", 4},
     {.name = "float4e2m1"},
     {.name = "float8e8m0"},
-    {.name = "uint2"},
-    {.name = "int2"},
+    {DTYPE_UINT8, INT32_DATA, "uint2", 2},
+    {DTYPE_INT8, INT32_DATA, "int2", 2},
     {.name = "float6e2m3"},
     {.name = "float6e3m2"},
 };
 
+static bool is_listed(int64_t data_type) {
+    return data_type >= 0 && data_type < (int64_t)COUNT_OF(ELEMENT_TYPES);
+}
+
+int sub_byte_bits(int64_t data_type) {
+    return is_listed(data_type) ? ELEMENT_TYPES[data_type].bits : 0;
+}
+
+bool is_byte_type(int64_t data_type, DType *out_dtype) {
+    *out_dtype = is_listed(data_type) ? ELEMENT_TYPES[data_type].dtype : DTYPE_BOOL;
+    return dtype_in(*out_dtype, BYTES);
+}
+
 bool dtype_from_onnx(Context *context, int64_t data_type, DType *out_dtype) {
-    bool is_listed = data_type >= 0 && data_type < (int64_t)COUNT_OF(ELEMENT_TYPES);
-    if (!is_listed || ELEMENT_TYPES[data_type].name) {
+    if (!is_listed(data_type) || ELEMENT_TYPES[data_type].name) {
         return fail(context, STATUS_PROGRAM,
                     "ONNX's element type %" PRId64 " (%s) is not supported", data_type,
-                    is_listed ? ELEMENT_TYPES[data_type].name : "unknown");
+                    is_listed(data_type) ? ELEMENT_TYPES[data_type].name : "unknown");
     }
     *out_dtype = ELEMENT_TYPES[data_type].dtype;
     return true;
@@ -226,12 +239,13 @@ static TensorObject *load_external(const Expected *expected) {
     return tensor;
 }
 
-TensorObject *tensor_proto_load(const TensorProto *proto) {
+TensorObject *tensor_proto_load_packed(const TensorProto *proto) {
     Reader *reader = proto->reader;
     Expected expected = {proto};
     Shape *shape = &expected.shape;
     DType dtype;
-    if (!dtype_from_onnx(reader->context, proto->data_type, &dtype) ||
+    if (!(is_byte_type(proto->data_type, &dtype) ||
+          dtype_from_onnx(reader->context, proto->data_type, &dtype)) ||
         !reader_check_rank(reader, proto->dims.count)) {
         return NULL;
     }
@@ -244,6 +258,29 @@ TensorObject *tensor_proto_load(const TensorProto *proto) {
         reader_report(reader, "is damaged: the shape of %s %s", expected.what.text, fault);
         return NULL;
     }
+    int bits = sub_byte_bits(proto->data_type);
+    if (bits) {
+        int64_t count = dims_product(shape->dims, shape->rank);
+        *shape = (Shape){1, {count ? (count - 1) / (8 / bits) + 1 : 0}};
+    }
     expected.view = tensor_view(dtype, shape->rank, shape->dims, NULL);
     return proto->is_external ? load_external(&expected) : load_inline(&expected);
+}
+
+TensorObject *tensor_proto_load(const TensorProto *proto) {
+    TensorObject *packed = tensor_proto_load_packed(proto);
+    int bits = sub_byte_bits(proto->data_type);
+    if (!packed || !bits) {
+        return packed;
+    }
+    DType dtype = packed->tensor.dtype;
+    TensorObject *tensor =
+        tensor_create(proto->reader->context, dtype, (int)proto->dims.count, proto->dims.items);
+    int sign = dtype == DTYPE_INT8 ? 1 << (bits - 1) : 0;
+    for (int64_t i = 0; tensor && i < tensor->tensor.count; i++) {
+        int code = stored_code(packed->tensor.data, i, bits);
+        ((uint8_t *)tensor->tensor.data)[i] = (uint8_t)((code ^ sign) - sign);
+    }
+    tensor_release(packed);
+    return tensor;
 }

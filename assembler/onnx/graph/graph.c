@@ -3,7 +3,9 @@
 #include <xxhash.h>
 
 #include "assembler/onnx/file/tensors.h"
+#include "assembler/onnx/graph/deferred.h"
 #include "assembler/onnx/graph/precision.h"
+#include "assembler/onnx/graph/sub_byte.h"
 #include "assembler/onnx/graph/table.h"
 #include "assembler/onnx/graph/unread.h"
 
@@ -112,14 +114,14 @@ bool scope_add_initializers(OnnxScope *scope, const GraphProto *graph) {
     return done;
 }
 
-static bool look_up(const OnnxScope *scope, const IrBuilder *builder, const char *name,
+static bool look_up(OnnxScope *innermost, const IrBuilder *builder, const char *name,
                     OnnxValue *out_value) {
-    for (; scope; scope = scope->outer) {
+    for (const OnnxScope *scope = innermost; scope; scope = scope->outer) {
         const MapEntry *entry = map_find(&scope->names, name, strlen(name));
         const Definition *found = entry ? entry->constant : NULL;
         if (found && found->initializer) {
-            *out_value = exact_value(import_tensor(scope->importer, builder, found->initializer));
-            return out_value->value;
+            *out_value = stored_value(innermost, builder, found->initializer);
+            return out_value->value || out_value->deferred;
         }
         if (found) {
             *out_value = found->value;
@@ -140,6 +142,9 @@ static bool gather_inputs(OnnxNode *node) {
     for (size_t i = 0; done && i < node->in_count; i++) {
         const char *name = node->proto->inputs.items[i];
         done = !name[0] || look_up(node->scope, &node->builder, name, &node->given[i]);
+        bool may_wait =
+            node->translation && i < MIN_NODE_SLOTS && node->translation->defers >> i & 1;
+        done = done && (may_wait || settle_value(node->scope, &node->builder, &node->given[i]));
     }
     return done;
 }
@@ -148,17 +153,19 @@ static void apply_translation(OnnxNode *node) {
     const Translation *row = node->translation;
     for (size_t i = 0; i < node->in_count || i < (size_t)row->inputs; i++) {
         const IrValue *input = node->given[i].value;
-        if (!input && i < (size_t)row->inputs) {
+        if (!input && !node->given[i].deferred && i < (size_t)row->inputs) {
             node_refuse(node, "needs %d input%s, but input %zu is missing", row->inputs,
                         row->inputs == 1 ? "" : "s", i);
         } else if (input && input->type->kind != TYPE_TENSOR && !row->takes_sequences) {
             node_refuse(node, "expected input %zu to be a tensor, but found a sequence", i);
         }
     }
+    follow_sub_bytes(node);
     prepare_precision(node);
     watch_inputs(node);
     if (!node->failed) {
-        node->out[0] = node_check(node, row->translate(node));
+        IrValue *first = row->translate(node);
+        node->out[0] = node->deferred ? NULL : node_check(node, first);
         refuse_unread(node);
     }
 }
@@ -228,7 +235,7 @@ static bool define_output(const OnnxNode *node, size_t index) {
     Importer *importer = node->scope->importer;
     const char *name = node->proto->outputs.items[index];
     return define(node->scope, name, (Definition){finished_output(node, index)}) &&
-           name_constant(importer, node->out[index], name) &&
+           (!node->out[index] || name_constant(importer, node->out[index], name)) &&
            (!importer->names || node->out_count > 1 ||
             remember_name(importer, &importer->names->nodes, &node->proto->span.offset,
                           sizeof(uint32_t), name));
@@ -236,7 +243,7 @@ static bool define_output(const OnnxNode *node, size_t index) {
 
 static bool define_outputs(OnnxNode *node) {
     for (size_t i = 0; !node->failed && i < node->out_count; i++) {
-        if (node_wants(node, i) && !node->out[i]) {
+        if (node_wants(node, i) && !node->out[i] && (i || !node->deferred)) {
             node_refuse(node, "is not supported with output %zu, \"%s\"", i,
                         node->proto->outputs.items[i]);
         } else if (node_wants(node, i)) {
@@ -248,8 +255,9 @@ static bool define_outputs(OnnxNode *node) {
 
 static bool translate_node(OnnxScope *scope, const IrBuilder *builder, const NodeProto *proto) {
     Importer *importer = scope->importer;
+    const FunctionProto *function = find_local_function(importer, proto);
     OnnxNode node = {*builder,
-                     find_translation(importer, proto),
+                     function ? NULL : find_translation(importer, proto),
                      scope->opset,
                      .in_count = proto->inputs.count,
                      .out_count = proto->outputs.count,
@@ -263,7 +271,6 @@ static bool translate_node(OnnxScope *scope, const IrBuilder *builder, const Nod
     if (!context_poll(importer->program->context) || !gather_inputs(&node)) {
         return false;
     }
-    const FunctionProto *function = find_local_function(importer, proto);
     if (function) {
         inline_function(&node, function);
     } else {
@@ -282,7 +289,12 @@ static OnnxValue *translate_nodes(OnnxScope *scope, const IrBuilder *builder,
     for (size_t i = 0; done && i < graph->outputs.count; i++) {
         const char *name = graph->outputs.items[i].name;
         done = look_up(scope, builder, name, &outputs[i]) &&
-               (outputs[i].value || ir_refuse(builder, "the output \"%s\" was left out", name));
+               settle_value(scope, builder, &outputs[i]) &&
+               (outputs[i].value || ir_refuse(builder, "the output \"%s\" was left out", name)) &&
+               (!outputs[i].bits ||
+                ir_refuse(builder,
+                          "the output \"%s\" has integers of %d bits, which no graph can give",
+                          name, outputs[i].bits));
     }
     return done ? outputs : NULL;
 }

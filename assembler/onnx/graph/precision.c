@@ -1,6 +1,6 @@
 #include "assembler/onnx/graph/precision.h"
 
-#include "assembler/onnx/build.h"
+#include "assembler/onnx/graph/deferred.h"
 
 static bool is_half(OnnxValue value) { return dtype_in(value.dtype, HALVES); }
 
@@ -43,7 +43,7 @@ void prepare_precision(OnnxNode *node) {
     bool widens = precision == COMPUTES || (precision == MOVES_DATA && moves_unrounded(node));
     for (size_t i = 0; i < node->in_count; i++) {
         OnnxValue input = node->given[i];
-        node->in[i] = is_half(input)
+        node->in[i] = is_half(input) && input.value
                           ? build_cast(node, input.value, widens ? DTYPE_FLOAT32 : input.dtype)
                           : input.value;
     }
@@ -55,6 +55,12 @@ void prepare_precision(OnnxNode *node) {
 
 OnnxValue finished_output(const OnnxNode *node, size_t index) {
     OnnxValue output = exact_value(node->out[index]);
+    output.bits = index ? 0 : node->out_bits;
+    if (!index && node->deferred) {
+        const Deferred *deferred = output.deferred = node->deferred;
+        output.dtype = deferred->dequantizer ? deferred->how.dtype : deferred->type.dtype;
+        return output;
+    }
     if (output.dtype == DTYPE_FLOAT32 && dtype_in(node->out_dtypes[index], HALVES)) {
         output.dtype = node->out_dtypes[index];
     }

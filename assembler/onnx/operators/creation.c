@@ -1,5 +1,6 @@
 // Operators that make a tensor from attributes, scalars or a shape.
 #include "assembler/onnx/build.h"
+#include "assembler/onnx/graph/deferred.h"
 
 static IrValue *float_list(OnnxNode *node, const AttributeProto *list) {
     int64_t count = list ? (int64_t)list->reals.count : 0;
@@ -10,9 +11,18 @@ static IrValue *float_list(OnnxNode *node, const AttributeProto *list) {
     return build_constant(node, tensor_view(DTYPE_FLOAT32, 1, &count, items));
 }
 
+static IrValue *stored_constant(OnnxNode *node) {
+    const AttributeProto *found = node_attribute(node, "value", ATTRIBUTE_TENSOR);
+    OnnxValue stored =
+        found ? stored_value(node->scope, &node->builder, found->tensor) : (OnnxValue){0};
+    node->out_bits = stored.bits;
+    node->deferred = stored.deferred;
+    return stored.value;
+}
+
 static IrValue *translate_constant(OnnxNode *node) {
     if (node_has(node, "value")) {
-        return node_tensor(node, "value");
+        return stored_constant(node);
     }
     if (node_has(node, "value_int")) {
         return build_int(node, node_int(node, "value_int", 0));

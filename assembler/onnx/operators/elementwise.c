@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "assembler/onnx/build.h"
+#include "assembler/onnx/graph/sub_byte.h"
 
 // Max, Min and Sum take any number of inputs.
 static IrValue *translate_variadic(OnnxNode *node) {
@@ -100,27 +101,34 @@ static IrValue *translate_is_inf(OnnxNode *node) {
     return build_with_real(node, "equal", x, positive ? INFINITY : negative ? -INFINITY : NAN);
 }
 
-static DType target_dtype(OnnxNode *node) {
-    node_required(node, "to", ATTRIBUTE_INT);
-    return node_dtype(node, "to", DTYPE_FLOAT32);
-}
-
 static IrValue *translate_bit_cast(OnnxNode *node) {
-    return APPLY_WITH(node, "reinterpret", NAMED({"dtype", DTYPE_VALUE(target_dtype(node))}),
-                      node->in[0]);
+    node_required(node, "to", ATTRIBUTE_INT);
+    DType dtype = node_dtype(node, "to", DTYPE_FLOAT32);
+    return APPLY_WITH(node, "reinterpret", NAMED({"dtype", DTYPE_VALUE(dtype)}), node->in[0]);
 }
 
 // A 16-bit float that is widened again need not have been rounded.
 static IrValue *cast_to(OnnxNode *node, DType dtype) {
     node_ignore(node, "saturate"); // these two are for 8-bit floats
     node_ignore(node, "round_mode");
+    if (node->out_bits) {
+        IrValue *whole = dtype_in(dtype_of(node->in[0]), FLOATS) ? APPLY(node, "round", node->in[0])
+                                                                 : node->in[0];
+        return build_wrapped(node, build_cast(node, build_cast(node, whole, DTYPE_INT64), dtype));
+    }
     return build_cast(node, dtype_in(dtype, FLOATS & ~HALVES) ? node->given[0].value : node->in[0],
                       dtype);
 }
 
-static IrValue *translate_cast(OnnxNode *node) { return cast_to(node, target_dtype(node)); }
+static IrValue *translate_cast(OnnxNode *node) {
+    node_required(node, "to", ATTRIBUTE_INT);
+    return cast_to(node, node_output_dtype(node, "to", DTYPE_FLOAT32));
+}
 
-static IrValue *translate_cast_like(OnnxNode *node) { return cast_to(node, dtype_of(node->in[1])); }
+static IrValue *translate_cast_like(OnnxNode *node) {
+    node->out_bits = node->given[1].bits;
+    return cast_to(node, dtype_of(node->in[1]));
+}
 
 // A bound that `clip` can take as an attribute without losing a digit.
 static bool read_bound(OnnxNode *node, const char *name, const IrValue *input, double *bound) {

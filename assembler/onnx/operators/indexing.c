@@ -1,12 +1,17 @@
 // Operators that choose elements by indices or by conditions.
-#include "assembler/onnx/build.h"
+#include "assembler/onnx/operators/quantized/weights.h"
 
 static int data_axis(OnnxNode *node) {
     return node_axis(node, node_int(node, "axis", 0), rank_of(node->in[0]));
 }
 
 static IrValue *translate_gather(OnnxNode *node) {
-    return build_take(node, node->in[0], node->in[1], data_axis(node));
+    const Deferred *table = deferred_reals(node, 0);
+    if (table) {
+        return build_table_rows(node, table, node->in[1], node_int(node, "axis", 0));
+    }
+    IrValue *data = node_settle(node, 0);
+    return build_take(node, data, node->in[1], data_axis(node));
 }
 
 static IrValue *gather_elements(OnnxNode *node, IrValue *data) {
@@ -156,7 +161,7 @@ static IrValue *translate_one_hot(OnnxNode *node) {
 const Translation indexing_translations[] = {
     {"Compress", 9, 2, translate_compress, .precision = MOVES_DATA},
     {"Equal", 7, 2, translate_equal, "equal", .precision = AS_STORED},
-    {"Gather", 1, 2, translate_gather, .precision = MOVES_DATA},
+    {"Gather", 1, 2, translate_gather, .precision = MOVES_DATA, .defers = 1},
     {"GatherElements", 11, 2, translate_gather_elements, .precision = MOVES_DATA},
     {"GatherND", 11, 2, translate_gather_nd, .precision = MOVES_DATA},
     {"NonZero", 9, 1, translate_non_zero, .precision = AS_STORED},

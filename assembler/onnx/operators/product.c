@@ -1,10 +1,11 @@
 // Matrix products.
 #include <math.h>
 
-#include "assembler/onnx/build.h"
+#include "assembler/onnx/operators/quantized/weights.h"
 
 static IrValue *translate_matmul(OnnxNode *node) {
-    return APPLY(node, "matmul", node->in[0], node->in[1]);
+    return keeps_weights_packed(node, false) ? build_weight_product(node, node->in[0], false)
+                                             : APPLY(node, "matmul", node->in[0], node->in[1]);
 }
 
 // A whole factor keeps integers exact.
@@ -22,9 +23,11 @@ static IrValue *scaled(OnnxNode *node, IrValue *value, double factor) {
 static bool is_whole(double factor) { return fabs(factor) < 0x1p63 && factor == trunc(factor); }
 
 static IrValue *translate_gemm(OnnxNode *node) {
+    bool transposes = node_int(node, "transB", 0);
+    bool is_packed = keeps_weights_packed(node, transposes);
     IrValue *a = node->in[0];
     IrValue *b = node->in[1];
-    if (rank_of(a) < 1 || rank_of(b) != 2) {
+    if (rank_of(a) < 1 || (!is_packed && rank_of(b) != 2)) {
         return node_refuse(node, "expected vectors and a matrix, but found ranks %d and %d",
                            rank_of(a), rank_of(b));
     }
@@ -34,11 +37,11 @@ static IrValue *translate_gemm(OnnxNode *node) {
     DType working =
         dtype_in(dtype, FLOATS) || (is_whole(alpha) && is_whole(beta)) ? dtype : DTYPE_FLOAT64;
     a = node_int(node, "transA", 0) && rank_of(a) > 1 ? build_move_axis(node, a, -1, -2) : a;
-    const NamedAttr *flags = NAMED({"transpose_b", BOOL_VALUE(node_int(node, "transB", 0) != 0)});
-    IrValue *sum = scaled(node,
-                          APPLY_WITH(node, "matmul", flags, build_cast(node, a, working),
-                                     build_cast(node, b, working)),
-                          alpha);
+    IrValue *sum = is_packed
+                       ? build_weight_product(node, a, transposes)
+                       : APPLY_WITH(node, "matmul", NAMED({"transpose_b", BOOL_VALUE(transposes)}),
+                                    build_cast(node, a, working), build_cast(node, b, working));
+    sum = scaled(node, sum, alpha);
     if (beta == 0) {
         node_ignore_input(node, 2);
     } else if (node->in[2]) {
@@ -68,8 +71,8 @@ static IrValue *translate_einsum(OnnxNode *node) {
 
 const Translation product_translations[] = {
     {"Einsum", 12, 1, translate_einsum},
-    {"Gemm", 7, 2, translate_gemm},
+    {"Gemm", 7, 2, translate_gemm, .defers = 1 << 1},
     {"GroupedMatMul", 29, 3, translate_grouped_matmul},
-    {"MatMul", 1, 2, translate_matmul},
+    {"MatMul", 1, 2, translate_matmul, .defers = 1 << 1},
     {0},
 };

@@ -4,6 +4,7 @@
 // shape holds, the translation needs no operand for it, and the arithmetic becomes dead code.
 #include "assembler/ir/reshapes.h"
 #include "assembler/onnx/build.h"
+#include "assembler/onnx/graph/deferred.h"
 #include "assembler/onnx/graph/graph.h"
 
 enum { INFER = -1 };
@@ -144,12 +145,21 @@ static IrValue *translate_unsqueeze(OnnxNode *node) {
 }
 
 static IrValue *translate_transpose(OnnxNode *node) {
-    IrValue *data = node->in[0];
+    const Deferred *matrix = deferred_reals(node, 0);
+    Ints perm = node_ints(node, "perm");
+    bool swaps =
+        perm.count == 2 ? perm.items[0] == 1 && perm.items[1] == 0 : !node_has(node, "perm");
+    if (matrix && matrix->type.rank == 2 && swaps) {
+        Deferred transposed = *matrix;
+        transposed.is_transposed ^= true;
+        return node_defer(node, transposed);
+    }
+    IrValue *data = node_settle(node, 0);
     int64_t reversed[MAX_RANK];
     for (int i = 0; i < rank_of(data); i++) {
         reversed[i] = rank_of(data) - 1 - i;
     }
-    Ints axes = node_has(node, "perm") ? node_ints(node, "perm") : (Ints){reversed, rank_of(data)};
+    Ints axes = node_has(node, "perm") ? perm : (Ints){reversed, rank_of(data)};
     return build_transpose(node, data, axes.items, axes.count);
 }
 
@@ -196,7 +206,7 @@ const Translation reshape_translations[] = {
     {"Identity", 1, 1, translate_identity, .takes_sequences = true, .precision = MOVES_DATA},
     {"Reshape", 5, 2, translate_reshape, .precision = MOVES_DATA},
     {"Squeeze", 1, 1, translate_squeeze, .precision = MOVES_DATA},
-    {"Transpose", 1, 1, translate_transpose, .precision = MOVES_DATA},
+    {"Transpose", 1, 1, translate_transpose, .precision = MOVES_DATA, .defers = 1},
     {"Unsqueeze", 1, 1, translate_unsqueeze, .precision = MOVES_DATA},
     {0},
 };

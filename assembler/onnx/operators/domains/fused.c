@@ -1,5 +1,5 @@
 // The fused layers that ONNX Runtime's optimiser leaves in transformer models.
-#include "assembler/onnx/build.h"
+#include "assembler/onnx/operators/quantized/linear.h"
 
 static IrValue *plus_optional(OnnxNode *node, IrValue *value, IrValue *addend) {
     return addend ? APPLY(node, "add", value, addend) : value;
@@ -58,22 +58,38 @@ static IrValue *translate_skip_layer_normalization(OnnxNode *node) {
                : layer_norm(node, sum, in[SCALE], in[SHIFT]);
 }
 
+enum { WORDS, SEGMENTS, WORD_TABLE, PLACE_TABLE, SEGMENT_TABLE, GAIN, OFFSET, MASK, PLACES };
+
+// An input, or its rows at `indices`. In the quantised form, the scales of the five weights follow
+// the mask, and then their zero points.
+static IrValue *embedding_weights(OnnxNode *node, int input, IrValue *indices) {
+    enum { COUNT = MASK - WORD_TABLE };
+    IrValue *const *parameters = node->in + MASK + 1 + input - WORD_TABLE;
+    IrValue *weights = indices ? build_take(node, node->in[input], indices, 0) : node->in[input];
+    return node->translation->variant
+               ? build_dequantize(node, weights, build_scalar(node, parameters[0]),
+                                  build_scalar(node, parameters[COUNT]))
+               : weights;
+}
+
 static IrValue *translate_embed_layer_normalization(OnnxNode *node) {
-    enum { WORDS, SEGMENTS, WORD_TABLE, PLACE_TABLE, SEGMENT_TABLE, SCALE, SHIFT, MASK, PLACES };
     enum { LENGTHS_OUTPUT = 1, SUM_OUTPUT };
     IrValue *const *in = node->in;
-    IrValue *places = in[PLACES] ? in[PLACES] : build_iota(node, build_dim(node, in[WORDS], 1));
-    IrValue *sum = APPLY(node, "add", build_take(node, in[WORD_TABLE], in[WORDS], 0),
-                         build_take(node, in[PLACE_TABLE], places, 0));
+    IrValue *places = in[PLACES] && !node->translation->variant
+                          ? in[PLACES]
+                          : build_iota(node, build_dim(node, in[WORDS], 1));
+    IrValue *sum = APPLY(node, "add", embedding_weights(node, WORD_TABLE, in[WORDS]),
+                         embedding_weights(node, PLACE_TABLE, places));
     if (in[SEGMENTS]) {
-        sum = APPLY(node, "add", sum, build_take(node, in[SEGMENT_TABLE], in[SEGMENTS], 0));
+        sum = APPLY(node, "add", sum, embedding_weights(node, SEGMENT_TABLE, in[SEGMENTS]));
     }
     node_ignore(node, "mask_index_type"); // as ONNX Runtime does: lengths serve any reader
     IrValue *mask = in[MASK] ? in[MASK] : APPLY(node, "zeros_like", in[WORDS]);
     mask = build_cast(node, build_with_real(node, "equal", mask, 1), dtype_of(mask));
     node->out[LENGTHS_OUTPUT] = build_reduce(node, "sum", mask, (Ints){INT_LIST(1)}, false);
     node->out[SUM_OUTPUT] = sum;
-    return layer_norm(node, sum, in[SCALE], in[SHIFT]);
+    return layer_norm(node, sum, embedding_weights(node, GAIN, NULL),
+                      embedding_weights(node, OFFSET, NULL));
 }
 
 const Translation fused_translations[] = {
@@ -82,6 +98,8 @@ const Translation fused_translations[] = {
     {"com.microsoft.FastGelu", 0, 1, translate_gelu, .variant = true},
     {"com.microsoft.FusedMatMul", 0, 2, translate_fused_matmul},
     {"com.microsoft.Gelu", 0, 1, translate_gelu},
+    {"com.microsoft.QEmbedLayerNormalization", 0, 1, translate_embed_layer_normalization,
+     .variant = true},
     {"com.microsoft.QuickGelu", 0, 1, translate_quick_gelu},
     {"com.microsoft.SkipLayerNormalization", 0, 3, translate_skip_layer_normalization},
     {"com.microsoft.SkipSimplifiedLayerNormalization", 0, 3, translate_skip_layer_normalization,

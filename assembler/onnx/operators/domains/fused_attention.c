@@ -2,6 +2,8 @@
 
 #include <float.h>
 
+#include "assembler/onnx/operators/quantized/integer.h"
+
 bool option_is_on(OnnxNode *node, const char *option) { return node_int(node, option, 0) == 1; }
 
 void refuse_option(OnnxNode *node, const char *name) {
@@ -113,15 +115,12 @@ static IrValue *translate_multi_head_attention(OnnxNode *node) {
     return result;
 }
 
-// With the projection in front.
-static IrValue *translate_microsoft_attention(OnnxNode *node) {
-    enum { DATA, WEIGHTS, BIAS, PADDING, PAST, SCORE_BIAS };
-    IrValue *const *in = node->in;
+// `projected` has the queries, keys and values side by side. One input has both pasts.
+static IrValue *attend_projected(OnnxNode *node, IrValue *projected, IrValue *padding,
+                                 size_t past_input, IrValue *score_bias) {
     refuse_option(node, "do_rotary");
     node_ignore(node, "rotary_embedding_dim");
     refuse_option(node, "past_present_share_buffer");
-    IrValue *projected = APPLY(node, "matmul", in[DATA], in[WEIGHTS]);
-    projected = in[BIAS] ? APPLY(node, "add", projected, in[BIAS]) : projected;
     Ints widths = node_ints(node, "qkv_hidden_sizes");
     if (widths.count && widths.count != PARTS) {
         return node_refuse(node, "expected 3 qkv_hidden_sizes, but found %d", widths.count);
@@ -134,15 +133,32 @@ static IrValue *translate_microsoft_attention(OnnxNode *node) {
     IrValue *past[PARTS] = {0};
     for (int i = 0; i < PARTS; i++) {
         heads[i] = build_split_heads(node, build_field(node, split, (size_t)i), "num_heads");
-        if (in[PAST] && i != QUERY) {
-            past[i] = build_take(node, stored_cache(node, PAST), build_int(node, i - KEY), 0);
+        if (node->in[past_input] && i != QUERY) {
+            past[i] = build_take(node, stored_cache(node, past_input), build_int(node, i - KEY), 0);
         }
     }
-    IrValue *result = attend(node, heads, past, in[PADDING], in[SCORE_BIAS]);
+    IrValue *result = attend(node, heads, past, padding, score_bias);
     if (node_wants(node, 1)) {
         node->out[1] = APPLY(node, "stack", build_tuple(node, heads + KEY, 2));
     }
     return result;
+}
+
+static IrValue *translate_microsoft_attention(OnnxNode *node) {
+    enum { DATA, WEIGHTS, BIAS, PADDING, PAST, SCORE_BIAS };
+    IrValue *const *in = node->in;
+    IrValue *projected = APPLY(node, "matmul", in[DATA], in[WEIGHTS]);
+    projected = in[BIAS] ? APPLY(node, "add", projected, in[BIAS]) : projected;
+    return attend_projected(node, projected, in[PADDING], PAST, in[SCORE_BIAS]);
+}
+
+static IrValue *translate_qattention(OnnxNode *node) {
+    enum { DATA, WEIGHTS, BIAS, SCALE, WEIGHT_SCALE, PADDING, ZERO, WEIGHT_ZERO, PAST };
+    IrValue *const *in = node->in;
+    IrValue *projected =
+        build_scaled_product(node, (Quantized){in[DATA], in[SCALE], in[ZERO]},
+                             (Quantized){in[WEIGHTS], in[WEIGHT_SCALE], in[WEIGHT_ZERO]}, in[BIAS]);
+    return attend_projected(node, projected, in[PADDING], PAST, NULL);
 }
 
 IrValue *build_rotated_heads(OnnxNode *node, IrValue *value, IrValue *const tables[2],
@@ -190,6 +206,7 @@ static IrValue *translate_microsoft_rotary_embedding(OnnxNode *node) {
 const Translation fused_attention_translations[] = {
     {"com.microsoft.Attention", 0, 2, translate_microsoft_attention},
     {"com.microsoft.MultiHeadAttention", 0, 3, translate_multi_head_attention},
+    {"com.microsoft.QAttention", 0, 5, translate_qattention},
     {"com.microsoft.RotaryEmbedding", 0, 4, translate_microsoft_rotary_embedding},
     {0},
 };

@@ -49,7 +49,7 @@ IrValue *build_extended_cache(OnnxNode *node, IrValue *cache, IrValue *value) {
 }
 
 IrValue *build_additive_mask(OnnxNode *node, IrValue *allowed, double fill) {
-    DType dtype = dtype_of(node->in[0]);
+    DType dtype = dtype_in(dtype_of(node->in[0]), FLOATS) ? dtype_of(node->in[0]) : DTYPE_FLOAT32;
     return APPLY(node, "where", allowed, build_real(node, dtype, 0), build_real(node, dtype, fill));
 }
 

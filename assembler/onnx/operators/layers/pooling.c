@@ -69,16 +69,18 @@ static IrValue *average_with_overhang(OnnxNode *node, const OnnxWindow *window, 
 }
 
 // ONNX's node tests count the overhang of a dilated window as padding. They have no other window
-// that overhangs, and ONNX Runtime and PyTorch, which has no dilations, leave it out.
-static bool counts_overhang(const OnnxWindow *window) {
-    return dims_product(window->dilations, window->rank) > 1;
+// that overhangs, and ONNX Runtime and PyTorch, which has no dilations, leave it out. But
+// QLinearAveragePool counts it.
+static bool counts_overhang(const OnnxNode *node, const OnnxWindow *window) {
+    return dims_product(window->dilations, window->rank) > 1 ||
+           strcmp(node->proto->op_type, "QLinearAveragePool") == 0;
 }
 
 static IrValue *translate_average_pool(OnnxNode *node) {
     IrValue *data = node->in[0];
     OnnxWindow window = read_window(node, data, NULL);
     if (node_int(node, "count_include_pad", 0)) {
-        return rounds_up(node, &window) && !counts_overhang(&window)
+        return rounds_up(node, &window) && !counts_overhang(node, &window)
                    ? average_with_overhang(node, &window, data)
                    : average_with_zeros(node, with_overhang(node, window), data);
     }

@@ -1,9 +1,10 @@
 // RNN, GRU and LSTM. One product applies the input weights to every step, ahead of the recurrence.
 #include <strings.h>
 
-#include "assembler/onnx/build.h"
+#include "assembler/onnx/operators/quantized/integer.h"
 
 enum { DATA, WEIGHTS, RECURRENT_WEIGHTS, BIAS, LENGTHS, HIDDEN, MEMORY, PEEPHOLES };
+enum { SCALE = PEEPHOLES + 1, ZERO, RECURRENT_SCALE, RECURRENT_ZERO }; // of quantised weights
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 
 // A row's `variant`, which is also how many activations the cell has.
@@ -76,6 +77,7 @@ typedef struct Layer {
     int direction;
     int directions;
     bool is_batch_first;
+    bool is_quantized;
     Activations activations;
     IrValue *data; // steps first
 } Layer;
@@ -134,12 +136,22 @@ static IrValue *initial_state(const Layer *layer, int input, int pass) {
                                         build_dim(node, node->in[RECURRENT_WEIGHTS], 2)));
 }
 
+static IrValue *input_product(const Layer *layer, int pass) {
+    OnnxNode *node = layer->node;
+    IrValue *weights = part_of(layer, WEIGHTS, pass);
+    if (!layer->is_quantized) {
+        return APPLY_WITH(node, "matmul", NAMED({"transpose_b", BOOL_VALUE(true)}), layer->data,
+                          weights);
+    }
+    Quantized bytes = {weights, part_of(layer, SCALE, pass), part_of(layer, ZERO, pass)};
+    return build_dynamic_product(node, layer->data, bytes, NULL);
+}
+
 // Gives the tuple of the pass's results.
 static IrValue *run_pass(const Layer *layer, int pass) {
     OnnxNode *node = layer->node;
     int cell = node->translation->variant;
-    IrValue *inputs = APPLY_WITH(node, "matmul", NAMED({"transpose_b", BOOL_VALUE(true)}),
-                                 layer->data, part_of(layer, WEIGHTS, pass));
+    IrValue *inputs = input_product(layer, pass);
     IrValue *recurrent_bias = NULL;
     if (node->in[BIAS]) {
         IrValue *halves = APPLY_WITH(node, "split", NAMED({"indices_or_sections", INT_VALUE(2)}),
@@ -199,10 +211,11 @@ static IrValue *join_passes(const Layer *layer, IrValue *const *passes, size_t o
     return layer->is_batch_first ? build_move_axis(node, joined, axis + 1, 0) : joined;
 }
 
-static IrValue *translate_recurrent(OnnxNode *node) {
+static IrValue *build_layer(OnnxNode *node, bool is_quantized) {
     Layer layer = {node,
                    node_choice(node, "direction", CHOICES("forward", "reverse", "bidirectional"))};
     layer.directions = layer.direction == BIDIRECTIONAL ? 2 : 1;
+    layer.is_quantized = is_quantized;
     layer.is_batch_first = node_int(node, "layout", 0);
     layer.activations = read_activations(node, layer.directions);
     layer.data = build_move_axis(node, node->in[DATA], layer.is_batch_first, 0);
@@ -218,6 +231,8 @@ static IrValue *translate_recurrent(OnnxNode *node) {
     return join_passes(&layer, passes, 0);
 }
 
+static IrValue *translate_recurrent(OnnxNode *node) { return build_layer(node, false); }
+
 // From bytes whose last axis has the gates. There is a scale for each direction, or for each gate
 // of each.
 static IrValue *widened_weights(OnnxNode *node, IrValue *bytes, IrValue *scale, IrValue *zero) {
@@ -229,14 +244,12 @@ static IrValue *widened_weights(OnnxNode *node, IrValue *bytes, IrValue *scale, 
     return build_transpose(node, weights, INT_LIST(0, 2, 1));
 }
 
-// What ONNX Runtime's quantiser makes of an LSTM. The data and the state stay floats here.
+// What ONNX Runtime's quantiser makes of an LSTM. Only the state stays in floats here.
 static IrValue *translate_dynamic_quantize_lstm(OnnxNode *node) {
-    enum { SCALE = PEEPHOLES + 1, ZERO, RECURRENT_SCALE, RECURRENT_ZERO };
     IrValue **in = node->in;
-    in[WEIGHTS] = widened_weights(node, in[WEIGHTS], in[SCALE], in[ZERO]);
     in[RECURRENT_WEIGHTS] =
         widened_weights(node, in[RECURRENT_WEIGHTS], in[RECURRENT_SCALE], in[RECURRENT_ZERO]);
-    return translate_recurrent(node);
+    return build_layer(node, true);
 }
 
 const Translation recurrent_translations[] = {

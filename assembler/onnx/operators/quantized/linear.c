@@ -1,5 +1,8 @@
 #include "assembler/onnx/operators/quantized/linear.h"
 
+#include "assembler/onnx/graph/deferred.h"
+#include "assembler/onnx/graph/sub_byte.h"
+
 enum { DATA, SCALE, ZERO };
 
 IrValue *build_quantize(OnnxNode *node, IrValue *reals, IrValue *scale, IrValue *zero,
@@ -62,7 +65,9 @@ static IrValue *spread(OnnxNode *node, IrValue *parameter) {
 static IrValue *translate_quantize_linear(OnnxNode *node) {
     IrValue *const *in = node->in;
     node_ignore(node, "saturate"); // it is for 8-bit floats
-    DType dtype = node_dtype(node, "output_dtype", in[ZERO] ? dtype_of(in[ZERO]) : DTYPE_UINT8);
+    node->out_bits = node->given[ZERO].bits;
+    DType dtype =
+        node_output_dtype(node, "output_dtype", in[ZERO] ? dtype_of(in[ZERO]) : DTYPE_UINT8);
     // The division has the scale's dtype, unless that is too narrow for the data.
     IrValue *scale =
         dtype_of(in[DATA]) == dtype_of(in[SCALE]) ? in[SCALE] : build_widened(node, in[SCALE]);
@@ -74,14 +79,52 @@ static IrValue *translate_quantize_linear(OnnxNode *node) {
         reals = APPLY(node, "round_even", APPLY(node, "divide", reals, scale));
         scale = build_real(node, DTYPE_FLOAT32, 1);
     }
-    return build_quantize(node, reals, scale, spread(node, in[ZERO]), dtype);
+    return build_saturated(node, build_quantize(node, reals, scale, spread(node, in[ZERO]), dtype));
+}
+
+bool dequantization_fits(const Dequantization *how, const Tensor *integers) {
+    Shape shape = {1, {is_per_tensor(how) ? 1 : integers->dims[how->axis]}};
+    if (how->block) {
+        shape = tensor_shape(integers);
+        int64_t *blocks = &shape.dims[how->axis];
+        *blocks = *blocks > 0 ? (*blocks - 1) / how->block + 1 : DIM_ANY;
+    }
+    bool fits = dtype_in(dtype_of(how->scale), FLOATS) &&
+                (!how->zero || dtype_of(how->zero) == integers->dtype);
+    const IrValue *parameters[] = {how->scale, how->zero ? how->zero : how->scale};
+    for (size_t i = 0; i < COUNT_OF(parameters); i++) {
+        const Tensor *found = &parameters[i]->type->tensor;
+        Tensor wanted = {found->dtype, shape.rank, shape.dims};
+        fits &= is_per_tensor(how) ? found->count == 1 : tensors_agree(found, &wanted);
+    }
+    return fits;
+}
+
+IrValue *build_dequantization(OnnxNode *node, IrValue *integers, const Dequantization *how) {
+    IrValue *scale = spread_parameter(node, how->scale, integers, how->axis, how->block);
+    IrValue *zero = spread_parameter(node, how->zero, integers, how->axis, how->block);
+    return build_cast(node, build_dequantize(node, integers, scale, zero), how->dtype);
 }
 
 static IrValue *translate_dequantize_linear(OnnxNode *node) {
     IrValue *const *in = node->in;
-    IrValue *reals =
-        build_dequantize(node, in[DATA], spread(node, in[SCALE]), spread(node, in[ZERO]));
-    return build_cast(node, reals, node_dtype(node, "output_dtype", dtype_of(in[SCALE])));
+    const Deferred *stored = deferred_integers(node, DATA);
+    int rank = stored ? stored->type.rank : rank_of(node_settle(node, DATA));
+    int64_t axis = node_int(node, "axis", 1);
+    Dequantization how = {in[SCALE], in[ZERO], 0, node_int(node, "block_size", 0),
+                          node_dtype(node, "output_dtype", dtype_of(in[SCALE]))};
+    bool has_one_zero = !how.zero || how.zero->type->tensor.count == 1;
+    if ((rank_of(how.scale) && !is_per_tensor(&how)) || how.block || !has_one_zero) {
+        how.axis = node_axis(node, axis, rank);
+    }
+    if (!stored || how.block < 0 || !tensor_is_static(&how.scale->type->tensor) ||
+        !dtype_in(how.dtype, HALVES | 1 << DTYPE_FLOAT32) ||
+        !dequantization_fits(&how, &stored->type)) {
+        return build_dequantization(node, node_settle(node, DATA), &how);
+    }
+    node_ignore_input(node, ZERO);
+    return node_defer(node, (Deferred){stored->proto, stored->type, node->proto, how,
+                                       .packed_rows = node_allocate(node, 2, sizeof(IrValue *))});
 }
 
 static IrValue *translate_dynamic_quantize_linear(OnnxNode *node) {
@@ -90,10 +133,12 @@ static IrValue *translate_dynamic_quantize_linear(OnnxNode *node) {
 }
 
 const Translation linear_translations[] = {
-    {"DequantizeLinear", 10, 2, translate_dequantize_linear, .precision = AS_STORED},
+    {"DequantizeLinear", 10, 2, translate_dequantize_linear, .precision = AS_STORED,
+     .defers = 1 << DATA},
     {"DynamicQuantizeLinear", 11, 1, translate_dynamic_quantize_linear},
     {"QuantizeLinear", 10, 2, translate_quantize_linear, .precision = AS_STORED},
-    {"com.microsoft.DequantizeLinear", 0, 2, translate_dequantize_linear, .precision = AS_STORED},
+    {"com.microsoft.DequantizeLinear", 0, 2, translate_dequantize_linear, .precision = AS_STORED,
+     .defers = 1 << DATA},
     {"com.microsoft.QuantizeLinear", 0, 2, translate_quantize_linear, .precision = AS_STORED},
     {0},
 };

@@ -16,3 +16,21 @@ IrValue *along_axis(OnnxNode *node, IrValue *parameter, int64_t axis, int rank);
 // The same for one that, unless `block` is 0, has an element for each block along the axis.
 IrValue *spread_parameter(OnnxNode *node, IrValue *parameter, IrValue *data, int64_t axis,
                           int64_t block);
+
+// DequantizeLinear, apart from its data.
+typedef struct Dequantization {
+    IrValue *scale;
+    IrValue *zero; // or NULL
+    int axis;      // not negative; of no account if there is one scale
+    int64_t block; // 0 if the scales are not for blocks
+    DType dtype;
+} Dequantization;
+
+static inline bool is_per_tensor(const Dequantization *how) {
+    return !how->block && how->scale->type->tensor.count == 1;
+}
+
+// Whether the scale and the zero point have the types that such integers need.
+bool dequantization_fits(const Dequantization *how, const Tensor *integers);
+
+IrValue *build_dequantization(OnnxNode *node, IrValue *integers, const Dequantization *how);

@@ -5,6 +5,8 @@
 
 enum { DATA, SCALE, ZERO, TRIPLE };
 
+enum { STANDARD_OPSET = 13 }; // whose attributes they have
+
 static IrValue *dequantized(OnnxNode *node, IrValue *const *triple) {
     return build_dequantize(node, triple[DATA], build_scalar(node, triple[SCALE]),
                             build_scalar(node, triple[ZERO]));
@@ -30,16 +32,29 @@ static IrValue *apply_standard(OnnxNode *node, IrValue *operand, int opset) {
     return result;
 }
 
-// A row's `variant` is the opset whose attributes it has.
-static IrValue *translate_unary(OnnxNode *node) {
+static IrValue *apply_to_bytes(OnnxNode *node, IrValue *bytes, int opset) {
     IrValue *const *in = node->in;
-    bool is_channels_last = node_int(node, "channels_last", 0);
-    int opset = (int)min_int(max_int(node_int(node, "opset", node->translation->variant), 1),
-                             node->translation->variant);
-    IrValue *data = is_channels_last ? build_move_axis(node, in[DATA], -1, 1) : in[DATA];
-    IrValue *reals = dequantized(node, (IrValue *[]){data, in[SCALE], in[ZERO]});
-    IrValue *result = quantized_like(node, apply_standard(node, reals, opset), in + TRIPLE, data);
-    return is_channels_last ? build_move_axis(node, result, 1, -1) : result;
+    IrValue *reals = dequantized(node, (IrValue *[]){bytes, in[SCALE], in[ZERO]});
+    return quantized_like(node, apply_standard(node, reals, opset), in + TRIPLE, bytes);
+}
+
+static IrValue *translate_unary(OnnxNode *node) {
+    return apply_to_bytes(node, node->in[DATA], STANDARD_OPSET);
+}
+
+static IrValue *translate_pool(OnnxNode *node) {
+    if (!node_int(node, "channels_last", 0)) {
+        return translate_unary(node);
+    }
+    IrValue *bytes = build_move_axis(node, node->in[DATA], -1, 1);
+    return build_move_axis(node, apply_to_bytes(node, bytes, STANDARD_OPSET), 1, -1);
+}
+
+// The axis is the last by default, whatever the opset.
+static IrValue *translate_qlinear_softmax(OnnxNode *node) {
+    bool is_old =
+        node_int(node, "opset", STANDARD_OPSET) < STANDARD_OPSET && node_has(node, "axis");
+    return apply_to_bytes(node, node->in[DATA], STANDARD_OPSET - is_old);
 }
 
 static IrValue *translate_binary(OnnxNode *node) {
@@ -73,14 +88,14 @@ static IrValue *translate_qlinear_concat(OnnxNode *node) {
 
 const Translation qlinear_translations[] = {
     {"com.microsoft.QLinearAdd", 0, 2, translate_binary, "add"},
-    {"com.microsoft.QLinearAveragePool", 0, 2, translate_unary, "AveragePool", 11},
+    {"com.microsoft.QLinearAveragePool", 0, 2, translate_pool, "AveragePool"},
     {"com.microsoft.QLinearConcat", 0, 5, translate_qlinear_concat},
-    {"com.microsoft.QLinearGlobalAveragePool", 0, 2, translate_unary, "GlobalAveragePool", 1},
-    {"com.microsoft.QLinearLeakyRelu", 0, 2, translate_unary, "LeakyRelu", 6},
+    {"com.microsoft.QLinearGlobalAveragePool", 0, 2, translate_pool, "GlobalAveragePool"},
+    {"com.microsoft.QLinearLeakyRelu", 0, 2, translate_unary, "LeakyRelu"},
     {"com.microsoft.QLinearMul", 0, 2, translate_binary, "multiply"},
-    {"com.microsoft.QLinearReduceMean", 0, 2, translate_unary, "ReduceMean", 13},
-    {"com.microsoft.QLinearSigmoid", 0, 2, translate_unary, "Sigmoid", 13},
-    {"com.microsoft.QLinearSoftmax", 0, 2, translate_unary, "Softmax", 13},
+    {"com.microsoft.QLinearReduceMean", 0, 2, translate_unary, "ReduceMean"},
+    {"com.microsoft.QLinearSigmoid", 0, 2, translate_unary, "Sigmoid"},
+    {"com.microsoft.QLinearSoftmax", 0, 2, translate_qlinear_softmax, "Softmax"},
     {"com.microsoft.QLinearWhere", 0, 3, translate_qlinear_where},
     {0},
 };
