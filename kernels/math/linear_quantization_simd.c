@@ -28,8 +28,8 @@ ALWAYS_INLINE Bytes narrow_to_bytes(const Int32s *words) {
         INTRINSIC(packs_epi32)((NativeIntegers)words[0], (NativeIntegers)words[1]),
         INTRINSIC(packs_epi32)((NativeIntegers)words[2], (NativeIntegers)words[3]));
     // Packing works within each 16 bytes.
-    Int32s order = lane_numbers() % (LANES / 4) * 4 + lane_numbers() / (LANES / 4);
-    return (Bytes)(LANES > 4 ? pick_lanes((Floats)packed, order) : (Floats)packed);
+    Int32s lanes = lane_numbers();
+    return (Bytes)pick_lanes((Floats)packed, lanes % (LANES / 4) * 4 + lanes / (LANES / 4));
 #elif defined(__aarch64__)
     return (Bytes)vcombine_u8(
         vqmovun_s16(vcombine_s16(vqmovn_s32(words[0]), vqmovn_s32(words[1]))),
@@ -124,14 +124,29 @@ CONVERSION(dequantize_uniformly, dequantize_vector, LANES, true)
 
 // As unsigned integers, the negative float of greatest magnitude is the highest. As signed ones,
 // the greatest positive float is. NaNs lie beyond the infinities, so they need no test.
+ALWAYS_INLINE void take_in(float real, uint32_t *low, int32_t *high) {
+    uint32_t bits = float_to_bits(real);
+    *low = bits > *low ? bits : *low;
+    *high = (int32_t)bits > *high ? (int32_t)bits : *high;
+}
+
 static RealRange widen_range(RealRange range, const float *reals, int64_t count) {
+    // Parts of the reals are searched side by side, since each maximum waits for the one before.
+    int64_t part = count / ((int64_t)GROUP * LANES) * LANES;
     uint32_t low = float_to_bits(range.low);
     int32_t high = (int32_t)float_to_bits(range.high);
-#pragma omp simd simdlen(GROUP *LANES) reduction(max : low, high)
-    for (int64_t i = 0; i < count; i++) {
-        uint32_t bits = float_to_bits(reals[i]);
-        low = bits > low ? bits : low;
-        high = (int32_t)bits > high ? (int32_t)bits : high;
+#pragma omp simd reduction(max : low, high)
+    for (int64_t i = 0; i < part; i++) {
+        uint32_t lowest = 0;
+        int32_t highest = INT32_MIN;
+        UNROLLED for (int k = 0; k < GROUP; k++) {
+            take_in(reals[k * part + i], &lowest, &highest);
+        }
+        low = lowest > low ? lowest : low;
+        high = highest > high ? highest : high;
+    }
+    for (int64_t i = GROUP * part; i < count; i++) {
+        take_in(reals[i], &low, &high);
     }
     return (RealRange){low >> 31 ? float_from_bits(low) : 0, float_from_bits((uint32_t)high)};
 }

@@ -105,6 +105,19 @@ def test_other_uses_see_the_dequantised_matrix(tmp_path):
     check_graph([dequantize, node("Transpose", "d", "y")], constants, {}, real.T, tmp_path)
 
 
+@pytest.mark.parametrize("condition", [False, True])
+def test_both_branches_use_a_matrix_that_is_dequantised_outside(condition, tmp_path):
+    dequantize, constants, real = dequantized("int4", (8, 8), 0, 4)
+    x = floats(8, 8)
+    branches = dict(
+        then_branch=graph([node("MatMul", "x d", "a"), node("Add", "a d", "b")], [], "b"),
+        else_branch=graph([], [], "d"),
+    )
+    nodes = [dequantize, node("If", "c", "r", **branches), node("Sub", "r d", "y")]
+    inputs = {"x": x, "c": np.array(condition)}
+    check_graph(nodes, constants, inputs, x @ real * condition, tmp_path)
+
+
 def test_a_product_of_two_dequantised_operands_is_left_to_the_planner(tmp_path):
     dequantize, constants, real = dequantized("int8", (256, 256), 1, 0)
     q = integers("int8", 2, 256)

@@ -63,7 +63,7 @@ static Activations read_activations(OnnxNode *node, int directions) {
     for (int i = 0; i < found.count; i++) {
         const ActivationKind *kind = find_activation(node, names->strings.items[i]);
         found.names[i] = kind->name;
-        for (int p = 0; p < kind->parameters; p++) {
+        for (int p = 0; p < (int)COUNT_OF(lists) && p < kind->parameters; p++) {
             bool is_given = lists[p] && taken[p] < lists[p]->reals.count;
             found.parameters[p][i] =
                 is_given ? lists[p]->reals.items[taken[p]++] : kind->defaults[p];
