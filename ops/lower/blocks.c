@@ -57,20 +57,22 @@ static bool pack_blocks(Graph *graph, Node *node) {
     }
     BlockCoding coding = {stored.scales->data,
                           stored.zeros ? stored.zeros->data : NULL,
-                          keep_codebook(graph, stored.codebook),
-                          stored.block_size,
-                          stored.bits,
+                          .size = stored.block_size,
+                          .bits = stored.bits,
                           .scale_dtype = stored.scales->dtype,
                           .zero_dtype = stored.zeros ? stored.zeros->dtype : DTYPE_UINT8};
+    bool may_quantize_data = attr_bool(&call, "int8_data") && !stored.codebook;
     bool packed = layer_pack(graph, node,
                              weights_of_blocks(stored.codes->data, coding, stored.length,
-                                               stored.rows, attr_bool(&call, "int8_data")));
+                                               stored.rows, may_quantize_data));
+    // Each layer has its own copy, which must not keep them from sharing their packed codes.
+    layer->weights.coding.codebook = keep_codebook(graph, stored.codebook);
     for (int operand = BLOCK_SCALES; packed && operand < operands; operand++) {
         PackedPart part = {layer->packed, operand - BLOCK_CODES};
         packed = graph_pack(graph, node->in[LAYER_WEIGHTS], &PART_PACKER, &part, sizeof part, 0) &&
                  stand_in_drop(graph, node, operand);
     }
-    return packed;
+    return packed && !graph->failed;
 }
 
 void lower_block_product(Graph *graph, const Node *node, Wire **results) {
