@@ -84,6 +84,7 @@ typedef struct ByteOp {
     Op op;
     ElementKernel kernel;
     DType dtype;
+    const Op *original; // which an error names
     union {
         uint8_t table[BYTE_VALUES];
         ByteArithmetic arithmetic;
@@ -91,10 +92,13 @@ typedef struct ByteOp {
 } ByteOp;
 
 static bool byte_op_shape(OpCall *call) {
+    const ByteOp *byte_op = call->op->detail;
     Shape shape = tensor_shape(&call->in[0]);
-    const Tensor *last = &call->in[call->in_count - 1];
-    return op_broadcast(call, &shape, last->dims, last->rank) &&
-           op_yield(call, ((const ByteOp *)call->op->detail)->dtype, &shape);
+    OpCall written = *call;
+    written.op = byte_op->original;
+    return (call->in_count == 1 ||
+            op_broadcast(&written, &shape, call->in[1].dims, call->in[1].rank)) &&
+           op_yield(call, byte_op->dtype, &shape);
 }
 
 static bool choose_byte_op(const OpCall *call, ElementKernel *out_kernel) {
@@ -214,6 +218,7 @@ static Wire *as_arithmetic(Graph *graph, const Wire *reals, ByteScale result) {
     if (!op) {
         return NULL;
     }
+    op->original = original_op(node->op);
     op->arithmetic = how;
     return graph_add(graph, &op->op, NULL, NULL, in, 2);
 }
