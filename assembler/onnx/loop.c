@@ -1,7 +1,5 @@
-// A loop is a closure that takes at least one step, and calls itself for more.
-//
-// With nothing to scan, that is a tail call. Otherwise the closure does each half of its range of
-// steps by a call and joins what they scanned, so n steps copy each element log n times, not n.
+// A loop is a closure that takes at least one step, and makes a tail call of itself for more. It
+// carries a stack for each scanned value, to which the VM appends in place.
 #include "assembler/onnx/loop.h"
 
 #include "assembler/ir/types.h"
@@ -35,14 +33,13 @@ IrValue *end_if(OnnxNode *node, const Conditional *conditional, IrValue *false_r
         node, ir_if(&node->builder, conditional->condition, conditional->if_true, if_false));
 }
 
-// The closure's parameters are the index, the end of its range if it scans, and the carried values.
-// Its result is laid out as a step's is.
+// The closure's parameters are the index, the carried values and the stacks. Its result is laid out
+// as a step's is, with the stacks in the place of the scanned values.
 typedef struct Closure {
     const Loop *loop;
     IrFunction *function;
     const Type **types; // of the carried values
     IrValue *index;
-    IrValue *end;
     IrValue **carried;
     bool never_breaks;
 } Closure;
@@ -62,7 +59,6 @@ static void start_body(Closure *closure) {
     node->failed = node->failed || !ir_restart(program, closure->function, &node->builder);
     const Type *counter = node->failed ? NULL : type_tensor(&program->types, DTYPE_INT64, 0, NULL);
     closure->index = add_parameter(node, "step", counter);
-    closure->end = loop->scanned_count ? add_parameter(node, "end", counter) : NULL;
     for (size_t i = 0; i < loop->carried_count; i++) {
         closure->carried[i] = add_parameter(node, "carried", closure->types[i]);
     }
@@ -87,38 +83,53 @@ static bool widen_types(Closure *closure, IrValue *const *next) {
     return changed && !node->failed;
 }
 
-// The scanned values already have their new axis.
-static void declare_result(const Closure *closure, const IrBuilder *body, IrValue **step) {
-    const Loop *loop = closure->loop;
-    OnnxNode *node = loop->node;
-    TypeTable *table = &body->program->types;
-    const Type **items = node_allocate(node, result_count(loop), sizeof(const Type *));
-    for (size_t i = 0; !node->failed && i < result_count(loop); i++) {
-        items[i] = i && i <= loop->carried_count ? closure->types[i - 1] : step[i]->type;
-        if (i > loop->carried_count) {
-            Shape shape = tensor_shape(&items[i]->tensor);
-            shape.dims[0] = DIM_ANY;
-            items[i] = type_tensor(table, dtype_of(step[i]), shape.rank, shape.dims);
-        }
-        items[i] = items[i] ? type_without_names(table, items[i]) : NULL;
-        node->failed = !items[i];
-    }
-    node->failed = node->failed || !ir_declare_result(body, type_compound(table, TYPE_TUPLE, items,
-                                                                          result_count(loop)));
-}
-
-static IrValue *call(const Closure *closure, IrValue *index, IrValue *end,
-                     IrValue *const *carried) {
+// Adds a parameter for a stack of such values, and gives the stack with this one on it.
+static IrValue *push_scanned(const Closure *closure, IrValue *scanned) {
     OnnxNode *node = closure->loop->node;
-    IrValue **arguments = node_allocate(node, closure->loop->carried_count + 2, sizeof(IrValue *));
-    if (!arguments) {
+    IrValue *row = build_unsqueeze(node, scanned, 0, 1);
+    if (node->failed) {
         return NULL;
     }
-    size_t count = closure->end ? 2 : 1;
-    arguments[0] = index;
-    arguments[1] = end;
-    for (size_t i = 0; i < closure->loop->carried_count; i++) {
-        arguments[count++] = carried[i];
+    TypeTable *table = &node->builder.program->types;
+    Shape shape = tensor_shape(&row->type->tensor);
+    shape.dims[0] = DIM_ANY;
+    const Type *type = type_tensor(table, dtype_of(row), shape.rank, shape.dims);
+    type = type ? type_without_names(table, type) : NULL;
+    node->failed = !type;
+    IrValue *stack = add_parameter(node, "stack", type);
+    if (tensor_is_static(&row->type->tensor)) {
+        return build_concat(node, 0, IR_VALUES(stack, row));
+    }
+    // Only the first step can tell the shape of a row.
+    Conditional is_first = begin_if(node, build_with_real(node, "equal", closure->index, 0));
+    begin_else(node, &is_first, row);
+    return end_if(node, &is_first, build_concat(node, 0, IR_VALUES(stack, row)));
+}
+
+static void declare_result(const Closure *closure, const IrBuilder *body, const IrValue *goes_on) {
+    const Loop *loop = closure->loop;
+    OnnxNode *node = loop->node;
+    const Type **items = node_allocate(node, result_count(loop), sizeof(const Type *));
+    for (size_t i = 0; !node->failed && i < result_count(loop); i++) {
+        const IrValue *like = i ? closure->function->parameters.items[i] : goes_on;
+        items[i] = type_without_names(&body->program->types, like->type);
+        node->failed = !items[i];
+    }
+    node->failed =
+        node->failed || !ir_declare_result(body, type_compound(&body->program->types, TYPE_TUPLE,
+                                                               items, result_count(loop)));
+}
+
+// `state` is laid out as the result is, and the index takes the place of its first item.
+static IrValue *call(const Closure *closure, IrValue *index, IrValue *const *state) {
+    OnnxNode *node = closure->loop->node;
+    size_t count = result_count(closure->loop);
+    IrValue **arguments = node_allocate(node, count, sizeof(IrValue *));
+    if (!arguments || node->failed) {
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        arguments[i] = i ? state[i] : index;
     }
     return node_check(node, ir_call(&node->builder, closure->function->value, arguments, count));
 }
@@ -147,27 +158,8 @@ static IrValue *step_again(const Closure *closure, IrValue **step) {
     OnnxNode *node = loop->node;
     IrValue *next = build_with_real(node, "add", closure->index, 1);
     Conditional goes_on = begin_if(node, may_step(loop, step[0], next));
-    begin_else(node, &goes_on, call(closure, next, NULL, step + 1));
+    begin_else(node, &goes_on, call(closure, next, step));
     return end_if(node, &goes_on, build_tuple(node, step, result_count(loop)));
-}
-
-static IrValue *step_by_halves(const Closure *closure, IrValue *length) {
-    const Loop *loop = closure->loop;
-    OnnxNode *node = loop->node;
-    IrValue *middle =
-        APPLY(node, "add", closure->index, build_with_real(node, "divide", length, 2));
-    IrValue *first_half = call(closure, closure->index, middle, closure->carried);
-    IrValue **first = unpack(loop, first_half);
-    if (!first) {
-        return NULL;
-    }
-    Conditional goes_on = begin_if(node, first[0]);
-    IrValue **both = unpack(loop, call(closure, middle, closure->end, first + 1));
-    for (size_t i = 1 + loop->carried_count; both && i < result_count(loop); i++) {
-        both[i] = build_concat(node, 0, IR_VALUES(first[i], both[i]));
-    }
-    begin_else(node, &goes_on, build_tuple(node, both, result_count(loop)));
-    return end_if(node, &goes_on, first_half);
 }
 
 // Returns whether it must be built again, for wider types.
@@ -176,23 +168,16 @@ static bool try_body(Closure *closure) {
     OnnxNode *node = loop->node;
     start_body(closure);
     IrBuilder body = node->builder;
-    IrValue *length = closure->end ? APPLY(node, "subtract", closure->end, closure->index) : NULL;
-    Conditional is_single =
-        length ? begin_if(node, build_with_real(node, "equal", length, 1)) : (Conditional){0};
     IrValue **step = node->failed ? NULL : loop->step(loop, closure->index, closure->carried);
     if (!step || node->failed || widen_types(closure, step + 1)) {
         return !node->failed;
     }
     ir_is_decided(step[0], &closure->never_breaks);
     for (size_t i = 1 + loop->carried_count; i < result_count(loop); i++) {
-        step[i] = build_unsqueeze(node, step[i], 0, 1);
+        step[i] = push_scanned(closure, step[i]);
     }
-    declare_result(closure, &body, step);
-    if (length) {
-        begin_else(node, &is_single, build_tuple(node, step, result_count(loop)));
-    }
-    IrValue *result = length ? end_if(node, &is_single, step_by_halves(closure, length))
-                             : step_again(closure, step);
+    declare_result(closure, &body, step[0]);
+    IrValue *result = step_again(closure, step);
     node->failed = node->failed || !ir_return(&body, result);
     return false;
 }
@@ -226,7 +211,8 @@ static Shape empty_stack(const Tensor *stack, const ValueInfoProto *declared) {
     return shape;
 }
 
-static IrValue *without_steps(const Closure *closure) {
+// What the loop gives if it takes no step.
+static IrValue **first_state(const Closure *closure) {
     const Loop *loop = closure->loop;
     OnnxNode *node = loop->node;
     IrValue **results = node_allocate(node, result_count(loop), sizeof(IrValue *));
@@ -242,7 +228,7 @@ static IrValue *without_steps(const Closure *closure) {
                                       {"dtype", DTYPE_VALUE(scanned->dtype)}),
                                 NULL, 0);
     }
-    return build_tuple(node, results, result_count(loop));
+    return node->failed ? NULL : results;
 }
 
 // Where the number of steps is certain, the scanned values' types can say it.
@@ -263,14 +249,15 @@ IrValue **build_loop(const Loop *loop) {
     OnnxNode *node = loop->node;
     Closure closure = {loop};
     build_closure(&closure);
-    if (node->failed) {
+    IrValue **state = node->failed ? NULL : first_state(&closure);
+    if (!state) {
         return NULL;
     }
     IrValue *start = build_int(node, 0);
-    IrValue *end = loop->limit ? loop->limit : build_int(node, INT64_MAX);
     Conditional starts = begin_if(node, may_step(loop, loop->condition, start));
-    begin_else(node, &starts, call(&closure, start, end, loop->initial));
-    IrValue **results = unpack(loop, end_if(node, &starts, without_steps(&closure)));
+    begin_else(node, &starts, call(&closure, start, state));
+    IrValue **results =
+        unpack(loop, end_if(node, &starts, build_tuple(node, state, result_count(loop))));
     if (results) {
         state_length(&closure, results + 1 + loop->carried_count);
     }

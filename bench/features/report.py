@@ -6,10 +6,10 @@ import tempfile
 from pathlib import Path
 
 from bench import table
-from bench.features import calls, files, programs
+from bench.features import calls, files, programs, updates
 from bench.features.contest import Feature, Host, best_times
 
-FEATURES = [*programs.FEATURES, *files.FEATURES, *calls.FEATURES]
+FEATURES = [*programs.FEATURES, *files.FEATURES, *calls.FEATURES, *updates.FEATURES]
 
 
 def print_row(feature: Feature, host: Host, rounds: int) -> None:

@@ -1,6 +1,9 @@
 #include "ops/index/scatter.h"
 #include "ops/transform/results.h"
 
+// Where less of a narrow target than this is updated, only those runs are widened.
+enum { SPARSE_SHARE = 32 };
+
 // Part of a scatter: `width` elements of each of `count` runs, which lie `pitch` apart in `from`.
 typedef struct Piece {
     char *to;
@@ -84,6 +87,20 @@ static bool scatter_pieces(Context *context, const Tensor *target, Offsets offse
     return true;
 }
 
+static bool convert_runs(Context *context, const Tensor *to, const Tensor *from, Offsets offsets,
+                         int64_t length) {
+    int64_t runs_per_poll = ceil_divide(ITEMS_PER_POLL, length);
+    for (int64_t i = 0; i < offsets.count; i++) {
+        dtype_convert((char *)to->data + offsets.items[i] * element_size(to), to->dtype,
+                      (const char *)from->data + offsets.items[i] * element_size(from), from->dtype,
+                      (size_t)length);
+        if (i % runs_per_poll == 0 && !context_poll(context)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool scatter_runs(const OpCall *call, const Tensor *target, Offsets offsets, const Tensor *updates,
                   Combination combination) {
     if (updates->count == 0) {
@@ -97,8 +114,17 @@ bool scatter_runs(const OpCall *call, const Tensor *target, Offsets offsets, con
     }
     Tensor wide_target;
     Tensor wide_updates;
+    if (!op_convert(call, updates, dtype, &wide_updates)) {
+        return false;
+    }
+    if (dtype != target->dtype && updates->count < target->count / SPARSE_SHARE) {
+        int64_t length = updates->count / offsets.count;
+        return op_stage(call, target, dtype, &wide_target) &&
+               convert_runs(call->context, &wide_target, target, offsets, length) &&
+               scatter_pieces(call->context, &wide_target, offsets, &wide_updates, combination) &&
+               convert_runs(call->context, target, &wide_target, offsets, length);
+    }
     return op_convert(call, target, dtype, &wide_target) &&
-           op_convert(call, updates, dtype, &wide_updates) &&
            scatter_pieces(call->context, &wide_target, offsets, &wide_updates, combination) &&
            op_convert_into(call, &wide_target, target);
 }
@@ -162,6 +188,7 @@ const Op scatter_ops[] = {
                        CHOICE_ATTR("reduction", "update", "add", "mul", "min", "max", "mean")),
         .shape = scatter_elements_shape,
         .kernel = scatter_elements_kernel,
+        .traits = OP_UPDATES,
     },
     {
         .name = "scatter_nd",
@@ -171,6 +198,7 @@ const Op scatter_ops[] = {
         .attrs = ATTRS(CHOICE_ATTR("mode", "update", "add", "mul", "min", "max")),
         .shape = scatter_nd_shape,
         .kernel = scatter_nd_kernel,
+        .traits = OP_UPDATES,
     },
     {0},
 };

@@ -43,7 +43,8 @@ static bool update_sequence(const OpCall *call, int64_t index) {
     View parts[] = {view_part(&views[0], LENGTH, 0, start),
                     view_part(&views[0], LENGTH, start, count),
                     view_part(&views[0], LENGTH, start + count, capacity - start - count)};
-    return view_copy(call->context, &parts[0], &old) &&
+    bool is_in_place = call->out[0].data == call->in[CACHE].data;
+    return (is_in_place || view_copy(call->context, &parts[0], &old)) &&
            view_copy(call->context, &parts[1], &views[2]) &&
            view_fill(call->context, &parts[2], &(Element){0});
 }
@@ -62,6 +63,6 @@ const Op kv_cache_ops[] = {
      "then zeros up to the cache's length or the capacity, whichever is greater.",
      OPERANDS({"cache", FLOATS}, {"rows", FLOATS, OPERAND_LIKE_FIRST}, {"starts", 1 << DTYPE_INT64},
               {"capacity", INTEGERS}),
-     NULL, update_cache_shape, update_cache, .traits = OP_IS_INTERNAL},
+     NULL, update_cache_shape, update_cache, .traits = OP_IS_INTERNAL | OP_UPDATES},
     {0},
 };

@@ -70,8 +70,10 @@ static bool copy_parts(const OpCall *call, const Tensor *whole, const Tensor *pa
         int64_t columns = parts[i].count / rows;
 
         place.axes[1].size = columns;
-        bool copied = direction == INTO_WHOLE ? view_unpack(call->context, &place, parts[i].data)
-                                              : view_pack(call->context, parts[i].data, &place);
+        bool is_in_place = !i && parts[i].data == whole->data;
+        bool copied = is_in_place ||
+                      (direction == INTO_WHOLE ? view_unpack(call->context, &place, parts[i].data)
+                                               : view_pack(call->context, parts[i].data, &place));
         if (!copied || !context_poll(call->context)) {
             return false;
         }
@@ -180,7 +182,7 @@ const Op join_ops[] = {
         .attrs = AXIS_ATTRS,
         .shape = concatenate_shape,
         .kernel = join_kernel,
-        .traits = OP_MOVES_DATA,
+        .traits = OP_MOVES_DATA | OP_APPENDS,
     },
     {
         .name = "stack",

@@ -15,6 +15,7 @@ bool fill_result(const OpCall *call, Element element) {
 }
 
 bool copy_to_result(const OpCall *call, int index) {
-    return copy_bytes(call->context, call->out[0].data, call->in[index].data,
+    return call->out[0].data == call->in[index].data ||
+           copy_bytes(call->context, call->out[0].data, call->in[index].data,
                       (int64_t)tensor_bytes(&call->out[0]));
 }

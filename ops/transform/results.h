@@ -11,5 +11,5 @@ bool crop_to_shape(const OpCall *call, const Tensor *tensor, const Shape *shape,
 // Sets every element of the first result.
 bool fill_result(const OpCall *call, Element element);
 
-// Starts the first result as a copy of an operand of its size.
+// Starts the first result as a copy of an operand of its size, unless it has its memory.
 bool copy_to_result(const OpCall *call, int index);

@@ -254,6 +254,7 @@ const Op slice_ops[] = {
                              {"begin", INTEGERS}, {"end", INTEGERS}, {"strides", INTEGERS}),
         .shape = strided_set_shape,
         .kernel = strided_set_kernel,
+        .traits = OP_UPDATES,
         .variant = WRITES_SLICE,
     },
     {

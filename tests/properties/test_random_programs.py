@@ -5,8 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from command import EXIT_RUNTIME, attempt, tvmlite
+from command import EXIT_RUNTIME, assert_same, attempt, run, tvmlite
 from random_steps import generate
+from random_updates import UpdatingProgram
 
 SEEDS = range(*map(int, os.environ.get("TVMLITE_SEEDS", "0:150").split(":")))
 TOLERANCE = 1e-5
@@ -52,3 +53,10 @@ def test_optimised_and_plain_runs_agree_with_each_other_and_their_types(seed):
         else:
             error = TOLERANCE * tensor.magnitude
             np.testing.assert_allclose(got, wanted, TOLERANCE, error, err_msg=tensor.name)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_an_update_changes_nothing_that_is_still_in_use(seed):
+    program = UpdatingProgram(seed)
+    for flags in [], ["-O0"]:
+        assert_same(run(program.text, program.inputs, flags=flags), program.expected)

@@ -38,8 +38,9 @@ typedef struct OpCall {
 // unknown. Where something was unknown, it runs again on the real operands just before the kernel.
 typedef bool ShapeRule(OpCall *call);
 
-// Fills every element of the results, which never overlap the operands. It is not called when all
-// results are empty. It fails only on what depends on data, on memory, or when told to stop.
+// Fills every element of the results, which overlap the operands only as OP_UPDATES allows. It is
+// not called when all results are empty. It fails only on what depends on data, on memory, or when
+// told to stop.
 typedef bool Kernel(OpCall *call);
 
 // Chooses the loop for a call that the rule has accepted, from dtypes, attributes and constant
@@ -71,6 +72,11 @@ enum OpTraits {
     OP_IS_INTERNAL = 2, // tvmlite's own, not one of Relay's
     // It broadcasts its first operand, so a result with as many elements can be a view of that.
     OP_BROADCASTS = 4,
+    // Its one result is its first operand with some elements changed or added, and may be given
+    // that operand's memory if they all keep their offsets. The kernel sees that the two have the
+    // same `data`, and leaves out the copy. It may fail halfway: nothing else holds the operand.
+    OP_UPDATES = 1 << 6,
+    OP_APPENDS = 1 << 7, // likewise, for a result that only adds elements
     // Each run gives other results, so it is never folded, shared, moved or dropped. Its `state` is
     // its `OperatorUse.draws`.
     OP_IS_RANDOM = 1 << 8,

@@ -1,12 +1,14 @@
 // Writes a placed graph out as a routine's steps.
 #include <stdlib.h>
 
+#include "vm/plan/ownership.h"
 #include "vm/plan/planner.h"
 #include "vm/value/broadcast.h"
 
 typedef struct Emitter {
     Graph *graph;
     Routine *routine;
+    const Handover *handovers;
     ARRAY(Step) steps;
     ARRAY(int64_t) names;
     Map seen_names;
@@ -35,29 +37,23 @@ static bool give_constant_slot(Graph *graph, Wire *wire) {
     return true;
 }
 
-// Only the last of a step's mentions of a wire may take its value, so this runs backwards. A
-// step that leaves the frame may also take what a later branch would read.
-static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, size_t position,
-                               bool leaves_frame, Slot *slots) {
-    for (int i = count - 1; i >= 0; i--) {
+// `is_last_use` may be NULL.
+static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, const bool *is_last_use,
+                               Slot *slots) {
+    for (int i = 0; i < count; i++) {
         Wire *wire = in[i]->base ? in[i]->base : in[i];
         if (wire->constant && !give_constant_slot(graph, wire)) {
             return false;
         }
         slots[i] = wire->slot;
-        if (wire->slot.home == HOME_OBJECT && (wire->last_use == position || leaves_frame) &&
-            !wire->is_pinned) {
-            slots[i].is_last_use = true;
-            wire->is_pinned = true;
-        }
-    }
-    for (int i = 0; leaves_frame && i < count; i++) {
-        in[i]->is_pinned &= !slots[i].is_last_use;
+        slots[i].is_last_use = is_last_use && is_last_use[i];
     }
     return true;
 }
 
-static bool start_step(Graph *graph, const Node *node, Step *step) {
+static bool start_step(const Emitter *emitter, const Node *node, Step *step) {
+    Graph *graph = emitter->graph;
+    const Handover *handover = &emitter->handovers[node->position];
     Slot *slots =
         graph_keep(graph, (size_t)node->in_count + (size_t)node->out_count, sizeof *slots);
     for (int i = 0; slots && i < node->out_count; i++) {
@@ -66,10 +62,29 @@ static bool start_step(Graph *graph, const Node *node, Step *step) {
     *step = (Step){.site = node->site, .slots = slots};
     step->in_count = (uint32_t)node->in_count;
     step->out_count = (uint32_t)node->out_count;
-    bool leaves_frame =
-        !node->op && (node->opcode == OPCODE_TAIL_CALL || node->opcode == OPCODE_TAIL_CALL_VALUE);
+    step->reuses_operand =
+        handover->takes_field || (node_may_update_in_place(node) && handover->is_last_use[0]);
     return slots &&
-           fill_operand_slots(graph, node->in, node->in_count, node->position, leaves_frame, slots);
+           fill_operand_slots(graph, node->in, node->in_count, handover->is_last_use, slots);
+}
+
+static bool emit_letting_go(Emitter *emitter, StepKind kind, const WireList *wires, uint32_t site) {
+    Slot *slots = graph_keep(emitter->graph, wires->count, sizeof *slots);
+    for (size_t i = 0; slots && i < wires->count; i++) {
+        slots[i] = wires->items[i]->slot;
+        slots[i].is_last_use = kind == STEP_RELEASE;
+    }
+    return slots && push(emitter, (Step){kind, site, (uint32_t)wires->count, .slots = slots});
+}
+
+static bool emit_handover(Emitter *emitter, const Node *node) {
+    const Handover *handover = &emitter->handovers[node->position];
+    bool done = !handover->released.count ||
+                emit_letting_go(emitter, STEP_RELEASE, &handover->released, node->site);
+    for (const Vacancy *vacancy = handover->vacancies; done && vacancy; vacancy = vacancy->next) {
+        done = emit_letting_go(emitter, STEP_REF_VACATE, &vacancy->references, node->site);
+    }
+    return done;
 }
 
 static bool note_names(Emitter *emitter, const Type *type) {
@@ -97,7 +112,7 @@ static bool checks_names(const Emitter *emitter, const Type *type) {
 static bool emit_check(Emitter *emitter, Wire *wire, const Type *type, StepKind kind,
                        uint32_t site) {
     Slot *slot = graph_keep(emitter->graph, 1, sizeof *slot);
-    return slot && fill_operand_slots(emitter->graph, &wire, 1, SIZE_MAX, false, slot) &&
+    return slot && fill_operand_slots(emitter->graph, &wire, 1, NULL, slot) &&
            (kind == STEP_GUARD || note_names(emitter, type)) &&
            push(emitter, (Step){kind, site, .in_count = 1, .slots = slot, .type = type});
 }
@@ -143,7 +158,7 @@ static bool emit_operator(Emitter *emitter, Node *node) {
     Graph *graph = emitter->graph;
     bool is_loop = node_is_short_loop(node);
     Step step;
-    if ((is_loop && !spread_constants(graph, node)) || !start_step(graph, node, &step)) {
+    if ((is_loop && !spread_constants(graph, node)) || !start_step(emitter, node, &step)) {
         return false;
     }
     Tensor *views = graph_keep(graph, (size_t)step.in_count + step.out_count, sizeof *views);
@@ -183,25 +198,33 @@ static bool is_repeat(const Emitter *emitter, const Node *node) {
 static bool emit_repeat(Emitter *emitter, Node *node) {
     Graph *graph = emitter->graph;
     uint32_t count = emitter->routine->parameter_count;
-    Wire **arguments = node->in + (node->opcode == OPCODE_TAIL_CALL_VALUE);
+    bool names_callee = node->opcode == OPCODE_TAIL_CALL_VALUE;
+    Wire **arguments = node->in + names_callee;
+    bool *is_last_use = emitter->handovers[node->position].is_last_use;
     node->out = arena_new(&graph->arena, count, sizeof(Wire *));
     node->in = arguments;
     node->in_count = 0;
     bool is_certain = !emitter->names.count;
+    // A parameter that stays as it is must not be moved to another.
+    for (uint32_t i = 0; i < count; i++) {
+        size_t index = arguments[i]->slot.index;
+        is_last_use[i] =
+            is_last_use[i + names_callee] && !(index < count && arguments[index] == arguments[i]);
+    }
     for (uint32_t i = 0; node->out && i < count; i++) {
         Wire *parameter = graph->inputs[i];
         if (arguments[i] == parameter || parameter->constant) {
-            parameter->is_pinned = true;
             continue;
         }
         is_certain &= !parameter->is_tensor ||
                       (!arguments[i]->type && tensor_is_static(&arguments[i]->tensor) &&
                        type_admits(parameter->type, &arguments[i]->tensor));
+        is_last_use[node->in_count] = is_last_use[i];
         node->in[node->in_count++] = arguments[i];
         node->out[node->out_count++] = parameter;
     }
     Step step;
-    if (!node->out || !start_step(graph, node, &step)) {
+    if (!node->out || !start_step(emitter, node, &step)) {
         return false;
     }
     step.kind = STEP_REPEAT;
@@ -292,7 +315,7 @@ static bool emit_node(Emitter *emitter, Node *node) {
         node->out_count = 1;
     }
     Step step;
-    if (!start_step(graph, node, &step)) {
+    if (!start_step(emitter, node, &step)) {
         return false;
     }
     describe(emitter, node, &step);
@@ -332,7 +355,8 @@ static bool emit_nodes(Emitter *emitter, const size_t *workspace_sizes) {
         }
         Step reserve = {STEP_RESERVE, node->site, .size = workspace_sizes[node->block]};
         bool opens_block = !i || graph->nodes.items[i - 1]->block != node->block;
-        if ((opens_block && reserve.size && !push(emitter, reserve)) || !emit_node(emitter, node)) {
+        if ((opens_block && reserve.size && !push(emitter, reserve)) ||
+            !emit_handover(emitter, node) || !emit_node(emitter, node)) {
             return false;
         }
     }
@@ -340,7 +364,10 @@ static bool emit_nodes(Emitter *emitter, const size_t *workspace_sizes) {
 }
 
 bool graph_emit(Graph *graph, Routine *routine, const size_t *workspace_sizes) {
-    Emitter emitter = {graph, routine};
+    Emitter emitter = {graph, routine, graph_find_handovers(graph, routine)};
+    if (!emitter.handovers) {
+        return false;
+    }
     emitter.step_at =
         arena_new(&graph->arena, graph->function->instruction_count, sizeof(uint32_t));
     mark_destinations(graph);

@@ -4,12 +4,24 @@
 
 // For the steps that have no operator.
 static const char *const STEP_NAMES[] = {
-    [STEP_RESERVE] = "reserve",     [STEP_GUARD] = "guard",       [STEP_CHECK] = "check",
-    [STEP_RECORD] = "record",       [STEP_PROJECT] = "project",   [STEP_IS] = "is",
-    [STEP_FIELD] = "field",         [STEP_REF_READ] = "ref_read", [STEP_REF_WRITE] = "ref_write",
-    [STEP_BRANCH] = "branch",       [STEP_JUMP] = "jump",         [STEP_CALL] = "call",
-    [STEP_TAIL_CALL] = "tail_call", [STEP_REPEAT] = "repeat",     [STEP_RETURN] = "return",
+    [STEP_RESERVE] = "reserve",
+    [STEP_GUARD] = "guard",
+    [STEP_CHECK] = "check",
+    [STEP_RECORD] = "record",
+    [STEP_PROJECT] = "project",
+    [STEP_IS] = "is",
+    [STEP_FIELD] = "field",
+    [STEP_REF_READ] = "ref_read",
+    [STEP_REF_WRITE] = "ref_write",
+    [STEP_BRANCH] = "branch",
+    [STEP_JUMP] = "jump",
+    [STEP_CALL] = "call",
+    [STEP_TAIL_CALL] = "tail_call",
+    [STEP_REPEAT] = "repeat",
+    [STEP_RETURN] = "return",
     [STEP_FAIL] = "fail",
+    [STEP_REF_VACATE] = "ref_vacate",
+    [STEP_RELEASE] = "release",
 };
 
 static void print_routine_name(Text *text, const Routine *routine) {
@@ -34,6 +46,9 @@ static void print_detail(Text *text, const Step *step) {
     if (step->op && step->op->describe) {
         Label kernel = step->op->describe(&(OpCall){.op = step->op, .state = step->state});
         text_format(text, kernel.text[0] ? " [%s]" : "%s", kernel.text);
+    }
+    if (step->op && step->reuses_operand) {
+        text_format(text, " [in place]");
     }
     switch (step->kind) {
     case STEP_RESERVE:

@@ -5,6 +5,9 @@
 // Larger tensors are allocated by their own step, so that a failure names the operator.
 static const size_t LARGEST_IN_WORKSPACE = (size_t)256 << 20;
 
+// Copying a smaller tensor within the workspace is faster than giving it an object to update.
+enum { SMALLEST_UPDATED_IN_PLACE = 1024 };
+
 // More gaps than this are forgotten, which keeps placement linear.
 enum { MAX_GAPS = 32 };
 
@@ -65,6 +68,23 @@ bool node_is_view(const Graph *graph, const Node *node) {
            !is_scalar(node->in[0]) && !is_scalar(node->out[0]);
 }
 
+bool node_may_update_in_place(const Node *node) {
+    if (!node->op || !(node->op->traits & (OP_UPDATES | OP_APPENDS)) || node->is_faulty ||
+        node->in[0]->constant || is_scalar(node->in[0])) {
+        return false;
+    }
+    const Tensor *result = &node->out[0]->tensor;
+    if (node->op->traits & OP_UPDATES) {
+        return !node->is_static || tensor_bytes(result) >= SMALLEST_UPDATED_IN_PLACE;
+    }
+    // A tensor that keeps growing has no fixed size, and grows along its outermost axis.
+    int axis = 0;
+    while (axis < result->rank - 1 && result->dims[axis] == 1) {
+        axis++;
+    }
+    return !dim_is_known(result->dims[axis]) && tensors_agree(&node->in[0]->tensor, result);
+}
+
 // Works backwards, so that what a view needs is known before the tensor under it is reached.
 static void find_lifetimes(Graph *graph) {
     for (size_t i = graph->nodes.count; i-- > 0;) {
@@ -74,6 +94,9 @@ static void find_lifetimes(Graph *graph) {
             wire->is_boxed |=
                 !node->is_static || tensor_bytes(&wire->tensor) > LARGEST_IN_WORKSPACE;
             wire->last_use = wire->last_use > i ? wire->last_use : i;
+        }
+        if (node_may_update_in_place(node)) {
+            node->in[0]->is_boxed = node->out[0]->is_boxed = true;
         }
         size_t last_use = i;
         if (node_is_view(graph, node) && node->out[0]->is_boxed) {

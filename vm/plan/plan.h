@@ -39,6 +39,10 @@ typedef enum StepKind {
     STEP_FIELD,
     STEP_REF_READ,
     STEP_REF_WRITE,
+    // Empties a reference that is about to be written, unless another of its operands is the same
+    // reference or the host could see it after a failure.
+    STEP_REF_VACATE,
+    STEP_RELEASE, // lets go of values that no later step reads
     STEP_BRANCH,
     STEP_JUMP,
     STEP_CALL, // of `routine`, or of the first operand if that is NULL
@@ -77,6 +81,9 @@ typedef struct Step {
         bool reads_parameters; // STEP_REPEAT
     };
     bool releases; // whether any operand is at its last use
+    // If nothing else holds the first operand, an operator's result takes over its memory, and a
+    // field is moved out of it.
+    bool reuses_operand;
 } Step;
 
 // A function, specialised to the constants that it is known to receive. Its registers start with

@@ -63,5 +63,8 @@ static inline const char *node_name(const Node *node) {
 // Whether an operator is so small that it runs as a STEP_LOOP, which beats fusing it.
 bool node_is_short_loop(const Node *node);
 
+// Whether the node's operator and shapes could let its result take over its first operand's memory.
+bool node_may_update_in_place(const Node *node);
+
 // Whether the node's result can share its operand's memory.
 bool node_is_view(const Graph *graph, const Node *node);

@@ -111,6 +111,10 @@ bool run_observed_step(Activation *at, StepRunner *run);
 // STEP_STATIC_KERNEL, STEP_DYNAMIC_KERNEL and STEP_VIEW.
 bool run_operator_step(Activation *at);
 
+// For a step that `reuses_operand`, once its result's shape is known.
+bool can_update_in_place(const Activation *at, const OpCall *call);
+bool update_in_place(const Activation *at, OpCall *call);
+
 bool run_foreign_step(const Activation *at);
 
 // The register that holds the size of one of the routine's named dimensions.

@@ -65,6 +65,9 @@ static bool check_results(const Step *step, const OpCall *call) {
 }
 
 static bool run_kernel(const Activation *at, OpCall *call) {
+    if (at->step->reuses_operand && can_update_in_place(at, call)) {
+        return update_in_place(at, call);
+    }
     const Slot *slots = at->step->slots + call->in_count;
     bool has_work = false;
     for (int i = 0; i < call->out_count; i++) {
@@ -97,9 +100,10 @@ static bool run_allocating_kernel(const Activation *at, OpCall *call) {
 static bool run_view(const Activation *at, OpCall *call) {
     const Slot *slots = at->step->slots;
     call->out[0].data = call->in[0].data;
-    TensorObject *view =
-        tensor_share(call->context, &call->out[0], slot_value(slots, at->registers)->object);
+    TensorObject *base = slot_value(slots, at->registers)->boxed;
+    TensorObject *view = tensor_share(call->context, &call->out[0], &base->object);
     if (view) {
+        view->capacity = base->capacity;
         at->registers[slots[call->in_count].index] = (Value){.kind = VALUE_TENSOR, .boxed = view};
     }
     return view;

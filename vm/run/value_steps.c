@@ -93,6 +93,25 @@ static bool write_reference(const Activation *at, Record *reference, Value *resu
     return true;
 }
 
+static void vacate_reference(const Activation *at, Record *reference) {
+    bool may_be_seen = at->vm->shares_references;
+    for (uint32_t i = 1; i < at->step->in_count; i++) {
+        may_be_seen |= slot_value(&at->step->slots[i], at->registers)->record == reference;
+    }
+    if (!may_be_seen) {
+        value_clear(&reference->fields[0]);
+    }
+}
+
+static Value read_field(const Step *step, Record *record) {
+    Value field = record->fields[step->field];
+    if (!step->reuses_operand || !object_is_unique(&record->object)) {
+        return value_retain(field);
+    }
+    record->fields[step->field].kind = VALUE_EMPTY;
+    return field;
+}
+
 static bool fail_to_match(Context *context, const Value *value) {
     if (value->kind == VALUE_DATA) {
         return fail(context, STATUS_RUNTIME,
@@ -116,10 +135,15 @@ static bool read_value(const Activation *at, const Value *operand, Value *result
             return fail(context, STATUS_RUNTIME, "expected a value made by %s, but found %s",
                         step->constructor->name, record->constructor->name);
         }
-        *result = value_retain(record->fields[step->field]);
+        *result = read_field(step, record);
         return true;
     case STEP_PROJECT:
-        *result = value_retain(record->fields[step->field]);
+        *result = read_field(step, record);
+        return true;
+    case STEP_REF_VACATE:
+        vacate_reference(at, record);
+        return true;
+    case STEP_RELEASE:
         return true;
     case STEP_REF_READ:
         *result = value_retain(record->fields[0]);

@@ -117,8 +117,10 @@ bool vm_call(Vm *vm, Module *module, uint32_t function_index, Value *arguments, 
                  sizeof(Value))) {
         return false;
     }
+    vm->shares_references = false;
     for (uint32_t i = 0; i < routine->parameter_count; i++) {
         if (!function->bindings || function->bindings[i] == NO_INDEX) {
+            vm->shares_references |= value_leads_to_reference(arguments);
             vm->registers[i] = value_copy(arguments);
             arguments++->kind = VALUE_EMPTY;
         }

@@ -32,6 +32,7 @@ typedef struct Vm {
     TensorObject *spare; // released, and ready for reuse within the call
     unsigned calls_since_trim;
     Cycles cycles;
+    bool shares_references; // the running call's arguments lead to some, which outlive a failure
     // The other modules whose code the call has entered. Frames do not hold them.
     Object **modules;
     size_t module_count;

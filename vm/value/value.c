@@ -69,6 +69,7 @@ static TensorObject *allocate_tensor(Context *context, const Tensor *view, size_
         dims[i] = view->dims[i];
     }
     object->tensor = (Tensor){view->dtype, view->rank, dims, view->count, view->data, NULL};
+    object->capacity = 0;
     return object;
 }
 
@@ -79,9 +80,8 @@ static void *align(void *memory, size_t alignment) {
 }
 
 // The elements get a block of their own, which `tensor_give_up_elements` can free.
-static TensorObject *allocate_large_tensor(Context *context, Tensor view) {
-    Resource *elements =
-        context_allocate(context, sizeof *elements + tensor_bytes(&view) + CACHE_LINE);
+static TensorObject *allocate_large_tensor(Context *context, Tensor view, size_t bytes) {
+    Resource *elements = context_allocate(context, sizeof *elements + bytes + CACHE_LINE);
     if (!elements) {
         return NULL;
     }
@@ -123,6 +123,19 @@ bool tensor_give_up_elements(TensorObject *tensor) {
     return is_private;
 }
 
+static TensorObject *allocate_with_elements(Context *context, const Tensor *view, size_t bytes) {
+    if (bytes >= LARGE_TENSOR_BYTES) {
+        return allocate_large_tensor(context, *view, bytes);
+    }
+    size_t alignment = bytes > CACHE_LINE ? CACHE_LINE : sizeof(int64_t);
+    TensorObject *object =
+        allocate_tensor(context, view, bytes + alignment - sizeof(int64_t), NULL);
+    if (object) {
+        object->tensor.data = align((int64_t *)(object + 1) + view->rank, alignment);
+    }
+    return object;
+}
+
 TensorObject *tensor_create(Context *context, DType dtype, int rank, const int64_t *dims) {
     const char *fault = dims_fault(dtype, rank, dims);
     Tensor view = tensor_view(dtype, fault ? 0 : rank, dims, NULL);
@@ -131,17 +144,21 @@ TensorObject *tensor_create(Context *context, DType dtype, int rank, const int64
                        fault ? fault : "has a negative dimension");
         return NULL;
     }
-    size_t bytes = tensor_bytes(&view);
-    if (bytes >= LARGE_TENSOR_BYTES) {
-        return allocate_large_tensor(context, view);
+    return allocate_with_elements(context, &view, tensor_bytes(&view));
+}
+
+TensorObject *tensor_create_with_room(Context *context, const Tensor *like, size_t room) {
+    size_t capacity = tensor_bytes(like) + room;
+    TensorObject *tensor = allocate_with_elements(context, like, capacity);
+    if (tensor) {
+        tensor->capacity = capacity;
     }
-    size_t alignment = bytes > CACHE_LINE ? CACHE_LINE : sizeof(int64_t);
-    TensorObject *object =
-        allocate_tensor(context, &view, bytes + alignment - sizeof(int64_t), NULL);
-    if (object) {
-        object->tensor.data = align((int64_t *)(object + 1) + rank, alignment);
-    }
-    return object;
+    return tensor;
+}
+
+void tensor_grow(TensorObject *tensor, const Tensor *like) {
+    memcpy(tensor + 1, like->dims, (size_t)like->rank * sizeof(int64_t));
+    tensor->tensor.count = like->count;
 }
 
 TensorObject *tensor_clone(Context *context, const Tensor *tensor) {
@@ -166,6 +183,7 @@ Record *record_create(Context *context, ValueKind kind, size_t count, Object *ow
     Record *record = context_allocate(context, sizeof(Record) + count * sizeof(Value));
     if (record) {
         start_object(&record->object, kind, owner);
+        record->object.leads_to_reference = kind == VALUE_REFERENCE;
         record->constructor = NULL;
         record->count = (uint32_t)count;
         memset(record->fields, 0, count * sizeof(Value));

@@ -25,7 +25,10 @@ typedef struct Object {
         struct Object *next_dead;
     };
     ValueKind kind;
-    bool is_host_writable; // on the last owner of a tensor's elements: the host may change them
+    union {
+        bool is_host_writable; // on the last owner of a tensor's elements: the host may change them
+        bool leads_to_reference; // on a record, which may be one itself
+    };
     // For vm/run/cycles.c.
     bool may_cycle;  // it is, or leads to, a reference to more than tensors and tuples
     bool is_tracked; // by a VM, as a reference that may close a cycle
@@ -44,6 +47,7 @@ typedef struct Resource {
 typedef struct TensorObject {
     Object object;
     Tensor tensor;
+    size_t capacity; // the bytes that its elements may grow to; 0 unless an append made it
 } TensorObject;
 
 typedef struct Record Record;
@@ -121,6 +125,12 @@ static inline Tensor value_tensor(Value *value) {
 // A tensor with uninitialised elements. An impossible shape fails as STATUS_INPUT.
 TensorObject *tensor_create(Context *context, DType dtype, int rank, const int64_t *dims);
 
+// The same for a valid shape, with a capacity of `room` bytes more than it needs.
+TensorObject *tensor_create_with_room(Context *context, const Tensor *like, size_t room);
+
+// Gives a private tensor other dimensions, of the same rank and within its capacity.
+void tensor_grow(TensorObject *tensor, const Tensor *like);
+
 // Whether the caller's reference is the only way to the elements.
 bool tensor_is_private(const TensorObject *tensor);
 
@@ -144,10 +154,15 @@ static inline bool value_may_cycle(const Value *value) {
     return value->kind > VALUE_TENSOR && value->object->may_cycle;
 }
 
+static inline bool value_leads_to_reference(const Value *value) {
+    return value->kind > VALUE_TENSOR && value->object->leads_to_reference;
+}
+
 // Gives a new record one of its fields, and takes the value over.
 static inline void record_fill(Record *record, size_t index, Value value) {
     record->fields[index] = value;
     record->object.may_cycle |= value_may_cycle(&value);
+    record->object.leads_to_reference |= value_leads_to_reference(&value);
 }
 
 // A zeroed block of `size` bytes that starts with a Resource.
