@@ -15,6 +15,7 @@ typedef struct SeparableJob {
     // A ring of input rows, tagged with the row that it ends at, and then room for two output rows.
     WorkerBlocks rows;
     int64_t ring_size;
+    WindowAxis width; // of the depthwise window. Rows in the ring have its padding.
 } SeparableJob;
 
 static int64_t row_size(const ConvLayer *layer) {
@@ -23,9 +24,13 @@ static int64_t row_size(const ConvLayer *layer) {
 
 // `row` is counted through the batch.
 static void fill_row(const SeparableJob *job, int64_t row, float *to) {
-    const SlidingRow *first = &job->depthwise.first_row;
+    int64_t channels = job->depthwise.first_row.channels;
+    memset(to, 0, (size_t)(job->width.pad_before * channels) * sizeof *to);
+    to += job->width.pad_before * channels;
+    memset(to + job->width.in * channels, 0,
+           (size_t)(job->width.pad_after * channels) * sizeof *to);
     if (!job->stages[STAGE_EXPAND]) {
-        int64_t count = first->in_width * first->channels;
+        int64_t count = job->width.in * channels;
         sliding_kernels()->centre_bytes(to, (const uint8_t *)job->image->data + row * count, count,
                                         job->image->dtype, job->stages[STAGE_DEPTHWISE]->zeros.a);
         return;
@@ -33,7 +38,7 @@ static void fill_row(const SeparableJob *job, int64_t row, float *to) {
     const int64_t *strides = job->expand.patches.strides;
     int64_t height = job->depthwise.height.in;
     Gemm gemm = job->expand.gemm;
-    gemm.rows = first->in_width;
+    gemm.rows = job->width.in;
     gemm.a = (const char *)gemm.a + (row / height * strides[0] + row % height * strides[2]) *
                                         (int64_t)dtype_size(gemm.b->microkernel->a_dtype);
     gemm.c = to;
@@ -128,7 +133,10 @@ bool conv_separable(Context *context, const ConvLayer *const *stages, const Tens
         return false;
     }
     if (expand || has_bytes) {
-        const SlidingRow *row = &job.depthwise.first_row;
+        SlidingRow *row = &job.depthwise.first_row;
+        job.width = axis_from_end(&depthwise->shape.window, 1);
+        row->in_width += job.width.pad_before + job.width.pad_after;
+        row->pad = 0;
         job.ring_size =
             round_up(window_span(&job.depthwise.height) * row->in_width * row->channels + 1,
                      CACHE_LINE / sizeof(float));

@@ -5,7 +5,8 @@
 
 #include "kernels/simd/dispatch.h"
 
-// The last three are only for layers of bytes, whose bounds then count quantisation steps.
+// The last three are only for layers of bytes, which to round need a scale and a bias. Their
+// bounds then count quantisation steps.
 typedef enum Output {
     OUTPUT_FLOATS,
     OUTPUT_SUMS,    // int32, with none of the epilogue's arithmetic

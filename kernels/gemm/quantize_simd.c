@@ -8,43 +8,60 @@
 enum { LARGEST_CODE = 127 };
 
 // The bits of magnitudes are in the same order as they are, with NaN above all.
-ALWAYS_INLINE Floats larger_bits(Floats a, Floats b) { return choose((Int32s)a > (Int32s)b, a, b); }
+ALWAYS_INLINE Floats larger_bits(Floats a, Floats b) {
+#if defined(__AVX2__)
+    return (Floats)INTRINSIC(max_epi32)((NativeIntegers)a, (NativeIntegers)b);
+#else
+    return choose((Int32s)a > (Int32s)b, a, b);
+#endif
+}
 
 ALWAYS_INLINE Floats load_within(const float *row, int64_t at, int64_t depth) {
     return at < depth ? load_lanes(row + at, lanes_left(depth - at)) : splat(0);
 }
 
-ALWAYS_INLINE void quantize_group(char *to, const float *from, int64_t depth, int group) {
-    Floats peaks = {0};
-    for (int at = 0; at < group; at += LANES) {
-        peaks = larger_bits(peaks, (Floats)((Int32s)load_within(from, at, depth) & INT32_MAX));
+// A lane for each of `count` groups, so that they share their folding and their divisions.
+ALWAYS_INLINE void quantize_some(char *to, const float *from, int64_t depth, int count, int group) {
+    Floats each[LANES];
+    for (int g = 0; g < LANES; g++) {
+        each[g] = splat(0);
+        for (int at = g * group; g < count && at < (g + 1) * group; at += LANES) {
+            each[g] =
+                larger_bits(each[g], (Floats)((Int32s)load_within(from, at, depth) & INT32_MAX));
+        }
     }
-    float peak = fold_lanes(peaks, larger_bits);
     // A scale that is not finite makes the products so, whatever the codes are.
-    bool is_finite = peak < INFINITY;
-    float scale = peak > LARGEST_CODE * FLT_MIN || !is_finite ? peak / LARGEST_CODE : FLT_MIN;
-    Floats factor = splat(1 / scale);
-    Floats sums = {0};
-    for (int at = 0; at < group; at += LANES) {
-        Floats steps = is_finite ? load_within(from, at, depth) * factor : splat(0);
-        sums += round_small(steps);
-        store_quantized(to + at, steps, 0, LANES);
+    Floats scales = at_least(fold_each(each, larger_bits) / LARGEST_CODE, splat(FLT_MIN));
+    float factors[LANES];
+    store(factors, 1 / scales);
+    for (int g = 0; g < count; g++) {
+        each[g] = splat(0);
+        for (int at = 0; at < group; at += LANES) {
+            Floats steps = load_within(from, g * group + at, depth) * factors[g];
+            each[g] -= round_small(steps);
+            store_quantized(to + g * (group + sizeof(GroupSummary)) + at, steps, 0, LANES);
+        }
     }
-    GroupSummary summary = {scale, -(int32_t)sum_lanes(sums)};
-    memcpy(to + group, &summary, sizeof summary);
+    Floats negated_sums = fold_each(each, plus);
+    Int32s integers = (Int32s)(negated_sums + ROUNDER) - (Int32s)splat(ROUNDER);
+    for (int g = 0; g < count; g++) {
+        GroupSummary summary = {scales[g], integers[g]};
+        memcpy(to + g * (group + sizeof summary) + group, &summary, sizeof summary);
+    }
 }
 
 static void quantize_groups(void *to, const float *row, int64_t depth, int64_t groups, int group) {
-    char *next = to;
-    for (int64_t first = 0; first < groups * group; first += group) {
-        if (first + group > depth) {
-            quantize_group(next, row + (first < depth ? first : 0), depth - first, group);
+    for (int64_t done = 0; done < groups; done += LANES) {
+        char *next = (char *)to + done * (group + (int64_t)sizeof(GroupSummary));
+        int64_t first = done * group;
+        int count = lanes_left(groups - done);
+        if (first + (int64_t)count * group > depth) {
+            quantize_some(next, row + (first < depth ? first : 0), depth - first, count, group);
         } else if (group == 32) {
-            quantize_group(next, row + first, INT64_MAX, 32);
+            quantize_some(next, row + first, INT64_MAX, count, 32);
         } else {
-            quantize_group(next, row + first, INT64_MAX, group);
+            quantize_some(next, row + first, INT64_MAX, count, group);
         }
-        next += group + sizeof(GroupSummary);
     }
 }
 

@@ -27,3 +27,30 @@ ALWAYS_INLINE Floats pick_lanes(Floats x, Int32s indices) {
     return (Floats){x[indices[0]], x[indices[1]], x[indices[2]], x[indices[3]]};
 #endif
 }
+
+// Every other lane of `a` and then of `b`, from lane `first`.
+ALWAYS_INLINE Floats alternate_lanes(Floats a, Floats b, int first) {
+#if defined(__clang__)
+    Floats picked;
+    for (int i = 0; i < LANES / 2; i++) {
+        picked[i] = a[2 * i + first];
+        picked[LANES / 2 + i] = b[2 * i + first];
+    }
+    return picked;
+#else
+    return __builtin_shuffle(a, b, 2 * lane_numbers() + first);
+#endif
+}
+
+// Lane `i` of the result combines the lanes of `vectors[i]`.
+ALWAYS_INLINE Floats fold_each(const Floats vectors[LANES], Combine combine) {
+    Floats folded[LANES];
+    UNROLLED for (int i = 0; i < LANES; i++) { folded[i] = vectors[i]; }
+    UNROLLED for (int count = LANES / 2; count > 0; count /= 2) {
+        UNROLLED for (int i = 0; i < count; i++) {
+            folded[i] = combine(alternate_lanes(folded[2 * i], folded[2 * i + 1], 0),
+                                alternate_lanes(folded[2 * i], folded[2 * i + 1], 1));
+        }
+    }
+    return folded[0];
+}

@@ -7,7 +7,14 @@
 
 static bool block_product_kernel(OpCall *call) {
     Gemm gemm;
-    return layer_describe_product(call, &gemm) && gemm_run_blocks(call->context, gemm);
+    if (!layer_describe_product(call, &gemm)) {
+        return false;
+    }
+    // The plan may know the depth only to within its last block.
+    Weights weights = *gemm.b;
+    weights.depth = call->in[BLOCK_DATA].dims[call->in[BLOCK_DATA].rank - 1];
+    gemm.b = &weights;
+    return gemm_run_blocks(call->context, gemm);
 }
 
 static Label describe_block_product(const OpCall *call) {
@@ -62,9 +69,10 @@ static bool pack_blocks(Graph *graph, Node *node) {
                           .scale_dtype = stored.scales->dtype,
                           .zero_dtype = stored.zeros ? stored.zeros->dtype : DTYPE_UINT8};
     bool may_quantize_data = attr_bool(&call, "int8_data") && !stored.codebook;
-    bool packed = layer_pack(graph, node,
-                             weights_of_blocks(stored.codes->data, coding, stored.length,
-                                               stored.rows, may_quantize_data));
+    bool packed =
+        layer_pack(graph, node,
+                   weights_of_blocks(stored.codes->data, coding, stored.blocks * stored.block_size,
+                                     stored.rows, may_quantize_data));
     // Each layer has its own copy, which must not keep them from sharing their packed codes.
     layer->weights.coding.codebook = keep_codebook(graph, stored.codebook);
     for (int operand = BLOCK_SCALES; packed && operand < operands; operand++) {
@@ -79,7 +87,7 @@ void lower_block_product(Graph *graph, const Node *node, Wire **results) {
     static const Tuning TUNING = {layer_absorb, pack_blocks, true};
     OpCall call = node_call(graph, node);
     BlockWeights stored;
-    bool suits = !graph->failed && block_weights_read(&call, &stored) && stored.length > 0 &&
+    bool suits = !graph->failed && block_weights_read(&call, &stored) && stored.blocks > 0 &&
                  stored.rows > 0 && suits_packed_blocks(stored.block_size);
     for (int operand = BLOCK_CODES; operand < node->in_count; operand++) {
         suits &= node->in[operand]->constant != NULL;

@@ -219,7 +219,7 @@ static bool absorb_quantizing(Graph *graph, Node *head, const Node *consumer) {
         return false;
     }
     epilogue->scale = scales;
-    epilogue->bias = epilogue->bias ? scales + layer->channels : NULL;
+    epilogue->bias = scales + layer->channels;
     epilogue->zero_point = result.zero;
     bounds_in_steps(result, &epilogue->low, &epilogue->high);
     set_output(layer, OUTPUT_BYTES, result.dtype);

@@ -37,10 +37,9 @@ ALWAYS_INLINE Lanes zero_terms(Lanes zeros, const char *summary) {
     return multiply_int16_pairs(zeros, splat_step(summary + offsetof(GroupSummary, negated_sum)));
 }
 
-ALWAYS_INLINE Lanes add_scaled(Lanes total, Lanes sums, Floats scales, const char *summary) {
+ALWAYS_INLINE Floats add_scaled(Floats total, Lanes sums, Floats scales, const char *summary) {
     scales *= (Floats)splat_step(summary + offsetof(GroupSummary, scale));
-    return (Lanes)multiply_add(__builtin_convertvector((Int32s)sums, Floats), scales,
-                               (Floats)total);
+    return multiply_add(__builtin_convertvector((Int32s)sums, Floats), scales, total);
 }
 
 ALWAYS_INLINE void multiply_row_by_blocks(const GemmBlock *block, const char *from, Record record,
@@ -77,11 +76,11 @@ ALWAYS_INLINE void multiply_row_by_blocks(const GemmBlock *block, const char *fr
         prefetch_codes(from + record.scales, vectors);
         EACH_SUM(&total) {
             Floats scales = load_scales(&coding, from + record.scales, place + v * LANES);
-            SUM(&total) = add_scaled(SUM(&total), sums[v], scales, summary);
+            REAL(&total) = add_scaled(REAL(&total), sums[v], scales, summary);
         }
         a += sizeof(GroupSummary);
     }
-    finish_floats(&total, block);
+    finish_reals(&total, block);
 }
 
 static void blocks_gemv(const GemmBlock *block) {
@@ -159,8 +158,8 @@ ALWAYS_INLINE void multiply_tile_by_blocks(const GemmBlock *block, Cursor *curso
     Cursor at = *cursor;
     at.a += row * at.a_stride;
     at.b += column;
-    Lanes totals[MR * PANEL_VECTORS];
-    UNROLLED for (int i = 0; i < rows * vectors; i++) { totals[i] = (Lanes){0}; }
+    Floats totals[MR * PANEL_VECTORS];
+    UNROLLED for (int i = 0; i < rows * vectors; i++) { totals[i] = splat(0); }
     for (int64_t step = 0; step < block->steps; step++) {
         const char *summary = at.a + group;
         const float *zeros = at.b + quads * at.width;
@@ -192,11 +191,11 @@ ALWAYS_INLINE void multiply_tile_by_blocks(const GemmBlock *block, Cursor *curso
     Tile done;
     start_tile(&done, row, column, rows, vectors,
                bytes_left((block->columns - column - (vectors - 1) * LANES) * STEP_BYTES));
-    EACH_SUM(&done) { SUM(&done) = totals[r * vectors + v]; }
+    EACH_SUM(&done) { REAL(&done) = totals[r * vectors + v]; }
     if (block->accumulates) {
-        add_floats(&done, block->c, block->c_stride);
+        add_to_reals(&done, block->c, block->c_stride);
     }
-    finish_floats(&done, block);
+    finish_reals(&done, block);
 }
 
 ALWAYS_INLINE void multiply_rows_by_blocks(const GemmBlock *block, Cursor *cursor, int64_t column,

@@ -63,12 +63,12 @@ ALWAYS_INLINE void multiply_row(const GemmBlock *block, const char *from, Record
             words += record.width;
         }
         EACH_SUM(&total) {
-            SUM(&total) = multiply_add(
+            REAL(&total) = multiply_add(
                 sums[0][v] + sums[1][v],
-                load_scales(&coding, from + record.scales, place + v * LANES), SUM(&total));
+                load_scales(&coding, from + record.scales, place + v * LANES), REAL(&total));
         }
     }
-    finish_floats(&total, block);
+    finish_reals(&total, block);
 }
 
 ALWAYS_INLINE void multiply_row_by_all(const GemmBlock *block, void *unused, int bits) {

@@ -56,6 +56,7 @@ ALWAYS_INLINE void multiply_tile(const GemmBlock *block, int row, Prefetch *pref
                         : block->accumulates) {
         prefetch_tile(&tile, block->c, block->c_stride);
     }
+    start_sums(&tile, block);
     accumulate(&tile, block, prefetch);
     add_earlier_sums(&tile, block);
     finish_tile(&tile, block);

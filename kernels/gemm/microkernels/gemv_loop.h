@@ -17,6 +17,7 @@ ALWAYS_INLINE void multiply_panels(const GemmBlock *block, int64_t first, int pa
     bool prefetches = block->steps > CACHED_STEPS;
     Tile total;
     start_tile(&total, 0, first * NR, 1, panels * PANEL_VECTORS, VECTOR_BYTES);
+    start_sums(&total, block);
     for (int64_t k = 0; k < block->steps;) {
         Lanes sums[STREAMS * PANEL_VECTORS] = {0};
         for (int64_t end = k_block_end(block, k); k < end; k++, b += STEP_SIZE) {
@@ -46,6 +47,7 @@ ALWAYS_INLINE void multiply_vector(const GemmBlock *block, int64_t column, const
     const char *a = block->a;
     Tile total;
     start_tile(&total, 0, column, 1, 1, bytes_left((block->columns - column) * STEP_BYTES));
+    start_sums(&total, block);
     for (int64_t k = 0; k < block->steps;) {
         Lanes sums[PARTS] = {0};
         int64_t end = k_block_end(block, k);

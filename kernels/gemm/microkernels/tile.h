@@ -30,12 +30,15 @@ typedef struct Tile {
     int vectors;
     int last_bytes; // of its last vector
     Lanes sums[MR * PANEL_VECTORS];
+    // The sums as float32, for the epilogue. GCC would keep two copies of any that changed type.
+    Floats reals[MR * PANEL_VECTORS];
 } Tile;
 
 #define EACH_SUM(tile)                                                                             \
     UNROLLED for (int r = 0; r < (tile)->rows; r++)                                                \
         UNROLLED for (int v = 0; v < (tile)->vectors; v++)
 #define SUM(tile) (tile)->sums[r * (tile)->vectors + v]
+#define REAL(tile) (tile)->reals[r * (tile)->vectors + v]
 
 ALWAYS_INLINE void start_tile(Tile *tile, int64_t row, int64_t column, int rows, int vectors,
                               int last_bytes) {
@@ -44,7 +47,10 @@ ALWAYS_INLINE void start_tile(Tile *tile, int64_t row, int64_t column, int rows,
     tile->rows = rows;
     tile->vectors = vectors;
     tile->last_bytes = last_bytes;
-    EACH_SUM(tile) { SUM(tile) = (Lanes){0}; }
+    EACH_SUM(tile) {
+        SUM(tile) = (Lanes){0};
+        REAL(tile) = splat(0);
+    }
 }
 
 ALWAYS_INLINE Lanes splat_step(const void *from) {
@@ -76,87 +82,115 @@ ALWAYS_INLINE void add_earlier_sums(Tile *tile, const GemmBlock *block) {
     }
 }
 
-ALWAYS_INLINE void correct_for_zero_points(Tile *tile, ZeroPointTerms terms) {
-    EACH_SUM(tile) { SUM(tile) += (Lanes)load_part(tile, terms.column_terms, 0, r, v); }
-    if (terms.row_sums) {
-        EACH_SUM(tile) {
-            SUM(tile) -= (Lanes)((Uint32s)load_part(tile, terms.weight_zeros, 0, r, v) *
-                                 terms.row_sums[tile->row + r]);
-        }
+ALWAYS_INLINE int lanes_of(const Tile *tile, int v) {
+    return v < tile->vectors - 1 ? LANES : tile->last_bytes >> 2;
+}
+
+ALWAYS_INLINE void store_sums(const Tile *tile, const GemmBlock *block) {
+    void *c = block->c;
+    int64_t stride = block->c_stride;
+    EACH_SUM(tile) {
+        store_lanes(tile_address(tile, c, stride, r, v), (Floats)SUM(tile), lanes_of(tile, v));
     }
 }
 
-ALWAYS_INLINE void add_floats(Tile *tile, const float *matrix, int64_t stride) {
-    EACH_SUM(tile) {
-        SUM(tile) = (Lanes)((Floats)SUM(tile) + load_part(tile, matrix, stride, r, v));
-    }
+ALWAYS_INLINE void add_to_reals(Tile *tile, const float *matrix, int64_t stride) {
+    EACH_SUM(tile) { REAL(tile) += load_part(tile, matrix, stride, r, v); }
 }
 
 // `apply_epilogue`, with each test made once for the whole tile.
-ALWAYS_INLINE void apply_tile_epilogue(Tile *tile, const GemmBlock *block) {
-    const Epilogue *epilogue = block->epilogue;
+ALWAYS_INLINE void apply_tile_epilogue(Tile *tile, const Epilogue *epilogue, int64_t stride) {
     if (epilogue->scale) {
-        EACH_SUM(tile) {
-            SUM(tile) = (Lanes)((Floats)SUM(tile) * load_part(tile, epilogue->scale, 0, r, v));
-        }
+        EACH_SUM(tile) { REAL(tile) *= load_part(tile, epilogue->scale, 0, r, v); }
     }
     if (epilogue->bias) {
-        add_floats(tile, epilogue->bias, 0);
+        add_to_reals(tile, epilogue->bias, 0);
     }
     if (epilogue->residual) {
-        add_floats(tile, epilogue->residual, block->c_stride);
+        add_to_reals(tile, epilogue->residual, stride);
     }
     if (epilogue->low != -INFINITY) {
-        EACH_SUM(tile) { SUM(tile) = (Lanes)at_least((Floats)SUM(tile), splat(epilogue->low)); }
+        EACH_SUM(tile) { REAL(tile) = at_least(REAL(tile), splat(epilogue->low)); }
     }
     if (epilogue->high != INFINITY) {
-        EACH_SUM(tile) { SUM(tile) = (Lanes)at_most((Floats)SUM(tile), splat(epilogue->high)); }
+        EACH_SUM(tile) { REAL(tile) = at_most(REAL(tile), splat(epilogue->high)); }
     }
 }
 
-ALWAYS_INLINE void store_tile(const Tile *tile, void *c, int64_t stride) {
-    EACH_SUM(tile) {
-        store_lanes(tile_address(tile, c, stride, r, v), (Floats)SUM(tile),
-                    v < tile->vectors - 1 ? LANES : tile->last_bytes >> 2);
-    }
-}
-
-// For a tile of float32 sums.
-ALWAYS_INLINE void finish_floats(Tile *tile, const GemmBlock *block) {
-    if (block->epilogue) {
-        apply_tile_epilogue(tile, block);
-    }
-    store_tile(tile, block->c, block->c_stride);
-}
-
-ALWAYS_INLINE void store_tile_as_bytes(const Tile *tile, const GemmBlock *block) {
-    int32_t zero_point = block->epilogue->zero_point;
+ALWAYS_INLINE void finish_reals(Tile *tile, const GemmBlock *block) {
+    void *c = block->c;
     int64_t stride = block->c_stride;
-    uint8_t *first = (uint8_t *)block->c + tile->row * stride + tile->column;
+    if (block->epilogue) {
+        apply_tile_epilogue(tile, block->epilogue, stride);
+    }
     EACH_SUM(tile) {
-        store_quantized(first + r * stride + v * LANES, (Floats)SUM(tile), zero_point,
-                        v < tile->vectors - 1 ? LANES : tile->last_bytes >> 2);
+        store_lanes(tile_address(tile, c, stride, r, v), REAL(tile), lanes_of(tile, v));
     }
 }
 
-// For a tile of the format's own sums.
+// It takes a column of vectors at a time, whose constants then fit in the spare registers.
+ALWAYS_INLINE void requantize_tile(const Tile *tile, const GemmBlock *block, bool gives_bytes) {
+    const Epilogue epilogue = *block->epilogue;
+    void *c = block->c;
+    int64_t stride = block->c_stride;
+    UNROLLED for (int v = 0; v < tile->vectors; v++) {
+        Floats scale = load_part(tile, epilogue.scale, 0, 0, v);
+        Floats bias = load_part(tile, epilogue.bias, 0, 0, v);
+        UNROLLED for (int r = 0; r < tile->rows; r++) {
+            Floats steps = __builtin_convertvector((Int32s)SUM(tile), Floats) * scale + bias;
+            steps = at_most(at_least(steps, splat(epilogue.low)), splat(epilogue.high));
+            if (gives_bytes) {
+                store_quantized((uint8_t *)c + (tile->row + r) * stride + tile->column + v * LANES,
+                                steps, epilogue.zero_point, lanes_of(tile, v));
+            } else {
+                store_lanes(tile_address(tile, c, stride, r, v), round_small(steps),
+                            lanes_of(tile, v));
+            }
+        }
+    }
+}
+
+// Sums of bytes start from their columns' terms, in the K block that finishes them.
+ALWAYS_INLINE void start_sums(Tile *tile, const GemmBlock *block) {
+    if (KR > 1 && block->epilogue) {
+        EACH_SUM(tile) {
+            SUM(tile) = (Lanes)load_part(tile, block->zero_points.column_terms, 0, r, v);
+        }
+    }
+}
+
+ALWAYS_INLINE void finish_bytes(Tile *tile, const GemmBlock *block) {
+    const ZeroPointTerms *terms = &block->zero_points;
+    if (terms->row_sums) {
+        EACH_SUM(tile) {
+            SUM(tile) -= (Lanes)((Uint32s)load_part(tile, terms->weight_zeros, 0, r, v) *
+                                 terms->row_sums[tile->row + r]);
+        }
+    }
+    switch (block->epilogue->output) {
+    case OUTPUT_BYTES:
+        requantize_tile(tile, block, true);
+        break;
+    case OUTPUT_ROUNDED:
+        requantize_tile(tile, block, false);
+        break;
+    case OUTPUT_SUMS:
+        store_sums(tile, block);
+        break;
+    default:
+        EACH_SUM(tile) { REAL(tile) = __builtin_convertvector((Int32s)SUM(tile), Floats); }
+        finish_reals(tile, block);
+    }
+}
+
+// For a tile that `start_sums` started, of float32 or of bytes.
 ALWAYS_INLINE void finish_tile(Tile *tile, const GemmBlock *block) {
-    if (KR == 1 || !block->epilogue) {
-        finish_floats(tile, block);
-        return;
+    if (KR == 1) {
+        EACH_SUM(tile) { REAL(tile) = (Floats)SUM(tile); }
+        finish_reals(tile, block);
+    } else if (block->epilogue) {
+        finish_bytes(tile, block);
+    } else {
+        store_sums(tile, block);
     }
-    Output output = block->epilogue->output;
-    correct_for_zero_points(tile, block->zero_points);
-    if (output != OUTPUT_SUMS) {
-        EACH_SUM(tile) { SUM(tile) = (Lanes) __builtin_convertvector((Int32s)SUM(tile), Floats); }
-        apply_tile_epilogue(tile, block);
-    }
-    if (output == OUTPUT_BYTES) {
-        store_tile_as_bytes(tile, block);
-        return;
-    }
-    if (output == OUTPUT_ROUNDED) {
-        EACH_SUM(tile) { SUM(tile) = (Lanes)round_small((Floats)SUM(tile)); }
-    }
-    store_tile(tile, block->c, block->c_stride);
 }

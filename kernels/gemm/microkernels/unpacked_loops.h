@@ -25,7 +25,7 @@ ALWAYS_INLINE void strided_tile(const GemmBlock *block, int64_t row, int64_t col
         a += block->a_step_stride * STEP_BYTES;
     } while (++k < block->steps);
     add_earlier_sums(&tile, block);
-    store_tile(&tile, block->c, block->c_stride);
+    store_sums(&tile, block);
 }
 
 ALWAYS_INLINE void strided_panel(const GemmBlock *block, int64_t column, int vectors,
