@@ -37,7 +37,7 @@ bool settle_value(OnnxScope *scope, const IrBuilder *builder, OnnxValue *value) 
         OnnxNode node = {*builder, .arena = scope->importer->arena, .proto = deferred->dequantizer,
                          .scope = scope};
         node.builder.span = node.proto->span;
-        IrValue *reals = build_dequantization(&node, value->value, &deferred->how);
+        IrValue *reals = deferred->build(&node, value->value, &deferred->how);
         value->value = deferred->is_transposed ? build_move_axis(&node, reals, 1, 0) : reals;
     }
     return value->value;

@@ -3,7 +3,16 @@
 // then read them itself, and the model never holds both forms.
 #pragma once
 
-#include "assembler/onnx/operators/quantized/linear.h"
+#include "assembler/onnx/build.h"
+
+// DequantizeLinear, apart from its data.
+typedef struct Dequantization {
+    IrValue *scale;
+    IrValue *zero; // or NULL
+    int axis;      // not negative; of no account if there is one scale
+    int64_t block; // 0 if the scales are not for blocks
+    DType dtype;
+} Dequantization;
 
 struct Deferred {
     TensorProto *proto;
@@ -11,6 +20,7 @@ struct Deferred {
     // The rest is for a tensor that has been dequantised.
     const NodeProto *dequantizer;
     Dequantization how;
+    IrValue *(*build)(OnnxNode *node, IrValue *integers, const Dequantization *how);
     bool is_transposed;
     IrValue **packed_rows; // along each axis of a matrix, once they have been made
 };

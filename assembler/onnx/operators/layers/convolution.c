@@ -1,6 +1,7 @@
 // Convolutions.
 #include "assembler/onnx/operators/layers/window.h"
 #include "assembler/onnx/operators/quantized/integer.h"
+#include "assembler/onnx/operators/quantized/linear.h"
 
 enum { DATA, WEIGHTS, BIAS };
 
@@ -57,8 +58,10 @@ static IrValue *convolve_bytes(OnnxNode *node, OnnxWindow window, Quantized data
     return is_line ? build_squeeze(node, sums, FIRST_WINDOW_AXIS) : sums;
 }
 
-IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weights,
-                                   IrValue *data_zero, IrValue *weight_zeros) {
+// The node's convolution of these integers less their zero points, in int32. The data has one zero
+// point, and the weights may have one for each output channel. Either may be NULL.
+static IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weights,
+                                          IrValue *data_zero, IrValue *weight_zeros) {
     data_zero = build_scalar(node, build_zero_point(node, data_zero));
     weight_zeros = build_zero_point(node, weight_zeros);
     OnnxWindow window = read_window(node, data, weights);
@@ -78,6 +81,26 @@ IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weigh
 static IrValue *translate_conv(OnnxNode *node) {
     return add_bias(node, convolve(node, node->in[DATA], node->in[WEIGHTS], (Attr){ATTR_NONE}),
                     node->in[BIAS]);
+}
+
+static IrValue *translate_conv_integer(OnnxNode *node) {
+    return build_integer_convolution(node, node->in[0], node->in[1], node->in[2], node->in[3]);
+}
+
+static IrValue *translate_qlinear_conv(OnnxNode *node) {
+    enum { X = 0, W = 3, RESULT_SCALE = 6, RESULT_ZERO, SUMS_BIAS };
+    IrValue *const *in = node->in;
+    Quantized x = quantized_at(in + X);
+    Quantized w = quantized_at(in + W);
+    bool is_channels_last = node_int(node, "channels_last", 0);
+    x.data = is_channels_last ? build_move_axis(node, x.data, -1, 1) : x.data;
+    IrValue *sums = build_integer_convolution(node, x.data, w.data, x.zero, w.zero);
+    sums = add_bias(node, sums, in[SUMS_BIAS]);
+    IrValue *scale = APPLY(node, "multiply", build_scalar(node, x.scale),
+                           along_axis(node, w.scale, 1, rank_of(sums)));
+    IrValue *result = build_requantized(node, sums, scale, build_scalar(node, in[RESULT_SCALE]),
+                                        build_scalar(node, in[RESULT_ZERO]));
+    return is_channels_last ? build_move_axis(node, result, 1, -1) : result;
 }
 
 // Pads so that the result has the size that output_shape or auto_pad asks for.
@@ -121,5 +144,8 @@ static IrValue *translate_conv_transpose(OnnxNode *node) {
 const Translation convolution_translations[] = {
     {"Conv", 1, 2, translate_conv},
     {"ConvTranspose", 1, 2, translate_conv_transpose},
+    {"ConvInteger", 10, 2, translate_conv_integer},
+    {"QLinearConv", 10, 8, translate_qlinear_conv},
+    {"com.microsoft.QLinearConv", 0, 8, translate_qlinear_conv},
     {0},
 };

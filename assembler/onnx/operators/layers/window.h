@@ -1,4 +1,4 @@
-// The attributes that convolutions and pools share, and the convolution that quantised ones use.
+// The attributes that convolutions and pools share.
 #pragma once
 
 #include "assembler/onnx/build.h"
@@ -46,8 +46,3 @@ Label window_op_name(const char *stem, const OnnxWindow *window, const char *suf
         {"dilation", LIST_VALUE((window)->dilations, (window)->rank)}, {                           \
         "padding", LIST_VALUE((window)->pads, 2 * (window)->rank)                                  \
     }
-
-// The node's convolution of these integers less their zero points, in int32. The data has one zero
-// point, and the weights may have one for each output channel. Either may be NULL.
-IrValue *build_integer_convolution(OnnxNode *node, IrValue *data, IrValue *weights,
-                                   IrValue *data_zero, IrValue *weight_zeros);

@@ -1,6 +1,5 @@
 #include "assembler/onnx/operators/quantized/integer.h"
 
-#include "assembler/onnx/operators/layers/window.h"
 #include "assembler/onnx/operators/quantized/linear.h"
 
 IrValue *build_zero_point(OnnxNode *node, IrValue *zero) {
@@ -47,9 +46,8 @@ static IrValue *scaled_sums(OnnxNode *node, IrValue *sums, IrValue *scale) {
     return APPLY(node, "multiply", build_cast(node, sums, DTYPE_FLOAT32), scale);
 }
 
-// The scales make one factor, so that halves fall where ONNX Runtime has them.
-static IrValue *requantized(OnnxNode *node, IrValue *sums, IrValue *scale, IrValue *result_scale,
-                            IrValue *result_zero) {
+IrValue *build_requantized(OnnxNode *node, IrValue *sums, IrValue *scale, IrValue *result_scale,
+                           IrValue *result_zero) {
     IrValue *steps = scaled_sums(node, sums, APPLY(node, "divide", scale, result_scale));
     return build_quantize(node, steps, build_real(node, DTYPE_FLOAT32, 1), result_zero,
                           dtype_of(result_zero));
@@ -59,10 +57,6 @@ IrValue *build_scaled_product(OnnxNode *node, Quantized a, Quantized b, IrValue 
     IrValue *reals =
         scaled_sums(node, integer_product(node, a, b, false), product_scale(node, a, b));
     return bias ? APPLY(node, "add", reals, bias) : reals;
-}
-
-static Quantized quantized_at(IrValue *const *parts) {
-    return (Quantized){parts[0], parts[1], parts[2]};
 }
 
 IrValue *build_dynamic_product(OnnxNode *node, IrValue *reals, Quantized b, IrValue *bias) {
@@ -95,34 +89,15 @@ static IrValue *translate_dynamic_quantize_matmul(OnnxNode *node) {
     return build_dynamic_product(node, node->in[0], quantized_at(node->in + 1), node->in[4]);
 }
 
-static IrValue *translate_conv_integer(OnnxNode *node) {
-    return build_integer_convolution(node, node->in[0], node->in[1], node->in[2], node->in[3]);
-}
-
-enum { A = 0, B = 3, RESULT_SCALE = 6, RESULT_ZERO, CONV_BIAS };
-
-static IrValue *translate_qlinear_conv(OnnxNode *node) {
-    IrValue *const *in = node->in;
-    Quantized x = quantized_at(in + A);
-    Quantized w = quantized_at(in + B);
-    bool is_channels_last = node_int(node, "channels_last", 0);
-    x.data = is_channels_last ? build_move_axis(node, x.data, -1, 1) : x.data;
-    IrValue *sums = build_integer_convolution(node, x.data, w.data, x.zero, w.zero);
-    sums = in[CONV_BIAS] ? APPLY(node, "nn.bias_add", sums, in[CONV_BIAS]) : sums;
-    IrValue *scale = APPLY(node, "multiply", build_scalar(node, x.scale),
-                           along_axis(node, w.scale, 1, rank_of(sums)));
-    IrValue *result = requantized(node, sums, scale, build_scalar(node, in[RESULT_SCALE]),
-                                  build_scalar(node, in[RESULT_ZERO]));
-    return is_channels_last ? build_move_axis(node, result, 1, -1) : result;
-}
+enum { A = 0, B = 3, RESULT_SCALE = 6, RESULT_ZERO };
 
 static IrValue *translate_qlinear_matmul(OnnxNode *node) {
     IrValue *const *in = node->in;
     Quantized a = quantized_at(in + A);
     Quantized b = quantized_at(in + B);
-    return requantized(node, integer_product(node, a, b, false), product_scale(node, a, b),
-                       by_rows(node, in[RESULT_SCALE], a.data),
-                       by_rows(node, in[RESULT_ZERO], a.data));
+    return build_requantized(node, integer_product(node, a, b, false), product_scale(node, a, b),
+                             by_rows(node, in[RESULT_SCALE], a.data),
+                             by_rows(node, in[RESULT_ZERO], a.data));
 }
 
 // The bias is added to the sums, so alpha scales it too.
@@ -141,20 +116,17 @@ static IrValue *translate_qgemm(OnnxNode *node) {
     IrValue *sums = in[BIAS] ? APPLY(node, "add", product, in[BIAS]) : product;
     build_require_same_shape(node, sums, product, "expected C to broadcast to the product");
     IrValue *scale = product_scale(node, a, b);
-    return in[ZERO] ? requantized(node, sums, scale, build_scalar(node, in[SCALE]),
-                                  build_scalar(node, in[ZERO]))
+    return in[ZERO] ? build_requantized(node, sums, scale, build_scalar(node, in[SCALE]),
+                                        build_scalar(node, in[ZERO]))
                     : scaled_sums(node, sums, scale);
 }
 
 const Translation integer_translations[] = {
-    {"ConvInteger", 10, 2, translate_conv_integer},
     {"MatMulInteger", 10, 2, translate_matmul_integer},
-    {"QLinearConv", 10, 8, translate_qlinear_conv},
     {"QLinearMatMul", 10, 8, translate_qlinear_matmul},
     {"com.microsoft.DynamicQuantizeMatMul", 0, 3, translate_dynamic_quantize_matmul},
     {"com.microsoft.MatMulInteger16", 0, 2, translate_matmul_integer16},
     {"com.microsoft.MatMulIntegerToFloat", 0, 4, translate_matmul_integer_to_float},
     {"com.microsoft.QGemm", 0, 6, translate_qgemm},
-    {"com.microsoft.QLinearConv", 0, 8, translate_qlinear_conv},
     {0},
 };

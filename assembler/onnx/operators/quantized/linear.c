@@ -1,6 +1,5 @@
 #include "assembler/onnx/operators/quantized/linear.h"
 
-#include "assembler/onnx/graph/deferred.h"
 #include "assembler/onnx/graph/sub_byte.h"
 
 enum { DATA, SCALE, ZERO };
@@ -124,6 +123,7 @@ static IrValue *translate_dequantize_linear(OnnxNode *node) {
     }
     node_ignore_input(node, ZERO);
     return node_defer(node, (Deferred){stored->proto, stored->type, node->proto, how,
+                                       build_dequantization,
                                        .packed_rows = node_allocate(node, 2, sizeof(IrValue *))});
 }
 

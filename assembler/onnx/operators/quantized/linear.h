@@ -1,7 +1,7 @@
 // Conversions between reals and integers, with given scales.
 #pragma once
 
-#include "assembler/onnx/build.h"
+#include "assembler/onnx/graph/deferred.h"
 
 // The scale and the zero point broadcast. A zero point of NULL is 0.
 IrValue *build_quantize(OnnxNode *node, IrValue *reals, IrValue *scale, IrValue *zero, DType dtype);
@@ -16,15 +16,6 @@ IrValue *along_axis(OnnxNode *node, IrValue *parameter, int64_t axis, int rank);
 // The same for one that, unless `block` is 0, has an element for each block along the axis.
 IrValue *spread_parameter(OnnxNode *node, IrValue *parameter, IrValue *data, int64_t axis,
                           int64_t block);
-
-// DequantizeLinear, apart from its data.
-typedef struct Dequantization {
-    IrValue *scale;
-    IrValue *zero; // or NULL
-    int axis;      // not negative; of no account if there is one scale
-    int64_t block; // 0 if the scales are not for blocks
-    DType dtype;
-} Dequantization;
 
 static inline bool is_per_tensor(const Dequantization *how) {
     return !how->block && how->scale->type->tensor.count == 1;

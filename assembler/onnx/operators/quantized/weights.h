@@ -1,7 +1,7 @@
 // Products with dequantised constants, and rows gathered from them, which leave them as integers.
 #pragma once
 
-#include "assembler/onnx/graph/deferred.h"
+#include "assembler/onnx/operators/quantized/linear.h"
 
 // The operands of the block operators. `zeros` may be NULL.
 typedef struct BlockOperands {
