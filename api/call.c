@@ -82,6 +82,10 @@ static bool prepare(tl_vm *vm, const tl_function *function, tl_value *const *giv
         vm->machine.cycles.count) {
         api_hold(vm, function->module);
     }
+    // Quantising changes what the checks read, so no thread may check before it is over.
+    if (function->module->weight_bits && !api_quantize(context, function->module)) {
+        return false;
+    }
     if (count > function_arity(function->code)) {
         return fail_to_count(context, function, count);
     }

@@ -11,6 +11,7 @@ struct tl_vm {
     Vm machine;
     tl_allocator allocator; // of this struct; zeroed for malloc
     bool optimise;
+    int weight_bits; // 0 unless modules are to be quantised
     atomic_bool is_busy;
     bool is_released; // by a callback, so the operation that is under way ends by freeing the VM
     Heartbeat heartbeat;
@@ -41,6 +42,7 @@ struct tl_module {
     Resource resource;
     Module *code;
     bool optimise;
+    int weight_bits;
     _Atomic ThreadId planning_thread; // or 0
     size_t function_count;
     tl_function functions[]; // the public ones
@@ -94,6 +96,9 @@ static inline bool is_among(const void *place, tl_value *const *handles, size_t 
 // The same for a module or a value that is used across callbacks, or for a function's module.
 #define HOLD(handle) (REQUIRE(handle) && api_hold(vm, handle))
 #define HOLD_FUNCTION(function) (REQUIRE(function) && api_hold(vm, (function)->module))
+
+// Quantises the weights that the module has so far, if it was loaded with TL_QUANTIZE.
+bool api_quantize(Context *context, const tl_module *module);
 
 // Plans the module unless it has a plan.
 bool api_plan(Context *context, tl_module *module);

@@ -35,6 +35,7 @@ static tl_module *create_handle(tl_vm *vm, Module *code) {
     }
     module->code = code;
     module->optimise = vm->optimise;
+    module->weight_bits = vm->weight_bits;
     bool is_closed = !has_externs(code);
     for (uint32_t i = 0; i < code->functions.count; i++) {
         Function *function = &code->functions.items[i];
@@ -107,7 +108,7 @@ static bool save(Context *context, Module *module, const char *path) {
 
 tl_status tl_module_save(tl_vm *vm, const tl_module *module, const char *path) {
     API_RUN(vm, HOLD(module) && REQUIRE(path) && api_check_not_planning(context, module) &&
-                    save(context, module->code, path));
+                    api_quantize(context, module) && save(context, module->code, path));
 }
 
 static TensorObject *save_bytes(Context *context, Module *module) {
@@ -127,9 +128,18 @@ static TensorObject *save_bytes(Context *context, Module *module) {
 
 tl_status tl_module_save_bytes(tl_vm *vm, const tl_module *module, tl_value **out_bytes) {
     API_GIVE(vm, out_bytes,
-             HOLD(module) && api_check_not_planning(context, module)
+             HOLD(module) && api_check_not_planning(context, module) &&
+                     api_quantize(context, module)
                  ? save_bytes(context, module->code)
                  : NULL);
+}
+
+size_t tl_module_weight_bytes(const tl_module *module) {
+    size_t bytes = 0;
+    for (size_t i = 0; module && i < module->code->constants.count; i++) {
+        bytes += tensor_bytes(&module->code->constants.items[i]->tensor);
+    }
+    return bytes;
 }
 
 tl_status tl_text_save(tl_vm *vm, const char *path, const char *text) {
@@ -142,7 +152,8 @@ static const char *disassemble(tl_vm *vm, const Module *module) {
 }
 
 tl_status tl_disassemble(tl_vm *vm, const tl_module *module, const char **out_text) {
-    API_GIVE(vm, out_text, HOLD(module) ? disassemble(vm, module->code) : NULL);
+    API_GIVE(vm, out_text,
+             HOLD(module) && api_quantize(context, module) ? disassemble(vm, module->code) : NULL);
 }
 
 static const char *draw(tl_vm *vm, const Module *module) {
@@ -151,7 +162,8 @@ static const char *draw(tl_vm *vm, const Module *module) {
 }
 
 tl_status tl_graph(tl_vm *vm, const tl_module *module, const char **out_text) {
-    API_GIVE(vm, out_text, HOLD(module) ? draw(vm, module->code) : NULL);
+    API_GIVE(vm, out_text,
+             HOLD(module) && api_quantize(context, module) ? draw(vm, module->code) : NULL);
 }
 
 static const tl_function *find_function(Context *context, const tl_module *module,

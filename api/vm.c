@@ -81,11 +81,17 @@ static const struct {
     [TL_INSTRUCTION_LIMIT] = {"instruction limit", 0, LARGEST_COUNT},
     [TL_TIMEOUT] = {"timeout", 0, INT32_MAX},
     [TL_SEED] = {"seed", -1, LARGEST_COUNT - 1},
+    [TL_QUANTIZE] = {"bits of quantised weights", 0, 8},
 };
 
 static bool check_setting(Context *context, tl_setting setting, double value) {
     if ((size_t)setting >= COUNT_OF(SETTINGS)) {
         return fail(context, STATUS_USAGE, "there is no setting number %d", (int)setting);
+    }
+    if (setting == TL_QUANTIZE) {
+        return value == 8 || value == 4 || value == 0 ||
+               fail(context, STATUS_USAGE, "expected the %s to be 8, 4 or 0, but found %.16g",
+                    SETTINGS[setting].name, value);
     }
     double lowest = SETTINGS[setting].lowest;
     double highest = SETTINGS[setting].highest;
@@ -129,6 +135,9 @@ static bool change_setting(tl_vm *vm, tl_setting setting, double value) {
     case TL_SEED:
         context->randomness = (Randomness){(int64_t)value};
         break;
+    case TL_QUANTIZE:
+        vm->weight_bits = (int)value;
+        break;
     }
     return true;
 }
@@ -152,6 +161,7 @@ double tl_get(const tl_vm *vm, tl_setting setting) {
         [TL_INSTRUCTION_LIMIT] = (double)context->limits.instructions,
         [TL_TIMEOUT] = context->limits.seconds,
         [TL_SEED] = (double)context->randomness.seed,
+        [TL_QUANTIZE] = vm->weight_bits,
     };
     return values[setting];
 }

@@ -1,6 +1,9 @@
-// What comes before a module's first call: binding weights, exposing default inputs, and planning.
+// What comes before a module's first call: binding weights, exposing default inputs, quantising
+// and planning.
+#include "vm/plan/weights.h"
 #include "api/values/arguments.h"
 #include "api/values/values.h"
+#include "ops/quantize/quantize.h"
 #include "vm/plan/listing.h"
 
 bool api_check_not_planning(Context *context, const tl_module *module) {
@@ -127,9 +130,14 @@ static bool bind_parameter(tl_vm *vm, tl_function *function, const char *name, V
     ArgumentCheck check = {&vm->temporary, function->module->code, unfolded_code(function)};
     uint32_t parameter;
     if (!api_check_unplanned(context, function->module, "bind weights") ||
-        !find_parameter(context, function, name, &parameter) ||
-        !argument_check(&check, parameter, value)) {
+        !find_parameter(context, function, name, &parameter)) {
         return false;
+    }
+    if (!argument_check(&check, parameter, value)) {
+        return is_placeholder(check.function->type->items[parameter]) &&
+               fail_within(
+                   context,
+                   "a weight that has been quantised has this type, and cannot be replaced");
     }
     if (value.kind != VALUE_TENSOR && value.kind != VALUE_SCALAR) {
         return fail(context, STATUS_INPUT, "cannot bind %%%s: expected a tensor, but found %s",
@@ -171,7 +179,8 @@ tl_status tl_default_expose(tl_vm *vm, const tl_function *function, const char *
                     expose(context, (tl_function *)function, name));
 }
 
-bool api_plan(Context *context, tl_module *module) {
+// Does work that has the module's turn, and that its callbacks must therefore not wait for.
+static bool prepare(Context *context, tl_module *module, bool (*work)(Context *, tl_module *)) {
     if (atomic_load_explicit(&module->code->plan, memory_order_acquire)) {
         return true;
     }
@@ -181,12 +190,33 @@ bool api_plan(Context *context, tl_module *module) {
     ThreadId nobody = 0;
     bool is_first =
         atomic_compare_exchange_strong(&module->planning_thread, &nobody, system_current_thread());
-    bool is_planned = module_plan(context, module->code, module->optimise);
+    bool done = work(context, module);
     if (is_first) {
         module->planning_thread = 0;
     }
-    return is_planned;
+    return done;
 }
+
+static bool quantize(Context *context, tl_module *module) {
+    Module *code = module->code;
+    if (!module_take_turn(context, code)) {
+        return false;
+    }
+    bool done = code->draft_plan || module_quantize(context, code, module->weight_bits);
+    module_end_turn(code);
+    return done;
+}
+
+bool api_quantize(Context *context, const tl_module *module) {
+    return !module->weight_bits || prepare(context, (tl_module *)module, quantize);
+}
+
+static bool plan(Context *context, tl_module *module) {
+    return (!module->weight_bits || quantize(context, module)) &&
+           module_plan(context, module->code, module->optimise);
+}
+
+bool api_plan(Context *context, tl_module *module) { return prepare(context, module, plan); }
 
 tl_status tl_plan(tl_vm *vm, tl_module *module) {
     API_RUN(vm, HOLD(module) && api_plan(context, module));

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/inputs/inputs.h"
+#include "cli/comparison.h"
 #include "cli/inspect/inspect.h"
 #include "cli/outputs.h"
 #include "cli/terminal.h"
@@ -89,13 +89,39 @@ static bool load_with_weights(Session *session) {
                : session_load(session) && session_link(session, session->module);
 }
 
+static bool has_samples(const Options *options) {
+    bool found = options->fill != FILL_NOTHING;
+    for (int i = 0; i < options->given_count; i++) {
+        found |= !options->given[i].is_weight;
+    }
+    return found;
+}
+
+// On modules of its own, since giving an input may change the entry's parameters.
+static bool compare_on_samples(Session *session) {
+    if (tl_get(session->vm, TL_QUANTIZE) == 0) {
+        return fail(session, EXIT_USAGE,
+                    "build does not take --input or --fill without --quantize");
+    }
+    Trial floats = {0};
+    Trial quantized = {0};
+    bool done = trial_run_floats(session, &floats) && trial_run(session, &quantized) &&
+                print_comparison(session, &floats, &quantized);
+    trial_release(&floats);
+    trial_release(&quantized);
+    session_unload(session);
+    return done;
+}
+
 bool command_build(Session *session) {
     const Options *options = &session->options;
     if (!expect_output(session, ".tbc")) {
         return false;
     }
     Source *sources = NULL;
-    bool is_ready = claim_outputs(session, &sources, SOURCE_PROGRAM) && load_with_weights(session);
+    bool is_ready = claim_outputs(session, &sources, SOURCE_PROGRAM) &&
+                    (!has_samples(options) || compare_on_samples(session)) &&
+                    load_with_weights(session);
     sources_release(sources);
     if (is_ready) {
         progress_show("writing the bytecode");

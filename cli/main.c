@@ -26,8 +26,9 @@ static const Command COMMANDS[] = {
     {"check", "PROG", "Verify a program, and print each function's signature",
      "  tvmlite check model.tir\n", FLAGS_LOAD, command_check},
     {"build", "PROG -o FILE.tbc [-w WEIGHTS]...", "Save a program and its weights as bytecode",
-     "  tvmlite build model.tir -w weights.npz -o model.tbc\n",
-     FLAGS_LOAD | FLAGS_BIND | FLAGS_OUTPUT, command_build},
+     "  tvmlite build model.tir -w weights.npz -o model.tbc\n"
+     "  tvmlite build model.onnx --quantize int8 -i sample.npz -o small.tbc\n",
+     FLAGS_LOAD | FLAGS_BIND | FLAGS_INPUT | FLAGS_OUTPUT, command_build},
     {"dis", "PROG [--plan] [-w WEIGHTS]...", "List a program's bytecode, or its plan",
      "  tvmlite dis model.tbc\n"
      "  tvmlite dis -O0 model.tir\n"
@@ -148,6 +149,7 @@ int main(int count, char **words) {
     interruptible = NULL;
     free(session.options.given);
     free(session.options.libraries);
+    tl_value_release(session.piped);
     tl_module_release(session.module);
     tl_vm_release(session.vm);
     return session.exit_status;

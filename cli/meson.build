@@ -1,6 +1,7 @@
 cli_sources = files(
   'bench.c',
   'commands.c',
+  'comparison.c',
   'inputs/fill.c',
   'inputs/inputs.c',
   'inputs/literal.c',
@@ -23,6 +24,7 @@ cli_sources = files(
   'session.c',
   'terminal.c',
   'top.c',
+  'trial.c',
 )
 cli_dependencies = [dependency('libcjson'), dependency('libedit')]
 install_man('tvmlite.1')

@@ -25,6 +25,7 @@ enum {
     FLAG_TRACE,
     FLAG_DUMP,
     FLAG_PROFILE,
+    FLAG_QUANTIZE,
     FLAG_SETTING, // plus a tl_setting
 };
 
@@ -37,12 +38,14 @@ typedef struct Flag {
 } Flag;
 
 static const Flag FLAGS[] = {
-    {'i', FLAGS_CALL, "input", "INPUT", "NAME=FILE, NAME=LITERAL, or a FILE of named tensors"},
+    {'i', FLAGS_CALL | FLAGS_INPUT, "input", "INPUT",
+     "NAME=FILE, NAME=LITERAL, or a FILE of named tensors"},
     {'w', FLAGS_BIND, "weights", "INPUT", "the same forms, bound as constants"},
     {'o', FLAGS_OUTPUT, "output", "FILE", "the file to write"},
     {FLAG_ENTRY, FLAGS_BIND, "entry", "NAME", "the function to use instead of @main"},
-    {FLAG_FILL, FLAGS_CALL, "fill", "KIND", "make up missing inputs: random, zeros or ones"},
-    {FLAG_LINK, FLAGS_CALL | FLAGS_REPL | FLAGS_PLAN, "link", "LIBRARY",
+    {FLAG_FILL, FLAGS_CALL | FLAGS_INPUT, "fill", "KIND",
+     "make up missing inputs: random, zeros or ones"},
+    {FLAG_LINK, FLAGS_CALL | FLAGS_INPUT | FLAGS_REPL | FLAGS_PLAN, "link", "LIBRARY",
      "a shared library that defines extern functions"},
     {FLAG_TOP, FLAGS_TOP, "top", "K", "show the K best classes in each row of the result"},
     {FLAG_LABELS, FLAGS_TOP, "labels", "FILE", "names for those classes, one a line"},
@@ -54,6 +57,8 @@ static const Flag FLAGS[] = {
     {FLAG_PROFILE, FLAGS_PROFILE, "profile", "[=FILE.json]", "time each operator and line"},
     {'O', FLAGS_LOAD | FLAGS_REPL, "optimise", "LEVEL",
      "-O0 turns passes, fusion and tuned kernels off"},
+    {FLAG_QUANTIZE, FLAGS_BIND, "quantize", "TYPE",
+     "int8 or int4: smaller, faster, less exact weights"},
     {FLAG_SETTING + TL_THREADS, FLAGS_LOAD | FLAGS_REPL, "threads", "N",
      "by default, the cores that may be used"},
     {FLAG_SETTING + TL_MEMORY_LIMIT, FLAGS_LOAD | FLAGS_REPL, "max-memory", "BYTES",
@@ -130,6 +135,13 @@ static bool parse_fill(Session *session, const char *text) {
                 text);
 }
 
+static bool parse_quantize(Session *session, const char *text) {
+    int bits = strcmp(text, "int8") == 0 ? 8 : strcmp(text, "int4") == 0 ? 4 : 0;
+    return bits ? succeeded(session, tl_set(session->vm, TL_QUANTIZE, bits))
+                : fail(session, EXIT_USAGE, "expected int8 or int4 for --quantize, but found '%s'",
+                       text);
+}
+
 static bool parse_top(Session *session, const char *text) {
     char *end;
     long top = strtol(text, &end, 10);
@@ -158,6 +170,8 @@ static bool apply(Session *session, const Flag *flag, const char *text) {
         return true;
     case FLAG_FILL:
         return parse_fill(session, text);
+    case FLAG_QUANTIZE:
+        return parse_quantize(session, text);
     case FLAG_TOP:
         return parse_top(session, text);
     case FLAG_LABELS:

@@ -18,6 +18,7 @@ enum FlagGroup {
     FLAGS_PROFILE = 128,
     FLAGS_REPL = 256,
     FLAGS_PLAN = 512,
+    FLAGS_INPUT = 1024,
 };
 
 typedef struct Command {

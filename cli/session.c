@@ -51,14 +51,32 @@ void *session_allocate(Session *session, size_t count, size_t item_size) {
     return items;
 }
 
+static bool load_piped(Session *session) {
+    tl_vm *vm = session->vm;
+    if (session->piped) {
+        tl_tensor file;
+        return succeeded(session, tl_tensor_view(vm, session->piped, &file)) &&
+               succeeded(session, tl_load_bytes(vm, "<stdin>", file.data, (size_t)file.count,
+                                                &session->module));
+    }
+    return succeeded(session, tl_load_stream(vm, "<stdin>", STDIN_FILENO, &session->module)) &&
+           (!session->loads_again ||
+            succeeded(session, tl_module_save_bytes(vm, session->module, &session->piped)));
+}
+
 bool session_load(Session *session) {
     const char *path = session->options.operands[0];
     if (strcmp(path, "-") == 0) {
-        return succeeded(session,
-                         tl_load_stream(session->vm, "<stdin>", STDIN_FILENO, &session->module));
+        return load_piped(session);
     }
     progress_show("loading the program");
     return succeeded(session, tl_load_file(session->vm, path, &session->module));
+}
+
+void session_unload(Session *session) {
+    tl_module_release(session->module);
+    session->module = NULL;
+    session->entry = NULL;
 }
 
 bool session_link(Session *session, tl_module *module) {

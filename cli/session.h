@@ -12,6 +12,8 @@ struct Session {
     Options options;
     tl_vm *vm;
     tl_module *module;
+    bool loads_again;
+    tl_value *piped; // for that, the program from standard input as bytecode
     const tl_function *entry;
     int exit_status;
 };
@@ -34,6 +36,9 @@ void *session_allocate(Session *session, size_t count, size_t item_size);
 
 // Loads the program that is the command's operand.
 bool session_load(Session *session);
+
+// Releases the module, so that it can be loaded again.
+void session_unload(Session *session);
 
 // Offers the module each library of --link.
 bool session_link(Session *session, tl_module *module);

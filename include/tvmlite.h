@@ -83,6 +83,7 @@ typedef enum tl_setting {
     TL_INSTRUCTION_LIMIT, // steps in one call; 0 for no limit
     TL_TIMEOUT,           // seconds for one call; 0 for no limit
     TL_SEED,              // starts the VM's random numbers over; -1 makes them unrepeatable
+    TL_QUANTIZE,          // 8 or 4 bits for the weights of modules loaded from now on; 0 for none
 } tl_setting;
 
 tl_status tl_set(tl_vm *vm, tl_setting setting, double value);
@@ -113,6 +114,9 @@ tl_status tl_module_save(tl_vm *vm, const tl_module *module, const char *path);
 
 // The same file in memory, as a vector of uint8.
 tl_status tl_module_save_bytes(tl_vm *vm, const tl_module *module, tl_value **out_bytes);
+
+// The size of the module's constants and bound weights, as they are stored now.
+size_t tl_module_weight_bytes(const tl_module *module);
 
 // Writes any text, such as a program's, to a file in the same way: whole or not at all.
 tl_status tl_text_save(tl_vm *vm, const char *path, const char *text);

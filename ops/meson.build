@@ -15,6 +15,7 @@ subdir('vision')
 subdir('signal')
 subdir('sparse')
 subdir('qnn')
+subdir('quantize')
 subdir('lower')
 
 declarations = []

@@ -205,10 +205,11 @@ static bool bind_slot(Slots *slots, Slot *slot, bool will_call) {
     return succeeded(session, status);
 }
 
-static bool read_given(Slots *slots, Session *session) {
+static bool read_given(Slots *slots, Session *session, bool will_call) {
     bool done = slots_create(slots, session);
     for (int i = 0; done && i < session->options.given_count; i++) {
-        done = assign_given(slots, &session->options.given[i]);
+        const Given *given = &session->options.given[i];
+        done = !(given->is_weight || will_call) || assign_given(slots, given);
     }
     return done;
 }
@@ -223,7 +224,7 @@ static bool bind_weights(Slots *slots, bool will_call) {
 
 bool inputs_bind_weights(Session *session) {
     Slots slots;
-    bool done = read_given(&slots, session) && bind_weights(&slots, false);
+    bool done = read_given(&slots, session, false) && bind_weights(&slots, false);
     slots_release(&slots);
     return done;
 }
@@ -280,7 +281,7 @@ static bool take_arguments(Slots *slots, Arguments *arguments) {
 
 bool inputs_prepare_call(Session *session, Arguments *arguments) {
     Slots slots;
-    bool done = read_given(&slots, session) && supply_missing(&slots) &&
+    bool done = read_given(&slots, session, true) && supply_missing(&slots) &&
                 bind_weights(&slots, true) && take_arguments(&slots, arguments);
     slots_release(&slots);
     if (done) {

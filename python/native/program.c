@@ -15,7 +15,22 @@ static const char *const SETTING_NAMES[] = {
     [TL_INSTRUCTION_LIMIT] = "max_instructions",
     [TL_TIMEOUT] = "timeout",
     [TL_SEED] = "seed",
+    [TL_QUANTIZE] = "quantize",
 };
+
+static bool apply_quantize(tl_vm *vm, PyObject *value) {
+    static const struct {
+        const char *name;
+        int bits;
+    } TYPES[] = {{"int8", 8}, {"int4", 4}};
+    for (size_t i = 0; PyUnicode_Check(value) && i < Py_ARRAY_LENGTH(TYPES); i++) {
+        if (PyUnicode_CompareWithASCIIString(value, TYPES[i].name) == 0) {
+            return succeeded(vm, tl_set(vm, TL_QUANTIZE, TYPES[i].bits));
+        }
+    }
+    return PyErr_Format(package.ArgumentTypeError,
+                        "expected 'int8', 'int4' or None for quantize, but found %.80R", value);
+}
 
 static bool apply_setting(tl_vm *vm, PyObject *name, PyObject *value) {
     for (tl_setting setting = 0; setting < Py_ARRAY_LENGTH(SETTING_NAMES); setting++) {
@@ -25,6 +40,9 @@ static bool apply_setting(tl_vm *vm, PyObject *name, PyObject *value) {
         }
         if (value == Py_None) {
             return true;
+        }
+        if (setting == TL_QUANTIZE) {
+            return apply_quantize(vm, value);
         }
         double number = PyFloat_AsDouble(value);
         if (PyErr_Occurred()) {

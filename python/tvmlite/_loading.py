@@ -1,7 +1,7 @@
 """Loading programs, and binding their weights."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from tvmlite._errors import ArgumentTypeError, InputError
 from tvmlite._module import Function, Module, Path, Program, Type, check_name, encode_path
@@ -15,6 +15,7 @@ class Settings(TypedDict, total=False):
 
     threads: int | None
     optimise: bool | None
+    quantize: Literal["int8", "int4"] | None
     max_memory: int | None
     max_call_depth: int | None
     max_instructions: int | None

@@ -1,0 +1,2 @@
+kernel_sources += files('encode.c')
+simd_sources += files('tile_simd.c')

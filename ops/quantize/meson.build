@@ -1,0 +1,1 @@
+ops_sources += files('quantize.c', 'rewrite.c', 'survey.c')
