@@ -39,6 +39,8 @@ EMULATION __m512 load_masked(uint64_t mask, const void *from, size_t lane_size) 
 
 #define _mm512_maskz_loadu_ps(mask, from) load_masked(mask, from, sizeof(float))
 #define _mm512_mask_storeu_ps(to, mask, x) copy_masked(to, (__m512[]){x}, mask, sizeof(float))
+#define _mm_maskz_loadu_epi8(mask, from) _mm512_castsi512_si128((__m512i)load_masked(mask, from, 1))
+#define _mm_mask_storeu_epi8(to, mask, x) copy_masked(to, (__m128i[]){x}, mask, 1)
 
 // This faults on an address that is not aligned, as the instruction does.
 EMULATION void emulated_stream(float *to, __m512 x) {
@@ -49,7 +51,7 @@ EMULATION void emulated_stream(float *to, __m512 x) {
 }
 #define _mm512_stream_ps emulated_stream
 
-// ---- Shuffles ----
+// ---- Shuffles and shifts ----
 
 LANEWISE(emulated_permute, (__m512 x, int order), x[i / 4 * 4 + (order >> i % 4 * 2 & 3)])
 LANEWISE(emulated_shuffle_quarters, (__m512 a, __m512 b, int order),
@@ -58,6 +60,9 @@ LANEWISE(emulated_shuffle_quarters, (__m512 a, __m512 b, int order),
 #undef _mm512_shuffle_f32x4
 #define _mm512_permute_ps emulated_permute
 #define _mm512_shuffle_f32x4 emulated_shuffle_quarters
+
+#define _mm512_mask_srli_epi16(others, mask, x, bits)                                              \
+    _mm512_mask_blend_epi16(mask, others, _mm512_srli_epi16(x, bits))
 
 // ---- Conversions ----
 
