@@ -1,4 +1,6 @@
 // Calls.
+#include "api/call.h"
+
 #include "api/values/arguments.h"
 #include "api/values/values.h"
 
@@ -14,15 +16,6 @@ static bool fail_to_count(Context *context, const tl_function *function, size_t 
                 expected, expected == 1 ? "" : "s", function->code->name, names.text, count);
 }
 
-enum { FEW_ARGUMENTS = 8 };
-
-// A call's own references to its arguments, since a callback may release the host's.
-typedef struct Arguments {
-    Value *values;
-    size_t count;
-    Value few[FEW_ARGUMENTS];
-} Arguments;
-
 // A NULL argument is taken as empty.
 static bool take_arguments(tl_vm *vm, tl_value *const *given, size_t count, Arguments *arguments) {
     if (count > FEW_ARGUMENTS) {
@@ -35,7 +28,7 @@ static bool take_arguments(tl_vm *vm, tl_value *const *given, size_t count, Argu
     return arguments->values;
 }
 
-static void release_arguments(Arguments *arguments) {
+void release_arguments(Arguments *arguments) {
     for (size_t i = 0; i < arguments->count; i++) {
         value_clear(&arguments->values[i]);
     }
@@ -68,9 +61,8 @@ static bool check_arguments(tl_vm *vm, const tl_function *function, const Argume
     return taken == arguments->count || fail_to_count(context, function, arguments->count);
 }
 
-// Does all that comes before a call. Release the arguments either way.
-static bool prepare(tl_vm *vm, const tl_function *function, tl_value *const *given, size_t count,
-                    Arguments *arguments) {
+bool prepare_call(tl_vm *vm, const tl_function *function, tl_value *const *given, size_t count,
+                  Arguments *arguments) {
     Context *context = &vm->machine.context;
     arguments->values = arguments->few;
     arguments->count = 0;
@@ -99,7 +91,7 @@ static Object *call(tl_vm *vm, const tl_function *function, tl_value *const *giv
     Arguments arguments;
     Value result;
     bool done =
-        prepare(vm, function, given, count, &arguments) &&
+        prepare_call(vm, function, given, count, &arguments) &&
         vm_call(&vm->machine, function->module->code, function->index, arguments.values, &result);
     release_arguments(&arguments);
     if (!done) {
@@ -145,7 +137,7 @@ static bool call_into(tl_vm *vm, const tl_function *function, tl_value *const *g
         held[i] = object_retain(object_of(destinations[i]));
     }
     Arguments arguments;
-    bool done = prepare(vm, function, given, count, &arguments) &&
+    bool done = prepare_call(vm, function, given, count, &arguments) &&
                 vm_call_into(&vm->machine, function->module->code, function->index,
                              arguments.values, held, destination_count);
     release_arguments(&arguments);

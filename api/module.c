@@ -201,6 +201,27 @@ const tl_type *tl_function_result(const tl_function *function) {
     return function ? (const tl_type *)type_result(function->code->type) : NULL;
 }
 
+const char *tl_result_name(const tl_function *function, size_t index) {
+    if (!function || strcmp(function->code->name, "main") != 0 ||
+        index >= function_result_count(function->code)) {
+        return NULL;
+    }
+    return tl_property(function->module, result_name_key(index).text);
+}
+
+size_t tl_result_count(const tl_function *function) {
+    return function ? function_result_count(function->code) : 0;
+}
+
+const char *tl_property_key(const tl_module *module, size_t index) {
+    bool exists = module && index < module->code->properties.list.count;
+    return exists ? module->code->properties.list.items[index].key : NULL;
+}
+
+const char *tl_property(const tl_module *module, const char *key) {
+    return module && key ? properties_get(&module->code->properties, key) : NULL;
+}
+
 static const char *signature(tl_vm *vm, const Function *function) {
     function_print_signature(api_start_text(vm), function);
     return api_finish_text(vm);

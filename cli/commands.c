@@ -130,6 +130,26 @@ bool command_build(Session *session) {
            succeeded(session, tl_module_save(session->vm, session->module, options->output));
 }
 
+enum { LONGEST_SHOWN = 200 };
+
+// A property may be long, as an alphabet is, so only the start of its first line is shown.
+static int shown_length(const char *text) {
+    size_t length = strcspn(text, "\n");
+    return length < LONGEST_SHOWN ? (int)length : LONGEST_SHOWN;
+}
+
+static void print_properties(const tl_module *module) {
+    const char *key;
+    for (size_t i = 0; (key = tl_property_key(module, i)); i++) {
+        const char *value = tl_property(module, key);
+        int length = shown_length(value);
+        char line[3 * LONGEST_SHOWN];
+        (void)snprintf(line, sizeof line, "// %.*s: %.*s%s\n", shown_length(key), key, length,
+                       value, value[length] ? "..." : "");
+        print_text(line);
+    }
+}
+
 bool command_check(Session *session) {
     if (!session_load(session)) {
         return false;
@@ -143,6 +163,7 @@ bool command_check(Session *session) {
         print_text(text);
         print_text("\n");
     }
+    print_properties(session->module);
     return true;
 }
 

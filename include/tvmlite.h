@@ -3,8 +3,8 @@
 // Failure    A function that returns tl_status leaves the cause on its VM, and sets its `out_`
 //            handles to NULL. NULL, or the wrong kind of value, is a status and never a crash.
 //            The other functions answer NULL with NULL or 0.
-// Ownership  The caller releases each VM, module and value that an `out_` parameter gives it, in
-//            any order, on any thread, and even in a callback from an operation that uses it.
+// Ownership  The caller releases each VM, module, value and state that an `out_` parameter gives
+//            it, in any order, on any thread, even in a callback from an operation that uses it.
 //            Arguments stay the caller's. Functions, types and names are `const`, and last as long
 //            as the module or value that they came from.
 // Text       An `out_text` belongs to the VM, and lasts until the VM gives out another.
@@ -25,6 +25,7 @@ extern "C" {
 typedef struct tl_vm tl_vm;
 typedef struct tl_module tl_module;
 typedef struct tl_function tl_function;
+typedef struct tl_state tl_state;
 typedef struct tl_type tl_type;
 typedef struct tl_value tl_value;
 
@@ -131,6 +132,15 @@ const tl_function *tl_function_at(const tl_module *module, size_t index); // NUL
 const char *tl_function_name(const tl_function *function);
 const tl_type *tl_function_result(const tl_function *function);
 tl_status tl_function_signature(tl_vm *vm, const tl_function *function, const char **out_text);
+
+// The results are the fields of the tuple that a function returns, or else the one value.
+size_t tl_result_count(const tl_function *function);
+const char *tl_result_name(const tl_function *function, size_t index); // NULL unless it has one
+
+// Text that a module carries, such as an ONNX model's "producer_name", or "metadata.KEY" for each
+// of its metadata_props. docs/bytecode.md lists the keys.
+const char *tl_property_key(const tl_module *module, size_t index); // NULL past the last
+const char *tl_property(const tl_module *module, const char *key);  // NULL if it has none
 
 // Parameters are counted as they are declared, bound or not. Their names have no `%`.
 size_t tl_parameter_count(const tl_function *function);
@@ -310,6 +320,44 @@ typedef const char *(*tl_observer)(void *user, const tl_step *step);
 
 // Shows the observer each operator of the VM's calls, until it is replaced or set to NULL.
 tl_status tl_observe(tl_vm *vm, tl_observer observer, void *user);
+
+// ---- State between calls ----------------------------------------------------------------------
+
+// A state keeps some of a function's results, and passes them to its next call. It starts empty or
+// zero, serves one thread at a time, and is left as it was by any operation that fails.
+
+typedef struct tl_pair {
+    size_t result;
+    const char *parameter;
+} tl_pair;
+
+// With no pairs, it pairs the exporters' usual names, such as present.0.key with
+// past_key_values.0.key. It plans the module.
+tl_status tl_state_create(tl_vm *vm, const tl_function *function, const tl_pair *pairs,
+                          size_t count, tl_state **out_state);
+void tl_state_release(tl_state *state);
+
+// In the order of the parameters. False past the last.
+bool tl_state_pair(const tl_state *state, size_t index, tl_pair *out_pair);
+
+// Like tl_call, without the parameters and results that are paired. One result that is left comes
+// by itself, and any other number as a tuple.
+tl_status tl_state_call(tl_vm *vm, tl_state *state, tl_value *const *arguments, size_t count,
+                        tl_value **out_result);
+
+// The two share their tensors until one of them is called.
+tl_status tl_state_copy(tl_vm *vm, tl_state *state, tl_state **out_copy);
+tl_status tl_state_reset(tl_vm *vm, tl_state *state);
+
+// Later calls do not change the tensor that is read, and the host's writes do not reach the state.
+tl_status tl_state_get(tl_vm *vm, tl_state *state, const char *parameter, tl_value **out_tensor);
+tl_status tl_state_set(tl_vm *vm, tl_state *state, const char *parameter, tl_value *tensor);
+
+// How far the tensors that calls add to have grown: the tokens in a cache. 0 if there are none.
+tl_status tl_state_length(tl_vm *vm, tl_state *state, int64_t *out_length);
+
+// Cuts those tensors back. It is refused if calls have replaced another, as a recurrent state.
+tl_status tl_state_truncate(tl_vm *vm, tl_state *state, int64_t length);
 
 // ---- Tensor files and ONNX: not in the runtime-only library -----------------------------------
 

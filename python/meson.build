@@ -9,6 +9,7 @@ native_sources = files(
   'native/native.c',
   'native/program.c',
   'native/records.c',
+  'native/stateful.c',
   'native/tensors.c',
 )
 subdir('tvmlite')

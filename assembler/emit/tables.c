@@ -159,5 +159,6 @@ bool tables_finish(Tables *tables) {
     module->source = *source;
     module->source.name = tables_string(tables, source->name);
     module->source.text = arena_string(&module->arena, source->text, source->size);
-    return module->source.name && module->source.text;
+    return module->source.name && module->source.text &&
+           properties_copy(&module->properties, &module->arena, &tables->program->properties);
 }

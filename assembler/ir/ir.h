@@ -5,6 +5,7 @@
 // Constants and global functions belong to no block, and can be used anywhere.
 #pragma once
 
+#include "vm/bytecode/properties.h"
 #include "vm/op/op.h"
 #include "vm/value/type.h"
 
@@ -115,7 +116,8 @@ typedef struct IrProgram {
     const OpTable *ops;
     Source source;
     bool names_are_hints;
-    IrDefaults defaults; // of @main
+    IrDefaults defaults;   // of @main
+    Properties properties; // in `arena`
     ARRAY(IrFunction *) globals;
     ARRAY(const DataDeclaration *) declarations; // in the order in which they were written
     Arena code;                                  // functions, blocks and values

@@ -3,6 +3,7 @@
 #include "assembler/onnx/defaults.h"
 #include "assembler/onnx/entry.h"
 #include "assembler/onnx/graph/survey.h"
+#include "assembler/onnx/properties.h"
 
 enum { MAX_INLINE_INTEGERS = 64, MAX_INLINE_FLOATS = 16, LONGEST_WEIGHT_NAME = 200 };
 
@@ -35,7 +36,8 @@ bool onnx_import(IrProgram *program, Reader *reader, OnnxNames *names) {
     program->names_are_hints = true;
     status_clear(&program->context->status);
     bool done = reader_refuse_lookalike(reader) && model_read(reader, &arena, &importer.model) &&
-                index_operators(&importer) && survey_model(&importer, &importer.node_count) &&
+                keep_properties(program, &importer.model) && index_operators(&importer) &&
+                survey_model(&importer, &importer.node_count) &&
                 translate_entry(&importer, &(DefaultInputList){0}) &&
                 translate_defaults(&importer, reader);
     arena_release(&arena);

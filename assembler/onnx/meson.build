@@ -61,6 +61,7 @@ onnx_sources = files(
   'operators/layers/window.c',
   'operators/quantized/codes.c',
   'operators/quantized/weights.c',
+  'properties.c',
   'text.c',
   'text_files.c',
 )

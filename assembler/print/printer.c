@@ -320,6 +320,13 @@ bool print_program(IrProgram *program, const Map *names, Text *text) {
         text_quote(text, program->defaults.fixed_names.items[i]);
         put(&printer, "]\n");
     }
+    for (size_t i = 0; i < program->properties.list.count; i++) {
+        put(&printer, "#[property ");
+        text_quote(text, program->properties.list.items[i].key);
+        put(&printer, " = ");
+        text_quote(text, program->properties.list.items[i].value);
+        put(&printer, "]\n");
+    }
     for (size_t i = 0; i < program->declarations.count; i++) {
         put(&printer, "\n");
         print_declaration(text, program->declarations.items[i]);

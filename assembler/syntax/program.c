@@ -81,25 +81,36 @@ static bool parse_item(Parser *parser) {
                      : parse_bare_expression(parser);
 }
 
+static const char *parse_string(Parser *parser) {
+    return parser->token.kind == TOKEN_STRING ? parser_take_name(parser)
+                                              : parser_expected(parser, "a string");
+}
+
+static bool parse_property(Parser *parser) {
+    IrProgram *program = parser->program;
+    const char *key = parse_string(parser);
+    const char *value = key && parser_expect(parser, '=') ? parse_string(parser) : NULL;
+    return value && properties_set(&program->properties, &program->arena, key, value);
+}
+
 static bool parse_directive(Parser *parser) {
     if (parser_accept_word(parser, "names_are_hints")) {
         parser->program->names_are_hints = true;
         return true;
     }
+    if (parser_accept_word(parser, "property")) {
+        return parse_property(parser);
+    }
     bool is_version = parser_accept_word(parser, "version");
     if (!is_version && !parser_accept_word(parser, "fixed_input")) {
-        return parser_expected(parser, "`version`, `names_are_hints` or `fixed_input`");
+        return parser_expected(parser, "`version`, `property`, `names_are_hints` or `fixed_input`");
     }
-    if (!parser_expect(parser, '=') ||
-        (parser->token.kind != TOKEN_STRING && !parser_expected(parser, "a string"))) {
-        return false;
-    }
-    if (is_version) {
-        return parser_accept(parser, TOKEN_STRING);
+    const char *name = parser_expect(parser, '=') ? parse_string(parser) : NULL;
+    if (!name || is_version) {
+        return name;
     }
     IrProgram *program = parser->program;
-    const char *name = parser_take_name(parser);
-    name = name ? arena_string(&program->arena, name, strlen(name)) : NULL;
+    name = arena_string(&program->arena, name, strlen(name));
     return name && ARRAY_PUSH(&program->arena, &program->defaults.fixed_names, name);
 }
 

@@ -77,6 +77,10 @@ static bool parse_dim(Parser *parser, int64_t *out_dim) {
     if (parser_accept(parser, TOKEN_WORD)) {
         return type_name_dim(table_of(parser), parser_text(parser, span), span.length, out_dim);
     }
+    if (parser->token.kind == TOKEN_STRING) {
+        const char *name = parser_take_name(parser);
+        return name && type_name_dim(table_of(parser), name, strlen(name), out_dim);
+    }
     Number number;
     if (!at_number(parser)) {
         return parser_expected(parser, "a dimension: a number, a name or `?`");

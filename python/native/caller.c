@@ -3,23 +3,6 @@
 
 enum { FEW_ARGUMENTS = 8 };
 
-typedef struct Input {
-    const char *name;
-    const tl_type *type;
-} Input;
-
-typedef struct Caller {
-    PyObject object;
-    vectorcallfunc vectorcall;
-    Program *program;
-    PyObject *name;
-    // The first call sets the rest, since a module need not have a @main until it is called.
-    const tl_function *function;
-    Input *inputs; // the parameters that are not bound
-    Py_ssize_t input_count;
-    PyObject *positions; // of the inputs, by name
-} Caller;
-
 static PyObject *positions_of(const Input *inputs, Py_ssize_t count) {
     PyObject *positions = PyDict_New();
     for (Py_ssize_t i = 0; positions && i < count; i++) {
@@ -32,32 +15,73 @@ static PyObject *positions_of(const Input *inputs, Py_ssize_t count) {
     return positions;
 }
 
-static bool find_function(Caller *caller, tl_vm *vm) {
-    const tl_function *function;
-    const char *name = PyUnicode_AsUTF8(caller->name);
-    if (!name || !succeeded(vm, tl_function_find(vm, caller->program->module, name, &function))) {
-        return false;
+// The names of the results that the state does not keep. Takes the list over.
+static PyObject *returned_names(const tl_state *state, PyObject *names) {
+    tl_pair pair;
+    for (size_t i = 0; names && tl_state_pair(state, i, &pair); i++) {
+        PyList_SetItem(names, (Py_ssize_t)pair.result, Py_NewRef(Py_Ellipsis));
     }
+    PyObject *returned = names ? PyList_New(0) : NULL;
+    for (Py_ssize_t i = 0; returned && i < PyList_GET_SIZE(names); i++) {
+        PyObject *name = PyList_GET_ITEM(names, i);
+        returned = name == Py_Ellipsis ? returned : append(returned, Py_NewRef(name));
+    }
+    Py_XDECREF(names);
+    return returned;
+}
+
+static PyObject *find_results_type(const tl_state *state, const tl_function *function) {
+    PyObject *names = returned_names(state, result_names(function));
+    if (!names) {
+        return NULL;
+    }
+    bool has_names = false;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(names); i++) {
+        has_names |= PyList_GET_ITEM(names, i) != Py_None;
+    }
+    bool is_tuple = state ? PyList_GET_SIZE(names) != 1
+                          : tl_type_kind(tl_function_result(function)) == TL_TUPLE;
+    PyObject *type = has_names && is_tuple
+                         ? PyObject_CallFunction(package.results_type, "(N)", PyList_AsTuple(names))
+                         : Py_NewRef(Py_None);
+    Py_DECREF(names);
+    return type;
+}
+
+bool caller_set_function(Caller *caller, const tl_function *function) {
     Input *inputs = PyMem_Calloc(tl_parameter_count(function), sizeof *inputs);
     Py_ssize_t count = 0;
-    for (size_t i = 0; inputs && i < tl_parameter_count(function); i++) {
-        if (!tl_parameter_is_bound(function, i)) {
-            inputs[count++] =
-                (Input){tl_parameter_name(function, i), tl_parameter_type(function, i)};
+    for (size_t i = 0, kept = 0; inputs && i < tl_parameter_count(function); i++) {
+        const char *name = tl_parameter_name(function, i);
+        tl_pair pair;
+        if (tl_state_pair(caller->state, kept, &pair) && pair.parameter == name) {
+            kept++;
+        } else if (!tl_parameter_is_bound(function, i)) {
+            inputs[count++] = (Input){name, tl_parameter_type(function, i)};
         }
     }
     PyObject *positions = inputs ? positions_of(inputs, count) : PyErr_NoMemory();
+    PyObject *results_type = positions ? find_results_type(caller->state, function) : NULL;
     // Another thread may have got there first, while this one collected garbage.
-    if (!positions || caller->function) {
+    if (!results_type || caller->function) {
         PyMem_Free(inputs);
         Py_XDECREF(positions);
-        return positions;
+        Py_XDECREF(results_type);
+        return results_type;
     }
     caller->function = function;
     caller->inputs = inputs;
     caller->input_count = count;
     caller->positions = positions;
+    caller->results_type = results_type;
     return true;
+}
+
+static bool find_function(Caller *caller, tl_vm *vm) {
+    const tl_function *function;
+    const char *name = PyUnicode_AsUTF8(caller->name);
+    return name && succeeded(vm, tl_function_find(vm, caller->program->module, name, &function)) &&
+           caller_set_function(caller, function);
 }
 
 // Raises an error that shows what the function takes.
@@ -99,7 +123,8 @@ static bool take_arguments(const Caller *caller, tl_vm *vm, PyObject *const *arg
         PyObject *position = PyDict_GetItem(caller->positions, name);
         is_taken = position
                        ? take(caller, vm, PyLong_AsSsize_t(position), arguments[count + i], values)
-                       : refuse(caller, vm, "there is no parameter %%%U, or it is a weight", name);
+                       : refuse(caller, vm, "there is no parameter %%%U, or it is a weight%s", name,
+                                caller->state ? " or in the state" : "");
     }
     for (Py_ssize_t i = count; is_taken && i < caller->input_count; i++) {
         is_taken =
@@ -117,8 +142,10 @@ static PyObject *call(const Caller *caller, tl_vm *vm, PyObject *const *argument
         return PyErr_NoMemory();
     }
     tl_value *result = NULL;
-    bool has_run = take_arguments(caller, vm, arguments, given, names, values) &&
-                   WITHOUT_GIL(vm, tl_call(vm, caller->function, values, count, &result));
+    bool has_run =
+        take_arguments(caller, vm, arguments, given, names, values) &&
+        WITHOUT_GIL(vm, caller->state ? tl_state_call(vm, caller->state, values, count, &result)
+                                      : tl_call(vm, caller->function, values, count, &result));
     for (size_t i = 0; i < count; i++) {
         tl_value_release(values[i]);
     }
@@ -128,13 +155,17 @@ static PyObject *call(const Caller *caller, tl_vm *vm, PyObject *const *argument
     if (!has_run) {
         tl_value_release(result);
     }
-    return has_run ? value_to_python(vm, result) : NULL;
+    PyObject *converted = has_run ? value_to_python(vm, result) : NULL;
+    if (converted && caller->results_type != Py_None) {
+        Py_SETREF(converted, PyObject_CallOneArg(caller->results_type, converted));
+    }
+    return converted;
 }
 
 // A keyword may name a default input, which another plan takes as an argument. Gives the caller of
 // that plan, None if there is no need for one, or NULL.
 static PyObject *caller_for(const Caller *caller, PyObject *names) {
-    bool has_defaults = names && tl_default_name(caller->function, 0);
+    bool has_defaults = names && !caller->state && tl_default_name(caller->function, 0);
     for (Py_ssize_t i = 0; has_defaults && i < PyTuple_GET_SIZE(names); i++) {
         if (!PyDict_GetItem(caller->positions, PyTuple_GET_ITEM(names, i))) {
             return PyObject_CallMethod((PyObject *)caller->program, "caller_with_inputs", "OO",
@@ -161,12 +192,8 @@ static PyObject *caller_call(PyObject *self, PyObject *const *arguments, size_t 
     return result;
 }
 
-static PyObject *caller_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    (void)keywords;
-    PyObject *program;
-    PyObject *name;
-    bool is_parsed = PyArg_ParseTuple(arguments, "O!U", &ProgramType, &program, &name);
-    Caller *caller = is_parsed ? (Caller *)type->tp_alloc(type, 0) : NULL;
+Caller *caller_create(PyTypeObject *type, Program *program, PyObject *name) {
+    Caller *caller = (Caller *)type->tp_alloc(type, 0);
     if (caller) {
         caller->vectorcall = caller_call;
         caller->program = (Program *)Py_NewRef(program);
@@ -176,14 +203,24 @@ static PyObject *caller_new(PyTypeObject *type, PyObject *arguments, PyObject *k
     if (type->tp_call == PyVectorcall_Call) {
         type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
     }
-    return (PyObject *)caller;
+    return caller;
+}
+
+static PyObject *caller_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+    (void)keywords;
+    Program *program;
+    PyObject *name;
+    bool is_parsed = PyArg_ParseTuple(arguments, "O!U", &ProgramType, &program, &name);
+    return is_parsed ? (PyObject *)caller_create(type, program, name) : NULL;
 }
 
 static void caller_dealloc(Caller *caller) {
     Py_DECREF(caller->program);
     Py_DECREF(caller->name);
     Py_XDECREF(caller->positions);
+    Py_XDECREF(caller->results_type);
     PyMem_Free(caller->inputs);
+    tl_state_release(caller->state);
     Py_TYPE(caller)->tp_free(caller);
 }
 

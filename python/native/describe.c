@@ -1,13 +1,25 @@
 // Functions and their types, as nested Python tuples.
 #include "native.h"
 
+static PyObject *string_or_none(const char *text) {
+    return text ? string_of(text) : Py_NewRef(Py_None);
+}
+
+PyObject *result_names(const tl_function *function) {
+    PyObject *names = PyList_New(0);
+    for (size_t i = 0; names && i < tl_result_count(function); i++) {
+        names = append(names, string_or_none(tl_result_name(function, i)));
+    }
+    return names;
+}
+
 // A size, a name or None for each dimension.
 static PyObject *describe_shape(const tl_type *type, const tl_tensor *view) {
     PyObject *shape = PyList_New(0);
     for (int axis = 0; shape && axis < view->rank; axis++) {
         int64_t size = view->dims[axis];
         shape = append(shape, size >= 0 ? PyLong_FromLongLong(size)
-                                        : Py_BuildValue("z", tl_type_dim_name(type, axis)));
+                                        : string_or_none(tl_type_dim_name(type, axis)));
     }
     return shape;
 }

@@ -73,7 +73,8 @@ static bool import_package(void) {
            import_from("tvmlite._values", "data_of", &package.data_of) &&
            import_from("tvmlite._values", "array_of_literal", &package.array_of_literal) &&
            import_from("tvmlite._values", "array_of_other", &package.array_of_other) &&
-           import_from("tvmlite._values", "export_dlpack", &package.export_dlpack);
+           import_from("tvmlite._values", "export_dlpack", &package.export_dlpack) &&
+           import_from("tvmlite._results", "results_type", &package.results_type);
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
@@ -82,6 +83,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = import_package() ? PyModule_Create(&definition) : NULL;
     if (module &&
         (PyModule_AddType(module, &ProgramType) < 0 || PyModule_AddType(module, &CallerType) < 0 ||
+         PyModule_AddType(module, &StatefulType) < 0 ||
          PyModule_AddStringConstant(module, "version", tl_version()) < 0)) {
         Py_CLEAR(module);
     }

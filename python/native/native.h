@@ -26,6 +26,7 @@ typedef struct Package {
     PyObject *array_of_literal;
     PyObject *array_of_other;
     PyObject *export_dlpack;
+    PyObject *results_type;
 } Package;
 
 extern Package package;
@@ -70,9 +71,33 @@ typedef struct Program {
 
 extern PyTypeObject ProgramType;
 extern PyTypeObject CallerType;
+extern PyTypeObject StatefulType;
 
 tl_vm *program_take_vm(Program *program);
 void program_return_vm(Program *program, tl_vm *vm);
+
+typedef struct Input {
+    const char *name;
+    const tl_type *type;
+} Input;
+
+// Calls one of a program's functions.
+typedef struct Caller {
+    PyObject object;
+    vectorcallfunc vectorcall;
+    Program *program;
+    PyObject *name;
+    tl_state *state; // of a Stateful
+    // The first call sets the rest, since a module need not have a @main until it is called.
+    const tl_function *function;
+    Input *inputs; // the parameters that are neither bound nor in the state
+    Py_ssize_t input_count;
+    PyObject *positions;    // of the inputs, by name
+    PyObject *results_type; // a tuple that has the results' names, or None
+} Caller;
+
+Caller *caller_create(PyTypeObject *type, Program *program, PyObject *name);
+bool caller_set_function(Caller *caller, const tl_function *function);
 
 // Where a value is going. `type` is NULL where it is unknown.
 typedef struct Target {
@@ -95,6 +120,9 @@ tl_value *tensor_from_python(const Target *target, PyObject *object);
 PyObject *value_to_python(tl_vm *vm, tl_value *value);
 PyObject *tensor_to_python(tl_vm *vm, tl_value *value);
 PyObject *capsule_of(tl_value *value);
+
+// A list with a string or None for each result.
+PyObject *result_names(const tl_function *function);
 
 // Nested tuples, which tvmlite/_module.py turns into Parameters and Types.
 PyObject *describe_function(tl_vm *vm, const tl_function *function);

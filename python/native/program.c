@@ -236,6 +236,14 @@ static PyObject *describe(Program *program, tl_vm *vm, PyObject *arguments) {
     return is_found ? describe_function(vm, function) : NULL;
 }
 
+static PyObject *name_results(Program *program, tl_vm *vm, PyObject *arguments) {
+    const char *name;
+    const tl_function *function;
+    bool is_found = PyArg_ParseTuple(arguments, "s", &name) &&
+                    succeeded(vm, tl_function_find(vm, program->module, name, &function));
+    return is_found ? result_names(function) : NULL;
+}
+
 static PyObject *save(Program *program, tl_vm *vm, PyObject *arguments) {
     const char *path;
     bool is_saved = PyArg_ParseTuple(arguments, "y", &path) &&
@@ -257,6 +265,7 @@ METHOD_WITH_VM(bind_weight)
 METHOD_WITH_VM(expose)
 METHOD_WITH_VM(plan)
 METHOD_WITH_VM(describe)
+METHOD_WITH_VM(name_results)
 METHOD_WITH_VM(save)
 
 // On a VM of its own, so that the file neither meets the memory limit nor stays in a VM's cache.
@@ -284,6 +293,18 @@ static PyObject *function_names(PyObject *self, PyObject *arguments) {
     return names;
 }
 
+static PyObject *properties(PyObject *self, PyObject *arguments) {
+    (void)arguments;
+    const tl_module *module = ((Program *)self)->module;
+    PyObject *items = PyList_New(0);
+    const char *key;
+    for (size_t i = 0; items && (key = tl_property_key(module, i)); i++) {
+        items =
+            append(items, Py_BuildValue("NN", string_of(key), string_of(tl_property(module, key))));
+    }
+    return items;
+}
+
 static PyObject *settings(PyObject *self, PyObject *arguments) {
     (void)arguments;
     return PyDict_Copy(((Program *)self)->settings);
@@ -295,6 +316,8 @@ static PyMethodDef program_methods[] = {
     {"expose", expose_method, METH_VARARGS},
     {"plan", plan_method, METH_NOARGS},
     {"describe", describe_method, METH_VARARGS},
+    {"result_names", name_results_method, METH_VARARGS},
+    {"properties", properties, METH_NOARGS},
     {"save", save_method, METH_VARARGS},
     {"to_bytes", to_bytes, METH_NOARGS},
     {"function_names", function_names, METH_NOARGS},

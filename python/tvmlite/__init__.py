@@ -19,6 +19,8 @@ from tvmlite._errors import (
 from tvmlite._loading import Settings, compile, load
 from tvmlite._module import Function, Module, Parameter, Type
 from tvmlite._native import version as __version__
+from tvmlite._results import Results
+from tvmlite._state import State, Stateful
 from tvmlite._values import Data
 
 __all__ = [
@@ -33,8 +35,11 @@ __all__ = [
     "OutOfMemoryError",
     "Parameter",
     "ProgramError",
+    "Results",
     "RunError",
     "Settings",
+    "State",
+    "Stateful",
     "Type",
     "UsageError",
     "__version__",

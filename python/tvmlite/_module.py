@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tvmlite import _native
 from tvmlite._errors import ArgumentTypeError, InputError, UsageError
+from tvmlite._state import Pairs, Stateful, resolve_pairs
 from tvmlite._values import show
 
 Path = str | os.PathLike[str]
@@ -101,6 +102,7 @@ class Function(_native.Caller):
     parameters: tuple[Parameter, ...]
     default_inputs: dict[str, Type]
     result: Type
+    result_names: tuple[str | None, ...]
 
     def __init__(self, program: Program, name: str) -> None:
         self._program = program
@@ -109,6 +111,15 @@ class Function(_native.Caller):
         self.parameters = tuple(Parameter(n, _type_of(t), bound) for n, t, bound in parameters)
         self.default_inputs = {n: _type_of(t) for n, t in defaults if t}
         self.result = _type_of(result)
+        self.result_names = tuple(program.result_names(name))
+
+    def stateful(self, pairs: Pairs | None = None) -> Stateful:
+        """A callable that keeps some results as the next call's arguments.
+
+        `pairs` maps a result's name or position to a parameter's name. Without it, the exporters'
+        usual names are paired, such as `present.0.key` with `past_key_values.0.key`.
+        """
+        return Stateful(self._program, self.name, tuple(resolve_pairs(pairs, self.result_names)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self._program, self.name)
@@ -136,6 +147,24 @@ class Module(_native.Caller):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._program.function_names())
+
+    @property
+    def properties(self) -> dict[str, str]:
+        """Text that the module carries, such as an ONNX model's `producer_name`."""
+        return dict(self._program.properties())
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """An ONNX model's `metadata_props`."""
+        return {
+            key.removeprefix("metadata."): value
+            for key, value in self._program.properties()
+            if key.startswith("metadata.")
+        }
+
+    def stateful(self, pairs: Pairs | None = None) -> Stateful:
+        """The entry's `Function.stateful`."""
+        return self[self._entry].stateful(pairs)
 
     def save(self, path: Path) -> None:
         """Writes a bytecode file, with the weights."""

@@ -17,6 +17,8 @@ package_files = [
   '_loading.py',
   '_module.py',
   '_native.pyi',
+  '_results.py',
+  '_state.py',
   '_values.py',
   'py.typed',
 ]

@@ -68,7 +68,7 @@ def test_errors_quote_the_source():
 DAMAGE = {
     "truncated": lambda data: data[:-1],
     "checksum": lambda data: data[:-1] + bytes([data[-1] ^ 1]),
-    "version 2": lambda data: data[:8] + b"\2" + data[9:],
+    "version 3": lambda data: data[:8] + b"\3" + data[9:],
     "copied as text": lambda data: data.replace(b"\r\n", b"\n"),
     "Git LFS": lambda data: b"version https://git-lfs.github.com/spec/v1\n",
     "is empty": lambda data: b"",

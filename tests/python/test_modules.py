@@ -25,6 +25,7 @@ def test_the_guides_examples(monkeypatch):
     monkeypatch.chdir(ROOT)
     for results in (
         doctest.testfile("docs/python.md", module_relative=False),
+        doctest.testfile("docs/state.md", module_relative=False),
         doctest.testmod(tvmlite, globs={"tvmlite": tvmlite}),
     ):
         assert results.attempted and not results.failed

@@ -3,6 +3,7 @@ vm_sources += files(
   'dot.c',
   'module.c',
   'opcode.c',
+  'properties.c',
   'verifier/structure.c',
   'verifier/tables.c',
   'verifier/typing.c',

@@ -13,6 +13,7 @@
 // A register that is written inside a block cannot be read after the block ends.
 #pragma once
 
+#include "vm/bytecode/properties.h"
 #include "vm/op/op.h"
 #include "vm/value/type.h"
 
@@ -101,6 +102,17 @@ static inline uint32_t function_arity(const Function *function) {
     return function->type->count - 1;
 }
 
+// A function's results are the fields of the tuple that it returns, or else the one value.
+static inline uint32_t function_result_count(const Function *function) {
+    const Type *type = type_result(function->type);
+    return type->kind == TYPE_TUPLE ? type->count : 1;
+}
+
+static inline const Type *function_result_type(const Function *function, size_t index) {
+    const Type *type = type_result(function->type);
+    return type->kind == TYPE_TUPLE ? type->items[index] : type;
+}
+
 // Gives the function `bindings` that bind nothing, unless it has some.
 bool function_allow_bindings(Function *function, Arena *arena);
 
@@ -132,6 +144,7 @@ typedef struct Module {
     ARRAY(Site) sites;
     ARRAY(Function) functions;
     DefaultInputs defaults; // zeroed if there are none
+    Properties properties;
     bool is_verified;
     Plan *draft_plan;   // complete but perhaps for its packed weights
     Plan *_Atomic plan; // the same, once it is ready to run

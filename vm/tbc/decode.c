@@ -8,6 +8,7 @@ typedef struct Decoder {
     Module *module;
     Arena temporary;
     bool has_defaults;
+    bool has_properties;
     ARRAY(const Type *) types; // as the file numbers them
 } Decoder;
 
@@ -76,6 +77,7 @@ static void decode_source(Decoder *decoder) {
     module->names_are_hints = flags & FLAG_NAMES_ARE_HINTS;
     module->source.is_listing = flags & FLAG_SOURCE_IS_LISTING;
     decoder->has_defaults = flags & FLAG_HAS_DEFAULTS;
+    decoder->has_properties = flags & FLAG_HAS_PROPERTIES;
     module->source.name = take_name(decoder);
     module->source.size = take_word(decoder);
     module->source.text =
@@ -270,6 +272,13 @@ static void decode_defaults(Decoder *decoder, DefaultInputs *defaults) {
     defaults->fixed_names = take_names(decoder, &defaults->fixed_count);
 }
 
+static bool decode_property(Decoder *decoder) {
+    Module *module = decoder->module;
+    const char *key = take_string(decoder, &decoder->temporary);
+    const char *value = take_string(decoder, &decoder->temporary);
+    return is_going(decoder) && properties_set(&module->properties, &module->arena, key, value);
+}
+
 static void decode_table(Decoder *decoder, bool (*decode_entry)(Decoder *decoder)) {
     uint32_t left = take_count(decoder);
     while (left > 0 && note(decoder, decode_entry(decoder))) {
@@ -292,6 +301,9 @@ bool tbc_decode(Reader *body, Module *module) {
     decode_table(&decoder, decode_function);
     if (decoder.has_defaults) {
         decode_defaults(&decoder, &module->defaults);
+    }
+    if (decoder.has_properties) {
+        decode_table(&decoder, decode_property);
     }
     arena_release(&decoder.temporary);
     return is_going(&decoder);

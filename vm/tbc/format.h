@@ -12,7 +12,8 @@
 #define TBC_SIGNATURE "\x89TBC"
 #define TBC_MAGIC TBC_SIGNATURE "\r\n\x1a\n"
 
-enum { TBC_VERSION = 1 };
+// Version 2 adds the properties.
+enum { OLDEST_TBC_VERSION = 1, TBC_VERSION = 2 };
 
 typedef struct TbcHeader {
     char magic[sizeof TBC_MAGIC - 1];
@@ -25,7 +26,8 @@ enum ModuleFlags {
     FLAG_NAMES_ARE_HINTS = 1,
     FLAG_SOURCE_IS_LISTING = 2,
     FLAG_HAS_DEFAULTS = 4,
-    ALL_MODULE_FLAGS = 7,
+    FLAG_HAS_PROPERTIES = 8,
+    ALL_MODULE_FLAGS = 15,
 };
 enum FunctionFlags { FLAG_PUBLIC = 1, FLAG_EXTERN = 2, ALL_FUNCTION_FLAGS = 3 };
 enum SiteFlags { FLAG_NAME_FOLLOWS = 1 };

@@ -58,11 +58,11 @@ static bool read_header(Reader *file, TbcHeader *header) {
     if (memcmp(header->magic, TBC_MAGIC, sizeof header->magic) != 0) {
         return reader_fail(file, "is damaged, perhaps by being copied as text");
     }
-    if (header->version != TBC_VERSION) {
+    if (header->version < OLDEST_TBC_VERSION || header->version > TBC_VERSION) {
         return reader_fail(file,
                            "has bytecode format version %" PRIu64
-                           ", but this tvmlite reads version %d: build it again, or upgrade",
-                           header->version, TBC_VERSION);
+                           ", but this tvmlite reads versions %d to %d: build it again, or upgrade",
+                           header->version, OLDEST_TBC_VERSION, TBC_VERSION);
     }
     return header->body_size == reader_left(file) ||
            reader_fail(file,

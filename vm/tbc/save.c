@@ -65,7 +65,8 @@ static void encode_source(Encoder *encoder) {
     const Module *module = encoder->module;
     put_byte(encoder, (module->names_are_hints ? FLAG_NAMES_ARE_HINTS : 0) |
                           (module->source.is_listing ? FLAG_SOURCE_IS_LISTING : 0) |
-                          (has_defaults(module) ? FLAG_HAS_DEFAULTS : 0));
+                          (has_defaults(module) ? FLAG_HAS_DEFAULTS : 0) |
+                          (module->properties.list.count ? FLAG_HAS_PROPERTIES : 0));
     // Without its folder, so that the bytes do not depend on where the program was built.
     put_string(encoder, module->source.name ? basename(module->source.name) : "");
     put_list(encoder, module->source.text, quotable_size(module), 1);
@@ -271,6 +272,14 @@ static void encode_defaults(Encoder *encoder, const DefaultInputs *defaults) {
     }
 }
 
+static void encode_properties(Encoder *encoder, const Properties *properties) {
+    put_word(encoder, properties->list.count);
+    for (size_t i = 0; i < properties->list.count; i++) {
+        put_string(encoder, properties->list.items[i].key);
+        put_string(encoder, properties->list.items[i].value);
+    }
+}
+
 static void encode_body(Encoder *encoder) {
     const Module *module = encoder->module;
     encode_source(encoder);
@@ -295,6 +304,9 @@ static void encode_body(Encoder *encoder) {
     }
     if (has_defaults(module)) {
         encode_defaults(encoder, &module->defaults);
+    }
+    if (module->properties.list.count) {
+        encode_properties(encoder, &module->properties);
     }
 }
 

@@ -201,6 +201,18 @@ static void put(Sink sink, const char *string) {
     }
 }
 
+// Exporters write names such as "past + 1".
+static void put_dim_name(Sink sink, const char *name) {
+    static const char WORD[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+    if (name[0] > '9' && !name[strspn(name, WORD)]) {
+        put(sink, name);
+    } else if (sink.text) {
+        text_quote(sink.text, name);
+    } else {
+        label_append(sink.label, "\"%s\"", name);
+    }
+}
+
 static void put_tensor(Sink sink, const Type *type) {
     const Tensor *tensor = &type->tensor;
     for (int i = 0; i < tensor->rank; i++) {
@@ -210,7 +222,7 @@ static void put_tensor(Sink sink, const Type *type) {
         put(sink, i ? ", " : "Tensor[(");
         // The ONNX importer's symbols are names beyond the table's.
         if (dim_is_named(dim) && dim_name_index(dim) < type->table->dim_names.count) {
-            put(sink, type->table->dim_names.items[dim_name_index(dim)]);
+            put_dim_name(sink, type->table->dim_names.items[dim_name_index(dim)]);
         } else {
             put(sink, dim_is_known(dim) ? number.text : "?");
         }

@@ -40,14 +40,22 @@ static void *keep_copy(Reader *reader, Arena *arena, const void *item, size_t si
     return copy;
 }
 
-static void read_external_entry(Message message, Arena *arena, TensorProto *tensor) {
-    const char *key = "";
-    const char *value = "";
+typedef const char *StringReader(const Field *field, Arena *arena);
+
+static StringEntry read_entry(Message message, Arena *arena, StringReader *read) {
+    StringEntry entry = {"", ""};
     for (Field field; message_next(&message, &field);) {
         if (field.number <= 2) {
-            *(field.number == 1 ? &key : &value) = field_string(&field, arena);
+            *(field.number == 1 ? &entry.key : &entry.value) = read(&field, arena);
         }
     }
+    return entry;
+}
+
+static void read_external_entry(Message message, Arena *arena, TensorProto *tensor) {
+    StringEntry entry = read_entry(message, arena, field_string);
+    const char *key = entry.key;
+    const char *value = entry.value;
     if (strcmp(key, "location") == 0) {
         tensor->location = value;
     } else if (strcmp(key, "offset") == 0) {
@@ -256,6 +264,12 @@ static GraphProto *read_graph(Message message, Arena *arena, const GraphProto *e
         case 1:
             add_node(&field, arena, &graph);
             break;
+        case 2:
+            graph.name = field_text(&field, arena);
+            break;
+        case 10:
+            graph.description = field_text(&field, arena);
+            break;
         case 5:
             KEEP(message, arena, &graph.initializers,
                  read_tensor(field_message(&field), arena, NULL));
@@ -332,6 +346,33 @@ static FunctionProto read_function(Message message, Arena *arena) {
     return function;
 }
 
+static void read_about_model(const Field *field, Arena *arena, ModelProto *model) {
+    switch (field->number) {
+    case 2:
+        model->producer_name = field_text(field, arena);
+        break;
+    case 3:
+        model->producer_version = field_text(field, arena);
+        break;
+    case 4:
+        model->domain = field_text(field, arena);
+        break;
+    case 5:
+        model->version = field_int(field);
+        model->has_version = true;
+        break;
+    case 6:
+        model->description = field_text(field, arena);
+        break;
+    case 14:
+        KEEP(field->content, arena, &model->metadata,
+             read_entry(field_message(field), arena, field_text));
+        break;
+    default:
+        break;
+    }
+}
+
 bool model_read(Reader *reader, Arena *arena, ModelProto *out_model) {
     Message message = {reader, 0, reader->size};
     *out_model = (ModelProto){0};
@@ -345,6 +386,8 @@ bool model_read(Reader *reader, Arena *arena, ModelProto *out_model) {
         } else if (field.number == 25) {
             KEEP(message, arena, &out_model->functions,
                  read_function(field_message(&field), arena));
+        } else {
+            read_about_model(&field, arena, out_model);
         }
     }
     return out_model->graph ? !reader->failed

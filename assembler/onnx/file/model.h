@@ -85,6 +85,8 @@ struct GraphProto {
     ARRAY(TensorProto) initializers;
     ARRAY(ValueInfoProto) inputs;
     ARRAY(ValueInfoProto) outputs;
+    const char *name; // these two may be NULL
+    const char *description;
 };
 
 typedef struct FunctionProto {
@@ -98,11 +100,24 @@ typedef struct FunctionProto {
     bool is_surveyed;
 } FunctionProto;
 
+typedef struct StringEntry {
+    const char *key;
+    const char *value;
+} StringEntry;
+
 typedef struct ModelProto {
     GraphProto *graph;
     ARRAY(FunctionProto) functions;
     int64_t ir_version;
     int opset; // of the default domain; 0 if it is not imported
+    // These strings may be NULL.
+    const char *producer_name;
+    const char *producer_version;
+    const char *domain;
+    const char *description;
+    int64_t version;
+    bool has_version;
+    ARRAY(StringEntry) metadata;
 } ModelProto;
 
 bool model_read(Reader *reader, Arena *arena, ModelProto *out_model);

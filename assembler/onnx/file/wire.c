@@ -73,16 +73,22 @@ float field_float(const Field *field) {
     return expect_wire_type(field, PB_WT_32BIT) ? float_from_bits((uint32_t)field->bits) : 0;
 }
 
-const char *field_string(const Field *field, Arena *arena) {
+const char *field_text(const Field *field, Arena *arena) {
     Message bytes = field_message(field);
     bytes.reader->position = bytes.position;
     const char *string = reader_string(bytes.reader, arena, bytes.end - bytes.position, "a string");
+    return string ? string : "";
+}
+
+const char *field_string(const Field *field, Arena *arena) {
+    const char *string = field_text(field, arena);
+    Message bytes = field->content;
     // Two names that differ only after a null character would pass for one.
-    if (string && strlen(string) != bytes.end - bytes.position) {
+    if (!bytes.reader->failed && strlen(string) != bytes.end - bytes.position) {
         reader_report(bytes.reader, "has a null character in the string at byte %" PRIu64,
                       bytes.position);
     }
-    return string ? string : "";
+    return string;
 }
 
 bool numbers_next(Numbers *numbers, uint64_t *out_bits) {

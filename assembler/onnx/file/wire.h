@@ -27,6 +27,9 @@ int64_t field_int(const Field *field);
 float field_float(const Field *field);
 const char *field_string(const Field *field, Arena *arena); // never NULL
 
+// The same for free text, which ends at a null character instead of being refused for one.
+const char *field_text(const Field *field, Arena *arena);
+
 // The items of a repeated field, which may be packed or come one to a field.
 typedef struct Numbers {
     Field field;

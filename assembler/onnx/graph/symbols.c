@@ -1,21 +1,6 @@
 #include "assembler/onnx/graph/symbols.h"
 
 #include "assembler/ir/types.h"
-#include "assembler/syntax/lexer.h"
-
-// Exporters write names such as "past + 1". In Relay text, a name is one word.
-static Label as_word(const char *name) {
-    Label word = {""};
-    label_append(&word, "%s%.200s", is_digit(name[0]) ? "_" : "", name);
-    size_t length = 0;
-    for (const char *c = word.text; *c; c++) {
-        if (is_name_character(*c) || !length || word.text[length - 1] != '_') {
-            word.text[length++] = (char)(is_name_character(*c) ? *c : '_');
-        }
-    }
-    word.text[length] = '\0';
-    return word;
-}
 
 bool symbols_hint(Symbols *symbols, int64_t dim, const char *hint) {
     if (!hint[0] || !is_symbol(dim)) {
@@ -27,9 +12,8 @@ bool symbols_hint(Symbols *symbols, int64_t dim, const char *hint) {
         }
     }
     int64_t *name = &symbols->hints.items[symbol_index(dim)];
-    Label word = as_word(hint);
     return *name != DIM_ANY ||
-           type_name_dim(&symbols->sizes.program->types, word.text, strlen(word.text), name);
+           type_name_dim(&symbols->sizes.program->types, hint, strlen(hint), name);
 }
 
 bool symbols_add(Symbols *symbols, const char *hint, int64_t *out_dim) {

@@ -1,0 +1,136 @@
+// What a state holds before its first call: an empty cache, or zeros.
+#include "api/state/state.h"
+#include "vm/op/authoring.h"
+
+// In nn.update_cache's (batch, heads, length, depth).
+enum { CACHE_LENGTH_AXIS = 2 };
+
+static const Tensor *parameter_tensor(const Pairing *pairing, const Pair *pair) {
+    return &pairing->function->code->type->items[pair->parameter]->tensor;
+}
+
+// The axis along which the instruction lengthens its operands, or NO_AXIS.
+static int appended_axis(const Module *module, const Function *code,
+                         const Instruction *instruction) {
+    const OperatorUse *use = &module->operators.items[instruction->index];
+    if (use->op->id != OP_CONCATENATE) {
+        return strcmp(use->op->name, "nn.update_cache") == 0 ? CACHE_LENGTH_AXIS : NO_AXIS;
+    }
+    int axis = (int)attr_int(&(OpCall){.op = use->op, .attrs = use->attrs}, "axis");
+    return axis < 0 ? axis + code->register_types[instruction->result]->tensor.rank : axis;
+}
+
+// For each register, the axis along which it is appended to, from 1. This goes backwards, so that
+// a cast or a check hands the axis on to its operand.
+static int *find_appends(const Module *module, const Function *code, Arena *arena) {
+    int *axes = arena_new(arena, code->register_count, sizeof *axes);
+    for (uint32_t pc = code->instruction_count; axes && pc-- > 0;) {
+        const Instruction *instruction = &code->instructions[pc];
+        bool is_operator = instruction->opcode == OPCODE_OPERATOR;
+        int axis = is_operator ? appended_axis(module, code, instruction) + 1 : 0;
+        if (instruction->opcode == OPCODE_CHECK ||
+            (is_operator && module->operators.items[instruction->index].op->id == OP_CAST)) {
+            axis = axes[instruction->result];
+        }
+        for (uint32_t i = 0; axis && i < instruction->operand_count; i++) {
+            axes[instruction->operands[i]] = axis;
+        }
+    }
+    return axes;
+}
+
+// NULL unless the host gave a tensor.
+static const Tensor *given_tensor(tl_value *const *given, size_t index) {
+    const TensorObject *argument = given ? (const TensorObject *)given[index] : NULL;
+    return argument && argument->object.kind == VALUE_TENSOR ? &argument->tensor : NULL;
+}
+
+// The size that the host's arguments give to a named dimension: 1 without them, and DIM_ANY if none
+// of their types has the name.
+static int64_t size_in_arguments(const Pairing *pairing, int64_t dim, tl_value *const *given) {
+    const tl_function *function = pairing->function;
+    for (uint32_t i = 0, next_pair = 0, taken = 0;
+         dim_is_named(dim) && taken < pairing->given_count; i++) {
+        bool is_kept =
+            next_pair < pairing->pairs.count && pairing->pairs.items[next_pair].parameter == i;
+        next_pair += is_kept;
+        if (is_kept || tl_parameter_is_bound(function, i)) {
+            continue;
+        }
+        const Tensor *declared = &function->code->type->items[i]->tensor;
+        const Tensor *found = given_tensor(given, taken++);
+        for (int axis = 0; axis < declared->rank; axis++) {
+            if (declared->dims[axis] == dim) {
+                return found && axis < found->rank ? found->dims[axis] : 1;
+            }
+        }
+    }
+    return DIM_ANY;
+}
+
+// A dimension's size, from the parameter's type, the result's or the arguments; or DIM_ANY.
+static int64_t implied_size(const Pairing *pairing, const Pair *pair, int axis,
+                            tl_value *const *given) {
+    int64_t dims[] = {
+        parameter_tensor(pairing, pair)->dims[axis],
+        function_result_type(pairing->function->code, pair->result)->tensor.dims[axis]};
+    int64_t size = DIM_ANY;
+    for (size_t i = 0; size == DIM_ANY && i < COUNT_OF(dims); i++) {
+        size = dim_is_known(dims[i]) ? dims[i] : size_in_arguments(pairing, dims[i], given);
+    }
+    return size;
+}
+
+// Where no append shows it, the length is the last dimension that nothing else settles. In an ONNX
+// model only a cache has one, since a recurrent state's batch is often left without a name.
+static int guess_length_axis(const Pairing *pairing, size_t index) {
+    const Pair *pair = &pairing->pairs.items[index];
+    const char *name = pair_name(pairing, index);
+    bool may_have_length =
+        !pairing->function->module->code->names_are_hints || strstr(name, "past");
+    int axis = may_have_length ? parameter_tensor(pairing, pair)->rank - 1 : NO_AXIS;
+    while (axis >= 0 && implied_size(pairing, pair, axis, NULL) != DIM_ANY) {
+        axis--;
+    }
+    return axis;
+}
+
+bool find_length_axes(Pairing *pairing, Arena *temporary) {
+    const tl_function *function = pairing->function;
+    const int *appends = find_appends(function->module->code, function->code, temporary);
+    for (size_t i = 0; appends && i < pairing->pairs.count; i++) {
+        Pair *pair = &pairing->pairs.items[i];
+        const Tensor *tensor = parameter_tensor(pairing, pair);
+        int axis = appends[pair->parameter] - 1;
+        bool grows = axis >= 0 && axis < tensor->rank && !dim_is_known(tensor->dims[axis]);
+        pair->length_axis = grows ? axis : guess_length_axis(pairing, i);
+    }
+    return appends;
+}
+
+// The first dimension of the first argument that has any.
+static int64_t batch_size(const Pairing *pairing, tl_value *const *given) {
+    for (size_t i = 0; i < pairing->given_count; i++) {
+        const Tensor *argument = given_tensor(given, i);
+        if (argument && argument->rank) {
+            return argument->dims[0];
+        }
+    }
+    return 1;
+}
+
+TensorObject *initial_tensor(Context *context, const Pairing *pairing, size_t index,
+                             tl_value *const *given) {
+    const Pair *pair = &pairing->pairs.items[index];
+    const Tensor *declared = parameter_tensor(pairing, pair);
+    Shape shape = {0};
+    for (int axis = 0; axis < declared->rank; axis++) {
+        int64_t size = axis == pair->length_axis ? 0 : implied_size(pairing, pair, axis, given);
+        shape_push(&shape, size == DIM_ANY ? batch_size(pairing, given) : size);
+    }
+    TensorObject *tensor = tensor_create(context, declared->dtype, shape.rank, shape.dims);
+    if (tensor) {
+        memset(tensor->tensor.data, 0, tensor_bytes(&tensor->tensor));
+    }
+    return tensor;
+}
