@@ -61,7 +61,7 @@ def test_help_takes_a_command():
 def test_the_version_is_the_projects():
     version = re.search(r"\bversion: '(.*)'", (ROOT / "meson.build").read_text())[1]
     assert tvmlite("--version").stdout == f"tvmlite {version}\n"
-    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == version
+    assert re.search(r"^## (\d.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == version
 
 
 def test_programs_that_cannot_be_run():
