@@ -45,6 +45,17 @@ static void read_tile(const BlockEncoding *encoding, Workspace *space, int64_t r
                     rows, sizeof(float));
 }
 
+static void standardise_tile(const BlockEncoding *encoding, QuantizeTile *tile, int64_t rows,
+                             int64_t first) {
+    for (int64_t k = 0; k < min_int(encoding->block_size, encoding->length - first); k++) {
+        float centre = encoding->centres[first + k];
+        float spread = encoding->spreads[first + k];
+        for (int64_t row = 0; centre != 0 && row < rows; row++) {
+            tile->weights[k][row] = (tile->weights[k][row] - centre) / spread;
+        }
+    }
+}
+
 static void encode_tiles(void *data, int64_t begin, int64_t end, int worker) {
     Job *job = data;
     const BlockEncoding *encoding = job->encoding;
@@ -56,6 +67,9 @@ static void encode_tiles(void *data, int64_t begin, int64_t end, int worker) {
         int64_t block = encoding->is_transposed ? i / job->panels : i % job->blocks;
         int64_t rows = min_int(TILE_ROWS, encoding->rows - row);
         read_tile(encoding, &job->workspaces[worker], row, rows, block * encoding->block_size);
+        if (encoding->centres) {
+            standardise_tile(encoding, tile, rows, block * encoding->block_size);
+        }
         if (!tile_kernels()->quantize(tile, encoding->block_size, encoding->bits)) {
             job->fits = false;
             return;

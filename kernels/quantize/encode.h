@@ -18,6 +18,9 @@ typedef struct BlockEncoding {
     uint8_t *codes; // (rows, blocks, block_size * bits / 8)
     float *scales;  // (rows, blocks), with float16's precision
     uint8_t *zeros; // (rows, blocks)
+    // Both (length), or NULL. With them, what is encoded is (weight - centre) / spread.
+    float *centres;
+    float *spreads;
 } BlockEncoding;
 
 // The results mean nothing unless the weights fit: none is NaN or beyond LARGEST_WEIGHT.

@@ -1,2 +1,2 @@
-kernel_sources += files('encode.c')
+kernel_sources += files('columns.c', 'encode.c')
 simd_sources += files('tile_simd.c')

@@ -2,7 +2,7 @@
 // nothing can fail, so that floats are freed as the work goes on and a failure loses nothing.
 #include "ops/quantize/quantize.h"
 
-#include "kernels/quantize/encode.h"
+#include "kernels/quantize/columns.h"
 #include "ops/quantize/rewrite.h"
 #include "vm/bytecode/verify.h"
 
@@ -54,40 +54,52 @@ static bool narrow_scales(Context *context, TensorObject **scales) {
     return true;
 }
 
-// Adds the weight's codes, scales and zeros to the module, unless it turns out not to fit.
+// Gives the weight centres and spreads, if it has columns that need them.
+static bool standardise(Context *context, BlockEncoding *encoding, TensorObject **parts) {
+    for (int i = CENTRES; i < ALL_PARTS; i++) {
+        parts[i] = tensor_create(context, DTYPE_FLOAT32, 1, &encoding->length);
+        if (!parts[i]) {
+            return false;
+        }
+    }
+    BlockEncoding standardised = *encoding;
+    standardised.centres = parts[CENTRES]->tensor.data;
+    standardised.spreads = parts[SPREADS]->tensor.data;
+    bool is_needed;
+    bool done = measure_columns(context, &standardised, &is_needed);
+    *encoding = is_needed ? standardised : *encoding;
+    return done;
+}
+
+// Adds the weight's parts to the module, unless it turns out not to fit.
 static bool add_parts(Module *module, Weight *weight, bool is_transposed) {
-    int bits = weight->bits;
     Context *context = module->arena.context;
     const Tensor *floats = &module->constants.items[weight->constant]->tensor;
     int64_t rows = matrix_size(floats, is_transposed);
     int64_t length = matrix_size(floats, !is_transposed);
-    int size = choose_block_size(bits, length);
-    int64_t dims[] = {rows, ceil_divide(length, size), size * bits / 8};
-    TensorObject *parts[QUANTIZED_PARTS] = {0};
-    bool done = true;
-    for (int i = 0; done && i < QUANTIZED_PARTS; i++) {
+    int size = choose_block_size(weight->bits, length);
+    int64_t dims[] = {rows, ceil_divide(length, size), size * weight->bits / 8};
+    BlockEncoding encoding = {floats->data, floats->dtype, is_transposed, rows,
+                              length,       weight->bits,  size};
+    TensorObject *parts[ALL_PARTS] = {0};
+    bool done = weight->has_int8_data || standardise(context, &encoding, parts);
+    for (int i = 0; done && i < BLOCK_PARTS; i++) {
         parts[i] = tensor_create(context, i == SCALES ? DTYPE_FLOAT32 : DTYPE_UINT8,
                                  2 + (i == CODES), dims);
         done = parts[i];
     }
     if (done) {
-        BlockEncoding encoding = {floats->data,
-                                  floats->dtype,
-                                  is_transposed,
-                                  rows,
-                                  length,
-                                  bits,
-                                  size,
-                                  .codes = parts[CODES]->tensor.data,
-                                  .scales = parts[SCALES]->tensor.data,
-                                  .zeros = parts[ZEROS]->tensor.data};
+        encoding.codes = parts[CODES]->tensor.data;
+        encoding.scales = parts[SCALES]->tensor.data;
+        encoding.zeros = parts[ZEROS]->tensor.data;
         done = encode_blocks(context, &encoding, &weight->is_quantized) &&
                (!weight->is_quantized || narrow_scales(context, &parts[SCALES]));
     }
+    weight->is_standardised[is_transposed] = encoding.centres;
     weight->codes[is_transposed] = (uint32_t)module->constants.count;
-    for (int i = 0; i < QUANTIZED_PARTS; i++) {
-        done = done &&
-               (!weight->is_quantized || module_add_constant(module, parts[i], &(uint32_t){0}));
+    for (int i = 0; i < ALL_PARTS; i++) {
+        bool is_kept = weight->is_quantized && (i < BLOCK_PARTS || encoding.centres);
+        done = done && (!is_kept || module_add_constant(module, parts[i], &(uint32_t){0}));
         tensor_release(parts[i]);
     }
     return done;
@@ -103,8 +115,10 @@ static bool encode_share(Survey *survey, int bits, size_t share, size_t *next) {
             weight->has_int8_data = !scores_vocabulary(weight, floats);
             weight->bits = weight->has_int8_data ? bits : 8;
             module->arena.context = survey->arena.context;
-            done = (!weight->is_needed[0] || add_parts(module, weight, false)) &&
-                   (!weight->is_needed[1] || add_parts(module, weight, true));
+            weight->is_quantized = true;
+            for (int side = 0; done && weight->is_quantized && side < 2; side++) {
+                done = !weight->is_needed[side] || add_parts(module, weight, side);
+            }
             taken += tensor_bytes(floats);
         }
     }

@@ -56,6 +56,12 @@ static uint32_t emit_cast(Rewriter *rewriter, uint32_t from, DType dtype, Shape 
                 shape);
 }
 
+static uint32_t emit_binary(Rewriter *rewriter, OpId id, uint32_t left, uint32_t right,
+                            Shape shape) {
+    return emit(rewriter, operation(rewriter, id, NULL, (uint32_t[]){left, right}, 2),
+                DTYPE_FLOAT32, shape);
+}
+
 static const Tensor *stored_part(const Rewriter *rewriter, WeightView rows, uint32_t part) {
     return &rewriter->module->constants.items[rows.weight->codes[rows.is_transposed] + part]
                 ->tensor;
@@ -87,11 +93,10 @@ static uint32_t emit_data(Rewriter *rewriter, uint32_t data, int64_t length) {
     return given->dtype == DTYPE_FLOAT32 ? data : emit_cast(rewriter, data, DTYPE_FLOAT32, shape);
 }
 
-static uint32_t emit_product(Rewriter *rewriter, const Instruction *product, WeightView rows,
-                             Shape result) {
-    uint32_t operands[1 + QUANTIZED_PARTS] = {
-        emit_data(rewriter, product->operands[0], row_length(rewriter, rows))};
-    for (uint32_t part = 0; part < QUANTIZED_PARTS; part++) {
+static uint32_t emit_block_product(Rewriter *rewriter, uint32_t data, WeightView rows,
+                                   Shape result) {
+    uint32_t operands[1 + BLOCK_PARTS] = {data};
+    for (uint32_t part = 0; part < BLOCK_PARTS; part++) {
         operands[1 + part] = emit_part(rewriter, rows, part);
     }
     const NamedAttr *attrs = NAMED({"bits", INT_VALUE(rows.weight->bits)},
@@ -101,14 +106,34 @@ static uint32_t emit_product(Rewriter *rewriter, const Instruction *product, Wei
                 DTYPE_FLOAT32, result);
 }
 
+static uint32_t emit_product(Rewriter *rewriter, const Instruction *product, WeightView rows,
+                             Shape result) {
+    uint32_t data = emit_data(rewriter, product->operands[0], row_length(rewriter, rows));
+    if (!rows.weight->is_standardised[rows.is_transposed]) {
+        return emit_block_product(rewriter, data, rows, result);
+    }
+    // The spreads move to the data, and the centres add one number to each row of the result.
+    Shape shape = tensor_shape(&rewriter->types.items[data]->tensor);
+    uint32_t scaled =
+        emit_binary(rewriter, OP_MULTIPLY, data, emit_part(rewriter, rows, SPREADS), shape);
+    uint32_t terms =
+        emit_binary(rewriter, OP_MULTIPLY, data, emit_part(rewriter, rows, CENTRES), shape);
+    const NamedAttr *attrs = NAMED({"axis", INTS_VALUE(-1)}, {"keepdims", BOOL_VALUE(true)});
+    shape.dims[shape.rank - 1] = 1;
+    uint32_t offsets =
+        emit(rewriter, operation(rewriter, OP_SUM, attrs, &terms, 1), DTYPE_FLOAT32, shape);
+    return emit_binary(rewriter, OP_ADD, emit_block_product(rewriter, scaled, rows, result),
+                       offsets, result);
+}
+
 static uint32_t emit_lookup(Rewriter *rewriter, const Instruction *take, WeightView rows,
                             Shape result) {
     const OperatorUse *use = &rewriter->module->operators.items[take->index];
     const NamedAttr *attrs =
         NAMED({"axis", INT_VALUE(0)},
               {"mode", *attr_get(&(OpCall){.op = use->op, .attrs = use->attrs}, "mode")});
-    uint32_t taken[QUANTIZED_PARTS];
-    for (uint32_t part = 0; part < QUANTIZED_PARTS; part++) {
+    uint32_t taken[BLOCK_PARTS];
+    for (uint32_t part = 0; part < BLOCK_PARTS; part++) {
         const Tensor *stored = stored_part(rewriter, rows, part);
         uint32_t operands[] = {emit_part(rewriter, rows, part), take->operands[1]};
         Shape shape = result;
@@ -119,8 +144,14 @@ static uint32_t emit_lookup(Rewriter *rewriter, const Instruction *take, WeightV
     }
     attrs = NAMED({"bits", INT_VALUE(rows.weight->bits)},
                   {"length", INT_VALUE(row_length(rewriter, rows))});
-    return emit(rewriter, operation(rewriter, OP_BLOCK_DEQUANTIZE, attrs, taken, COUNT_OF(taken)),
-                DTYPE_FLOAT32, result);
+    uint32_t floats =
+        emit(rewriter, operation(rewriter, OP_BLOCK_DEQUANTIZE, attrs, taken, COUNT_OF(taken)),
+             DTYPE_FLOAT32, result);
+    if (!rows.weight->is_standardised[rows.is_transposed]) {
+        return floats;
+    }
+    floats = emit_binary(rewriter, OP_MULTIPLY, floats, emit_part(rewriter, rows, SPREADS), result);
+    return emit_binary(rewriter, OP_ADD, floats, emit_part(rewriter, rows, CENTRES), result);
 }
 
 static void replace(Rewriter *rewriter, const Instruction *instruction, WeightView rows) {

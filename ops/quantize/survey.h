@@ -3,8 +3,8 @@
 
 #include "vm/bytecode/module.h"
 
-// As the block operators take them.
-enum { CODES, SCALES, ZEROS, QUANTIZED_PARTS };
+// The block operators take the first three. Only a standardised weight has the others.
+enum { CODES, SCALES, ZEROS, BLOCK_PARTS, CENTRES = BLOCK_PARTS, SPREADS, ALL_PARTS };
 
 // Its arrays have an entry for the matrix as it is stored, and one for its transpose.
 typedef struct Weight {
@@ -16,7 +16,8 @@ typedef struct Weight {
     bool is_quantized; // the survey leaves the rest to its caller
     bool has_int8_data;
     int bits;
-    uint32_t codes[2]; // the first of QUANTIZED_PARTS constants
+    bool is_standardised[2];
+    uint32_t codes[2]; // the constant that is its first part
 } Weight;
 
 // What a register holds: a weight, perhaps cast, transposed or given leading axes of size 1.

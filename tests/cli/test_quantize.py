@@ -139,6 +139,23 @@ def test_a_product_onto_a_vocabulary_keeps_8_bits_and_float_data(files, body, we
     assert "float32 data, weights of 8 bits" in listing
 
 
+@pytest.mark.parametrize("dynamic", [(), ("x",)])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_nearly_constant_columns_of_a_vocabulary_may_meet_huge_data(is_transposed, dynamic):
+    w, x = TABLE.copy(), X.copy()
+    w[:, [3, 199]] = w[:, [3, 199]] / 200 + [2, -3]
+    w[:, 50] = 1
+    x[:, [3, 50, 199]] *= 500
+    table = "transpose(%w)" if is_transposed else "%w"
+    inputs, weights = {"x": x, "i": IDS}, {"w": w.T if is_transposed else w}
+    body = f"(nn.dense(%x, {table}), take({table}, %i, axis=0))"
+    scores, rows = run(main_of(body, inputs | weights, dynamic), inputs, weights, INT8)
+    exact = np.float64(x) @ w.T
+    means = exact.mean(1, keepdims=True)
+    assert 0.001 < error_of(scores - means, exact - means) < ERRORS["int8"]
+    assert 0.001 < error_of(rows, w[IDS]) < ERRORS["int8"]
+
+
 def test_a_weight_that_is_read_both_ways():
     program = main_of("matmul(nn.dense(%x, %w), %w)", {"x": X, "w": W})
     found = run(program, {"x": X}, {"w": W}, INT8)[0]
