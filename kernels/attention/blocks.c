@@ -1,26 +1,17 @@
 // Attention whose scores exist only for a block of queries at a time.
-//
-// A row that is not finite is computed again by its definition. That mends an overflow on the way,
-// and a NaN in a key or value that shares a block with those that the row sees.
-#include "kernels/attention/attention.h"
-#include "kernels/attention/scores.h"
+#include "kernels/attention/rows.h"
 #include "kernels/gemm/weights.h"
 #include "vm/core/thread_pool.h"
 #include "vm/value/scratch.h"
 
-enum { SCORE_BYTES = 96 << 10, FEWEST_QUERIES = 12, MOST_UNPACKED_QUERIES = 2 };
+enum { SCORE_BYTES = 96 << 10, FEWEST_QUERIES = 12 };
 
 // Keys are packed, skipped and summed in blocks, whose sums are added in float64. Shorter ones
 // follow the edge of a window more closely.
-enum { KEY_BLOCK = MOST_WEIGHED_ROWS, WINDOWED_KEY_BLOCK = 128 };
+enum { KEY_BLOCK = 256, WINDOWED_KEY_BLOCK = 128 };
 
 typedef struct AttentionJob {
-    const Context *context;
-    AttentionInputs inputs;
-    char *out;
-    int64_t element_size;
-    const ScoreKernels *kernels;
-    bool packs;
+    TunedAttention call;
     int64_t block_queries;
     int64_t blocks; // of queries, for each head
     int64_t key_block;
@@ -54,10 +45,8 @@ typedef struct QueryBlock {
 } QueryBlock;
 
 static Rows rows_of(const QueryBlock *block, int operand, int64_t first, int64_t count) {
-    const View *view = &block->job->inputs.in[operand];
     int64_t head = operand == ATTENTION_QUERY ? block->first.head : block->key_head;
-    return (Rows){attention_row_at(view, block->first.batch, head, first),
-                  view->axes[2].stride / view->element_size, count, view->axes[3].size};
+    return head_rows(&block->job->call.inputs.in[operand], block->first.batch, head, first, count);
 }
 
 // The block of keys or values that starts at `key`.
@@ -80,7 +69,7 @@ static char *find_packed(const QueryBlock *block, int operand, int64_t key, Weig
 // Packs those of the block's keys and values that the worker does not have yet.
 static void pack_keys(QueryBlock *block) {
     const AttentionJob *job = block->job;
-    int64_t head = block->first.batch * job->inputs.attention.key_heads + block->key_head;
+    int64_t head = block->first.batch * job->call.inputs.attention.key_heads + block->key_head;
     KeySpan *packed = &block->packed;
     if (head != block->packed_head || block->keys.begin < packed->begin ||
         block->keys.begin > packed->end) {
@@ -125,84 +114,45 @@ static void multiply_packed(GemmBlock *product, const Rows *left, const Weights 
 // Multiplies rows by a block of keys, transposed, or by a block of values.
 static void multiply(const QueryBlock *block, const Rows *left, int operand, int64_t key, char *out,
                      int64_t out_stride) {
-    const AttentionJob *job = block->job;
-    int64_t size = job->element_size;
-    if (!job->packs) {
-        Rows right = block_at(block, operand, key);
-        for (int64_t i = 0; i < left->count; i++) {
-            (operand == ATTENTION_KEY ? job->kernels->dot_rows : job->kernels->weigh_rows)(
-                out + i * out_stride * size, (const char *)left->data + i * left->stride * size,
-                &right);
-        }
-        return;
-    }
     Weights weights;
     const char *packed = find_packed(block, operand, key, &weights);
     block->product->c_stride = out_stride;
-    multiply_packed(block->product, left, &weights, packed, out, size);
+    multiply_packed(block->product, left, &weights, packed, out, block->job->call.element_size);
 }
 
 static char *score_at(const QueryBlock *block, int64_t index, int64_t key) {
     const AttentionJob *job = block->job;
     return block->scores +
-           (index * job->score_stride + key - block->keys.begin) * job->element_size;
+           (index * job->score_stride + key - block->keys.begin) * job->call.element_size;
 }
 
 static char *out_row(const QueryBlock *block, int64_t index) {
-    return block->out + index * block->out_stride * block->job->element_size;
+    return block->out + index * block->out_stride * block->job->call.element_size;
 }
 
 static AttentionRow row_in(const QueryBlock *block, int64_t index) {
     return (AttentionRow){block->first.batch, block->first.head, block->first.query + index};
 }
 
-// NULL if there is no such mask.
-static const void *mask_from(const AttentionInputs *inputs, int operand, AttentionRow row,
-                             int64_t key) {
-    const View *view = &inputs->in[operand];
-    return view->data ? (const char *)attention_row_at(view, row.batch, row.head, row.query) +
-                            key * view->element_size
-                      : NULL;
-}
-
-// Turns the scores of the keys that a query sees into the terms of their softmax. Gives their sum.
-static double exponentiate(const AttentionJob *job, AttentionRow row, KeySpan span, void *scores) {
-    const AttentionInputs *inputs = &job->inputs;
-    const Attention *a = &inputs->attention;
-    const ScoreKernels *kernels = job->kernels;
-    const uint8_t *keep = mask_from(inputs, ATTENTION_KEEP, row, span.begin);
-    int64_t count = span.end - span.begin;
-    double scale = a->scale;
-    if (a->softcap != 0) {
-        kernels->squash(scores, count, a->scale / a->softcap);
-        scale = a->softcap;
-    }
-    if (keep) {
-        kernels->select(scores, count, scale, keep, a->fill);
-        scale = 1;
-    }
-    return kernels->exponentiate(scores, count, scale,
-                                 mask_from(inputs, ATTENTION_MASK, row, span.begin));
-}
-
 // Turns a row of scores into weights, and gives what their weighted sum is to be multiplied by.
 static double find_weights(const QueryBlock *block, int64_t index) {
-    const AttentionInputs *inputs = &block->job->inputs;
+    const AttentionInputs *inputs = &block->job->call.inputs;
     const Attention *a = &inputs->attention;
     AttentionRow row = row_in(block, index);
     KeySpan span = attention_has_window(a) ? attention_span(inputs, row.batch, row.query, row.query)
                                            : block->reach;
-    double total = span.begin < span.end
-                       ? exponentiate(block->job, row, span, score_at(block, index, span.begin))
-                       : 0;
+    const TunedAttention *call = &block->job->call;
+    bool has_keys = span.begin < span.end;
+    double total =
+        has_keys ? exponentiate_scores(call, row, span, score_at(block, index, span.begin)).total
+                 : 0;
     KeySpan keys = block->keys;
-    if (total == 0 || (isnan(total) && (a->zeroes_nan || a->skips_masked) &&
-                       attention_is_all_masked(inputs, row))) {
+    if (!has_keys || is_masked_out(call, row, total)) {
         span = (KeySpan){keys.begin, keys.begin};
         total = 1;
     }
     if (span.end - span.begin < keys.end - keys.begin) {
-        int64_t size = block->job->element_size;
+        int64_t size = block->job->call.element_size;
         memset(score_at(block, index, keys.begin), 0, (size_t)((span.begin - keys.begin) * size));
         memset(score_at(block, index, span.end), 0, (size_t)((keys.end - span.end) * size));
     }
@@ -210,7 +160,7 @@ static double find_weights(const QueryBlock *block, int64_t index) {
 }
 
 static void weigh_values(const QueryBlock *block) {
-    int64_t width = block->job->inputs.attention.value_depth;
+    int64_t width = block->job->call.inputs.attention.value_depth;
     KeySpan keys = block->keys;
     bool is_one_block = keys.begin < keys.end && keys.end - keys.begin <= block->job->key_block;
     if (!is_one_block) {
@@ -220,12 +170,12 @@ static void weigh_values(const QueryBlock *block) {
         Rows weights = {score_at(block, 0, key), block->job->score_stride, block->count};
         multiply(block, &weights, ATTENTION_VALUE, key, block->out, block->out_stride);
         if (!is_one_block) {
-            block->job->kernels->accumulate(
-                block->totals, &(Rows){block->out, block->out_stride, block->count, width});
+            block->job->call.kernels->accumulate(
+                block->totals, &(Rows){block->out, block->out_stride, block->count, width}, 1);
         }
     }
     for (int64_t i = 0; !is_one_block && i < block->count; i++) {
-        dtype_convert(out_row(block, i), block->job->inputs.dtype, block->totals + i * width,
+        dtype_convert(out_row(block, i), block->job->call.inputs.dtype, block->totals + i * width,
                       DTYPE_FLOAT64, (size_t)width);
     }
 }
@@ -240,15 +190,14 @@ static void attend(const QueryBlock *block) {
         block->shares[i] = find_weights(block, i);
     }
     weigh_values(block);
-    int64_t width = job->inputs.attention.value_depth;
-    if (job->kernels->scale_rows(block->out, block->out_stride, block->count, width,
-                                 block->shares)) {
+    int64_t width = job->call.inputs.attention.value_depth;
+    if (job->call.kernels->scale_rows(block->out, block->out_stride, block->count, width,
+                                      block->shares)) {
         return;
     }
-    for (int64_t i = 0; i < block->count && !context_must_stop(job->context); i++) {
-        char *out = out_row(block, i);
-        if (!job->kernels->scale_rows(out, 0, 1, width, &(double){1})) {
-            attention_define_row(&job->inputs, row_in(block, i), block->scratch, out);
+    for (int64_t i = 0; i < block->count; i++) {
+        if (!job->call.kernels->scale_rows(out_row(block, i), 0, 1, width, &(double){1})) {
+            mend_row(&job->call, row_in(block, i), block->scratch);
         }
     }
 }
@@ -256,11 +205,11 @@ static void attend(const QueryBlock *block) {
 // Gives the buffers' total size. Without `memory`, that is all it does.
 static size_t place_buffers(QueryBlock *block, char *memory) {
     const AttentionJob *job = block->job;
-    const Attention *a = &job->inputs.attention;
+    const Attention *a = &job->call.inputs.attention;
     size_t rows = (size_t)job->block_queries;
-    size_t packed_blocks = job->packs ? (size_t)job->key_blocks : 0;
+    size_t packed_blocks = (size_t)job->key_blocks;
     size_t sizes[] = {
-        rows * (size_t)(job->score_stride * job->element_size),
+        rows * (size_t)(job->score_stride * job->call.element_size),
         packed_blocks * (size_t)packed_matrix_size(&job->keys),
         packed_blocks * (size_t)packed_matrix_size(&job->values),
         rows * (size_t)a->value_depth * sizeof(double),
@@ -284,18 +233,17 @@ static size_t place_buffers(QueryBlock *block, char *memory) {
 
 static void move_to_item(QueryBlock *block, int64_t item) {
     const AttentionJob *job = block->job;
-    const Attention *a = &job->inputs.attention;
+    const Attention *a = &job->call.inputs.attention;
     AttentionRow first = {item / job->blocks / a->heads, item / job->blocks % a->heads,
                           item % job->blocks * job->block_queries};
     block->first = first;
     block->count = min_int(job->block_queries, a->queries - first.query);
     block->key_head = first.head / (a->heads / a->key_heads);
-    block->out = job->out + ((first.batch * a->queries + first.query) * block->out_stride +
-                             first.head * a->value_depth) *
-                                job->element_size;
-    KeySpan reach = block->reach = attention_span(&job->inputs, first.batch, 0, a->queries - 1);
+    block->out = result_row(&job->call, first);
+    KeySpan reach = block->reach =
+        attention_span(&job->call.inputs, first.batch, 0, a->queries - 1);
     KeySpan seen =
-        attention_span(&job->inputs, first.batch, first.query, first.query + block->count - 1);
+        attention_span(&job->call.inputs, first.batch, first.query, first.query + block->count - 1);
     block->keys = (KeySpan){
         seen.begin - (seen.begin - reach.begin) % job->key_block,
         min_int(reach.begin + round_up(seen.end - reach.begin, job->key_block), reach.end)};
@@ -303,88 +251,49 @@ static void move_to_item(QueryBlock *block, int64_t item) {
 
 static void attend_items(void *data, int64_t begin, int64_t end, int worker) {
     const AttentionJob *job = data;
-    const Attention *a = &job->inputs.attention;
+    const Attention *a = &job->call.inputs.attention;
     GemmBlock product = {.a_step_stride = 1, .taps = &ONE_TAP, .tap_count = 1};
     QueryBlock block = {job, .packed_head = -1, .out_stride = a->heads * a->value_depth, &product};
     place_buffers(&block, job->buffers + (size_t)worker * job->worker_size);
     for (int64_t item = begin; item < end; item++) {
         move_to_item(&block, item);
-        if (job->packs) {
-            pack_keys(&block);
-        }
+        pack_keys(&block);
         attend(&block);
     }
 }
 
-// Each row of the mask must be contiguous, so one that repeats along the keys is written out.
-static bool spread_mask(Context *context, const Tensor *in, int index, AttentionInputs *inputs) {
-    const Attention *a = &inputs->attention;
-    if (!inputs->in[index].data) {
-        return true;
-    }
-    Tensor mask = in[index];
-    Shape rows = mask.rank ? tensor_shape(&mask) : (Shape){1, {1}};
-    if (rows.dims[rows.rank - 1] == a->keys) {
-        return true;
-    }
-    rows.dims[rows.rank - 1] = a->keys;
-    View repeated = view_broadcast(&mask, rows.dims, rows.rank);
-    if (!scratch_tensor(context, mask.dtype, &rows, &mask)) {
-        return false;
-    }
-    inputs->in[index] =
-        view_broadcast(&mask, (int64_t[]){a->batch, a->heads, a->queries, a->keys}, 4);
-    return view_pack(context, mask.data, &repeated);
-}
-
-// A cache may have room for many more keys than are in use.
-static int64_t most_keys(const AttentionInputs *inputs) {
-    int64_t most = 1;
-    for (int64_t batch = 0; batch < inputs->attention.batch; batch++) {
-        KeySpan reach = attention_span(inputs, batch, 0, inputs->attention.queries - 1);
-        most = max_int(most, reach.end - reach.begin);
-    }
-    return most;
-}
-
 static bool lay_out_blocks(Context *context, AttentionJob *job) {
-    const Attention *a = &job->inputs.attention;
-    const View *in = job->inputs.in;
-    int64_t keys = most_keys(&job->inputs);
-    DType dtype = job->inputs.dtype;
+    const Attention *a = &job->call.inputs.attention;
+    const View *in = job->call.inputs.in;
+    int64_t keys = job->call.most_keys;
+    DType dtype = job->call.inputs.dtype;
     const Microkernel *microkernel = microkernel_for(weight_format_of(dtype));
-    job->packs = a->queries > MOST_UNPACKED_QUERIES && a->depth > 0;
-    job->key_block = job->packs && attention_has_window(a) ? WINDOWED_KEY_BLOCK : KEY_BLOCK;
+    job->key_block = attention_has_window(a) ? WINDOWED_KEY_BLOCK : KEY_BLOCK;
     job->key_blocks = ceil_divide(keys, job->key_block);
-    job->score_stride = round_up(keys, CACHE_LINE / job->element_size);
-    job->blocks = ceil_divide(
-        a->queries, max_int(SCORE_BYTES / job->element_size / job->score_stride, FEWEST_QUERIES));
+    job->score_stride = round_up(keys, CACHE_LINE / job->call.element_size);
+    job->blocks =
+        ceil_divide(a->queries, max_int(SCORE_BYTES / job->call.element_size / job->score_stride,
+                                        FEWEST_QUERIES));
     job->block_queries =
         min_int(round_up(ceil_divide(a->queries, job->blocks), microkernel->mr), a->queries);
     job->blocks = ceil_divide(a->queries, job->block_queries);
     keys = min_int(keys, job->key_block);
     job->keys = weights_of_matrix(NULL, dtype, a->depth, keys, true);
     job->values = weights_of_matrix(NULL, dtype, keys, a->value_depth, false);
-    job->keys.column_stride = in[ATTENTION_KEY].axes[2].stride / job->element_size;
-    job->values.depth_stride = in[ATTENTION_VALUE].axes[2].stride / job->element_size;
+    job->keys.column_stride = in[ATTENTION_KEY].axes[2].stride / job->call.element_size;
+    job->values.depth_stride = in[ATTENTION_VALUE].axes[2].stride / job->call.element_size;
     job->worker_size = place_buffers(&(QueryBlock){job}, NULL);
     job->buffers = scratch_buffer(context, context->thread_count, job->worker_size);
     return job->buffers;
 }
 
-bool attention_by_blocks(Context *context, const AttentionInputs *inputs, const Tensor *in,
-                         void *out) {
-    const AttentionKernels *kernels = attention_kernels();
-    AttentionJob job = {context, *inputs, out, (int64_t)dtype_size(inputs->dtype),
-                        inputs->dtype == DTYPE_FLOAT64 ? &kernels->float64 : &kernels->float32};
-    const Attention *a = &job.inputs.attention;
+bool attend_by_blocks(Context *context, const TunedAttention *call) {
+    AttentionJob job = {*call};
+    const Attention *a = &call->inputs.attention;
     if (!lay_out_blocks(context, &job)) {
         return false;
     }
     double cost = (double)(max_int(job.block_queries, 4) * job.score_stride) *
                   (1 + (double)(a->depth + a->value_depth) / 16);
-    return spread_mask(context, in, ATTENTION_MASK, &job.inputs) &&
-           spread_mask(context, in, ATTENTION_KEEP, &job.inputs) &&
-           parallel_for(context, a->batch * a->heads * job.blocks, cost, attend_items, &job) &&
-           context_poll(context);
+    return parallel_for(context, a->batch * a->heads * job.blocks, cost, attend_items, &job);
 }

@@ -1,12 +1,18 @@
 #include "kernels/attention/scores.h"
 
+#include <float.h>
+
 #include "kernels/gemm/microkernel.h"
 #include "kernels/math/elementwise_loops.h"
 #include "kernels/math/transcendental.h"
 #include "kernels/simd/lanes.h"
 #include "kernels/simd/words.h"
+#include "vm/core/sizes.h"
 
 enum { SUMS = 4, SUM_BLOCK = 64 * LANES };
+
+// A tile of keys or values is read from memory once, and then from the first-level cache.
+enum { TILE_ROWS = 16, ROWS_AHEAD = 2 * TILE_ROWS, LINE_FLOATS = 16 };
 
 // ---- Float32 ----
 
@@ -14,51 +20,99 @@ ALWAYS_INLINE const float *float_row(Rows rows, int64_t index) {
     return (const float *)rows.data + index * rows.stride;
 }
 
-// For a head's short rows, `dot_rows` and `weigh_rows` are faster than the microkernel's loops.
-ALWAYS_INLINE void dot_some(float *out, const float *vector, Rows from, int64_t first, int count) {
-    Floats sums[SUMS] = {0};
-    for (int64_t k = 0; k < from.width; k += LANES) {
-        int lanes = lanes_left(from.width - k);
-        Floats x = load_lanes(vector + k, lanes);
-        UNROLLED for (int i = 0; i < count; i++) {
-            sums[i] = multiply_add(x, load_lanes(float_row(from, first + i) + k, lanes), sums[i]);
+// The fetches for a tile are shared out among its passes, so that they never wait for each other.
+typedef struct Lookahead {
+    const Rows *rows;
+    const Rows *next;
+    int64_t done;
+    int64_t per_pass;
+} Lookahead;
+
+ALWAYS_INLINE Lookahead start_lookahead(const Rows *rows, const Rows *next, int64_t passes) {
+    return (Lookahead){rows, next, ROWS_AHEAD, (TILE_ROWS + passes - 1) / passes};
+}
+
+ALWAYS_INLINE void fetch_ahead(Lookahead *ahead, int64_t tile) {
+    int64_t end = min_int(ahead->done + ahead->per_pass, tile + TILE_ROWS + ROWS_AHEAD);
+    for (; ahead->done < end; ahead->done++) {
+        bool is_past = ahead->done >= ahead->rows->count;
+        Rows from = is_past ? *ahead->next : *ahead->rows;
+        int64_t row = ahead->done - (is_past ? ahead->rows->count : 0);
+        for (int64_t k = 0; row < from.count && k < from.width; k += LINE_FLOATS) {
+            __builtin_prefetch(float_row(from, row) + k);
         }
     }
-    UNROLLED for (int i = 0; i < count; i++) { out[first + i] = sum_lanes(sums[i]); }
 }
 
-static void dot_rows(void *out, const void *vector, const Rows *rows) {
-    int64_t i = 0;
-    for (; i + SUMS <= rows->count; i += SUMS) {
-        dot_some(out, vector, *rows, i, SUMS);
+// A vector of dot products, with `count` rows.
+ALWAYS_INLINE Floats dot_each(const float *vector, Rows from, int64_t first, int count) {
+    Floats sums[LANES] = {0};
+    for (int64_t k = 0; k < from.width; k += LANES) {
+        int lanes = lanes_left(from.width - k);
+        const float *row = float_row(from, first) + k;
+        if (lanes == LANES && count == LANES) {
+            Floats x = load(vector + k);
+            UNROLLED for (int i = 0; i < LANES; i++, row += from.stride) {
+                row = as_base(row);
+                sums[i] = multiply_add(x, load(row), sums[i]);
+            }
+            continue;
+        }
+        Floats x = load_lanes(vector + k, lanes);
+        UNROLLED for (int i = 0; i < LANES; i++) {
+            const float *last = row + (i < count ? i : 0) * from.stride;
+            sums[i] = multiply_add(x, load_lanes(last, lanes), sums[i]);
+        }
     }
-    for (; i < rows->count; i++) {
-        dot_some(out, vector, *rows, i, 1);
+    return fold_each(sums, plus);
+}
+
+static void dot_rows(void *out, int64_t out_stride, const Rows *vectors, const Rows *rows,
+                     const Rows *next) {
+    Lookahead ahead = start_lookahead(rows, next, vectors->count * (TILE_ROWS / LANES));
+    for (int64_t first = 0; first < rows->count; first += LANES) {
+        int count = lanes_left(rows->count - first);
+        for (int64_t i = 0; i < vectors->count; i++) {
+            fetch_ahead(&ahead, first & -TILE_ROWS);
+            store_lanes((float *)out + i * out_stride + first,
+                        dot_each(float_row(*vectors, i), *rows, first, count), count);
+        }
     }
 }
 
-ALWAYS_INLINE void weigh_columns(float *out, const float *weights, Rows from, int64_t column,
-                                 int vectors, int lanes) {
+ALWAYS_INLINE void weigh_columns(float *out, const float *weights, Rows tile, int64_t column,
+                                 int vectors, int lanes, bool accumulates) {
     Floats sums[SUMS] = {0};
-    for (int64_t i = 0; i < from.count; i++) {
+    const float *row = (const float *)tile.data + column;
+    for (int64_t i = 0; i < tile.count; i++, row += tile.stride) {
         UNROLLED for (int v = 0; v < vectors; v++) {
-            sums[v] =
-                multiply_add(splat(weights[i]),
-                             load_lanes(float_row(from, i) + column + v * LANES, lanes), sums[v]);
+            sums[v] = multiply_add(splat(weights[i]), load_lanes(row + v * LANES, lanes), sums[v]);
         }
     }
     UNROLLED for (int v = 0; v < vectors; v++) {
-        store_lanes(out + column + v * LANES, sums[v], lanes);
+        float *to = out + column + v * LANES;
+        store_lanes(to, accumulates ? load_lanes(to, lanes) + sums[v] : sums[v], lanes);
     }
 }
 
-static void weigh_rows(void *out, const void *weights, const Rows *rows) {
-    int64_t column = 0;
-    for (; column + SUMS * LANES <= rows->width; column += SUMS * LANES) {
-        weigh_columns(out, weights, *rows, column, SUMS, LANES);
-    }
-    for (; column < rows->width; column += LANES) {
-        weigh_columns(out, weights, *rows, column, 1, lanes_left(rows->width - column));
+static void weigh_rows(void *out, const Rows *weights, const Rows *rows, const Rows *next) {
+    Lookahead ahead = start_lookahead(rows, next, weights->count);
+    int64_t width = rows->width;
+    for (int64_t first = 0; first < rows->count; first += TILE_ROWS) {
+        Rows tile = {float_row(*rows, first), rows->stride,
+                     min_int(TILE_ROWS, rows->count - first)};
+        for (int64_t i = 0; i < weights->count; i++) {
+            fetch_ahead(&ahead, first);
+            float *to = (float *)out + i * width;
+            const float *factors = float_row(*weights, i) + first;
+            int64_t column = 0;
+            for (; column + SUMS * LANES <= width; column += SUMS * LANES) {
+                weigh_columns(to, factors, tile, column, SUMS, LANES, first > 0);
+            }
+            for (; column < width; column += LANES) {
+                weigh_columns(to, factors, tile, column, 1, lanes_left(width - column), first > 0);
+            }
+        }
     }
 }
 
@@ -70,12 +124,12 @@ ALWAYS_INLINE Floats adjusted(const float *scores, float scale, const float *mas
 }
 
 // The peak may pass over a NaN, which then spoils the sum anyway.
-ALWAYS_INLINE double exponentiate_row(float *scores, int64_t count, float scale,
-                                      const float *mask) {
+ALWAYS_INLINE SoftmaxSum exponentiate_row(float *scores, int64_t count, float scale,
+                                          const float *mask) {
     int64_t whole = count - count % LANES;
     int rest = (int)(count - whole);
     Floats last = adjusted(scores, scale, mask, whole, rest);
-    Floats peaks = last;
+    Floats peaks = at_least(splat(-FLT_MAX), last);
     for (int64_t i = 0; i < whole; i += LANES) {
         peaks = at_least(peaks, adjusted(scores, scale, mask, i, LANES));
     }
@@ -96,10 +150,10 @@ ALWAYS_INLINE double exponentiate_row(float *scores, int64_t count, float scale,
         total += sum_lanes(sums);
         sums = splat(0);
     } while (i < whole);
-    return total;
+    return (SoftmaxSum){peak[0], total};
 }
 
-static double exponentiate(void *scores, int64_t count, double scale, const void *mask) {
+static SoftmaxSum exponentiate(void *scores, int64_t count, double scale, const void *mask) {
     return mask ? exponentiate_row(scores, count, (float)scale, mask)
                 : exponentiate_row(scores, count, (float)scale, NULL);
 }
@@ -130,20 +184,25 @@ static void squash(void *data, int64_t count, double scale) {
 
 // ---- Float64 ----
 
-static void dot_doubles(void *out, const void *vector, const Rows *rows) {
+static void dot_doubles(void *out, int64_t out_stride, const Rows *vectors, const Rows *rows,
+                        const Rows *next) {
+    (void)next;
     microkernel_for(WEIGHTS_FLOAT64)
-        ->dots(&(GemmBlock){1, rows->count, rows->width, vector, .b = rows->data,
-                            .b_stride = rows->stride, .c = out});
+        ->dots(&(GemmBlock){vectors->count, rows->count, rows->width, vectors->data,
+                            vectors->stride, .b = rows->data, .b_stride = rows->stride, .c = out,
+                            out_stride});
 }
 
-static void weigh_doubles(void *out, const void *weights, const Rows *rows) {
+static void weigh_doubles(void *out, const Rows *weights, const Rows *rows, const Rows *next) {
+    (void)next;
     int64_t offsets[MOST_WEIGHED_ROWS];
     for (int64_t i = 0; i < rows->count; i++) {
         offsets[i] = i * rows->stride * (int64_t)sizeof(double);
     }
     microkernel_for(WEIGHTS_FLOAT64)
-        ->strided(&(GemmBlock){1, rows->width, rows->count, weights, .a_step_stride = 1,
-                               .b = rows->data, offsets, .c = out});
+        ->strided(&(GemmBlock){weights->count, rows->width, rows->count, weights->data,
+                               weights->stride, 1, .b = rows->data, offsets, .c = out,
+                               rows->width});
 }
 
 static void map_doubles(VectorOperation function, double *scores, int64_t count) {
@@ -172,9 +231,9 @@ ALWAYS_INLINE Doubles higher(Doubles peaks, Doubles x) {
     return (Doubles)choose((Int32s)(x > peaks), (Floats)x, (Floats)peaks);
 }
 
-static double exponentiate_doubles(void *data, int64_t count, double scale, const void *mask) {
+static SoftmaxSum exponentiate_doubles(void *data, int64_t count, double scale, const void *mask) {
     double *scores = data;
-    const Doubles lowest = -INFINITY - (Doubles){0};
+    const Doubles lowest = -DBL_MAX - (Doubles){0};
     Doubles peak = lowest;
     for (int64_t i = 0; i < count; i += DOUBLE_LANES) {
         Floats x = (Floats)adjusted_doubles(scores, scale, mask, i, count - i);
@@ -200,7 +259,7 @@ static double exponentiate_doubles(void *data, int64_t count, double scale, cons
         }
         total += sums[0];
     }
-    return total;
+    return (SoftmaxSum){peak[0], total};
 }
 
 static bool scale_doubles(void *rows, int64_t stride, int64_t count, int64_t width,
@@ -225,12 +284,12 @@ static void squash_doubles(void *scores, int64_t count, double scale) {
 // ---- Both ----
 
 #define PLAIN_LOOPS(Real)                                                                          \
-    static void accumulate_##Real(double *totals, const Rows *rows) {                              \
+    static void accumulate_##Real(double *totals, const Rows *rows, double factor) {               \
         int64_t width = rows->width;                                                               \
         for (int64_t row = 0; row < rows->count; row++, totals += width) {                         \
             const Real *terms = (const Real *)rows->data + row * rows->stride;                     \
             for (int64_t i = 0; i < width; i++) {                                                  \
-                totals[i] += terms[i];                                                             \
+                totals[i] += terms[i] * factor;                                                    \
             }                                                                                      \
         }                                                                                          \
     }                                                                                              \
