@@ -11,8 +11,15 @@ enum { LARGEST_GROUP = 128 };
 Weights weights_of_blocks(const void *codes, BlockCoding coding, int64_t depth, int64_t columns,
                           bool may_quantize_data) {
     Weights weights = weights_of_matrix(codes, DTYPE_UINT8, depth, columns, true);
-    coding.group = (int)min_int(coding.size & -coding.size, LARGEST_GROUP);
+    coding.group = (int16_t)min_int(coding.size & -coding.size, LARGEST_GROUP);
     coding.zero_dtype = coding.zeros ? coding.zero_dtype : DTYPE_UINT8;
+    coding.packed_scale_dtype = coding.scale_dtype;
+    if (coding.scale_dtype == DTYPE_FLOAT32) {
+        // Those of a checkpoint of 16 bits usually fit, and a decoder then reads a tenth less.
+        int64_t count = columns * ceil_divide(depth, coding.size);
+        coding.packed_scale_dtype =
+            microkernel_for(narrowest_format(coding.scales, count))->b_dtype;
+    }
     weights.coding = coding;
     bool has_integers = !coding.codebook && coding.zero_dtype == DTYPE_UINT8;
     weights_set_format(&weights,
@@ -55,18 +62,23 @@ static Part part_of(const Weights *weights, BlockPart part) {
     const BlockCoding *coding = &weights->coding;
     int64_t blocks = ceil_divide(weights->depth, coding->size);
     int64_t codes = block_code_bytes(coding);
-    int64_t scale_size = (int64_t)dtype_size(coding->scale_dtype);
+    int64_t scale_size = (int64_t)dtype_size(coding->packed_scale_dtype);
     if (part == PART_CODES) {
         return (Part){sizeof(uint32_t), codes / 4, 0, blocks * coding->size * coding->bits / 8};
     }
-    int64_t size = part == PART_SCALES ? scale_size : (int64_t)dtype_size(coding->zero_dtype);
-    return (Part){size, 1, part == PART_SCALES ? codes : codes + scale_size, blocks * size};
+    bool is_scales = part == PART_SCALES;
+    int64_t size = (int64_t)dtype_size(is_scales ? coding->scale_dtype : coding->zero_dtype);
+    return (Part){size, 1, is_scales ? codes : codes + scale_size, blocks * size};
 }
 
 // Where a step's share starts in a stored column.
 static int64_t stored_offset(const BlockCoding *coding, BlockPart part, Part layout, int64_t step) {
     return layout.element_size *
            (part == PART_CODES ? step * layout.rows : step * coding->group / coding->size);
+}
+
+static bool is_narrowed(const BlockCoding *coding, BlockPart part) {
+    return part == PART_SCALES && coding->packed_scale_dtype != coding->scale_dtype;
 }
 
 void pack_block_panel(const Weights *weights, int64_t column, void *panel) {
@@ -82,9 +94,14 @@ void pack_block_panel(const Weights *weights, int64_t column, void *panel) {
         const char *from = (const char *)stored[part] + column * layout.stored_pitch;
         for (int64_t step = 0; step < weights_run_steps(weights); step++) {
             char *to = (char *)panel + (step * block_step_size(coding) + layout.offset) * width;
-            transpose_block(to, width * layout.element_size,
+            float wide[WIDEST_PANEL];
+            transpose_block(is_narrowed(coding, part) ? (char *)wide : to,
+                            width * layout.element_size,
                             from + stored_offset(coding, part, layout, step), layout.stored_pitch,
                             layout.rows, columns, layout.element_size);
+            if (is_narrowed(coding, part)) {
+                dtype_convert(to, coding->packed_scale_dtype, wide, DTYPE_FLOAT32, (size_t)columns);
+            }
             if (part == PART_CODES && coding->bits < 8) {
                 swap_twice((uint32_t *)to, SWAPS[coding->bits][0], SWAPS[coding->bits][1],
                            layout.rows * width);
@@ -101,10 +118,16 @@ void blocks_unpack(const Weights *weights, const void *packed, BlockPart part, v
         const char *panel = (const char *)packed + column * packed_column_size(weights);
         char *to = (char *)elements + column * layout.stored_pitch;
         for (int64_t step = 0; step < weights_run_steps(weights); step++) {
+            const char *from = panel + (step * block_step_size(coding) + layout.offset) * width;
+            float wide[WIDEST_PANEL];
+            if (is_narrowed(coding, part)) {
+                dtype_convert(wide, DTYPE_FLOAT32, from, coding->packed_scale_dtype, (size_t)width);
+                from = (const char *)wide;
+            }
             transpose_block(to + stored_offset(coding, part, layout, step), layout.stored_pitch,
-                            panel + (step * block_step_size(coding) + layout.offset) * width,
-                            width * layout.element_size, min_int(width, weights->columns - column),
-                            layout.rows, layout.element_size);
+                            from, width * layout.element_size,
+                            min_int(width, weights->columns - column), layout.rows,
+                            layout.element_size);
         }
     }
     if (part == PART_CODES) {

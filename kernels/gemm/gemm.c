@@ -12,7 +12,7 @@ enum { ITEMS_PER_THREAD = 8, GEMV_PANELS = 4 };
 enum { BLOCKS_PER_CARRY = 64 };
 
 // Inside a task, 16-bit weights are widened on the stack.
-enum { STACK_K_BLOCK = 64, WIDEST_PANEL = 64 };
+enum { STACK_K_BLOCK = 64 };
 
 // A K block of the strided loop fills the first-level cache.
 enum { STRIDED_K_BLOCK = 128 };

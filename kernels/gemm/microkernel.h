@@ -24,10 +24,11 @@ typedef struct BlockCoding {
     const void *zeros;     // likewise, or NULL for the middle of the codes' range
     const float *codebook; // what each code of 4 bits stands for, or NULL for itself less its zero
     int64_t size;          // of a stored block
-    int bits;              // 0 if the weights are not in blocks
-    int group;             // the depth of a step: a block, or an even share of one
+    int16_t bits;          // 0 if the weights are not in blocks
+    int16_t group;         // the depth of a step: a block, or an even share of one
     DType scale_dtype;     // float32 or float16
-    DType zero_dtype;      // uint8 or float32
+    DType packed_scale_dtype; // the same, or a float of 16 bits that holds all the scales exactly
+    DType zero_dtype;         // uint8 or float32
 } BlockCoding;
 
 static inline int64_t block_code_bytes(const BlockCoding *coding) {
@@ -37,7 +38,7 @@ static inline int64_t block_code_bytes(const BlockCoding *coding) {
 // The bytes that a column takes in one step.
 static inline int64_t block_step_size(const BlockCoding *coding) {
     return block_code_bytes(coding) +
-           (int64_t)(dtype_size(coding->scale_dtype) +
+           (int64_t)(dtype_size(coding->packed_scale_dtype) +
                      (coding->zeros ? dtype_size(coding->zero_dtype) : 0));
 }
 
@@ -116,6 +117,8 @@ typedef struct Microkernel {
 
 // The most that one running sum takes, in steps. This bounds its error, and keeps A in cache.
 enum { K_BLOCK = 528 };
+
+enum { WIDEST_PANEL = 64 };
 
 // The best that the processor has.
 const Microkernel *microkernel_for(WeightFormat format);

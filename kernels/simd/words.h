@@ -100,3 +100,13 @@ ALWAYS_INLINE Floats load_float16s(const void *from) {
     return wide;
 #endif
 }
+
+ALWAYS_INLINE Floats load_bfloat16s(const void *from) {
+#if defined(__AVX2__)
+    return (Floats)((Uint32s)INTRINSIC(cvtepu16_epi32)(load_half_vector(from)) << 16);
+#else
+    uint16_t __attribute__((vector_size(VECTOR_BYTES / 2))) halves;
+    memcpy(&halves, from, sizeof halves);
+    return (Floats)(__builtin_convertvector(halves, Uint32s) << 16);
+#endif
+}

@@ -65,7 +65,7 @@ static bool pack_blocks(Graph *graph, Node *node) {
     BlockCoding coding = {stored.scales->data,
                           stored.zeros ? stored.zeros->data : NULL,
                           .size = stored.block_size,
-                          .bits = stored.bits,
+                          .bits = (int16_t)stored.bits,
                           .scale_dtype = stored.scales->dtype,
                           .zero_dtype = stored.zeros ? stored.zeros->dtype : DTYPE_UINT8};
     bool may_quantize_data = attr_bool(&call, "int8_data") && !stored.codebook;

@@ -6,15 +6,7 @@ enum { KR = 1, WEIGHT_BYTES = VECTOR_BYTES / 2 };
 
 ALWAYS_INLINE Lanes add_products(Lanes sums, Lanes a, Lanes b) { return multiply_add(a, b, sums); }
 
-ALWAYS_INLINE Lanes load_weights(const void *from) {
-#if defined(__AVX2__)
-    return (Floats)((Uint32s)INTRINSIC(cvtepu16_epi32)(load_half_vector(from)) << 16);
-#else
-    uint16_t __attribute__((vector_size(WEIGHT_BYTES))) halves;
-    memcpy(&halves, from, sizeof halves);
-    return (Floats)(__builtin_convertvector(halves, Uint32s) << 16);
-#endif
-}
+ALWAYS_INLINE Lanes load_weights(const void *from) { return load_bfloat16s(from); }
 
 #include "kernels/gemm/microkernels/decode_loop.h"
 #include "kernels/gemm/microkernels/gemv_loop.h"

@@ -37,8 +37,11 @@ ALWAYS_INLINE Lanes zero_terms(Lanes zeros, const char *summary) {
     return multiply_int16_pairs(zeros, splat_step(summary + offsetof(GroupSummary, negated_sum)));
 }
 
-ALWAYS_INLINE Floats add_scaled(Floats total, Lanes sums, Floats scales, const char *summary) {
-    scales *= (Floats)splat_step(summary + offsetof(GroupSummary, scale));
+ALWAYS_INLINE Floats data_scale(const char *summary) {
+    return (Floats)splat_step(summary + offsetof(GroupSummary, scale));
+}
+
+ALWAYS_INLINE Floats add_scaled(Floats total, Lanes sums, Floats scales) {
     return multiply_add(__builtin_convertvector((Int32s)sums, Floats), scales, total);
 }
 
@@ -76,7 +79,7 @@ ALWAYS_INLINE void multiply_row_by_blocks(const GemmBlock *block, const char *fr
         prefetch_codes(from + record.scales, vectors);
         EACH_SUM(&total) {
             Floats scales = load_scales(&coding, from + record.scales, place + v * LANES);
-            REAL(&total) = add_scaled(REAL(&total), sums[v], scales, summary);
+            REAL(&total) = add_scaled(REAL(&total), sums[v], scales * data_scale(summary));
         }
         a += sizeof(GroupSummary);
     }
@@ -137,17 +140,41 @@ typedef struct Cursor {
     size_t prefetch_stride;
 } Cursor;
 
+// Unrolled, this would let GCC reorder the additions, and spill what it then holds.
 ALWAYS_INLINE void add_quads(Tile *tile, Cursor *at, int quads, bool are_small) {
-    _Pragma("GCC unroll 2") for (int quad = 0; quad < quads; quad++) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the weights
-        __builtin_prefetch((const void *)at->prefetch, 0, 2);
+    const char *end = at->a + quads * STEP_BYTES;
+    _Pragma("GCC unroll 1") do {
         EACH_SUM(tile) {
             SUM(tile) = add_code_products(SUM(tile), splat_step(at->a + r * at->a_stride),
                                           (Lanes)load(at->b + v * LANES), are_small);
         }
-        at->a += STEP_BYTES;
         at->b += at->width;
-        at->prefetch += at->prefetch_stride;
+        at->a += STEP_BYTES;
+    }
+    while (at->a != end)
+        ;
+}
+
+// Without stored zeros, all columns have the same term.
+ALWAYS_INLINE void add_zero_terms(Tile *sums, const BlockCoding *coding, const float *zeros,
+                                  const char *summary, int64_t a_stride) {
+    if (coding->zeros) {
+        EACH_SUM(sums) {
+            SUM(sums) += zero_terms((Lanes)load(zeros + v * LANES), summary + r * a_stride);
+        }
+    } else {
+        EACH_SUM(sums) { SUM(sums) += zero_terms((Lanes)load(zeros), summary + r * a_stride); }
+    }
+}
+
+ALWAYS_INLINE void add_short_group(Tile *sums, Cursor *at, int quads) {
+    add_quads(sums, at, quads < SHORT_QUADS ? quads : SHORT_QUADS, true);
+    EACH_SUM(sums) { SUM(sums) = widen_short_sums(SUM(sums)); }
+    for (int done = SHORT_QUADS; __builtin_expect(done < quads, 0); done += SHORT_QUADS) {
+        Tile part;
+        start_tile(&part, 0, 0, sums->rows, sums->vectors, VECTOR_BYTES);
+        add_quads(&part, at, SHORT_QUADS, true);
+        EACH_SUM(sums) { SUM(sums) += widen_short_sums(SUM(&part)); }
     }
 }
 
@@ -156,8 +183,18 @@ ALWAYS_INLINE void multiply_tile_by_blocks(const GemmBlock *block, Cursor *curso
     int group = block->coding->group;
     int quads = group / 4;
     Cursor at = *cursor;
+    at.width = vectors > 1 ? NR : at.width;
     at.a += row * at.a_stride;
     at.b += column;
+    Tile done;
+    start_tile(&done, row, column, rows, vectors,
+               bytes_left((block->columns - column - (vectors - 1) * LANES) * STEP_BYTES));
+    // Stores retire in order, so the totals' would wait behind any to C that missed the cache.
+    EACH_SUM(&done) {
+        if (v * VECTOR_BYTES % LINE == 0) {
+            __builtin_prefetch(tile_address(&done, block->c, block->c_stride, r, v));
+        }
+    }
     Floats totals[MR * PANEL_VECTORS];
     UNROLLED for (int i = 0; i < rows * vectors; i++) { totals[i] = splat(0); }
     for (int64_t step = 0; step < block->steps; step++) {
@@ -165,32 +202,35 @@ ALWAYS_INLINE void multiply_tile_by_blocks(const GemmBlock *block, Cursor *curso
         const float *zeros = at.b + quads * at.width;
         Tile sums;
         start_tile(&sums, row, column, rows, vectors, VECTOR_BYTES);
-        EACH_SUM(&sums) {
-            SUM(&sums) = zero_terms((Lanes)load(zeros + v * LANES), summary + r * at.a_stride);
+        // NOLINTBEGIN(performance-no-int-to-ptr): it may pass the end of the weights
+        __builtin_prefetch((const void *)at.prefetch, 0, 2);
+        __builtin_prefetch((const void *)(at.prefetch + at.prefetch_stride / 2), 0, 2);
+        // NOLINTEND(performance-no-int-to-ptr)
+        at.prefetch += at.prefetch_stride;
+        if (are_small) {
+            add_short_group(&sums, &at, quads);
         }
-        for (int done = 0; are_small && done < quads; done += SHORT_QUADS) {
-            Tile part;
-            start_tile(&part, row, column, rows, vectors, VECTOR_BYTES);
-            add_quads(&part, &at, quads < SHORT_QUADS ? quads : SHORT_QUADS, true);
-            EACH_SUM(&sums) { SUM(&sums) += widen_short_sums(SUM(&part)); }
-        }
+        add_zero_terms(&sums, block->coding, zeros, summary, at.a_stride);
         if (!are_small) {
             add_quads(&sums, &at, quads, false);
         }
         // The totals wait in memory, which leaves the registers to the sums.
         __asm__("" : : "r"(totals) : "memory");
-        EACH_SUM(&sums) {
-            totals[r * vectors + v] =
-                add_scaled(totals[r * vectors + v], SUM(&sums), load(zeros + at.width + v * LANES),
-                           summary + r * at.a_stride);
+        Floats scales[PANEL_VECTORS];
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            scales[v] = load(zeros + at.width + v * LANES);
+        }
+        UNROLLED for (int r = 0; r < rows; r++) {
+            Floats scale = data_scale(summary + r * at.a_stride);
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                totals[r * vectors + v] =
+                    add_scaled(totals[r * vectors + v], SUM(&sums), scales[v] * scale);
+            }
         }
         at.a += sizeof(GroupSummary);
         at.b += 2 * at.width;
     }
     cursor->prefetch = at.prefetch;
-    Tile done;
-    start_tile(&done, row, column, rows, vectors,
-               bytes_left((block->columns - column - (vectors - 1) * LANES) * STEP_BYTES));
     EACH_SUM(&done) { REAL(&done) = totals[r * vectors + v]; }
     if (block->accumulates) {
         add_to_reals(&done, block->c, block->c_stride);
@@ -200,9 +240,11 @@ ALWAYS_INLINE void multiply_tile_by_blocks(const GemmBlock *block, Cursor *curso
 
 ALWAYS_INLINE void multiply_rows_by_blocks(const GemmBlock *block, Cursor *cursor, int64_t column,
                                            int vectors, bool are_small) {
+    // Moving the signs of whole bytes takes registers from the sums.
+    const int rows = HAS_SHORT_SUMS && !are_small ? 4 : MR;
     int64_t row = 0;
-    for (; row + MR <= block->rows; row += MR) {
-        multiply_tile_by_blocks(block, cursor, row, column, MR, vectors, are_small);
+    for (; row + rows <= block->rows; row += rows) {
+        multiply_tile_by_blocks(block, cursor, row, column, rows, vectors, are_small);
     }
     for (; row + 2 <= block->rows; row += 2) {
         multiply_tile_by_blocks(block, cursor, row, column, 2, vectors, are_small);
@@ -215,7 +257,7 @@ ALWAYS_INLINE void multiply_rows_by_blocks(const GemmBlock *block, Cursor *curso
 ALWAYS_INLINE void multiply_panel_of_blocks(const GemmBlock *block, bool are_small) {
     const BlockCoding *coding = block->coding;
     Record record = record_of(coding, block->columns);
-    int64_t turns = (block->rows + MR - 1) / MR * (coding->group / 4);
+    int64_t turns = (block->rows + MR - 1) / MR;
     Cursor cursor = {block->a,
                      block->a_stride,
                      block->b,

@@ -4,7 +4,7 @@
 #include "kernels/gemm/blocks.h"
 #include "kernels/gemm/microkernels/tile.h"
 
-enum { BLOCK_PREFETCH_BYTES = 4096 };
+enum { BLOCK_PREFETCH_BYTES = 8192 };
 
 // Where the parts of a panel's record start, and its size.
 typedef struct Record {
@@ -16,14 +16,17 @@ typedef struct Record {
 
 ALWAYS_INLINE Record record_of(const BlockCoding *coding, int64_t columns) {
     int64_t width = (columns + LANES - 1) & -LANES;
-    return (Record){width, width * block_code_bytes(coding),
-                    width * (block_code_bytes(coding) + (int64_t)dtype_size(coding->scale_dtype)),
-                    width * block_step_size(coding)};
+    return (Record){
+        width, width * block_code_bytes(coding),
+        width * (block_code_bytes(coding) + (int64_t)dtype_size(coding->packed_scale_dtype)),
+        width * block_step_size(coding)};
 }
 
 ALWAYS_INLINE Floats load_scales(const BlockCoding *coding, const char *scales, int64_t column) {
-    return coding->scale_dtype == DTYPE_FLOAT16 ? load_float16s((const uint16_t *)scales + column)
-                                                : load((const float *)scales + column);
+    const uint16_t *halves = (const uint16_t *)scales + column;
+    return coding->packed_scale_dtype == DTYPE_BFLOAT16  ? load_bfloat16s(halves)
+           : coding->packed_scale_dtype == DTYPE_FLOAT16 ? load_float16s(halves)
+                                                         : load((const float *)scales + column);
 }
 
 // For zeros that are bytes, or absent.

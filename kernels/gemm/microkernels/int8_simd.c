@@ -22,13 +22,23 @@ ALWAYS_INLINE Lanes load_weights(const void *from) {
 #if defined(__AVX2__)
 enum { HAS_SHORT_SUMS = true, HAS_SIGNED_BYTES = true };
 
+ALWAYS_INLINE Lanes add_shorts(Lanes sums, Lanes terms) {
+#if defined(SIMDE_VERSION)
+    return (Lanes)INTRINSIC(add_epi16)((NativeIntegers)sums, (NativeIntegers)terms);
+#else
+    // Around the intrinsic's casts, GCC keeps a second copy of each sum, and spills them.
+    __asm__("vpaddw %1, %0, %0" : "+v"(sums) : "v"(terms));
+    return sums;
+#endif
+}
+
 // vpmaddubsw saturates on whole bytes, unless each weight's sign moves to the data, which is never
 // -128.
 ALWAYS_INLINE Lanes add_code_products(Lanes sums, Lanes data, Lanes codes, bool are_small) {
     NativeIntegers a = (NativeIntegers)data;
     NativeIntegers b = (NativeIntegers)codes;
     if (are_small) {
-        return (Lanes)INTRINSIC(add_epi16)((NativeIntegers)sums, INTRINSIC(maddubs_epi16)(b, a));
+        return add_shorts(sums, (Lanes)INTRINSIC(maddubs_epi16)(b, a));
     }
 #if defined(__AVX512F__)
     a = _mm512_mask_sub_epi8(a, _mm512_movepi8_mask(b), _mm512_setzero_si512(), a);

@@ -5,8 +5,17 @@ typedef Uint32s Lanes;
 enum { KR = 4, WEIGHT_BYTES = VECTOR_BYTES };
 
 ALWAYS_INLINE Lanes add_products(Lanes sums, Lanes a, Lanes b) {
+#if defined(__AVX512VNNI__) && !defined(SIMDE_VERSION)
+    // Around the intrinsic's casts, GCC keeps a second copy of each sum, and spills them.
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#elif defined(__AVXVNNI__) && !defined(SIMDE_VERSION)
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+    return sums;
+#else
     return (Lanes)INTRINSIC(dpbusd_epi32)((NativeIntegers)sums, (NativeIntegers)a,
                                           (NativeIntegers)b);
+#endif
 }
 
 ALWAYS_INLINE Lanes load_weights(const void *from) { return (Lanes)load(from); }
