@@ -9,6 +9,8 @@ from typing import Any
 
 from bench import accuracy, costs, speed
 from bench.features import report as features
+from bench.generation import measure
+from bench.generation import report as generation
 from bench.models.catalog import add_folder_option
 from bench.runtimes.interface import Failure
 from bench.runtimes.native import build_helpers
@@ -23,6 +25,10 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected 1 or more; found {text}")
     return int(text)
+
+
+def length(text: str) -> int:
+    return int(text) and positive(text)
 
 
 def option(parser: argparse.ArgumentParser, name: str, default: object, **details: Any) -> None:
@@ -58,6 +64,14 @@ def command_line() -> argparse.ArgumentParser:
 
     mode = add_mode("accuracy", accuracy.run, "the distance of quantised runs from float32")
     add_rows(mode, [*QUANTISED_SUITES, *QUANTISED_ROWS], list(QUANTISED_SUITES))
+
+    mode = add_mode("generate", generation.run, "language models' tokens, with a KV cache")
+    add_rows(mode, [*generation.SUITES, *measure.ROWS], ["135m"], rounds=9)
+    option(mode, "--threads", [1, 2], nargs="+", type=positive)
+    option(mode, "--peers", measure.PEERS, nargs="*", choices=measure.PEERS)
+    option(mode, "--only", measure.MEASURES, nargs="+", choices=measure.MEASURES)
+    mode.add_argument("--contexts", nargs="+", type=length, help="default: each model's own")
+    mode.add_argument("--json", type=Path, metavar="FILE", help="also write every figure")
 
     mode = add_mode("sweep", report.run, "every operator family, beside NumPy and ONNX Runtime")
     mode.add_argument(

@@ -43,6 +43,12 @@ def memory(field: str) -> int:
     return int(fields[field].split()[0]) * 1024
 
 
+def reset_peak_memory() -> int:
+    """Brings VmHWM down to the resident size, which it returns."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return memory("VmRSS")
+
+
 def take_turn(timer: Timer, length: float) -> float:
     """The first calls wake the threads and refill the caches, and show how many calls fit."""
     count = 1
@@ -57,8 +63,7 @@ class Session:
     def start(self, entry: Entry, job: Job) -> tuple[float, int]:
         """Returns the seconds from loading the library to the first result, and the peak memory."""
         self.keep(job)
-        Path("/proc/self/clear_refs").write_text("5")  # resets VmHWM
-        before, began = memory("VmRSS"), time.perf_counter()
+        before, began = reset_peak_memory(), time.perf_counter()
         self.runtime = RUNTIMES[entry.runtime](entry, self.job)
         self.timer = self.runtime.prepare(self.job)
         self.timer(1)
@@ -90,10 +95,10 @@ class Session:
         return list(self.job.outputs.values())
 
 
-def serve(connection: Connection) -> None:
+def serve(connection: Connection, kind: type) -> None:
     # Else a stopped worker would outlive a benchmark that was killed.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    session = Session()
+    session = kind()
     while True:
         method, arguments = connection.recv()
         try:
@@ -103,11 +108,12 @@ def serve(connection: Connection) -> None:
 
 
 class Worker:
-    """A Session in a new process, which runs only during `ask`."""
+    """A session of some kind in a new process, which runs only during `ask`."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: type = Session) -> None:
         self.connection, far_end = multiprocessing.Pipe()
-        self.process = multiprocessing.get_context("spawn").Process(target=serve, args=(far_end,))
+        context = multiprocessing.get_context("spawn")
+        self.process = context.Process(target=serve, args=(far_end, kind))
         self.process.start()
         far_end.close()
 
@@ -136,7 +142,12 @@ class Worker:
         return answer
 
 
-def interleave(workers: Mapping[Key, Worker], rounds: int) -> dict[Key, float]:
+def interleave(
+    workers: Mapping[Key, Worker],
+    rounds: int,
+    turn: Callable[..., float] = Session.take_turn,
+    *arguments: Any,
+) -> dict[Key, float]:
     """Each worker's median seconds for a call."""
-    turns = [[worker.ask(Session.take_turn) for worker in workers.values()] for _ in range(rounds)]
+    turns = [[worker.ask(turn, *arguments) for worker in workers.values()] for _ in range(rounds)]
     return dict(zip(workers, map(statistics.median, zip(*turns))))

@@ -30,6 +30,7 @@ EXPORTED = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "t5": "google-t5/t5-small",
     "whisper": "openai/whisper-tiny",
+    "whisper-decoder": "openai/whisper-tiny",
 }
 QUANTISED = {
     "resnet50-qdq": Recipe("resnet50", "static", form="QDQ", activations="QUInt8"),
@@ -50,11 +51,20 @@ QUANTISED = {
     ),
 }
 NAMES = [*PUBLISHED, *EXPORTED, *QUANTISED]
+# These have no samples, and are fetched only by name, since they need llama.cpp.
+GENERATORS = {
+    f"smollm2-{size.lower()}-{precision}": (f"HuggingFaceTB/SmolLM2-{size}-Instruct", precision)
+    for size in ("135M", "360M")
+    for precision in ("int4", "int8", "fp16")
+}
+GGUF = "model.gguf"
 
 # A quantised model is judged by how far it is from the model that it was made from.
 UNQUANTISED = {"minilm-int8": "minilm"} | {name: x.original for name, x in QUANTISED.items()}
 
 CALIBRATION, EVALUATION = "calibration", "evaluation"
+# A text's tokens with their float32 logits, and the inputs that are the same for every token.
+TEXT, FIXED_INPUTS = "generation/text", "generation/inputs"
 
 TOLERANCE = 1e-3
 
@@ -70,13 +80,12 @@ def add_folder_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def model_name(text: str) -> str:
-    if text not in NAMES:
-        raise argparse.ArgumentTypeError(f"expected one of {', '.join(NAMES)}; found {text}")
-    return text
+def command_line(script: str, description: str | None, known: list[str]) -> argparse.ArgumentParser:
+    def model_name(text: str) -> str:
+        if text not in known:
+            raise argparse.ArgumentTypeError(f"expected one of {', '.join(known)}; found {text}")
+        return text
 
-
-def command_line(script: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"python3 -m bench.models.{script}", description=description)
     parser.add_argument("names", nargs="*", type=model_name, help=f"default: {' '.join(NAMES)}")
     add_folder_option(parser)

@@ -32,7 +32,7 @@ def compare(command: Path, folder: Path, name: str) -> bool:
 
 
 def main() -> int:
-    parser = catalog.command_line("compare", __doc__)
+    parser = catalog.command_line("compare", __doc__, catalog.NAMES)
     parser.add_argument(
         "--tvmlite", type=Path, default=Path("build/tvmlite"), help="default: %(default)s"
     )

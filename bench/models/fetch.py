@@ -44,13 +44,18 @@ def fetch(name: str, models: Path) -> bool:
         from bench.models.quantise import quantise
 
         quantise(name, models)
+    elif name in catalog.GENERATORS:
+        from bench.models.generators import build
+
+        build(name, folder)
     else:
         fetch_published(name, folder)
     return True
 
 
 def main() -> int:
-    options = catalog.command_line("fetch", __doc__).parse_args()
+    known = [*catalog.NAMES, *catalog.GENERATORS]
+    options = catalog.command_line("fetch", __doc__, known).parse_args()
     return 0 if all([fetch(name, options.models) for name in options.names or catalog.NAMES]) else 1
 
 

@@ -9,9 +9,9 @@ import timm
 import torch
 import transformers
 
-from bench.models.catalog import CALIBRATION, EVALUATION
+from bench.models.catalog import CALIBRATION, EVALUATION, FIXED_INPUTS, TEXT
 from bench.models.photos import crops
-from bench.models.text import TEXTS, encode, padded_mask, tokens
+from bench.models.text import TEXTS, encode, long_text, padded_mask, tokens
 from bench.tensors import Array, Tensors, numbered
 
 Axes = dict[int, str]
@@ -77,6 +77,34 @@ def vision_transformer(repository: str) -> Network:
     )
 
 
+def cache_of(tensors: Sequence[torch.Tensor]) -> Any:
+    """A KV cache that holds each layer's keys and then its values."""
+    cache = transformers.DynamicCache()
+    for layer, (keys, values) in enumerate(zip(tensors[::2], tensors[1::2])):
+        cache.update(keys, values, layer)
+    return cache
+
+
+def tensors_of(cache: Any) -> list[torch.Tensor]:
+    return [x for layer in cache.layers for x in (layer.keys, layer.values)]
+
+
+def step_inputs(text: Array, cached: int) -> list[Array]:
+    """The tokens, mask and positions that read the rest of a text, after those in the cache."""
+    batch, total = text.shape
+    positions = np.tile(np.arange(cached, total), (batch, 1))
+    return [text[:, cached:].copy(), np.ones((batch, total), np.int64), positions]
+
+
+def decoder_axes(slots: list[str]) -> tuple[dict[str, Axes], dict[str, Axes]]:
+    sequence = BATCH | {1: "sequence"}
+    inputs = {"input_ids": sequence, "attention_mask": BATCH | {1: "total"}}
+    inputs |= {"position_ids": sequence}
+    inputs |= {f"past_key_values.{slot}": BATCH | {2: "past"} for slot in slots}
+    outputs = {"logits": sequence} | {f"present.{slot}": BATCH | {2: "total"} for slot in slots}
+    return inputs, outputs
+
+
 def decoder(repository: str) -> Network:
     """A language model that takes its KV cache, which may be empty, and returns it extended."""
     model = pretrained(transformers.AutoModelForCausalLM, repository)
@@ -86,31 +114,21 @@ def decoder(repository: str) -> Network:
     slots = [f"{n}.{part}" for n in range(config.num_hidden_layers) for part in ("key", "value")]
 
     def forward(ids: Any, mask: Any, positions: Any, *past: Any) -> list[torch.Tensor]:
-        cache = transformers.DynamicCache()
-        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2])):
-            cache.update(keys, values, layer)
+        cache = cache_of(past)
         result = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache)
-        return [result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
+        return [result.logits, *tensors_of(cache)]
 
     def step(text: Array, cached: int) -> Tensors:
         """The inputs that read the rest of a text, whose first tokens are in the cache."""
-        batch, total = text.shape
-        past = [np.zeros((batch, heads, 0, head_size), np.float32)] * len(slots)
+        past = [np.zeros((len(text), heads, 0, head_size), np.float32)] * len(slots)
         if cached:
             past = network(step(text[:, :cached], 0))[1:]
-        ids = text[:, cached:].copy()
-        positions = np.tile(np.arange(cached, total), (batch, 1))
-        return dict(zip(network.inputs, [ids, np.ones((batch, total), np.int64), positions, *past]))
+        return dict(zip(network.inputs, [*step_inputs(text, cached), *past]))
 
     def sample(batch: int, cached: int, new: int) -> Tensors:
         return step(tokens(repository, batch, 200)[:, : cached + new], cached)
 
-    sequence = BATCH | {1: "sequence"}
-    inputs = {"input_ids": sequence, "attention_mask": BATCH | {1: "total"}}
-    inputs |= {"position_ids": sequence}
-    inputs |= {f"past_key_values.{slot}": BATCH | {2: "past"} for slot in slots}
-    outputs = {"logits": sequence} | {f"present.{slot}": BATCH | {2: "total"} for slot in slots}
-    network = Network(model, forward, inputs, outputs, {})
+    network = Network(model, forward, *decoder_axes(slots), {})
     sizes = {"batch2": (2, 5, 3), "prompt": (1, 0, 12), "cached128": (1, 128, 1)}
     network.samples = {name: sample(*size) for name, size in sizes.items()}
     network.samples["prompt128"] = sample(1, 0, 128)
@@ -163,6 +181,49 @@ def transcriber(repository: str) -> Network:
     return Network(model, forward, inputs, {"logits": target}, samples)
 
 
+def transcriber_decoder(repository: str) -> Network:
+    """The decoder alone, with a KV cache. It is also given the encoder's keys and values."""
+    model = pretrained(transformers.AutoModelForSpeechSeq2Seq, repository)
+    config = model.config
+    layers = range(config.decoder_layers)
+    slots = [f"{n}.decoder.{part}" for n in layers for part in ("key", "value")]
+    audio_names = [f"past_key_values.{slot.replace('decoder', 'encoder')}" for slot in slots]
+    # It only tells the layers that there is an encoder, since their cache holds all that they need.
+    encoded = torch.zeros(1, 1, config.d_model)
+
+    def forward(ids: Any, mask: Any, positions: Any, *past: Any) -> list[torch.Tensor]:
+        heard = past[len(slots) :]
+        own, audio = cache_of(past[: len(slots)]), cache_of(heard)
+        for layer, keys, values in zip(audio.layers, heard[::2], heard[1::2]):
+            layer.keys, layer.values = keys, values  # in place of copies, which would be exported
+        states = model.model.decoder(
+            ids,
+            attention_mask=mask,
+            position_ids=positions,
+            encoder_hidden_states=encoded,
+            past_key_values=transformers.EncoderDecoderCache(own, audio),
+        )
+        return [model.proj_out(states.last_hidden_state), *tensors_of(own)]
+
+    text = long_text(repository)
+    with torch.no_grad():
+        features = torch.from_numpy(pictures(1, config.num_mel_bins, 3000))
+        whole = model(features, decoder_input_ids=torch.from_numpy(text), use_cache=True)
+    cache = whole.past_key_values
+    audio = dict(zip(audio_names, (x.numpy() for x in tensors_of(cache.cross_attention_cache))))
+
+    def sample(batch: int, cached: int, new: int) -> Tensors:
+        past = [x[:, :, :cached].numpy() for x in tensors_of(cache.self_attention_cache)]
+        single = [*step_inputs(text[:, : cached + new], cached), *past, *audio.values()]
+        return {name: x.repeat(batch, 0) for name, x in zip(inputs, single)}
+
+    inputs, outputs = decoder_axes(slots)
+    inputs |= dict.fromkeys(audio_names, BATCH)
+    samples = {"batch2": sample(2, 5, 3), "prompt": sample(1, 0, 4), "cached128": sample(1, 128, 1)}
+    real = {TEXT: {"tokens": text[0], "logits": whole.logits[0].numpy()}, FIXED_INPUTS: audio}
+    return Network(model, forward, inputs, outputs, samples, real)
+
+
 NETWORKS = {
     "resnet18": convolutional,
     "resnet50": convolutional,
@@ -173,4 +234,5 @@ NETWORKS = {
     "smollm2": decoder,
     "t5": translator,
     "whisper": transcriber,
+    "whisper-decoder": transcriber_decoder,
 }

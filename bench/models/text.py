@@ -34,6 +34,11 @@ def encode(repository: str, texts: list[str]) -> list[Array]:
     return [np.array([tokenizer.encode(text).ids], np.int64) for text in texts]
 
 
+def long_text(repository: str) -> Array:
+    """All the texts, as paragraphs of one."""
+    return encode(repository, ["\n".join(TEXTS)])[0]
+
+
 def tokens(repository: str, batch: int, length: int) -> Array:
     """Rows of consecutive tokens, each from another part of the passage."""
     return np.resize(encode(repository, [PASSAGE])[0], (batch, length))

@@ -27,6 +27,9 @@ class Entry:
     fixed_shapes: bool = False
     # tvmlite quantises the model's float weights to so many bits as it loads them.
     bits: int = 0
+    # Settings of llama.cpp.
+    flash_attention: bool = False
+    maps_file: bool = True
 
     @property
     def is_peer(self) -> bool:

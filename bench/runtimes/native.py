@@ -78,6 +78,7 @@ class Library:
     def __getattr__(self, name: str) -> Any:
         function = self.unchecked[name]
         function.errcheck = self.check
+        setattr(self, name, function)  # so that it is looked up once
         return function
 
     def check(self, status: Any, *_: Any) -> Any:

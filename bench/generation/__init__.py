@@ -1,0 +1,1 @@
+"""Generating tokens with a KV cache, beside ONNX Runtime and llama.cpp."""
