@@ -30,7 +30,7 @@ typedef struct SlidingRow {
     int64_t group;
     const float *divisors; // of an average: for each output, to be multiplied by `row_divisor`
     float row_divisor;
-    const int32_t *bias; // for each channel, of a layer of bytes: where its sums start. Or NULL.
+    const int32_t *bias; // for each channel, added to the sums of a layer of bytes. Or NULL.
     void *out;           // float32, unless the epilogue says otherwise
     Epilogue epilogue;
 } SlidingRow;

@@ -9,12 +9,7 @@
 // Neighbouring outputs are computed together, so that they share their loads.
 enum { PIXELS = 7, WIDEST_KERNEL = 7 };
 
-ALWAYS_INLINE Floats starting_value(const SlidingRow *row, SlidingKind kind, int64_t channel,
-                                    int lanes) {
-    if (kind == SLIDING_WEIGHTED && row->bias) {
-        Int32s bias = (Int32s)load_lanes((const float *)row->bias + channel, lanes);
-        return __builtin_convertvector(bias, Floats);
-    }
+ALWAYS_INLINE Floats starting_value(SlidingKind kind) {
     return splat(kind == SLIDING_MAXIMUM ? -INFINITY : 0);
 }
 
@@ -37,11 +32,18 @@ ALWAYS_INLINE void deliver(const SlidingRow *row, SlidingKind kind, Floats *sums
     int64_t first = x * row->channels + channel;
 #define EACH_OUTPUT UNROLLED for (int p = 0; p < count; p++) if (p < wanted)
     Output output = kind == SLIDING_WEIGHTED ? epilogue->output : OUTPUT_FLOATS;
+    if (kind == SLIDING_WEIGHTED && (row->bias || output == OUTPUT_SUMS)) {
+        // A bias can be beyond the integers that float32 holds.
+        Floats bias = row->bias ? load_lanes((const float *)row->bias + channel, lanes) : splat(0);
+        EACH_OUTPUT {
+            Int32s sum =
+                (Int32s)((Uint32s) __builtin_convertvector(sums[p], Int32s) + (Uint32s)bias);
+            sums[p] = output == OUTPUT_SUMS ? (Floats)sum : __builtin_convertvector(sum, Floats);
+        }
+    }
     if (kind == SLIDING_AVERAGE) {
         EACH_OUTPUT { sums[p] /= row->row_divisor * row->divisors[x + p]; }
-    } else if (output == OUTPUT_SUMS) {
-        EACH_OUTPUT { sums[p] = (Floats) __builtin_convertvector(sums[p], Int32s); }
-    } else if (kind == SLIDING_WEIGHTED) {
+    } else if (kind == SLIDING_WEIGHTED && output != OUTPUT_SUMS) {
         if (epilogue->scale) {
             Floats scale = load_lanes(epilogue->scale + channel, lanes);
             EACH_OUTPUT { sums[p] *= scale; }
@@ -94,7 +96,7 @@ ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t ch
                                 bool is_inside, Common window) {
     int64_t left = first * window.stride - row->pad;
     Floats sums[PIXELS];
-    Floats start = starting_value(row, window.kind, channel, lanes);
+    Floats start = starting_value(window.kind);
     UNROLLED for (int p = 0; p < PIXELS; p++) { sums[p] = start; }
     for (int64_t y = 0; y < row->row_count; y++) {
         for (int64_t member = 0; member < row->group; member++) {
@@ -152,7 +154,7 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
         end = end < row.kernel ? end : row.kernel;
         for (int64_t channel = 0; channel < row.channels; channel += LANES) {
             int lanes = lanes_left(row.channels - channel);
-            Floats sum = starting_value(&row, kind, channel, lanes);
+            Floats sum = starting_value(kind);
             for (int64_t y = 0; y < row.row_count; y++) {
                 for (int64_t tap = first; tap < end; tap++) {
                     int64_t at =

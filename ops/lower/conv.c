@@ -141,9 +141,6 @@ static Wire *add_conv(Graph *graph, const Node *node, const Conv *conv, ConvMeth
     if (bytes) {
         layer_dequantize(&lowered->layer, bytes);
     }
-    if (method == CONV_DEPTHWISE) {
-        lowered->layer.largest_bias = LARGEST_EXACT_SUM - largest_sum(&conv->shape);
-    }
     return add_channels_last(graph, node, &lowered->layer.stand_in, &conv->data, &TUNING);
 }
 

@@ -1,7 +1,5 @@
 #include "ops/lower/layer.h"
 
-#include <stdlib.h>
-
 #include "kernels/math/elementwise_loops.h"
 #include "ops/lower/quantized.h"
 #include "vm/value/broadcast.h"
@@ -28,7 +26,6 @@ static void start_bytes(Graph *graph, const Node *node, Layer *layer) {
     static const int32_t ZERO = 0;
     layer->has_bytes = true;
     layer->zeros.b = &ZERO;
-    layer->largest_bias = INT64_MAX;
     set_output(layer, OUTPUT_SUMS, DTYPE_INT32);
     if (node->in_count <= LAYER_DATA_ZERO) {
         return;
@@ -191,9 +188,6 @@ static bool absorb_into_sums(Graph *graph, Node *head, const Node *consumer, con
     }
     bool suits =
         consumer->op->id == OP_ADD && !layer->zeros.bias && is_channel_constant(head, other);
-    for (int64_t i = 0; suits && i < other->tensor.count; i++) {
-        suits = llabs(((const int32_t *)other->tensor.data)[i]) <= layer->largest_bias;
-    }
     if (suits) {
         layer->zeros.bias = keep_integers(graph, &other->tensor, layer->channels);
     }

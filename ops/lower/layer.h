@@ -17,7 +17,6 @@ typedef struct Layer {
     bool has_bytes;
     bool has_zero_operands; // otherwise its zero points are constants, and are in the next
     ZeroPoints zeros;
-    int64_t largest_bias; // of those that its integer sums can take in exactly
     bool has_scale_operand;
     bool has_residual;
     bool clamps;
