@@ -2,20 +2,25 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cli/terminal.h"
 
-// Both are NaN if the shapes differ.
 typedef struct Distance {
     double relative; // the norm of the difference, over that of the float result
     double largest;
 } Distance;
 
+// Of values whose shapes differ.
+static const Distance UNLIKE = {NAN, NAN};
+
 static Distance distance_between(const tl_tensor *exact, const tl_tensor *found) {
-    for (int i = 0; i < exact->rank; i++) {
-        if (exact->dims[i] != found->dims[i]) {
-            return (Distance){NAN, NAN};
-        }
+    bool are_alike = exact->rank == found->rank;
+    for (int i = 0; are_alike && i < exact->rank; i++) {
+        are_alike = exact->dims[i] == found->dims[i];
+    }
+    if (!are_alike) {
+        return UNLIKE;
     }
     double errors = 0;
     double squares = 0;
@@ -52,29 +57,68 @@ static void print_distance(const Session *session, size_t output, Distance dista
     }
 }
 
-// Takes tensors depth first, through tuples, whose nesting has a limit.
-static bool print_distances(Session *session, tl_value *const results[2], size_t *count) {
-    tl_vm *vm = session->vm;
-    tl_kind kind = tl_value_kind(results[0]);
-    size_t parts = kind == TL_TUPLE ? tl_field_count(results[0]) : kind == TL_TENSOR;
+// A stack of the parts of the two results that are yet to be compared.
+typedef struct Pair {
+    tl_value *values[2];
+    struct Pair *next;
+} Pair;
+
+static bool push_fields(Session *session, tl_value *const values[2], Pair **stack) {
     bool done = true;
-    for (size_t i = 0; done && i < parts; i++) {
-        tl_value *pair[2] = {0};
-        tl_tensor views[2];
+    for (size_t i = tl_field_count(values[0]); done && i-- > 0;) {
+        Pair *pair = session_allocate(session, 1, sizeof *pair);
+        if (!pair) {
+            return false;
+        }
+        *pair = (Pair){.next = *stack};
+        *stack = pair;
         for (int k = 0; done && k < 2; k++) {
-            done =
-                kind == TL_TUPLE
-                    ? succeeded(session, tl_field_get(vm, results[k], i, &pair[k]))
-                    : succeeded(session, tl_tensor_convert(vm, results[k], TL_FLOAT64, &pair[k])) &&
-                          succeeded(session, tl_tensor_view(vm, pair[k], &views[k]));
+            done = succeeded(session, tl_field_get(session->vm, values[k], i, &pair->values[k]));
         }
-        if (done && kind == TL_TUPLE) {
-            done = print_distances(session, pair, count);
-        } else if (done) {
-            print_distance(session, (*count)++, distance_between(&views[0], &views[1]));
-        }
-        tl_value_release(pair[0]);
-        tl_value_release(pair[1]);
+    }
+    return done;
+}
+
+static bool compare_tensors(Session *session, tl_value *const values[2], size_t output) {
+    tl_value *reals[2] = {0};
+    tl_tensor views[2];
+    bool done = true;
+    for (int k = 0; done && k < 2; k++) {
+        done =
+            succeeded(session, tl_tensor_convert(session->vm, values[k], TL_FLOAT64, &reals[k])) &&
+            succeeded(session, tl_tensor_view(session->vm, reals[k], &views[k]));
+    }
+    if (done) {
+        print_distance(session, output, distance_between(&views[0], &views[1]));
+    }
+    tl_value_release(reals[0]);
+    tl_value_release(reals[1]);
+    return done;
+}
+
+static bool compare_values(Session *session, tl_value *const values[2], Pair **stack,
+                           size_t *count) {
+    if (tl_value_kind(values[0]) != tl_value_kind(values[1]) ||
+        tl_field_count(values[0]) != tl_field_count(values[1])) {
+        print_distance(session, (*count)++, UNLIKE);
+        return true;
+    }
+    return tl_value_kind(values[0]) == TL_TENSOR ? compare_tensors(session, values, (*count)++)
+                                                 : push_fields(session, values, stack);
+}
+
+// Takes tensors depth first, as -o does.
+static bool print_distances(Session *session, tl_value *const results[2]) {
+    Pair *stack = NULL;
+    size_t count = 0;
+    bool done = compare_values(session, results, &stack, &count);
+    while (stack) {
+        Pair *pair = stack;
+        stack = pair->next;
+        done = done && compare_values(session, pair->values, &stack, &count);
+        tl_value_release(pair->values[0]);
+        tl_value_release(pair->values[1]);
+        free(pair);
     }
     return done;
 }
@@ -93,8 +137,7 @@ bool print_comparison(Session *session, const Trial *floats, const Trial *quanti
         printf("weights         %7.2f MB, from %.2f MB\n", (double)quantized->weight_bytes / 1e6,
                (double)floats->weight_bytes / 1e6);
     }
-    bool done =
-        print_distances(session, (tl_value *[]){floats->result, quantized->result}, &(size_t){0});
+    bool done = print_distances(session, (tl_value *[]){floats->result, quantized->result});
     fputs(is_json ? "]" : "", stdout);
     return done;
 }

@@ -233,7 +233,7 @@ def test_data_of_unknown_length_is_still_checked(quantized):
     assert "199" in done.stderr
 
 
-PAIR = main_of("(nn.dense(%x, %w), (%x,))", {"x": X, "w": W})
+PAIR = "type Box[A] { Boxed(A) }\n" + main_of("(nn.dense(%x, %w), Boxed(%x))", {"x": X, "w": W})
 
 
 def test_a_quantised_weight_cannot_be_replaced(files):
