@@ -7,6 +7,13 @@ kernel_sources += files(
   'transposed.c',
   'window.c',
   'winograd/accuracy.c',
+  'winograd/bytes.c',
+  'winograd/tiles.c',
   'winograd/winograd.c',
 )
-simd_sources += files('sliding_row_simd.c', 'winograd/magnitudes_simd.c', 'winograd/transforms_simd.c')
+simd_sources += files(
+  'sliding_row_simd.c',
+  'winograd/bytes_simd.c',
+  'winograd/magnitudes_simd.c',
+  'winograd/transforms_simd.c',
+)

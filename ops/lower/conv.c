@@ -2,6 +2,7 @@
 #include "ops/lower/conv.h"
 
 #include "kernels/conv/sliding.h"
+#include "kernels/conv/winograd/bytes.h"
 #include "ops/lower/channels_last.h"
 #include "ops/lower/lowerings.h"
 #include "ops/nn/window/conv.h"
@@ -51,6 +52,9 @@ static bool conv_kernel(OpCall *call) {
     case CONV_COL2IM:
         return conv_transposed(call->context, &layer, image, out);
     case CONV_WINOGRAD:
+        if (conv->layer.has_bytes) {
+            return conv_byte_winograd(call->context, &layer, image, out);
+        }
         winograd.transformed = conv->transformed->data;
         return conv_winograd(call->context, &layer, &winograd, image, out);
     default:
@@ -64,7 +68,8 @@ static Label describe_conv(const OpCall *call) {
     Label kernel = {""};
     label_append(&kernel, "%s", NAMES[conv->method]);
     if (conv->method == CONV_WINOGRAD) {
-        label_append(&kernel, " %dx%d", conv->winograd.method.tile, conv->winograd.method.tile);
+        int tile = conv->layer.has_bytes ? 2 : conv->winograd.method.tile;
+        label_append(&kernel, " %dx%d", tile, tile);
     }
     label_append(&kernel, ", channels last");
     return layer_describe(kernel.text, &conv->layer);
@@ -113,9 +118,29 @@ static bool consider_winograd(Graph *graph, LoweredConv *conv, const Wire *store
     return !graph->failed;
 }
 
+static bool transform_bytes(Context *context, const void *filters, void *packed) {
+    return byte_winograd_pack(context, filters, packed);
+}
+
+// Nothing falls back on the direct method, so these are the only weights.
+static bool pack_byte_winograd(Graph *graph, Node *node, const Wire *stored) {
+    static const Packer PACKER = {transform_bytes};
+    LoweredConv *conv = node->state;
+    Layer *layer = &conv->layer;
+    conv->method = CONV_WINOGRAD;
+    layer->weights = filter_weights(conv, &stored->tensor);
+    ByteFilters filters = {layer->weights, layer->zeros.b, layer->zeros.b_varies};
+    layer->packed = graph_pack(graph, stored, &PACKER, &filters, sizeof filters,
+                               (size_t)byte_winograd_packed_size(&filters));
+    return layer->packed && stand_in_drop(graph, node, LAYER_WEIGHTS);
+}
+
 static bool finish_conv(Graph *graph, Node *node) {
     LoweredConv *conv = node->state;
     const Wire *stored = wire_stored_constant(node->in[LAYER_WEIGHTS]);
+    if (stored && conv->may_transform_bytes) {
+        return pack_byte_winograd(graph, node, stored);
+    }
     bool may_transform = conv->method == CONV_DIRECT && !conv->layer.has_bytes;
     return !stored || ((!may_transform || consider_winograd(graph, conv, stored)) &&
                        pack_filters(graph, node));
@@ -124,6 +149,32 @@ static bool finish_conv(Graph *graph, Node *node) {
 static int64_t largest_sum(const ConvShape *shape) {
     return window_taps(&shape->window) * (shape->in_channels / shape->groups) * UINT8_MAX *
            UINT8_MAX;
+}
+
+// Whether zero points are certain to be values of the dtype. There may be none.
+static bool are_values_of(DType dtype, const Node *node, int operand) {
+    const Wire *zeros = operand < node->in_count ? node->in[operand] : NULL;
+    while (zeros && zeros->producer && zeros->producer->op &&
+           zeros->producer->op->traits & OP_MOVES_DATA && zeros->producer->in_count == 1) {
+        zeros = zeros->producer->in[0];
+    }
+    const Node *cast = wire_made_by(zeros, OP_CAST);
+    if (!zeros || !zeros->constant) {
+        return !zeros || (cast && cast->in[0]->tensor.dtype == dtype);
+    }
+    int lowest = dtype == DTYPE_INT8 ? INT8_MIN : 0;
+    bool are = true;
+    for (int64_t i = 0; i < zeros->tensor.count; i++) {
+        int32_t zero = ((const int32_t *)zeros->tensor.data)[i];
+        are &= zero >= lowest && zero <= lowest + UINT8_MAX;
+    }
+    return are;
+}
+
+// Whether the weights can lose their zero points now, and then take nine bits.
+static bool has_plain_weight_zeros(const Node *node) {
+    return (node->in_count <= LAYER_WEIGHT_ZERO || node->in[LAYER_WEIGHT_ZERO]->constant) &&
+           are_values_of(node->in[LAYER_WEIGHTS]->tensor.dtype, node, LAYER_WEIGHT_ZERO);
 }
 
 // `bytes` is NULL unless the node's operands were found behind their dequantising.
@@ -141,6 +192,8 @@ static Wire *add_conv(Graph *graph, const Node *node, const Conv *conv, ConvMeth
     if (bytes) {
         layer_dequantize(&lowered->layer, bytes);
     }
+    lowered->may_transform_bytes = lowered->layer.has_bytes && suits_byte_winograd(&conv->shape) &&
+                                   has_plain_weight_zeros(node);
     return add_channels_last(graph, node, &lowered->layer.stand_in, &conv->data, &TUNING);
 }
 
@@ -221,26 +274,6 @@ static Wire *add_col2im(Graph *graph, const Node *node, const Conv *conv) {
     return add_conv(graph, &rearranged, conv, CONV_COL2IM, FILTERS_HWIO, NULL);
 }
 
-// Whether zero points are certain to be values of the dtype. There may be none.
-static bool are_values_of(DType dtype, const Node *node, int operand) {
-    const Wire *zeros = operand < node->in_count ? node->in[operand] : NULL;
-    while (zeros && zeros->producer && zeros->producer->op &&
-           zeros->producer->op->traits & OP_MOVES_DATA && zeros->producer->in_count == 1) {
-        zeros = zeros->producer->in[0];
-    }
-    const Node *cast = wire_made_by(zeros, OP_CAST);
-    if (!zeros || !zeros->constant) {
-        return !zeros || (cast && cast->in[0]->tensor.dtype == dtype);
-    }
-    int lowest = dtype == DTYPE_INT8 ? INT8_MIN : 0;
-    bool are = true;
-    for (int64_t i = 0; i < zeros->tensor.count; i++) {
-        int32_t zero = ((const int32_t *)zeros->tensor.data)[i];
-        are &= zero >= lowest && zero <= lowest + UINT8_MAX;
-    }
-    return are;
-}
-
 // Depthwise filters are small, and are multiplied as floats, less their zero points.
 static Wire *centred_filters(Graph *graph, const Conv *conv, Wire *filters, ZeroPoints zeros) {
     int axis = conv->weight.axes[AXIS_OUTPUTS];
@@ -259,11 +292,9 @@ static Wire *centred_filters(Graph *graph, const Conv *conv, Wire *filters, Zero
 static bool suits_depthwise_bytes(const Node *node, const ConvShape *shape) {
     enum { MOST_RING_ROWS = 256 };
     WindowAxis height = axis_from_end(&shape->window, 2);
-    bool has_zeros = node->in_count > LAYER_WEIGHT_ZERO;
     return conv_suits_depthwise(shape) && window_span(&height) <= MOST_RING_ROWS &&
            largest_sum(shape) <= LARGEST_EXACT_SUM && node->in[LAYER_WEIGHTS]->constant &&
-           (!has_zeros || node->in[LAYER_WEIGHT_ZERO]->constant) &&
-           are_values_of(node->in[LAYER_WEIGHTS]->tensor.dtype, node, LAYER_WEIGHT_ZERO);
+           has_plain_weight_zeros(node);
 }
 
 static Wire *add_conv_of_bytes(Graph *graph, const Node *node, const Conv *conv, FilterOrder order,

@@ -11,6 +11,7 @@ typedef struct LoweredConv {
     ConvShape shape; // as far as it is known
     FilterOrder order;
     ConvMethod method;
+    bool may_transform_bytes;
     Winograd winograd;
     const PackedWeights *transformed;
     const struct LoweredConv **stages; // by Stage, if it is the last of a fused block

@@ -33,10 +33,10 @@ static void start_bytes(Graph *graph, const Node *node, Layer *layer) {
     const Wire *data = node->in[LAYER_DATA_ZERO];
     const Wire *weights = node->in[LAYER_WEIGHT_ZERO];
     layer->has_zero_operands = !data->constant || !weights->constant;
-    if (!layer->has_zero_operands) {
-        layer->zeros = (ZeroPoints){*(const int32_t *)data->tensor.data,
-                                    keep_integers(graph, &weights->tensor, weights->tensor.count),
-                                    weights->tensor.count > 1};
+    layer->zeros.a = data->constant ? *(const int32_t *)data->tensor.data : 0;
+    if (weights->constant) {
+        layer->zeros.b = keep_integers(graph, &weights->tensor, weights->tensor.count);
+        layer->zeros.b_varies = weights->tensor.count > 1;
     }
 }
 

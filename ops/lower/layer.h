@@ -15,7 +15,8 @@ typedef struct Layer {
     const PackedWeights *packed; // NULL if the weights come with each call
     Epilogue epilogue;           // its constant parts
     bool has_bytes;
-    bool has_zero_operands; // otherwise its zero points are constants, and are in the next
+    bool has_zero_operands; // unless both zero points are constants. Those that are, are in the
+                            // next.
     ZeroPoints zeros;
     bool has_scale_operand;
     bool has_residual;

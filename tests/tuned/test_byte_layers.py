@@ -69,6 +69,46 @@ def test_convolutions(name, form):
     graph.check(results, {f"conv*+qnn.quantize_linear [{method}": len(CODINGS)})
 
 
+@pytest.mark.parametrize(
+    ("form", "shape", "outputs", "padding", "unknown"),
+    [("qdq", (2, 37, 13, 11), 83, [1, 1], ()), ("qlinear", (1, 64, 11, 14), 32, [0, 2, 3, 0], ()),
+     ("qdq", (1, 33, 3, 5), 40, [1, 0], (0, 2, 3))],
+)  # fmt: skip
+def test_winograd_without_a_dot_product(form, shape, outputs, padding, unknown):
+    graph = ByteGraph(3, form)
+    results = in_every_coding(
+        graph, shape, lambda x, kind: graph.conv(x, outputs, (3, 3), kind, padding=padding)
+    )
+    graph.check(results, {"conv*+qnn.quantize_linear [": len(CODINGS)}, unknown)
+    steps = plan_of(graph.program(results, unknown), graph.weights, "avx2")
+    assert_planned(steps, {"[winograd": len(CODINGS) if multiplies_int16() else 0})
+
+
+def multiplies_int16():
+    weights = {"w": np.ones((8, 8), "int8")}
+    product = 'qnn.dense(%x, %w, 0, 0, 1f, 1f, units=8, out_dtype="int32")'
+    steps = plan_of(main_of(product, {"x": weights["w"], **weights}), weights, "avx2")
+    return "dotprod" not in "".join(steps)
+
+
+@pytest.mark.parametrize(("channels", "is_winograd"), [(917, True), (918, False)])
+@pytest.mark.parametrize("layout", ["OIHW", "HWIO"])
+def test_the_largest_winograd_sums_are_exact(channels, is_winograd, layout):
+    x = np.full((1, channels, 12, 12), 255, "uint8")
+    w = np.full((32, channels, 3, 3), -128, "int8")
+    w[1:, :, 0, 1] = 127
+    expected = 255 * (w.astype("int64") - 127).sum((1, 2, 3))
+    weights = {"w": np.ascontiguousarray(w.transpose(["OIHW".index(axis) for axis in layout]))}
+    program = main_of(
+        f'qnn.conv2d(%x, %w, 0, 127, 1f, 1f, kernel_layout="{layout}", out_dtype="int32")',
+        {"x": x, **weights},
+    )
+    steps = plan_of(program, weights, "avx2")
+    assert_planned(steps, {"[winograd": int(is_winograd and multiplies_int16())})
+    (sums,) = run(program, {"x": x}, weights, [], {"TVMLITE_SIMD": "avx2"})
+    np.testing.assert_array_equal(sums, np.broadcast_to(expected[:, None, None], (1, 32, 10, 10)))
+
+
 @pytest.mark.parametrize("name", ["stem", "grouped", "depthwise_strided"])
 def test_images_of_unknown_size(name):
     method, shape, outputs, kernel, window = CONVOLUTIONS[name]

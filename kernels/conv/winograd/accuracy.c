@@ -87,9 +87,7 @@ bool screen_tiles(Context *context, const ConvShape *conv, WinogradMethod method
                   const float *channel_weights, const Tensor *image, TileGrid *out_grid) {
     const WindowAxis *axes = conv->window.axes;
     TileGrid *grid = out_grid;
-    *grid = (TileGrid){method, ceil_divide(axes[0].out, method.tile),
-                       ceil_divide(axes[1].out, method.tile)};
-    grid->count = conv->batch * grid->down * grid->across;
+    *grid = lay_out_tiles(conv, method);
     grid->is_rejected = scratch_buffer(context, grid->count, sizeof(atomic_bool));
     Screening job = {conv,
                      grid,

@@ -9,8 +9,7 @@
 // interleaved sets of channels, so that a few large channels cannot hide an outlier in the others.
 #pragma once
 
-#include "kernels/conv/conv.h"
-#include "kernels/conv/winograd/transforms.h"
+#include "kernels/conv/winograd/tiles.h"
 
 enum { EVENNESS = 32 };
 
@@ -29,25 +28,9 @@ static inline bool pads_suit_winograd(const WindowAxis *axis) {
 bool screen_filters(Context *context, const Weights *weights, int64_t channels,
                     float *out_channel_weights, bool *out_suit);
 
-// The tiles of a result, counted through the batch.
-typedef struct TileGrid {
-    WinogradMethod method;
-    int64_t down;
-    int64_t across;
-    int64_t count;
-    atomic_bool *is_rejected;
-} TileGrid;
-
 // Lays out the tiles, and rejects those whose patches are not even. NaN is passed over here, and
 // found in the tile's results.
 bool screen_tiles(Context *context, const ConvShape *conv, WinogradMethod method,
                   const float *channel_weights, const Tensor *image, TileGrid *out_grid);
 
 int64_t count_rejected(const TileGrid *grid);
-
-// A tile's place in the result, and which image it belongs to.
-static inline WinogradTile locate_tile(const TileGrid *grid, int64_t index, int64_t *out_image) {
-    *out_image = index / grid->across / grid->down;
-    return (WinogradTile){grid->method, index / grid->across % grid->down * grid->method.tile,
-                          index % grid->across * grid->method.tile};
-}

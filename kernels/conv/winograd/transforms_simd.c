@@ -106,8 +106,7 @@ ALWAYS_INLINE void input_2d(int patch, WinogradTile tile, const float *image, fl
     UNROLLED for (int y = 0; y < patch; y++) {
         Floats pixels[PATCH];
         UNROLLED for (int x = 0; x < patch; x++) {
-            bool exists = is_inside || ((uint64_t)(tile.top + y) < (uint64_t)tile.height &&
-                                        (uint64_t)(tile.left + x) < (uint64_t)tile.width);
+            bool exists = is_inside || patch_holds(&tile, y, x);
             int64_t pixel = (tile.top + y) * tile.width + tile.left + x;
             pixels[x] =
                 exists ? load_lanes(image + pixel * tile.pixel_stride + channel, lanes) : splat(0);
@@ -161,7 +160,8 @@ ALWAYS_INLINE Floats output_2d(int patch, int size, WinogradTile tile, const flo
                 int64_t at =
                     ((tile.top + y) * tile.width + tile.left + x) * tile.pixel_stride + channel;
                 total += line[x];
-                store_lanes(image + at, apply_epilogue(line[x], epilogue, at, channel, lanes), lanes);
+                store_lanes(image + at, apply_epilogue(line[x], epilogue, at, channel, lanes),
+                            lanes);
             }
         }
     }
@@ -199,7 +199,7 @@ static void transform_weights(WinogradMethod method, const float *taps, int64_t 
     }
 }
 
-static void transform_input(const WinogradTile *tile, const float *image, float *out) {
+static void transform_input(const WinogradTile *tile, const void *image, float *out) {
     if (tile->method.patch == 4) {
         input_tile(4, *tile, image, out);
     } else {
@@ -208,7 +208,7 @@ static void transform_input(const WinogradTile *tile, const float *image, float 
 }
 
 static bool transform_output(const WinogradTile *tile, const float *sums, const Epilogue *epilogue,
-                             float *image) {
+                             void *image) {
     if (tile->method.patch == 4) {
         return output_tile(4, 2, *tile, sums, *epilogue, image);
     }
@@ -222,5 +222,5 @@ static bool transform_output(const WinogradTile *tile, const float *sums, const 
     }
 }
 
-const WinogradKernels SIMD_SYMBOL(winograd_kernels) = {transform_weights, transform_input,
-                                                       transform_output};
+const WinogradKernels SIMD_SYMBOL(winograd_kernels) = {transform_weights,
+                                                       {transform_input, transform_output}};
