@@ -11,7 +11,10 @@
 static Module *assemble_text(Reader *reader, bool optimise) {
     Context *context = reader->context;
     size_t size = reader->size;
-    char *text = context_allocate(context, size);
+    // A file of weights may be too large to read for nothing.
+    Reader start = *reader;
+    start.blame = STATUS_PROGRAM;
+    char *text = !size || reader_refuse_lookalike(&start) ? context_allocate(context, size) : NULL;
     Module *module = text && reader_read(reader, text, size)
                          ? assemble(context, &OP_TABLE, reader->name, text, size, optimise)
                          : NULL;

@@ -17,6 +17,11 @@ static bool prepare_source(Context *context, Source *source) {
         source->size -= strlen(BYTE_ORDER_MARK);
     }
     const char *text = source->text;
+    Reader reader = reader_of_bytes(context, source->name, text, source->size);
+    reader.blame = STATUS_PROGRAM;
+    if (source->size && !reader_refuse_lookalike(&reader)) {
+        return false;
+    }
     bool alternates_zeros =
         source->size >= 4 && !text[0] != !text[1] && !text[0] == !text[2] && !text[1] == !text[3];
     const char *fault = NULL;
@@ -32,9 +37,7 @@ static bool prepare_source(Context *context, Source *source) {
         Source name_only = {source->name, ""};
         return fail_here(context, &name_only, (Span){0});
     }
-    Reader reader = reader_of_bytes(context, source->name, text, source->size);
-    reader.blame = STATUS_PROGRAM;
-    return !source->size || reader_refuse_lookalike(&reader);
+    return true;
 }
 
 bool read_program(IrProgram *program) {

@@ -14,7 +14,7 @@ def current_page() -> str:
     for source in sorted(sources, key=lambda path: path.stem):
         found = re.findall(r'\{"([\w.]+)",\s+(\d+),\s+\d+,\s+translate', source.read_text())
         listed = ", ".join(f"`{name}` {since}".removesuffix(" 0") for name, since in sorted(found))
-        rows += [f"| {source.stem} | {listed} |\n"] if found else []
+        rows += [f"| {source.stem.replace('_', ' ')} | {listed} |\n"] if found else []
     return PAGE.read_text().partition(HEADER)[0] + HEADER + "".join(rows)
 
 

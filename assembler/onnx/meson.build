@@ -6,6 +6,7 @@ onnx_families = [
   'elementwise',
   'indexing',
   'normalisation',
+  'old_forms',
   'product',
   'reduction',
   'reshape',
@@ -13,6 +14,7 @@ onnx_families = [
   'slicing',
 ]
 onnx_families += [
+  'domains/contributed',
   'domains/fused',
   'domains/fused_attention',
   'domains/grouped_attention',
@@ -47,7 +49,10 @@ onnx_sources = files(
   'file/wire.c',
   'graph/deferred.c',
   'graph/graph.c',
+  'graph/order.c',
   'graph/precision.c',
+  'graph/remedies.c',
+  'graph/standard.c',
   'graph/sub_byte.c',
   'graph/survey.c',
   'graph/symbols.c',

@@ -114,7 +114,19 @@ static bool parse_directive(Parser *parser) {
     return name && ARRAY_PUSH(&program->arena, &program->defaults.fixed_names, name);
 }
 
+// Before it had `#[version]`, TVM began its text with a line such as `v0.0.4`.
+static void skip_old_version(Parser *parser) {
+    static const char START[] = "v0.0.";
+    const Source *source = &parser->program->source;
+    size_t end = parser->token.span.offset + strlen(START);
+    if (end < source->size && is_digit(source->text[end]) &&
+        memcmp(parser_text(parser, parser->token.span), START, strlen(START)) == 0) {
+        parser_resume_at(parser, (uint32_t)end + 1);
+    }
+}
+
 static bool parse_directives(Parser *parser) {
+    skip_old_version(parser);
     bool done = true;
     while (done && parser_accept(parser, '#')) {
         done = (parser_accept(parser, '[') ||

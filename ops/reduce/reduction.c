@@ -42,12 +42,15 @@ static bool shape_reduce(OpCall *call) {
 
 static bool shape_dynamic(OpCall *call) {
     const Tensor *data = &call->in[0];
-    Ints list;
-    if (!read_list(call, "", 1, &list) || !op_expect_rank(call, 0, list.count, MAX_RANK)) {
-        return false;
-    }
-    if (!list.count || call->in[1].data) {
-        return shape_reduce(call);
+    Ints list = {0};
+    // The number of axes decides the rank, unless they are kept.
+    if (tensor_is_static(&call->in[1]) || !attr_bool(call, "keepdims")) {
+        if (!read_list(call, "", 1, &list) || !op_expect_rank(call, 0, list.count, MAX_RANK)) {
+            return false;
+        }
+        if (!list.count || call->in[1].data) {
+            return shape_reduce(call);
+        }
     }
     Shape shape = {0};
     while (shape.rank < data->rank - (attr_bool(call, "keepdims") ? 0 : list.count)) {

@@ -1,2 +1,2 @@
-ops_sources += files('search.c', 'sort.c')
-op_families += ['search', 'sort']
+ops_sources += files('ngrams.c', 'search.c', 'sort.c')
+op_families += ['ngrams', 'search', 'sort']

@@ -2,11 +2,39 @@
 #include "kernels/copy/strided.h"
 #include "vm/op/arguments.h"
 
-// The shape that all operands share, apart from `free_axis` (-1 for none), which is the first's.
+// Whether the operand's other sizes may be anything, since it may add nothing to the joined axis.
+static bool may_be_skipped(const OpCall *call, const Tensor *operand, int axis) {
+    return attr_bool(call, "skip_empty") && operand->rank == call->in[0].rank &&
+           operand->dims[axis] < 1;
+}
+
+// If every operand may be skipped, sizes are certain only where all agree. Of empty operands, the
+// first decides.
+static Shape agreed_shape(const OpCall *call, int axis) {
+    Shape shape = tensor_shape(&call->in[0]);
+    for (const Tensor *operand = call->in; operand < call->in + call->in_count; operand++) {
+        for (int i = 0; operand->dims[axis] != 0 && i < shape.rank; i++) {
+            shape.dims[i] = shape.dims[i] == operand->dims[i] ? shape.dims[i] : DIM_ANY;
+        }
+    }
+    return shape;
+}
+
+// The shape that all operands share, apart from `free_axis` (-1 for none).
 static bool common_shape(const OpCall *call, int free_axis, Shape *out_shape) {
-    *out_shape = tensor_shape(&call->in[0]);
-    for (int i = 1; i < call->in_count; i++) {
+    int first = 0;
+    while (first < call->in_count && may_be_skipped(call, &call->in[first], free_axis)) {
+        first++;
+    }
+    // An operand of another rank ends the search, and is refused beside the first.
+    bool has_rank = first < call->in_count && call->in[first].rank == call->in[0].rank;
+    *out_shape = first < call->in_count ? tensor_shape(&call->in[has_rank ? first : 0])
+                                        : agreed_shape(call, free_axis);
+    for (int i = 0; i < call->in_count; i++) {
         const Tensor *tensor = &call->in[i];
+        if (may_be_skipped(call, tensor, free_axis)) {
+            continue;
+        }
         bool fits = tensor->rank == out_shape->rank;
         for (int axis = 0; fits && axis < tensor->rank; axis++) {
             fits = axis == free_axis || !dims_differ(out_shape->dims[axis], tensor->dims[axis]);
@@ -36,6 +64,7 @@ static bool concatenate_shape(OpCall *call) {
     if (!read_axis(call, call->in[0].rank, &axis) || !common_shape(call, axis, &shape)) {
         return false;
     }
+    shape.dims[axis] = call->in[0].dims[axis];
     for (int i = 1; i < call->in_count; i++) {
         shape.dims[axis] = dim_add(shape.dims[axis], call->in[i].dims[axis]);
     }
@@ -179,7 +208,7 @@ const Op join_ops[] = {
         .id = OP_CONCATENATE,
         .summary = "Joins a tuple of tensors along one of their axes.",
         .operands = TENSORS,
-        .attrs = AXIS_ATTRS,
+        .attrs = ATTRS(INT_ATTR("axis", 0, 0), BOOL_ATTR("skip_empty", false)),
         .shape = concatenate_shape,
         .kernel = join_kernel,
         .traits = OP_MOVES_DATA | OP_APPENDS,

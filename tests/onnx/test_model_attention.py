@@ -277,6 +277,40 @@ def test_unidirectional_cross_attention(queries, keys):
     check_node("MultiHeadAttention", inputs, expected, **options, **MICROSOFT)
 
 
+def test_queries_that_see_only_padding_weigh_all_keys_alike():
+    q, k, v = floats(3, 2, 4, 6)
+    padding = np.int32([[0, 0, 1, 1], [1, 1, 1, 0]])
+    allowed = np.tri(4, dtype=bool) & (padding[:, None, None] > 0)
+    expected = merge(attend(split(q, 2), split(k, 2), split(v, 2), only(allowed))[0])
+    expected[0, :2] = v[0].mean(0)
+    options = dict(num_heads=2, unidirectional=1, mask_filter_value=float(np.finfo("f4").min))
+    check_node("MultiHeadAttention", [q, k, v, None, padding], expected, **options, **MICROSOFT)
+
+
+@pytest.mark.parametrize("has_beams", [False, True])
+def test_decoding_into_a_cache_with_room(has_beams):
+    (q, k, v), caches = floats(3, 4, 1, 6), floats(2, 4, 2, 5, 3)
+    sources = rng.integers(0, 2, (2, 2, 5), "int32")
+    present = caches.copy()
+    present[:, :, :, 3:4] = split(k, 2), split(v, 2)
+    seen = present[:, :, :, :4].copy()
+    for row, token in np.ndindex(4, 3 * has_beams):
+        seen[:, row, :, token] = caches[
+            :, row // 2 * 2 + sources[row // 2, row % 2, token], :, token
+        ]
+    result, scores, *_ = attend(split(q, 2), *seen)
+    expected, length, sources = (
+        [merge(result), *present, scores],
+        np.int32([3]),
+        sources if has_beams else None,
+    )
+    inputs = [q, k, v, None, None, None, *caches, length, sources]
+    check_node("MultiHeadAttention", inputs, expected, num_heads=2, **MICROSOFT)
+    inputs = [q, k, v, None, None, *caches, length, np.int32([2]), sources]
+    options = dict(num_heads=2, past_present_share_buffer=1, output_qk=1, **MICROSOFT)
+    check_node("DecoderMaskedMultiHeadAttention", inputs, expected, **options)
+
+
 def test_a_filter_value_beyond_float16_stays_finite():
     q, k, v = np.float16(floats(3, 1, 2, 4))
     expected = np.float16(np.float32(v).mean(1, keepdims=True).repeat(2, 1))

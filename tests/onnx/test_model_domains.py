@@ -106,7 +106,7 @@ def test_values_that_a_cast_would_confuse():
 
 
 def test_lists_must_fit_the_features():
-    check_node_fails("Scaler", [X[:, :1]], "reshape", offset=[1.0, 2.0], **ML)
+    check_node_fails("Scaler", [X[:, :1]], "as many elements", offset=[1.0, 2.0], **ML)
     options = dict(targets=2, coefficients=[1.0] * 4, intercepts=[1.0], **ML)
     check_node_fails("LinearRegressor", [X], "an intercept for each", **options)
 

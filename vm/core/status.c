@@ -58,6 +58,32 @@ void status_set(Status *status, StatusCode code, const char *format, va_list arg
     status_push(status, format, arguments);
 }
 
+// One node of an imported model becomes several operators, whose names mean nothing to its author.
+// Once a cause has both its node and its frame "in OPERATOR(OPERANDS)", they speak of the node.
+static void blame_node(Status *status) {
+    char *cause = status->frames[0].message;
+    char *call = status->frames[1].message;
+    if (status->count != 2 || strncmp(call, "in ", strlen("in ")) != 0) {
+        return;
+    }
+    const Place *place = &status->frames[!status->frames[0].place.file[0]].place;
+    const char *name = call + strlen("in ");
+    size_t length = strcspn(name, " (");
+    if (!place->file[0] || place->line || name[length] != '(') {
+        return;
+    }
+    char text[STATUS_MESSAGE_SIZE];
+    if (strncmp(cause, name, length) == 0 && cause[length] == ' ') {
+        snprintf(text, sizeof text, "%.*s%s", (int)strcspn(place->excerpt, " "), place->excerpt,
+                 cause + length);
+        memcpy(cause, text, sizeof text);
+    }
+    const char *operands = name + length + 1;
+    int size = (int)strlen(operands) - 1;
+    snprintf(text, sizeof text, "with %.*s%s", size, operands, size ? "" : "no operands");
+    memcpy(call, text, sizeof text);
+}
+
 void status_push(Status *status, const char *format, va_list arguments) {
     if (status->count == STATUS_MAX_FRAMES) {
         status->dropped++;
@@ -68,6 +94,7 @@ void status_push(Status *status, const char *format, va_list arguments) {
     vsnprintf(frame.message, sizeof frame.message, format, arguments);
     replace_controls(frame.message);
     status->frames[status->count++] = frame;
+    blame_node(status);
 }
 
 static uint32_t count_characters(const char *from, const char *to) {
@@ -121,6 +148,7 @@ void status_locate(Status *status, const Source *source, Span span) {
         place->line = line.number;
         place->column = count_characters(line.start, at) + 1;
     }
+    blame_node(status);
 }
 
 typedef struct Output {

@@ -207,28 +207,58 @@ bool bytes_start_with(Bytes bytes, const char *prefix) {
     return bytes.size >= size && memcmp(bytes.data, prefix, size) == 0;
 }
 
+// A zip file whose first entry has the padding field "FB", by which PyTorch aligns its tensors.
+static bool is_pytorch_archive(Bytes start) {
+    enum { NAME_LENGTH = 26, NAME = 30 };
+    if (start.size < NAME || !bytes_start_with(start, "PK\3\4")) {
+        return false;
+    }
+    size_t extra = NAME + (size_t)(start.data[NAME_LENGTH] | start.data[NAME_LENGTH + 1] << 8);
+    return extra < start.size &&
+           bytes_start_with((Bytes){start.data + extra, start.size - extra}, "FB");
+}
+
 bool reader_refuse_lookalike(Reader *reader) {
     static const char PICKLE[] = "is a Python pickle, which is never loaded: save its arrays with "
                                  "numpy.savez or as .safetensors";
+    static const char PYTORCH[] =
+        "is a PyTorch file, which needs Python and is never loaded: export the model with "
+        "torch.onnx.export, or save its tensors as .safetensors";
     static const struct {
         const char *prefix;
         const char *message;
+        size_t offset;
     } LOOKALIKES[] = {
         {"version https://git-lfs",
          "is a Git LFS pointer, not the file itself: run `git lfs pull` to download it"},
         {"<", "is an HTML or XML page, probably the error page of a failed download"},
+        {"GGUF", "is a GGUF file, which has weights for llama.cpp and no program: use the model's "
+                 "ONNX export"},
+        {"ORTM", "is in ONNX Runtime's .ort format: use the .onnx file that it was made from", 4},
+        {"TFL3", "is a TensorFlow Lite model: convert it to ONNX with tf2onnx", 4},
+        {"\x89HDF", "is an HDF5 file: if it holds a Keras model, convert that to ONNX"},
+        {"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46", PYTORCH},
         {"\x80\x02", PICKLE},
         {"\x80\x03", PICKLE},
         {"\x80\x04", PICKLE},
         {"\x80\x05", PICKLE},
         {"\x1f\x8b", "is compressed with gzip: unpack it first"},
     };
-    Bytes start = reader_start(reader);
+    Bytes whole = reader_start(reader);
+    if (is_pytorch_archive(whole)) {
+        return reader_fail(reader, "%s", PYTORCH);
+    }
+    Bytes start = whole;
     while (start.size && *start.data && strchr(" \t\r\n\xef\xbb\xbf", *start.data)) {
         start = (Bytes){start.data + 1, start.size - 1};
     }
     for (size_t i = 0; i < COUNT_OF(LOOKALIKES); i++) {
-        if (bytes_start_with(start, LOOKALIKES[i].prefix)) {
+        // FlatBuffers name their format after an offset, whose last byte no text has.
+        size_t offset = LOOKALIKES[i].offset;
+        bool has_offset = offset && whole.size > offset && !whole.data[offset - 1];
+        if ((has_offset || !offset) &&
+            bytes_start_with(offset ? (Bytes){whole.data + offset, whole.size - offset} : start,
+                             LOOKALIKES[i].prefix)) {
             return reader_fail(reader, "%s", LOOKALIKES[i].message);
         }
     }

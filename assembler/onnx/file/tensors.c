@@ -60,11 +60,19 @@ bool is_byte_type(int64_t data_type, DType *out_dtype) {
     return dtype_in(*out_dtype, BYTES);
 }
 
+static const char *type_remedy(const char *name) {
+    if (strstr(name, "complex")) {
+        return ": keep the real and imaginary parts along a last axis of 2, as DFT does";
+    }
+    return strstr(name, "float") ? ": export the model in float16, or quantise it to integers" : "";
+}
+
 bool dtype_from_onnx(Context *context, int64_t data_type, DType *out_dtype) {
     if (!is_listed(data_type) || ELEMENT_TYPES[data_type].name) {
+        const char *name = is_listed(data_type) ? ELEMENT_TYPES[data_type].name : "unknown";
         return fail(context, STATUS_PROGRAM,
-                    "ONNX's element type %" PRId64 " (%s) is not supported", data_type,
-                    is_listed(data_type) ? ELEMENT_TYPES[data_type].name : "unknown");
+                    "ONNX's element type %" PRId64 " (%s) is not supported%s", data_type, name,
+                    type_remedy(name));
     }
     *out_dtype = ELEMENT_TYPES[data_type].dtype;
     return true;

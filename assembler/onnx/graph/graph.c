@@ -32,11 +32,25 @@ static bool put(Importer *importer, Map *map, const void *key, size_t size, cons
     return entry;
 }
 
+static const Translation *find_row(const Map *rows, const char *name) {
+    const MapEntry *entry = map_find(rows, name, strlen(name));
+    return entry ? entry->constant : NULL;
+}
+
+static bool add_row(Importer *importer, const Translation *row) {
+    const Translation *other = find_row(&importer->translations, row->op_type);
+    bool is_older = other && row->since < other->since;
+    size_t length = strlen(row->op_type);
+    return put(importer, &importer->translations, row->op_type, length, is_older ? other : row) &&
+           (!other ||
+            put(importer, &importer->old_forms, row->op_type, length, is_older ? row : other));
+}
+
 bool index_operators(Importer *importer) {
     bool done = true;
     for (const Translation *const *family = ONNX_FAMILIES; *family; family++) {
         for (const Translation *row = *family; done && row->op_type; row++) {
-            done = put(importer, &importer->translations, row->op_type, strlen(row->op_type), row);
+            done = add_row(importer, row);
         }
     }
     for (size_t i = 0; done && i < importer->model.functions.count; i++) {
@@ -59,10 +73,12 @@ Label operator_name(const NodeProto *node) {
     return name;
 }
 
-const Translation *find_translation(const Importer *importer, const NodeProto *node) {
+const Translation *find_translation(const Importer *importer, const NodeProto *node, int opset) {
     Label name = operator_name(node);
-    const MapEntry *entry = map_find(&importer->translations, name.text, strlen(name.text));
-    return entry ? entry->constant : NULL;
+    const Translation *row = find_row(&importer->translations, name.text);
+    const Translation *older =
+        row && opset < row->since ? find_row(&importer->old_forms, name.text) : NULL;
+    return older ? older : row;
 }
 
 // The first name that a value gets is the one that it keeps.
@@ -128,7 +144,9 @@ static bool look_up(OnnxScope *innermost, const IrBuilder *builder, const char *
             return true;
         }
     }
-    return ir_refuse(builder, "\"%s\" is not an input, an initializer or an earlier node's output",
+    return ir_refuse(builder,
+                     "\"%s\" is not an input, an initializer or the output of a node that "
+                     "can run before this",
                      name);
 }
 
@@ -199,8 +217,30 @@ static OnnxValue *translate_body(OnnxNode *node, OnnxScope *scope, const GraphPr
     return outputs ? outputs : (void *)node_check(node, NULL);
 }
 
+// Before IR version 4, a graph lists its initializers among its inputs.
+static const GraphProto *without_initialized_inputs(OnnxNode *node, const GraphProto *graph) {
+    OnnxScope initialized = {node->scope->importer};
+    GraphProto *copy = node_allocate(node, 1, sizeof *copy);
+    ValueInfoProto *inputs = node_allocate(node, graph->inputs.count, sizeof *inputs);
+    if (!copy || !inputs || !scope_add_initializers(&initialized, graph)) {
+        node_check(node, NULL);
+        return graph;
+    }
+    *copy = *graph;
+    copy->inputs.items = inputs;
+    copy->inputs.count = 0;
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const char *name = graph->inputs.items[i].name;
+        if (!map_find(&initialized.names, name, strlen(name))) {
+            inputs[copy->inputs.count++] = graph->inputs.items[i];
+        }
+    }
+    return copy;
+}
+
 IrValue **translate_subgraph(OnnxNode *node, const GraphProto *graph, IrValue *const *inputs,
                              size_t count) {
+    graph = graph->inputs.count > count ? without_initialized_inputs(node, graph) : graph;
     if (graph->inputs.count != count) {
         return node_refuse(node, "expected a subgraph with %zu inputs, but found %zu", count,
                            graph->inputs.count);
@@ -257,7 +297,7 @@ static bool translate_node(OnnxScope *scope, const IrBuilder *builder, const Nod
     Importer *importer = scope->importer;
     const FunctionProto *function = find_local_function(importer, proto);
     OnnxNode node = {*builder,
-                     function ? NULL : find_translation(importer, proto),
+                     function ? NULL : find_translation(importer, proto, scope->opset),
                      scope->opset,
                      .in_count = proto->inputs.count,
                      .out_count = proto->outputs.count,

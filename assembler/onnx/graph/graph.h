@@ -6,12 +6,15 @@
 #include "assembler/onnx/importer.h"
 #include "assembler/onnx/node.h"
 
+enum { NEWEST_OPSET = 29 };
+
 typedef struct Importer {
     IrProgram *program;
     Arena *arena;
     OnnxNames *names; // or NULL
     ModelProto model;
     Map translations; // by operator type
+    Map old_forms;    // likewise, for an operator that has two rows
     Map functions;    // by `function_key`
     Symbols symbols;
     Ties ties;
@@ -29,7 +32,7 @@ struct OnnxScope {
     const FunctionProto *function;
 };
 
-// Fills the importer's two maps.
+// Fills the importer's maps.
 bool index_operators(Importer *importer);
 
 // With its domain in front, unless that is the default one.
@@ -37,7 +40,8 @@ Label operator_name(const NodeProto *node);
 
 // What a node applies: a local function, or else a row of the table, or else neither.
 FunctionProto *find_local_function(const Importer *importer, const NodeProto *node);
-const Translation *find_translation(const Importer *importer, const NodeProto *node);
+// The row is the newest for this opset. If all are for later ones, it is the oldest.
+const Translation *find_translation(const Importer *importer, const NodeProto *node, int opset);
 
 // Reads the tensor the first time that it is asked for.
 IrValue *import_tensor(Importer *importer, const IrBuilder *builder, TensorProto *tensor);

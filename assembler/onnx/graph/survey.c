@@ -1,6 +1,7 @@
 #include "assembler/onnx/graph/survey.h"
 
-enum { NEWEST_OPSET = 29 };
+#include "assembler/onnx/graph/order.h"
+#include "assembler/onnx/graph/remedies.h"
 
 typedef struct Missing {
     const char *name;
@@ -64,7 +65,7 @@ static bool survey_attributes(Survey *survey, const Attributes *attributes, int 
 
 static bool survey_node(Survey *survey, const NodeProto *node, int opset) {
     FunctionProto *function = find_local_function(survey->importer, node);
-    const Translation *row = find_translation(survey->importer, node);
+    const Translation *row = find_translation(survey->importer, node, opset);
     bool done = survey_attributes(survey, &node->attributes, opset);
     if (function && !function->is_surveyed) {
         function->is_surveyed = true;
@@ -116,6 +117,14 @@ static bool refuse_missing(const Survey *survey) {
             context_explain(context, "%s", line.text);
         }
     }
+    const char *last = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *remedy = operator_remedy(survey->missing.items[i].name);
+        if (remedy && remedy != last) {
+            context_explain(context, "%s %s", survey->missing.items[i].name, remedy);
+            last = remedy;
+        }
+    }
     return false;
 }
 
@@ -131,8 +140,10 @@ static bool keep_listing(IrProgram *program, const Text *listing) {
 bool survey_model(Importer *importer, size_t *out_node_count) {
     Survey survey = {importer, {.context = importer->program->context}};
     text_format(&survey.listing, "the model's graph\n");
-    bool done = !survey.listing.failed &&
-                survey_graph(&survey, importer->model.graph, importer->model.opset) &&
+    ModelProto *model = &importer->model;
+    model->opset = model->opset ? model->opset : NEWEST_OPSET;
+    bool done = !survey.listing.failed && survey_graph(&survey, model->graph, model->opset) &&
+                order_nodes(importer->program->context, model) &&
                 (!survey.missing.count || refuse_missing(&survey)) &&
                 keep_listing(importer->program, &survey.listing);
     text_release(&survey.listing);

@@ -49,15 +49,46 @@ static IrValue *result_like(OnnxNode *node, IrValue *result, size_t input) {
     return build_cast(node, result, dtype_of(node->in[input]));
 }
 
-static IrValue *translate_batch_normalization(OnnxNode *node) {
-    if (node_int(node, "training_mode", 0) || !node_int(node, "spatial", 1)) {
-        return node_refuse(node, "is supported only for inference, with statistics by channel");
+enum { MEAN = 3, VARIANCE, NORM_INPUTS };
+
+// The batch's mean and variance replace the running ones, whose next values are outputs.
+static void use_batch_statistics(OnnxNode *node, IrValue *in[NORM_INPUTS]) {
+    Shape list = {1, {0}};
+    for (int i = 2; i < rank_of(in[0]); i++) {
+        shape_push(&list, i);
     }
-    node_ignore(node, "momentum"); // only training uses it
-    IrValue *results =
-        APPLY_WITH(node, "nn.batch_norm", NAMED(epsilon_attr(node)), working(node, 0),
-                   working(node, 1), working(node, 2), working(node, 3), working(node, 4));
-    return result_like(node, build_field(node, results, 0), 0);
+    double momentum = node_real(node, "momentum", 0.9F);
+    for (int i = MEAN; i <= VARIANCE; i++) {
+        IrValue *past = build_with_real(node, "multiply", in[i], momentum);
+        in[i] = i == MEAN ? build_reduce(node, "mean", in[0], (Ints){list.dims, list.rank}, false)
+                          : APPLY_WITH(node, "variance",
+                                       NAMED({"axis", LIST_VALUE(list.dims, list.rank)}), in[0],
+                                       build_unsqueeze(node, in[MEAN], 1, list.rank - 1));
+        IrValue *next =
+            APPLY(node, "add", past, build_with_real(node, "multiply", in[i], 1 - momentum));
+        node->out[1 + i - MEAN] = build_cast(node, next, dtype_of(node->in[i]));
+        node->out_dtypes[1 + i - MEAN] = node->given[i].dtype;
+    }
+}
+
+// Without `spatial`, every element of a sample is a channel. A vector has one channel.
+static IrValue *translate_batch_normalization(OnnxNode *node) {
+    bool is_flat = rank_of(node->in[0]) == 1;
+    bool is_by_element = !node_int(node, "spatial", 1);
+    IrValue *in[NORM_INPUTS];
+    for (size_t i = 0; i < NORM_INPUTS; i++) {
+        in[i] = working(node, i);
+        in[i] = i && is_by_element ? build_reshape(node, in[i], INT_LIST(-1)) : in[i];
+    }
+    in[0] = is_flat || is_by_element ? build_matrix(node, in[0], 1) : in[0];
+    node_ignore(node, "momentum");
+    if (node_int(node, "training_mode", node->opset < 14 && node_wants(node, 1))) {
+        use_batch_statistics(node, in);
+    }
+    IrValue *result = build_field(
+        node, node_apply(node, "nn.batch_norm", NAMED(epsilon_attr(node)), in, NORM_INPUTS), 0);
+    result = is_flat || is_by_element ? APPLY(node, "reshape_like", result, node->in[0]) : result;
+    return result_like(node, result, 0);
 }
 
 static IrValue *translate_instance_normalization(OnnxNode *node) {

@@ -1,13 +1,20 @@
 // Reductions, running sums and products, and rankings.
-#include "assembler/onnx/build.h"
+#include "assembler/onnx/loop.h"
 
 // Applies a reduction such as "sum" over the node's axes.
 static IrValue *reduce(OnnxNode *node, const char *op, IrValue *data, bool keeps_dims) {
     IrValue *axes = node_input_or_ints(node, 1, "axes");
     bool has_none = !axes || axes->type->tensor.count == 0;
     note_read(axes);
-    if (node_int(node, "noop_with_empty_axes", 0) && has_none) {
+    bool may_skip = node_int(node, "noop_with_empty_axes", 0);
+    if (may_skip && has_none) {
         return data;
+    }
+    if (may_skip && keeps_dims && !dim_is_known(axes->type->tensor.count)) {
+        Conditional is_empty =
+            begin_if(node, build_with_real(node, "equal", build_dim(node, axes, 0), 0));
+        begin_else(node, &is_empty, data);
+        return end_if(node, &is_empty, build_dynamic_reduce(node, op, data, axes, true));
     }
     Ints list = {0};
     if (has_none || node_constant_ints(node, axes, &list)) {

@@ -185,13 +185,20 @@ static IrValue *translate_expand(OnnxNode *node) {
 static IrValue *translate_identity(OnnxNode *node) { return node->in[0]; }
 
 static IrValue *translate_dropout(OnnxNode *node) {
-    double is_training = 0;
-    if (node->in[2] && (!constant_real(node->in[2], &is_training) || is_training != 0)) {
-        return node_refuse(node, "is supported only for inference, with a training_mode of false");
+    enum { RATIO = 1, IS_TRAINING };
+    IrValue *const *in = node->in;
+    if (in[IS_TRAINING]) {
+        IrValue *keeps = APPLY(node, "logical_not", in[IS_TRAINING]);
+        build_require(node,
+                      in[RATIO] ? APPLY(node, "logical_or", keeps,
+                                        build_with_real(node, "equal", in[RATIO], 0))
+                                : keeps,
+                      "drops elements only in training: export the model for inference, with a "
+                      "training_mode of false");
     }
     node_ignore(node, "ratio"); // only training uses these
     node_ignore(node, "seed");
-    node_ignore_input(node, 1);
+    node_ignore_input(node, RATIO);
     if (node_wants(node, 1)) {
         IrValue *ones = APPLY(node, "ones_like", node->in[0]);
         node->out[1] = node->opset < 10 ? ones : build_cast(node, ones, DTYPE_BOOL);

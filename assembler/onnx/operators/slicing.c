@@ -1,10 +1,45 @@
 // Operators that cut, join, repeat and pad tensors along their axes.
 #include "assembler/onnx/build.h"
 
+// Whether a part may be empty along the axis, and have other sizes that differ from the rest's.
+// A size that the model fixes stays binding, or the result's would not be known.
+static bool may_skip_part(IrValue *const *parts, size_t count, int axis) {
+    bool may = false;
+    for (size_t i = 0; i < count; i++) {
+        const IrValue *other = parts[(i + 1) % count];
+        for (int k = 0; dim_of(parts[i], axis) < 1 && k < rank_of(parts[i]); k++) {
+            int64_t size = dim_of(parts[i], k);
+            bool differs = k != axis && size != dim_of(other, k);
+            if (differs && dim_is_known(size)) {
+                return false;
+            }
+            may |= differs;
+        }
+    }
+    return may;
+}
+
+// As in ONNX Runtime, an empty part may have any shape. A Loop that takes no step makes such parts.
 static IrValue *translate_concat(OnnxNode *node) {
     node_required(node, "axis", ATTRIBUTE_INT);
-    int axis = node_axis(node, node_int(node, "axis", 0), rank_of(node->in[0]));
-    return node->in_count == 1 ? node->in[0] : build_concat(node, axis, node->in, node->in_count);
+    int64_t given_axis = node_int(node, "axis", 0);
+    IrValue **parts = node_allocate(node, node->in_count, sizeof(IrValue *));
+    size_t count = 0;
+    for (size_t i = 0; parts && i < node->in_count; i++) {
+        IrValue *part = node_check(node, node->in[i]);
+        bool is_empty = dim_of(part, (int)min_int(max_int(given_axis, -MAX_RANK), MAX_RANK)) == 0 ||
+                        (rank_of(part) == 1 && dim_of(part, 0) == 0);
+        parts[count] = part;
+        count += !is_empty || dtype_of(part) != dtype_of(node->in[0]);
+    }
+    if (!parts || !count) {
+        return node->in[0];
+    }
+    int axis = node_axis(node, given_axis, rank_of(parts[0]));
+    const NamedAttr *attrs = NAMED({"axis", INT_VALUE(axis)},
+                                   {"skip_empty", BOOL_VALUE(may_skip_part(parts, count, axis))});
+    return count == 1 ? parts[0]
+                      : APPLY_WITH(node, "concatenate", attrs, build_tuple(node, parts, count));
 }
 
 static bool takes_everything(Ints begin, Ints end, Ints steps) {
@@ -16,6 +51,11 @@ static bool takes_everything(Ints begin, Ints end, Ints steps) {
     return does;
 }
 
+// A list whose length the operator knows, even where shapes do not show it.
+static IrValue *of_length(OnnxNode *node, IrValue *list, int64_t length) {
+    return dim_is_known(dim_of(list, 0)) ? list : build_reshape(node, list, &length, 1);
+}
+
 static IrValue *slice_listed_axes(OnnxNode *node, IrValue *starts, IrValue *ends, Ints axes,
                                   IrValue *steps) {
     IrValue *data = node->in[0];
@@ -25,7 +65,9 @@ static IrValue *slice_listed_axes(OnnxNode *node, IrValue *starts, IrValue *ends
     Ints strides;
     if (!node_constant_ints(node, starts, &begin) || !node_constant_ints(node, ends, &end) ||
         !node_constant_ints(node, steps, &strides)) {
-        return APPLY_WITH(node, "dyn.strided_slice", NAMED(axes_attr), data, starts, ends, steps);
+        return APPLY_WITH(node, "dyn.strided_slice", NAMED(axes_attr), data,
+                          of_length(node, starts, axes.count), of_length(node, ends, axes.count),
+                          of_length(node, steps, axes.count));
     }
     if (takes_everything(begin, end, strides)) {
         return data;
@@ -150,7 +192,8 @@ static IrValue *translate_tile(OnnxNode *node) {
                            rank_of(node->in[0]), dim_of(node->in[1], 0));
     }
     if (!node_constant_ints(node, node->in[1], &counts)) {
-        return APPLY(node, "dyn.tile", node->in[0], node->in[1]);
+        return APPLY(node, "dyn.tile", node->in[0],
+                     of_length(node, node->in[1], rank_of(node->in[0])));
     }
     return APPLY_WITH(node, "tile", NAMED({"reps", LIST_VALUE(counts.items, counts.count)}),
                       node->in[0]);
@@ -159,8 +202,10 @@ static IrValue *translate_tile(OnnxNode *node) {
 // ONNX lists what comes before each axis, and then what comes after. This gives a pair for each.
 static IrValue *pad_pairs(OnnxNode *node) {
     int rank = rank_of(node->in[0]);
-    IrValue *sides = build_reshape(node, node_input_or_ints(node, 1, "pads"), INT_LIST(2, -1));
     IrValue *axes = node->in[3];
+    IrValue *sides = node_input_or_ints(node, 1, "pads");
+    sides = build_reshape(node, axes ? sides : of_length(node, sides, 2 * (int64_t)rank),
+                          INT_LIST(2, -1));
     if (axes) {
         IrValue *before = build_take(node, sides, build_int(node, 0), 0);
         IrValue *after = build_take(node, sides, build_int(node, 1), 0);

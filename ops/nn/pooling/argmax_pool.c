@@ -34,7 +34,7 @@ const Op argmax_pool_ops[] = {
      OPERANDS({"data", FLOATS | 1 << DTYPE_INT8 | 1 << DTYPE_UINT8}),
      ATTRS(INTS_ATTR("pool_size", ATTR_POSITIVE, 1), INTS_ATTR("strides", ATTR_POSITIVE, 1),
            INTS_ATTR("dilation", ATTR_POSITIVE, 1), INTS_ATTR("padding", ATTR_NON_NEGATIVE, 0),
-           BOOL_ATTR("column_major", false)),
+           BOOL_ATTR("column_major", false), SHORT_DATA_ATTR),
      argmax_pool_shape, argmax_pool_kernel, .traits = OP_IS_INTERNAL},
     {0},
 };

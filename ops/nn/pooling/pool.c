@@ -85,7 +85,7 @@ static bool pool_kernel(OpCall *call) {
     REQUIRED_ATTR("pool_size", ATTR_INTS, ATTR_POSITIVE),                                          \
         INTS_ATTR("strides", ATTR_POSITIVE, ones), INTS_ATTR("dilation", ATTR_POSITIVE, ones),     \
         INTS_ATTR("padding", ATTR_NON_NEGATIVE, zeros), LAYOUT_ATTRS(layout),                      \
-        BOOL_ATTR("ceil_mode", false)
+        BOOL_ATTR("ceil_mode", false), SHORT_DATA_ATTR
 #define POOL1D_ATTRS SLIDING_ATTRS("NCW", 1, 0)
 #define POOL2D_ATTRS SLIDING_ATTRS("NCHW", TWICE(1), TWICE(0))
 #define POOL3D_ATTRS SLIDING_ATTRS("NCDHW", THRICE(1), THRICE(0))

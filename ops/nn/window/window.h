@@ -21,7 +21,10 @@ bool window_read(const OpCall *call, const Shape *data, const int64_t *kernel, W
 // Reads only the padding, for a window that is otherwise set up.
 bool window_read_padding(const OpCall *call, Window *window);
 
+#define SHORT_DATA_ATTR CHOICE_ATTR("short_data", "refuse", "overhang", "pad")
+
 // Works out `out`. With `ceil_mode`, the last window may hang over the padding's end.
+// SHORT_DATA_ATTR says what becomes of data that falls short of one window by less than a stride.
 bool window_slide(const OpCall *call, Window *window, bool ceil_mode);
 
 // The logical shape of a result.

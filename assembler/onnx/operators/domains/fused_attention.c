@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "assembler/onnx/graph/standard.h"
 #include "assembler/onnx/operators/quantized/integer.h"
 
 bool option_is_on(OnnxNode *node, const char *option) { return node_int(node, option, 0) == 1; }
@@ -37,82 +38,200 @@ static IrValue *listed_keys(OnnxNode *node, IrValue *list, IrValue *key) {
                  APPLY(node, "less", keys, build_take(node, list, sequences, 0)));
 }
 
-// `padding` is such a list, or is positive for each key that is real.
-static IrValue *padding_mask(OnnxNode *node, IrValue *padding, IrValue *key, double filter) {
+// `padding` is such a list, or is positive for each key that is real. The result has four axes.
+static IrValue *real_keys(OnnxNode *node, IrValue *padding, IrValue *key) {
     if (rank_of(padding) < 1 || rank_of(padding) > 3) {
         return node_refuse(node, "expected a mask of rank 1, 2 or 3");
     }
-    padding = build_cast(node, padding, DTYPE_INT64);
-    IrValue *is_real = rank_of(padding) == 1 ? listed_keys(node, padding, key)
-                                             : build_with_real(node, "greater", padding, 0);
-    return build_additive_mask(node, build_unsqueeze(node, is_real, 1, 4 - rank_of(is_real)),
-                               filter);
+    IrValue *is_real = rank_of(padding) == 1
+                           ? listed_keys(node, build_cast(node, padding, DTYPE_INT64), key)
+                           : build_with_real(node, "greater", padding, 0);
+    // A matrix of one column only stands in for a mask.
+    if (rank_of(padding) == 2 && dim_of(padding, 1) <= 1) {
+        is_real = APPLY(node, "logical_or", is_real,
+                        build_with_real(node, "equal", build_dim(node, padding, 1), 1));
+    }
+    return build_unsqueeze(node, is_real, 1, 4 - rank_of(is_real));
 }
 
-// ONNX Runtime's causal rule in full, as a mask: later keys get the lowest float in place of their
-// padding, and the last query sees every key.
-static IrValue *causal_mask(OnnxNode *node, const AttentionParts *parts) {
-    IrValue *count = build_dim(node, parts->query, LENGTH_AXIS);
-    IrValue *queries = build_unsqueeze(node, build_iota(node, count), 1, 1);
+// What ONNX Runtime's attentions have in common. All but the heads may be NULL.
+typedef struct Fused {
+    IrValue *heads[PARTS]; // with the past
+    IrValue *past_length;
+    IrValue *padding;
+    IrValue *bias;
+    bool has_key_for_each_query; // apart from the past
+    bool wants_scores;
+} Fused;
+
+// ONNX Runtime gives later keys the lowest float. If padding has it too, a query that sees only
+// padding weighs all keys alike.
+static IrValue *with_blind_queries(OnnxNode *node, const AttentionParts *parts, IrValue *is_real,
+                                   IrValue *result) {
     IrValue *keys = build_iota(node, build_dim(node, parts->key, LENGTH_AXIS));
-    IrValue *allowed =
-        APPLY(node, "logical_or",
-              APPLY(node, "less_equal", keys, APPLY(node, "add", queries, parts->offsets)),
-              APPLY(node, "equal", queries, build_with_real(node, "subtract", count, 1)));
-    DType dtype = dtype_of(parts->query);
-    return APPLY(node, "where", allowed, parts->mask ? parts->mask : build_real(node, dtype, 0),
-                 build_real(node, dtype, -FLT_MAX));
+    IrValue *first_real =
+        build_reduce(node, "min", APPLY(node, "where", is_real, keys, build_int(node, INT64_MAX)),
+                     (Ints){INT_LIST(3)}, true);
+    IrValue *places = build_unsqueeze(node, build_places_from(node, parts->offsets, parts->query),
+                                      LENGTH_AXIS, 1);
+    IrValue *mean = build_reduce(node, "mean", build_cast(node, parts->value, dtype_of(result)),
+                                 (Ints){INT_LIST(LENGTH_AXIS)}, true);
+    return APPLY(node, "where", APPLY(node, "greater", first_real, places), mean, result);
 }
 
-// What MultiHeadAttention and Attention share. It sets `heads` to those that include the past,
-// whose entries may be NULL, as may the padding and the bias.
-static IrValue *attend(OnnxNode *node, IrValue *heads[PARTS], IrValue *const past[PARTS],
-                       IrValue *padding, IrValue *bias) {
-    bool has_key_for_each_query =
-        dim_of(heads[KEY], LENGTH_AXIS) == dim_of(heads[QUERY], LENGTH_AXIS);
-    for (int i = KEY; i <= VALUE; i++) {
-        heads[i] = build_extended_cache(node, past[i], heads[i]);
-    }
-    AttentionParts parts = unmasked_parts(node, heads);
+static IrValue *result_or_scores(OnnxNode *node, const AttentionParts *parts, bool wants_scores) {
+    return wants_scores
+               ? build_with_real(node, "maximum",
+                                 build_attention_scores(node, parts, SCORES_MASKED), -FLT_MAX)
+               : build_attention(node, parts);
+}
+
+// ONNX Runtime's last query sees every key, even if there are more new keys than queries.
+static IrValue *with_last_query(OnnxNode *node, AttentionParts parts, bool wants_scores,
+                                IrValue *result) {
+    parts.right_window = NO_WINDOW;
+    parts.query = build_slice(node, parts.query, LENGTH_AXIS, -1, INT64_MAX);
+    parts.mask = parts.mask ? build_slice(node, parts.mask, -2, -1, INT64_MAX) : NULL;
+    return build_concat(node, LENGTH_AXIS,
+                        IR_VALUES(build_slice(node, result, LENGTH_AXIS, 0, -1),
+                                  result_or_scores(node, &parts, wants_scores)));
+}
+
+// The result, or the scores, with an axis for the heads.
+static IrValue *attend(OnnxNode *node, const Fused *fused) {
+    AttentionParts parts = unmasked_parts(node, fused->heads);
     double filter = node_real(node, "mask_filter_value", -10000);
-    parts.mask = padding ? padding_mask(node, padding, parts.key, filter) : NULL;
-    if (option_is_on(node, "unidirectional")) {
-        parts.offsets = past[KEY] ? build_dim(node, past[KEY], LENGTH_AXIS) : build_int(node, 0);
-        if (has_key_for_each_query && (!padding || filter > -FLT_MAX)) {
-            parts.right_window = 0;
-        } else {
-            parts.mask = causal_mask(node, &parts);
-        }
+    IrValue *is_real = fused->padding ? real_keys(node, fused->padding, parts.key) : NULL;
+    parts.mask = is_real ? build_additive_mask(node, is_real, filter) : NULL;
+    if (fused->bias) {
+        parts.mask = parts.mask ? APPLY(node, "add", parts.mask, fused->bias) : fused->bias;
     }
-    if (bias) {
-        parts.mask = parts.mask ? APPLY(node, "add", parts.mask, bias) : bias;
+    if (!option_is_on(node, "unidirectional")) {
+        return result_or_scores(node, &parts, fused->wants_scores);
     }
-    return build_merged_heads(node, build_attention(node, &parts));
+    parts.offsets = fused->past_length ? fused->past_length : build_int(node, 0);
+    parts.right_window = 0;
+    IrValue *result = result_or_scores(node, &parts, fused->wants_scores);
+    if (is_real && filter <= -FLT_MAX && !fused->wants_scores) {
+        result = with_blind_queries(node, &parts, is_real, result);
+    }
+    return fused->has_key_for_each_query
+               ? result
+               : with_last_query(node, parts, fused->wants_scores, result);
 }
 
-static IrValue *translate_multi_head_attention(OnnxNode *node) {
-    enum { BIAS = PARTS, PADDING, SCORE_BIAS, PAST_KEY, PAST_VALUE };
+// Appends the new keys and values to pasts that may be NULL.
+static void add_past(OnnxNode *node, Fused *fused, IrValue *const past[PARTS]) {
+    fused->past_length = past[KEY] ? build_dim(node, past[KEY], LENGTH_AXIS) : NULL;
+    for (int i = KEY; i <= VALUE; i++) {
+        fused->heads[i] = build_extended_cache(node, past[i], fused->heads[i]);
+    }
+}
+
+// The places of a cache that are in use. In a beam search, `sources` has the beam that holds each
+// past token, as (batch, beams, capacity).
+static IrValue *tokens_in_use(OnnxNode *node, IrValue *cache, IrValue *past_length, IrValue *total,
+                              IrValue *sources) {
+    IrValue *tokens = build_iota(node, total);
+    if (!sources) {
+        return build_take(node, cache, tokens, LENGTH_AXIS);
+    }
+    IrValue *own = build_unsqueeze(node, build_iota(node, build_dim(node, cache, 0)), 1, 1);
+    IrValue *first =
+        APPLY(node, "subtract", own, APPLY(node, "mod", own, build_dim(node, sources, 1)));
+    IrValue *beams = build_take(node, build_reshape(node, sources, INT_LIST(-3, 0)), tokens, 1);
+    IrValue *rows = APPLY(node, "where", APPLY(node, "less", tokens, past_length),
+                          APPLY(node, "add", first, build_cast(node, beams, DTYPE_INT64)), own);
+    IrValue *places =
+        APPLY(node, "stack",
+              build_tuple(node, IR_VALUES(rows, APPLY(node, "broadcast_to_like", tokens, rows))));
+    IrValue *chosen =
+        APPLY(node, "gather_nd", build_move_axis(node, cache, LENGTH_AXIS, 1), places);
+    return build_move_axis(node, chosen, 1, LENGTH_AXIS);
+}
+
+// Where MultiHeadAttention and its form for decoders have their optional inputs. The past values
+// follow the past keys.
+typedef struct HeadInputs {
+    size_t bias, padding, score_bias, past_key, past_length, beam_sources;
+} HeadInputs;
+
+// With a past length, the caches have room for more, and the new tokens are written into them.
+static void update_caches(OnnxNode *node, const HeadInputs *inputs, Fused *fused) {
+    IrValue *past[PARTS] = {NULL, stored_cache(node, inputs->past_key),
+                            stored_cache(node, inputs->past_key + 1)};
+    if (!past[KEY] || !node->in[inputs->past_length]) {
+        node_ignore_input(node, inputs->past_length);
+        node_ignore_input(node, inputs->beam_sources);
+        add_past(node, fused, past);
+        node->out[KEY] = fused->heads[KEY];
+        node->out[VALUE] = fused->heads[VALUE];
+        return;
+    }
+    IrValue *length = fused->past_length =
+        build_cast(node, build_scalar(node, node->in[inputs->past_length]), DTYPE_INT64);
+    IrValue *total = APPLY(node, "add", length, build_dim(node, fused->heads[KEY], LENGTH_AXIS));
+    build_require(node, build_with_real(node, "greater_equal", length, 0),
+                  "expected a past_sequence_length of 0 or more");
+    for (int i = KEY; i <= VALUE; i++) {
+        IrValue *rows = build_cast(node, fused->heads[i], dtype_of(past[i]));
+        node->out[i] =
+            build_standard(node, (Standard){"TensorScatter", 0, &(Attributes){0}},
+                           IR_VALUES(past[i], rows, build_unsqueeze(node, length, 0, 1)));
+        fused->heads[i] =
+            tokens_in_use(node, node->out[i], length, total, node->in[inputs->beam_sources]);
+    }
+}
+
+static IrValue *attend_heads(OnnxNode *node, const HeadInputs *inputs) {
+    enum { SCORES = 3 };
     IrValue *const *in = node->in;
-    IrValue *heads[PARTS];
+    IrValue *bias = in[inputs->bias];
+    Fused fused = {.padding = in[inputs->padding], .bias = in[inputs->score_bias]};
     int64_t width = dim_of(in[QUERY], 2);
-    if (in[BIAS] && width < 1) {
+    if (bias && width < 1) {
         return node_refuse(node, "takes a bias only for queries of a fixed width");
     }
     for (int i = 0; i < PARTS; i++) {
-        heads[i] = in[i];
+        IrValue *part = in[i];
         // Keys and values that are split into heads have had their bias.
-        if (in[BIAS] && rank_of(in[i]) == 3) {
+        if (bias && rank_of(part) == 3) {
             int64_t end = i == VALUE ? INT64_MAX : dim_multiply(width, i + 1);
-            heads[i] = APPLY(node, "add", in[i],
-                             build_slice(node, in[BIAS], 0, dim_multiply(width, i), end));
+            part =
+                APPLY(node, "add", part, build_slice(node, bias, 0, dim_multiply(width, i), end));
         }
-        heads[i] = build_split_heads(node, heads[i], "num_heads");
+        fused.heads[i] = build_split_heads(node, part, "num_heads");
     }
-    IrValue *past[PARTS] = {NULL, stored_cache(node, PAST_KEY), stored_cache(node, PAST_VALUE)};
-    IrValue *result = attend(node, heads, past, in[PADDING], in[SCORE_BIAS]);
-    node->out[KEY] = heads[KEY];
-    node->out[VALUE] = heads[VALUE];
+    fused.has_key_for_each_query =
+        dim_of(fused.heads[KEY], LENGTH_AXIS) == dim_of(fused.heads[QUERY], LENGTH_AXIS);
+    update_caches(node, inputs, &fused);
+    IrValue *result = build_merged_heads(node, attend(node, &fused));
+    fused.wants_scores = node_wants(node, SCORES);
+    node->out[SCORES] = fused.wants_scores ? attend(node, &fused) : NULL;
     return result;
+}
+
+static IrValue *translate_multi_head_attention(OnnxNode *node) {
+    return attend_heads(node, &(HeadInputs){.bias = 3,
+                                            .padding = 4,
+                                            .score_bias = 5,
+                                            .past_key = 6,
+                                            .past_length = 8,
+                                            .beam_sources = 9});
+}
+
+// Its inputs and outputs show what its options say.
+static IrValue *translate_decoder_attention(OnnxNode *node) {
+    enum { BEAM_WIDTH = 8 };
+    node_ignore(node, "past_present_share_buffer");
+    node_ignore(node, "output_qk");
+    node_ignore_input(node, BEAM_WIDTH);
+    return attend_heads(node, &(HeadInputs){.bias = 10,
+                                            .padding = 3,
+                                            .score_bias = 4,
+                                            .past_key = 5,
+                                            .past_length = 7,
+                                            .beam_sources = 9});
 }
 
 // `projected` has the queries, keys and values side by side. One input has both pasts.
@@ -129,19 +248,19 @@ static IrValue *attend_projected(OnnxNode *node, IrValue *projected, IrValue *pa
         NAMED({"indices_or_sections", INT_VALUE(PARTS)}, {"axis", INT_VALUE(2)});
     IrValue *split = widths.count ? build_split(node, projected, 2, widths)
                                   : APPLY_WITH(node, "split", evenly, projected);
-    IrValue *heads[PARTS];
+    Fused fused = {.padding = padding, .bias = score_bias, .has_key_for_each_query = true};
     IrValue *past[PARTS] = {0};
     for (int i = 0; i < PARTS; i++) {
-        heads[i] = build_split_heads(node, build_field(node, split, (size_t)i), "num_heads");
+        fused.heads[i] = build_split_heads(node, build_field(node, split, (size_t)i), "num_heads");
         if (node->in[past_input] && i != QUERY) {
             past[i] = build_take(node, stored_cache(node, past_input), build_int(node, i - KEY), 0);
         }
     }
-    IrValue *result = attend(node, heads, past, padding, score_bias);
+    add_past(node, &fused, past);
     if (node_wants(node, 1)) {
-        node->out[1] = APPLY(node, "stack", build_tuple(node, heads + KEY, 2));
+        node->out[1] = APPLY(node, "stack", build_tuple(node, fused.heads + KEY, 2));
     }
-    return result;
+    return build_merged_heads(node, attend(node, &fused));
 }
 
 static IrValue *translate_microsoft_attention(OnnxNode *node) {
@@ -205,6 +324,7 @@ static IrValue *translate_microsoft_rotary_embedding(OnnxNode *node) {
 
 const Translation fused_attention_translations[] = {
     {"com.microsoft.Attention", 0, 2, translate_microsoft_attention},
+    {"com.microsoft.DecoderMaskedMultiHeadAttention", 0, 3, translate_decoder_attention},
     {"com.microsoft.MultiHeadAttention", 0, 3, translate_multi_head_attention},
     {"com.microsoft.QAttention", 0, 5, translate_qattention},
     {"com.microsoft.RotaryEmbedding", 0, 4, translate_microsoft_rotary_embedding},

@@ -3,8 +3,26 @@
 
 #include "assembler/onnx/operators/layers/window.h"
 
-#define POOL_ATTRS(window)                                                                         \
-    WINDOW_ATTRS(window), { "pool_size", LIST_VALUE((window)->kernel, (window)->rank) }
+// ONNX Runtime pools what there is of data that falls short of one window by less than a stride.
+// From opset 19, its AveragePool does not count the rest as padding.
+static const char *short_data(OnnxNode *node, const OnnxWindow *window, const IrValue *data) {
+    bool may = false;
+    for (int i = 0; i < window->rank; i++) {
+        int64_t size = max_int(dim_of(data, FIRST_WINDOW_AXIS + i), 1);
+        int64_t padding = window->pads[i] + window->pads[window->rank + i];
+        may |= window->strides[i] > 1 && size < window_extent(window, i) - padding;
+    }
+    if (!may || node_int(node, "ceil_mode", 0)) {
+        return "refuse";
+    }
+    return node->opset >= 19 && strcmp(node->proto->op_type, "AveragePool") == 0 ? "overhang"
+                                                                                 : "pad";
+}
+
+#define POOL_ATTRS(node, window, data)                                                             \
+    WINDOW_ATTRS(window), {"short_data", STRING_VALUE(short_data(node, window, data))}, {          \
+        "pool_size", LIST_VALUE((window)->kernel, (window)->rank)                                  \
+    }
 
 static bool rounds_up(OnnxNode *node, const OnnxWindow *window) {
     return node_int(node, "ceil_mode", 0) && window->auto_pad == PAD_AS_GIVEN;
@@ -33,16 +51,18 @@ static IrValue *translate_max_pool(OnnxNode *node) {
     if (node_wants(node, 1)) {
         node->out[1] = APPLY_WITH(
             node, "nn.argmax_pool",
-            NAMED(POOL_ATTRS(&window), {"column_major", BOOL_VALUE(column_major)}), data);
+            NAMED(POOL_ATTRS(node, &window, data), {"column_major", BOOL_VALUE(column_major)}),
+            data);
     }
     return APPLY_WITH(node, window_op_name("nn.max_pool", &window, "").text,
-                      NAMED(POOL_ATTRS(&window)), data);
+                      NAMED(POOL_ATTRS(node, &window, data)), data);
 }
 
 static IrValue *average(OnnxNode *node, const OnnxWindow *window, IrValue *data,
                         bool counts_padding, bool ceil_mode) {
     return APPLY_WITH(node, window_op_name("nn.avg_pool", window, "").text,
-                      NAMED(POOL_ATTRS(window), {"count_include_pad", BOOL_VALUE(counts_padding)},
+                      NAMED(POOL_ATTRS(node, window, data),
+                            {"count_include_pad", BOOL_VALUE(counts_padding)},
                             {"ceil_mode", BOOL_VALUE(ceil_mode)}),
                       data);
 }

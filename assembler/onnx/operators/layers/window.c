@@ -16,10 +16,15 @@ void read_window_list(OnnxNode *node, const char *name, int count, int64_t lowes
     }
 }
 
+AutoPad read_auto_pad(OnnxNode *node) {
+    return node_string(node, "auto_pad", "")[0]
+               ? node_choice(node, "auto_pad",
+                             CHOICES("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"))
+               : PAD_AS_GIVEN;
+}
+
 OnnxWindow read_window(OnnxNode *node, const IrValue *data, const IrValue *weights) {
-    OnnxWindow window = {
-        rank_of(data) - FIRST_WINDOW_AXIS,
-        node_choice(node, "auto_pad", CHOICES("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"))};
+    OnnxWindow window = {rank_of(data) - FIRST_WINDOW_AXIS, read_auto_pad(node)};
     if (window.rank < 1 || window.rank > MAX_WINDOW_RANK) {
         node_refuse(node, "expected data of rank 3, 4 or 5, but found rank %d", rank_of(data));
         window.rank = 1;

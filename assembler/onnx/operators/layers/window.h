@@ -23,6 +23,8 @@ static inline bool pads_to_same(const OnnxWindow *window) {
 // Reads `count` values, none below `lowest`, which is also their default.
 void read_window_list(OnnxNode *node, const char *name, int count, int64_t lowest, int64_t *values);
 
+AutoPad read_auto_pad(OnnxNode *node);
+
 // For data of (batch, channels, ...). Without `weights`, the node must give the kernel's shape.
 OnnxWindow read_window(OnnxNode *node, const IrValue *data, const IrValue *weights);
 

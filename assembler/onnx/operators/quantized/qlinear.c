@@ -1,6 +1,6 @@
 // ONNX Runtime's quantised forms of standard operators. Each dequantises, applies the standard one
 // that its row names, and quantises, which the planner runs in integers where it can.
-#include "assembler/onnx/graph/graph.h"
+#include "assembler/onnx/graph/standard.h"
 #include "assembler/onnx/operators/quantized/linear.h"
 
 enum { DATA, SCALE, ZERO, TRIPLE };
@@ -19,23 +19,11 @@ static IrValue *quantized_like(OnnxNode *node, IrValue *reals, IrValue *const *p
                           build_scalar(node, parameters[1]), dtype_of(like));
 }
 
-// With the node's own attributes.
-static IrValue *apply_standard(OnnxNode *node, IrValue *operand, int opset) {
-    OnnxNode standard = *node;
-    standard.translation = find_translation(
-        node->scope->importer, &(NodeProto){.op_type = node->translation->op, .domain = ""});
-    standard.opset = opset;
-    standard.in = (IrValue *[MIN_NODE_SLOTS]){operand};
-    standard.in_count = 1;
-    IrValue *result = node->failed ? NULL : standard.translation->translate(&standard);
-    node->failed = standard.failed;
-    return result;
-}
-
 static IrValue *apply_to_bytes(OnnxNode *node, IrValue *bytes, int opset) {
     IrValue *const *in = node->in;
     IrValue *reals = dequantized(node, (IrValue *[]){bytes, in[SCALE], in[ZERO]});
-    return quantized_like(node, apply_standard(node, reals, opset), in + TRIPLE, bytes);
+    reals = build_standard(node, (Standard){node->translation->op, opset}, &reals, 1);
+    return quantized_like(node, reals, in + TRIPLE, bytes);
 }
 
 static IrValue *translate_unary(OnnxNode *node) {

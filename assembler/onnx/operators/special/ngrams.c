@@ -1,83 +1,69 @@
 // TfIdfVectorizer, on integers.
+#include <stdlib.h>
+
 #include "assembler/onnx/build.h"
 
-// Each length and skip is a pass over the data for each item of an n-gram.
-enum { LONGEST_GRAM = 32, LONGEST_SKIP = 64 };
-
-// How often each n-gram, a row of `pool`, occurs in each sequence with its items `step` apart.
-static IrValue *count_grams(OnnxNode *node, IrValue *data, IrValue *pool, int64_t step) {
-    int64_t length = dim_of(pool, 1);
-    IrValue *matches = NULL;
-    for (int64_t i = 0; i < length; i++) {
-        int64_t later = (length - 1 - i) * step;
-        IrValue *items = build_slice(node, data, -2, i * step, later ? -later : INT64_MAX);
-        IrValue *equal = APPLY(node, "equal", items, build_take(node, pool, build_int(node, i), 1));
-        matches = i ? APPLY(node, "logical_and", matches, equal) : equal;
-    }
-    return build_reduce(node, "sum", build_cast(node, matches, DTYPE_FLOAT32), (Ints){INT_LIST(-2)},
-                        false);
-}
-
-// The n-grams of one length, which start at number `first` of all those in the pool.
-typedef struct Grams {
+typedef struct Gram {
+    const int64_t *items;
     int64_t length;
-    int64_t first;
-    Ints items;
-} Grams;
+    int64_t place; // in the result
+} Gram;
 
-typedef struct Vectorizer {
-    int64_t most_skipped;
-    bool counts_once;
-    Ints places;      // in the result, for each n-gram
-    IrValue *weights; // for each n-gram, or NULL
-} Vectorizer;
-
-// Adds the n-grams' weighted counts to their places in `totals`.
-static IrValue *add_grams(OnnxNode *node, const Vectorizer *vectorizer, IrValue *totals,
-                          Grams grams) {
-    int64_t count = grams.items.count / grams.length;
-    IrValue *data = build_unsqueeze(node, build_cast(node, node->in[0], DTYPE_INT64), -1, 1);
-    IrValue *pool =
-        build_constant(node, tensor_view(DTYPE_INT64, 2, (int64_t[]){count, grams.length},
-                                         (void *)grams.items.items));
-    IrValue *counts = count_grams(node, data, pool, 1);
-    for (int64_t skip = 1; grams.length > 1 && skip <= vectorizer->most_skipped; skip++) {
-        counts = APPLY(node, "add", counts, count_grams(node, data, pool, skip + 1));
+static int compare_grams(const void *first, const void *second) {
+    const Gram *a = first;
+    const Gram *b = second;
+    for (int64_t i = 0; i < a->length; i++) {
+        if (a->items[i] != b->items[i]) {
+            return a->items[i] < b->items[i] ? -1 : 1;
+        }
     }
-    counts = vectorizer->counts_once ? build_with_real(node, "minimum", counts, 1) : counts;
-    if (vectorizer->weights) {
-        counts = APPLY(node, "multiply", counts,
-                       build_slice(node, vectorizer->weights, 0, grams.first, grams.first + count));
-    }
-    IrValue *places = build_ints(node, vectorizer->places.items + grams.first, (size_t)count);
-    IrValue *indices = APPLY(node, "broadcast_to_like", places, counts);
-    return APPLY_WITH(node, "scatter_elements",
-                      NAMED({"axis", INT_VALUE(-1)}, {"reduction", STRING_VALUE("add")}), totals,
-                      indices, counts);
+    return (a->place > b->place) - (a->place < b->place);
 }
 
-static IrValue *no_counts(OnnxNode *node, Ints places) {
+// `first` is the first of `count` n-grams of one length, whose places are listed.
+static IrValue *count_grams(OnnxNode *node, Gram first, Ints places, int64_t width) {
+    size_t count = (size_t)places.count;
+    size_t length = (size_t)first.length;
+    Gram *grams = node_allocate(node, count, sizeof *grams);
+    int64_t *items = node_allocate(node, count, length * sizeof *items);
+    int64_t *sorted_places = node_allocate(node, count, sizeof *sorted_places);
+    if (!grams || !items || !sorted_places) {
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        grams[i] = (Gram){first.items + i * length, first.length, places.items[i]};
+    }
+    qsort(grams, count, sizeof *grams, compare_grams);
+    for (size_t i = 0; i < count; i++) {
+        memcpy(items + i * length, grams[i].items, length * sizeof *items);
+        sorted_places[i] = grams[i].place;
+    }
+    Tensor table = tensor_view(DTYPE_INT64, 2, (int64_t[]){places.count, first.length}, items);
+    return APPLY_WITH(node, "count_ngrams",
+                      NAMED({"width", INT_VALUE(width)},
+                            {"skips", INT_VALUE(node_int(node, "max_skip_count", 0))}),
+                      build_cast(node, node->in[0], DTYPE_INT64), build_constant(node, table),
+                      build_ints(node, sorted_places, count));
+}
+
+static int64_t result_width(OnnxNode *node, Ints places) {
     int64_t last = 0;
     for (int i = 0; i < places.count; i++) {
         if (places.items[i] < 0) {
-            return node_refuse(node, "expected ngram_indexes of 0 or more, but found %" PRId64,
-                               places.items[i]);
+            node_refuse(node, "expected ngram_indexes of 0 or more, but found %" PRId64,
+                        places.items[i]);
         }
         last = max_int(last, places.items[i]);
     }
-    IrValue *batch = build_slice(node, build_shape(node, node->in[0]), 0, 0, -1);
-    IrValue *width = build_ints(node, INT_LIST(dim_add(last, 1)));
-    return APPLY(node, "dyn.full", build_real(node, DTYPE_FLOAT32, 0),
-                 build_concat(node, 0, IR_VALUES(batch, width)));
+    return dim_add(last, 1);
 }
 
-static IrValue *count_all_grams(OnnxNode *node, const Vectorizer *vectorizer) {
+static IrValue *count_all_grams(OnnxNode *node, Ints places, int64_t width) {
     Ints pool = node_ints(node, "pool_int64s");
     Ints starts = node_ints(node, "ngram_counts");
-    Ints places = vectorizer->places;
     int64_t shortest = node_int(node, "min_gram_length", 0);
-    IrValue *totals = no_counts(node, places);
     int64_t longest = min_int(node_int(node, "max_gram_length", 0), starts.count);
+    IrValue *totals = NULL;
     for (int64_t length = 1, earlier = 0; length <= longest; length++) {
         int64_t begin = starts.items[length - 1];
         int64_t end = length < starts.count ? starts.items[length] : pool.count;
@@ -86,34 +72,37 @@ static IrValue *count_all_grams(OnnxNode *node, const Vectorizer *vectorizer) {
             return node_refuse(node,
                                "expected ngram_counts that fit pool_int64s and ngram_indexes");
         }
-        if (begin < end && length >= shortest) {
-            totals = add_grams(node, vectorizer, totals,
-                               (Grams){length, earlier, {pool.items + begin, (int)(end - begin)}});
+        int count = (int)((end - begin) / length);
+        if (count && length >= shortest) {
+            IrValue *counts = count_grams(node, (Gram){pool.items + begin, length},
+                                          (Ints){places.items + earlier, count}, width);
+            totals = totals ? APPLY(node, "add", totals, counts) : counts;
         }
-        earlier += (end - begin) / length;
+        earlier += count;
     }
-    return totals;
+    return totals ? totals : count_grams(node, (Gram){.length = 1}, (Ints){0}, width);
 }
 
 static IrValue *translate_tf_idf_vectorizer(OnnxNode *node) {
     enum { TF, IDF, TFIDF };
     node_required(node, "pool_int64s", ATTRIBUTE_INTS);
-    if (node_int(node, "max_gram_length", 0) > LONGEST_GRAM ||
-        node_int(node, "max_skip_count", 0) > LONGEST_SKIP) {
-        return node_refuse(node, "expected n-grams of at most %d items, and skips of at most %d",
-                           LONGEST_GRAM, LONGEST_SKIP);
-    }
     int mode = node_choice(node, "mode", CHOICES("TF", "IDF", "TFIDF"));
+    Ints places = node_ints(node, "ngram_indexes");
     IrValue *weights = build_attribute(node, "weights", DTYPE_FLOAT32);
-    Vectorizer vectorizer = {node_int(node, "max_skip_count", 0), mode == IDF,
-                             node_ints(node, "ngram_indexes"), mode == TF ? NULL : weights};
-    if (weights && dim_of(weights, 0) != vectorizer.places.count) {
+    if (weights && dim_of(weights, 0) != places.count) {
         return node_refuse(node, "expected as many weights as ngram_indexes, but found %" PRId64,
                            dim_of(weights, 0));
     }
-    IrValue *totals = count_all_grams(node, &vectorizer);
-    // Several n-grams may share a place.
-    return mode == IDF && !weights ? build_with_real(node, "minimum", totals, 1) : totals;
+    int64_t width = result_width(node, places);
+    IrValue *totals = count_all_grams(node, places, width);
+    totals = mode == IDF ? build_with_real(node, "minimum", totals, 1) : totals;
+    if (mode == TF || !weights) {
+        return totals;
+    }
+    IrValue *none = APPLY_WITH(node, "full", NAMED({"shape", INTS_VALUE(width)}),
+                               build_real(node, DTYPE_FLOAT32, 0));
+    IrValue *indices = build_ints(node, places.items, (size_t)places.count);
+    return APPLY(node, "multiply", totals, APPLY(node, "scatter_elements", none, indices, weights));
 }
 
 const Translation ngrams_translations[] = {

@@ -50,15 +50,6 @@ static IrValue *translate_resize(OnnxNode *node) {
     return node_apply(node, "image.resample", attrs, operands, 2 + crops);
 }
 
-static IrValue *translate_upsample(OnnxNode *node) {
-    Shape axes = read_axes(node);
-    const NamedAttr *attrs =
-        NAMED({"axis", LIST_VALUE(axes.dims, axes.rank)}, COPIED_STRING(node, "mode", "nearest"),
-              {"coordinate_transformation_mode", STRING_VALUE("asymmetric")},
-              {"nearest_mode", STRING_VALUE("floor")}, {"exact", BOOL_VALUE(true)});
-    return APPLY_WITH(node, "image.resample", attrs, node->in[0], node->in[1]);
-}
-
 // Negative padding crops.
 static IrValue *translate_center_crop_pad(OnnxNode *node) {
     IrValue *data = node->in[0];
@@ -74,6 +65,5 @@ static IrValue *translate_center_crop_pad(OnnxNode *node) {
 const Translation resize_translations[] = {
     {"CenterCropPad", 18, 2, translate_center_crop_pad, .precision = MOVES_DATA},
     {"Resize", 11, 1, translate_resize},
-    {"Upsample", 9, 2, translate_upsample},
     {0},
 };
