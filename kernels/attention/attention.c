@@ -9,6 +9,7 @@ void attention_view_inputs(AttentionInputs *inputs, const Tensor *in, int count,
                            const bool is_swapped[ATTENTION_OPERANDS]) {
     const Attention *a = &inputs->attention;
     inputs->dtype = in[ATTENTION_QUERY].dtype;
+    inputs->cache_dtype = in[ATTENTION_KEY].dtype;
     for (int i = 0; i < ATTENTION_OPERANDS; i++) {
         View *view = &inputs->in[i];
         view->data = NULL;

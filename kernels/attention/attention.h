@@ -52,6 +52,7 @@ static inline bool attention_has_window(const Attention *attention) {
 typedef struct AttentionInputs {
     Attention attention;
     DType dtype;
+    DType cache_dtype; // of the keys and values: the same, or a float of 16 bits beside float32
     // Broadcast to (batch, heads, length, depth), the masks to the scores' shape, and the last two
     // to (batch). One that is left out, or is a mask that changes nothing, has no data.
     View in[ATTENTION_OPERANDS];

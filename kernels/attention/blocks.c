@@ -278,10 +278,14 @@ static bool lay_out_blocks(Context *context, AttentionJob *job) {
         min_int(round_up(ceil_divide(a->queries, job->blocks), microkernel->mr), a->queries);
     job->blocks = ceil_divide(a->queries, job->block_queries);
     keys = min_int(keys, job->key_block);
-    job->keys = weights_of_matrix(NULL, dtype, a->depth, keys, true);
-    job->values = weights_of_matrix(NULL, dtype, keys, a->value_depth, false);
-    job->keys.column_stride = in[ATTENTION_KEY].axes[2].stride / job->call.element_size;
-    job->values.depth_stride = in[ATTENTION_VALUE].axes[2].stride / job->call.element_size;
+    DType stored = job->call.inputs.cache_dtype;
+    job->keys = weights_of_matrix(NULL, stored, a->depth, keys, true);
+    job->values = weights_of_matrix(NULL, stored, keys, a->value_depth, false);
+    weights_set_format(&job->keys, microkernel->format);
+    weights_set_format(&job->values, microkernel->format);
+    job->keys.column_stride = in[ATTENTION_KEY].axes[2].stride / in[ATTENTION_KEY].element_size;
+    job->values.depth_stride =
+        in[ATTENTION_VALUE].axes[2].stride / in[ATTENTION_VALUE].element_size;
     job->worker_size = place_buffers(&(QueryBlock){job}, NULL);
     job->buffers = scratch_buffer(context, context->thread_count, job->worker_size);
     return job->buffers;

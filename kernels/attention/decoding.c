@@ -9,7 +9,7 @@
 #include "vm/core/thread_pool.h"
 #include "vm/value/scratch.h"
 
-enum { CHUNK_KEYS = MOST_WEIGHED_ROWS, KEYS_TOGETHER = 16 };
+enum { CHUNK_KEYS = MOST_WEIGHED_ROWS };
 
 // A group is one query of the heads that share a key head.
 typedef struct DecodingJob {
@@ -20,7 +20,7 @@ typedef struct DecodingJob {
     SoftmaxSum *sums;
     char *weighted;
     char *scores;    // for each worker
-    double *scratch; // likewise: a row's totals, or room for the definition
+    double *scratch; // likewise: a widened tile, a row's totals, or room for the definition
     int64_t scratch_count;
 } DecodingJob;
 
@@ -42,7 +42,7 @@ static Chunk chunk_at(const DecodingJob *job, int64_t item) {
     AttentionRow first = first_row(job, item / job->chunks);
     KeySpan seen = attention_span(inputs, first.batch, first.query, first.query);
     int64_t length = max_int(seen.end - seen.begin, 1);
-    int64_t size = round_up(ceil_divide(length, ceil_divide(length, CHUNK_KEYS)), KEYS_TOGETHER);
+    int64_t size = round_up(ceil_divide(length, ceil_divide(length, CHUNK_KEYS)), TILE_ROWS);
     int64_t begin = min_int(seen.begin + item % job->chunks * size, seen.end);
     int64_t count = min_int(size, seen.end - begin);
     int64_t head = first.head / job->heads;
@@ -65,13 +65,17 @@ static void weigh_chunk(const DecodingJob *job, const Chunk *chunk, const Rows *
     Rows queries = head_rows(view, row.batch, row.head, row.query, job->heads);
     queries.stride = view->axes[1].stride / call->element_size;
     char *scores = job->scores + worker * job->heads * CHUNK_KEYS * call->element_size;
-    call->kernels->dot_rows(scores, CHUNK_KEYS, &queries, &chunk->keys, &chunk->values);
+    CacheRows cache = {chunk->keys, chunk->values, call->inputs.cache_dtype,
+                       (float *)(job->scratch + worker * job->scratch_count)};
+    call->kernels->dot_rows(scores, CHUNK_KEYS, &queries, &cache);
     for (int64_t i = 0; i < job->heads; i++, row.head++) {
         job->sums[place + i] = exponentiate_scores(call, row, chunk->span,
                                                    scores + i * CHUNK_KEYS * call->element_size);
     }
+    cache.rows = chunk->values;
+    cache.next = *next_keys;
     call->kernels->weigh_rows(weighted_row(job, place), &(Rows){scores, CHUNK_KEYS, job->heads},
-                              &chunk->values, next_keys);
+                              &cache);
 }
 
 // `place` is that of the row's first chunk.
@@ -142,9 +146,11 @@ static void merge_groups(void *data, int64_t begin, int64_t end, int worker) {
 bool attend_by_query(Context *context, const TunedAttention *call) {
     const Attention *a = &call->inputs.attention;
     int64_t groups = a->batch * a->queries * a->key_heads;
+    int64_t tile = TILE_ROWS * max_int(a->depth, a->value_depth) / 2;
     int threads = context->thread_count;
     DecodingJob job = {call, a->heads / a->key_heads, ceil_divide(call->most_keys, CHUNK_KEYS),
-                       .scratch_count = round_up(attention_scratch_count(a), CACHE_LINE)};
+                       .scratch_count =
+                           round_up(max_int(attention_scratch_count(a), tile), CACHE_LINE)};
     int64_t places = (job.chunks > 1 ? groups * job.chunks : threads) * job.heads;
     size_t size = (size_t)call->element_size;
     job.sums = scratch_buffer(context, places, sizeof *job.sums);

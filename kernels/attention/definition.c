@@ -52,7 +52,7 @@ static const double *widened(const AttentionInputs *inputs, int operand, Attenti
     if (inputs->dtype == DTYPE_FLOAT64) {
         return data;
     }
-    dtype_convert(buffer, DTYPE_FLOAT64, data, inputs->dtype, (size_t)view->axes[3].size);
+    dtype_convert(buffer, DTYPE_FLOAT64, data, inputs->cache_dtype, (size_t)view->axes[3].size);
     return buffer;
 }
 

@@ -5,8 +5,12 @@
 #include <stdint.h>
 
 #include "kernels/simd/dispatch.h"
+#include "vm/value/dtype.h"
 
 enum { MOST_WEIGHED_ROWS = 128 };
+
+// A tile of keys or values is read from memory once, and then from the first-level cache.
+enum { TILE_ROWS = 16 };
 
 // `count` rows of `width` elements.
 typedef struct Rows {
@@ -22,14 +26,21 @@ typedef struct SoftmaxSum {
     double total;
 } SoftmaxSum;
 
-// For one dtype. The first two read keys and values where they lie, since one query does not repay
-// packing them. As they finish with `rows`, they start to fetch `next`.
+// Keys or values, which are read where they lie, since one query does not repay packing them.
+typedef struct CacheRows {
+    Rows rows;
+    Rows next; // to be fetched as those run out
+    DType dtype;
+    float *tile; // room to widen floats of 16 bits
+} CacheRows;
+
+// For one dtype.
 typedef struct ScoreKernels {
-    // out[i][j] = vectors[i] . rows[j]
-    void (*dot_rows)(void *out, int64_t out_stride, const Rows *vectors, const Rows *rows,
-                     const Rows *next);
-    // out[i] = the sum of weights[i][j] * rows[j], for 1 to MOST_WEIGHED_ROWS rows. It is dense.
-    void (*weigh_rows)(void *out, const Rows *weights, const Rows *rows, const Rows *next);
+    // out[i][j] = vectors[i] . keys[j]
+    void (*dot_rows)(void *out, int64_t out_stride, const Rows *vectors, const CacheRows *keys);
+    // out[i] = the sum of weights[i][j] * values[j], for 1 to MOST_WEIGHED_ROWS values. It is
+    // dense.
+    void (*weigh_rows)(void *out, const Rows *weights, const CacheRows *values);
     // Turns scores * scale + mask into the terms of their softmax. The mask may be NULL.
     SoftmaxSum (*exponentiate)(void *scores, int64_t count, double scale, const void *mask);
     // rows[i] *= scales[i]. Gives whether the results are all finite.

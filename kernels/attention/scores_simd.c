@@ -11,8 +11,7 @@
 
 enum { SUMS = 4, SUM_BLOCK = 64 * LANES };
 
-// A tile of keys or values is read from memory once, and then from the first-level cache.
-enum { TILE_ROWS = 16, ROWS_AHEAD = 2 * TILE_ROWS, LINE_FLOATS = 16 };
+enum { BYTES_AHEAD = 8192, LINE = 64 };
 
 // ---- Float32 ----
 
@@ -22,26 +21,47 @@ ALWAYS_INLINE const float *float_row(Rows rows, int64_t index) {
 
 // The fetches for a tile are shared out among its passes, so that they never wait for each other.
 typedef struct Lookahead {
-    const Rows *rows;
-    const Rows *next;
+    const CacheRows *cache;
+    int64_t size; // of an element
+    int64_t distance;
     int64_t done;
     int64_t per_pass;
 } Lookahead;
 
-ALWAYS_INLINE Lookahead start_lookahead(const Rows *rows, const Rows *next, int64_t passes) {
-    return (Lookahead){rows, next, ROWS_AHEAD, (TILE_ROWS + passes - 1) / passes};
+ALWAYS_INLINE Lookahead start_lookahead(const CacheRows *cache, int64_t passes) {
+    int64_t size = (int64_t)dtype_size(cache->dtype);
+    int64_t distance = min_int(BYTES_AHEAD / (cache->rows.width * size + 1) + 1, cache->rows.count);
+    return (Lookahead){cache, size, distance, distance, (TILE_ROWS + passes - 1) / passes};
 }
 
-ALWAYS_INLINE void fetch_ahead(Lookahead *ahead, int64_t tile) {
-    int64_t end = min_int(ahead->done + ahead->per_pass, tile + TILE_ROWS + ROWS_AHEAD);
+ALWAYS_INLINE void fetch_ahead(Lookahead *ahead, int64_t first) {
+    const CacheRows *cache = ahead->cache;
+    int64_t end = min_int(ahead->done + ahead->per_pass,
+                          min_int(first + TILE_ROWS, cache->rows.count) + ahead->distance);
     for (; ahead->done < end; ahead->done++) {
-        bool is_past = ahead->done >= ahead->rows->count;
-        Rows from = is_past ? *ahead->next : *ahead->rows;
-        int64_t row = ahead->done - (is_past ? ahead->rows->count : 0);
-        for (int64_t k = 0; row < from.count && k < from.width; k += LINE_FLOATS) {
-            __builtin_prefetch(float_row(from, row) + k);
+        bool is_past = ahead->done >= cache->rows.count;
+        Rows from = is_past ? cache->next : cache->rows;
+        int64_t row = ahead->done - (is_past ? cache->rows.count : 0);
+        for (int64_t at = 0; row < from.count && at < from.width * ahead->size; at += LINE) {
+            __builtin_prefetch((const char *)from.data + row * from.stride * ahead->size + at);
         }
     }
+}
+
+// The tile that starts at this row, in float32.
+ALWAYS_INLINE Rows tile_at(const CacheRows *cache, int64_t first) {
+    Rows rows = cache->rows;
+    int64_t count = min_int(TILE_ROWS, rows.count - first);
+    if (cache->dtype == DTYPE_FLOAT32) {
+        return (Rows){float_row(rows, first), rows.stride, count, rows.width};
+    }
+    int64_t together = rows.stride == rows.width ? count : 1;
+    for (int64_t i = 0; i < count; i += together) {
+        dtype_convert(cache->tile + i * rows.width, DTYPE_FLOAT32,
+                      (const uint16_t *)rows.data + (first + i) * rows.stride, cache->dtype,
+                      (size_t)(together * rows.width));
+    }
+    return (Rows){cache->tile, rows.width, count, rows.width};
 }
 
 // A vector of dot products, with `count` rows.
@@ -67,15 +87,17 @@ ALWAYS_INLINE Floats dot_each(const float *vector, Rows from, int64_t first, int
     return fold_each(sums, plus);
 }
 
-static void dot_rows(void *out, int64_t out_stride, const Rows *vectors, const Rows *rows,
-                     const Rows *next) {
-    Lookahead ahead = start_lookahead(rows, next, vectors->count * (TILE_ROWS / LANES));
-    for (int64_t first = 0; first < rows->count; first += LANES) {
-        int count = lanes_left(rows->count - first);
-        for (int64_t i = 0; i < vectors->count; i++) {
-            fetch_ahead(&ahead, first & -TILE_ROWS);
-            store_lanes((float *)out + i * out_stride + first,
-                        dot_each(float_row(*vectors, i), *rows, first, count), count);
+static void dot_rows(void *out, int64_t out_stride, const Rows *vectors, const CacheRows *keys) {
+    Lookahead ahead = start_lookahead(keys, vectors->count * (TILE_ROWS / LANES));
+    for (int64_t first = 0; first < keys->rows.count; first += TILE_ROWS) {
+        Rows tile = tile_at(keys, first);
+        for (int64_t row = 0; row < tile.count; row += LANES) {
+            int count = lanes_left(tile.count - row);
+            for (int64_t i = 0; i < vectors->count; i++) {
+                fetch_ahead(&ahead, first);
+                store_lanes((float *)out + i * out_stride + first + row,
+                            dot_each(float_row(*vectors, i), tile, row, count), count);
+            }
         }
     }
 }
@@ -95,12 +117,11 @@ ALWAYS_INLINE void weigh_columns(float *out, const float *weights, Rows tile, in
     }
 }
 
-static void weigh_rows(void *out, const Rows *weights, const Rows *rows, const Rows *next) {
-    Lookahead ahead = start_lookahead(rows, next, weights->count);
-    int64_t width = rows->width;
-    for (int64_t first = 0; first < rows->count; first += TILE_ROWS) {
-        Rows tile = {float_row(*rows, first), rows->stride,
-                     min_int(TILE_ROWS, rows->count - first)};
+static void weigh_rows(void *out, const Rows *weights, const CacheRows *values) {
+    Lookahead ahead = start_lookahead(values, weights->count);
+    int64_t width = values->rows.width;
+    for (int64_t first = 0; first < values->rows.count; first += TILE_ROWS) {
+        Rows tile = tile_at(values, first);
         for (int64_t i = 0; i < weights->count; i++) {
             fetch_ahead(&ahead, first);
             float *to = (float *)out + i * width;
@@ -184,17 +205,16 @@ static void squash(void *data, int64_t count, double scale) {
 
 // ---- Float64 ----
 
-static void dot_doubles(void *out, int64_t out_stride, const Rows *vectors, const Rows *rows,
-                        const Rows *next) {
-    (void)next;
+static void dot_doubles(void *out, int64_t out_stride, const Rows *vectors, const CacheRows *keys) {
+    const Rows *rows = &keys->rows;
     microkernel_for(WEIGHTS_FLOAT64)
         ->dots(&(GemmBlock){vectors->count, rows->count, rows->width, vectors->data,
                             vectors->stride, .b = rows->data, .b_stride = rows->stride, .c = out,
                             out_stride});
 }
 
-static void weigh_doubles(void *out, const Rows *weights, const Rows *rows, const Rows *next) {
-    (void)next;
+static void weigh_doubles(void *out, const Rows *weights, const CacheRows *values) {
+    const Rows *rows = &values->rows;
     int64_t offsets[MOST_WEIGHED_ROWS];
     for (int64_t i = 0; i < rows->count; i++) {
         offsets[i] = i * rows->stride * (int64_t)sizeof(double);

@@ -30,6 +30,18 @@ static Label describe_attention(const OpCall *call) {
 // underflow.
 static bool is_moderate(double factor) { return fabs(factor) > 0x1p-50 && fabs(factor) < 0x1p50; }
 
+// A cache of 16-bit floats is read as it is, and not widened whole for each token.
+static void skip_widening(Wire **in) {
+    const Node *keys = wire_made_by(in[ATTENTION_KEY], OP_CAST);
+    const Node *values = wire_made_by(in[ATTENTION_VALUE], OP_CAST);
+    if (keys && values && in[ATTENTION_QUERY]->tensor.dtype == DTYPE_FLOAT32 &&
+        dtype_in(keys->in[0]->tensor.dtype, HALVES) &&
+        keys->in[0]->tensor.dtype == values->in[0]->tensor.dtype) {
+        in[ATTENTION_KEY] = keys->in[0];
+        in[ATTENTION_VALUE] = values->in[0];
+    }
+}
+
 void lower_attention(Graph *graph, const Node *node, Wire **results) {
     OpCall call = node_call(graph, node);
     double softcap = attr_real(&call, "softcap");
@@ -44,10 +56,13 @@ void lower_attention(Graph *graph, const Node *node, Wire **results) {
     stand_in->op.describe = describe_attention;
     stand_in->result_axes = HEADS_SWAPPED;
     Wire *in[ATTENTION_OPERANDS];
-    for (int i = 0; i < node->in_count; i++) {
-        bool is_swapped = i < ATTENTION_MASK && is_transposed_by(node->in[i], HEADS_SWAPPED);
-        stand_in->operands[i].axes = is_swapped ? HEADS_SWAPPED : NULL;
-        in[i] = is_swapped ? node->in[i]->producer->in[0] : node->in[i];
+    memcpy(in, node->in, (size_t)node->in_count * sizeof(Wire *));
+    skip_widening(in);
+    for (int i = 0; i < ATTENTION_MASK; i++) {
+        if (is_transposed_by(in[i], HEADS_SWAPPED)) {
+            stand_in->operands[i].axes = HEADS_SWAPPED;
+            in[i] = in[i]->producer->in[0];
+        }
     }
     results[0] = add_transpose(graph, stand_in_add(graph, stand_in, in, NULL), HEADS_SWAPPED);
 }

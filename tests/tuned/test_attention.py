@@ -33,6 +33,32 @@ def test_heads_are_read_through_their_transposes(queries, keys, depth):
     )
 
 
+@pytest.mark.parametrize(("queries", "keys", "depth"), [(1, 700, 64), (2, 131, 21), (40, 300, 24)])
+def test_a_cache_of_16_bits_is_not_widened_whole(queries, keys, depth):
+    random = np.random.RandomState(keys)
+    q = floats(random, 2, 6, queries, depth)
+    k = floats(random, 2, keys, 2, depth).astype("float16")
+    v = floats(random, 2, 2, keys, depth + 3).astype("float16")
+    body = """%0 = cast(transpose(%k, axes=[0, 2, 1, 3]), dtype="float32");
+      nn.attention(%q, %0, cast(%v, dtype="float32"), scale=0.3f)"""
+    expected = attention(q, k.swapaxes(1, 2), v)
+    check_tuned(body, expected, {"q": q, "k": k, "v": v}, {}, {BLOCKS: 1, "cast": 0})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_decoding_step_with_masked_chunks_and_uneven_scores(dtype):
+    random = np.random.RandomState(1)
+    q, k, v = (
+        floats(random, *shape).astype(dtype)
+        for shape in [(3, 8, 1, 32), (3, 2, 1000, 32), (3, 2, 1000, 5)]
+    )
+    mask = np.zeros((3, 1, 1, 1000), dtype)
+    mask[0, ..., :700] = mask[1] = -np.inf
+    mask[2, ..., 500:] = 200
+    body = "nn.attention(%q, %k, %v, %mask, scale=0.3f, zero_nan=True)"
+    check_rows(body, attention(q, k, v, mask), atol=1e-5, q=q, k=k, v=v, mask=mask)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("mask_shape", [(5, 7), (4, 5, 1), (3, 1, 5, 7)])
 def test_a_row_with_every_key_masked_is_zero(mask_shape, dtype):
