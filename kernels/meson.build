@@ -16,6 +16,8 @@ subdir('quantize')
 subdir('reduce')
 subdir('resample')
 subdir('sort')
+subdir('svm')
+subdir('trees')
 
 builds = {'baseline': [simd_sources, []]}
 if host_machine.cpu_family() == 'x86_64'

@@ -16,6 +16,7 @@ subdir('signal')
 subdir('sparse')
 subdir('qnn')
 subdir('quantize')
+subdir('tabular')
 subdir('lower')
 
 declarations = []

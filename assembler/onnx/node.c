@@ -86,6 +86,11 @@ static const AttributeProto *find_attribute(const OnnxNode *node, const char *na
 
 bool node_has(const OnnxNode *node, const char *name) { return find_attribute(node, name); }
 
+int64_t node_attribute_type(const OnnxNode *node, const char *name) {
+    const AttributeProto *found = find_attribute(node, name);
+    return found ? found->type : 0;
+}
+
 const AttributeProto *node_attribute(OnnxNode *node, const char *name, AttributeType type) {
     static const char *const PHRASES[] = {
         "",        "a float",          "an integer",         "a string",          "a tensor",

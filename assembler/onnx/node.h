@@ -100,6 +100,7 @@ void note_read(const IrValue *value);
 
 // Attributes. One of another type is refused. Asking whether the node has one does not read it.
 bool node_has(const OnnxNode *node, const char *name);
+int64_t node_attribute_type(const OnnxNode *node, const char *name); // 0 if it is absent
 const AttributeProto *node_attribute(OnnxNode *node, const char *name, AttributeType type);
 const AttributeProto *node_required(OnnxNode *node, const char *name, AttributeType type);
 int64_t node_int(OnnxNode *node, const char *name, int64_t fallback);

@@ -1,4 +1,4 @@
-kernel_sources += files('combiners.c', 'linear_quantization.c')
+kernel_sources += files('combiners.c', 'linear_quantization.c', 'post_transform.c')
 simd_sources += files(
   'arithmetic_chain_simd.c',
   'byte_loops_simd.c',

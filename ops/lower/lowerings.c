@@ -118,6 +118,8 @@ const Lowerings LOWERINGS = {
         [OP_POOL] = lower_pool,
         [OP_ATTENTION] = lower_attention,
         [OP_RECURRENCE] = lower_recurrence,
+        [OP_SVM] = lower_svm,
+        [OP_TREE_ENSEMBLE] = lower_tree_ensemble,
 
         [OP_CONCATENATE] = lower_by_axes,
         [OP_SPLIT] = lower_by_axes,

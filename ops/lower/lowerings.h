@@ -12,3 +12,5 @@ Lower lower_mean;
 Lower lower_pool;
 Lower lower_product;
 Lower lower_recurrence;
+Lower lower_svm;
+Lower lower_tree_ensemble;

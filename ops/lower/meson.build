@@ -12,4 +12,6 @@ ops_sources += files(
   'recurrence.c',
   'separable.c',
   'stand_in.c',
+  'svm.c',
+  'trees.c',
 )

@@ -72,10 +72,12 @@ typedef enum OpId {
     OP_STRIDED_SLICE,
     OP_SUBTRACT,
     OP_SUM,
+    OP_SVM,
     OP_TAKE,
     OP_TANH,
     OP_TILE,
     OP_TRANSPOSE,
+    OP_TREE_ENSEMBLE,
     OP_VARIANCE,
     OP_WHERE,
     // Each of these is a family, whose members `Op.variant` tells apart.

@@ -2,6 +2,36 @@
 
 #include <math.h>
 
+Reals node_reals(OnnxNode *node, const char *name) {
+    Label tensor_name = {""};
+    label_append(&tensor_name, "%s_as_tensor", name);
+    bool is_list = node_attribute_type(node, name) == ATTRIBUTE_FLOATS;
+    const AttributeProto *list = is_list ? node_attribute(node, name, ATTRIBUTE_FLOATS) : NULL;
+    if (list && list->reals.count) {
+        return (Reals){list->reals.items, (int64_t)list->reals.count};
+    }
+    IrValue *constant =
+        node_tensor(node, is_list || node_has(node, tensor_name.text) ? tensor_name.text : name);
+    if (constant && (constant->kind != IR_CONSTANT || !dtype_in(dtype_of(constant), NUMBERS))) {
+        node_refuse(node, "expected its attribute %s to be a vector of numbers", name);
+    }
+    const Tensor *tensor = constant && !node->failed ? &constant->tensor->tensor : NULL;
+    double *items = tensor ? node_allocate(node, (size_t)tensor->count, sizeof *items) : NULL;
+    if (items) {
+        dtype_convert(items, DTYPE_FLOAT64, tensor->data, tensor->dtype, (size_t)tensor->count);
+    }
+    return (Reals){items, items ? tensor->count : 0};
+}
+
+// A cast of a large constant would be left to the planner, and the file would hold float64.
+IrValue *build_reals(OnnxNode *node, Reals reals, DType dtype) {
+    void *items = node_allocate(node, (size_t)reals.count, dtype_size(dtype));
+    if (items) {
+        dtype_convert(items, dtype, reals.items, DTYPE_FLOAT64, (size_t)reals.count);
+    }
+    return build_constant(node, tensor_view(dtype, 1, &reals.count, items));
+}
+
 IrValue *build_samples(OnnxNode *node, DType dtype) {
     IrValue *data = node->in[0];
     if (rank_of(data) != 1 && rank_of(data) != 2) {
@@ -20,47 +50,99 @@ static IrValue *shaped_like_input(OnnxNode *node, IrValue *result) {
     return APPLY(node, "reshape_like", result, node->in[0]);
 }
 
+const char *const POST_TRANSFORMS[] = {"none", "softmax", "logistic", "softmax_zero", "probit"};
+
+const char *post_transform_name(OnnxNode *node) {
+    return POST_TRANSFORMS[node_choice(
+        node, "post_transform", CHOICES("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"))];
+}
+
+bool keeps_probabilities(const char *transform) {
+    return strcmp(transform, "none") == 0 || strcmp(transform, "probit") == 0;
+}
+
 IrValue *build_transformed_scores(OnnxNode *node, IrValue *scores) {
-    static const char *const OPS[] = {"copy", "nn.softmax", "sigmoid"};
-    int transform = node_choice(node, "post_transform", CHOICES("NONE", "SOFTMAX", "LOGISTIC"));
-    return build_cast(node, APPLY(node, OPS[transform], scores), DTYPE_FLOAT32);
+    const char *name = post_transform_name(node);
+    if (strcmp(name, "softmax") == 0) {
+        scores = APPLY(node, "nn.softmax", scores);
+    } else if (strcmp(name, "logistic") == 0) {
+        scores = APPLY(node, "sigmoid", scores);
+    } else if (strcmp(name, "none") != 0) {
+        scores =
+            APPLY_WITH(node, "ml.post_transform", NAMED({"transform", STRING_VALUE(name)}), scores);
+    }
+    return build_cast(node, scores, DTYPE_FLOAT32);
 }
 
-IrValue *build_classes(OnnxNode *node, IrValue *scores, IrValue *choices, const char *attribute) {
-    node_required(node, attribute, ATTRIBUTE_INTS);
-    if (!choices) {
-        choices = APPLY_WITH(node, "argmax", NAMED({"axis", INTS_VALUE(1)}), scores);
+Classes read_classes(OnnxNode *node, const char *numbers_attribute) {
+    Classes classes = {.numbers = build_attribute(node, numbers_attribute, DTYPE_INT64)};
+    if (!classes.numbers) {
+        node_refuse(node, "needs the attribute %s or classlabels_strings", numbers_attribute);
     }
+    classes.count = node->failed ? 0 : dim_of(classes.numbers, 0);
+    return classes;
+}
+
+IrValue *build_classified(OnnxNode *node, const Classes *classes, IrValue *results) {
+    node->out[1] = build_field(node, results, 0);
+    IrValue *labels = build_field(node, results, 1);
+    return classes->strings ? build_take(node, classes->strings, labels, 0) : labels;
+}
+
+IrValue *build_chosen(OnnxNode *node, const Classes *classes, IrValue *scores, IrValue *choices) {
     node->out[1] = build_transformed_scores(node, scores);
-    return build_take(node, build_attribute(node, attribute, DTYPE_INT64), choices, 0);
+    return build_take(node, classes->strings ? classes->strings : classes->numbers, choices, 0);
 }
 
-static IrValue *linear_scores(OnnxNode *node, int64_t count) {
-    if (count < 1) {
-        return node_refuse(node, "expected at least one target or class");
+IrValue *build_best(OnnxNode *node, IrValue *scores) {
+    return APPLY_WITH(node, "argmax", NAMED({"axis", INTS_VALUE(1)}), scores);
+}
+
+IrValue *build_linear_scores(OnnxNode *node, int64_t count) {
+    Reals coefficients = node_reals(node, "coefficients");
+    if (count < 1 || !coefficients.count || coefficients.count % count) {
+        return node_refuse(
+            node, "expected a row of coefficients for each of its %" PRId64 " targets or classes",
+            count);
     }
-    node_required(node, "coefficients", ATTRIBUTE_FLOATS);
     DType dtype = working_dtype(node);
     IrValue *weights =
-        build_reshape(node, build_attribute(node, "coefficients", dtype), INT_LIST(count, -1));
-    IrValue *scores = APPLY(node, "nn.dense", build_samples(node, dtype), weights);
-    IrValue *intercepts = build_attribute(node, "intercepts", dtype);
+        build_reshape(node, build_reals(node, coefficients, dtype), INT_LIST(count, -1));
+    return APPLY(node, "nn.dense", build_samples(node, dtype), weights);
+}
+
+static IrValue *scores_with_intercepts(OnnxNode *node, int64_t count) {
+    IrValue *intercepts = build_attribute(node, "intercepts", working_dtype(node));
     if (intercepts && dim_of(intercepts, 0) != count) {
         return node_refuse(
             node, "expected an intercept for each of its %" PRId64 " targets or classes", count);
     }
+    IrValue *scores = build_linear_scores(node, count);
     return intercepts ? APPLY(node, "add", scores, intercepts) : scores;
 }
 
 static IrValue *translate_linear_regressor(OnnxNode *node) {
-    return build_transformed_scores(node, linear_scores(node, node_int(node, "targets", 1)));
+    return build_transformed_scores(node,
+                                    scores_with_intercepts(node, node_int(node, "targets", 1)));
 }
 
+// Two classes may have one score, which is the second's. As in ONNX Runtime, the first then gets
+// one minus it, or its negative if it is still to become a probability.
 static IrValue *translate_linear_classifier(OnnxNode *node) {
-    node_required(node, "classlabels_ints", ATTRIBUTE_INTS);
     node_ignore(node, "multi_class"); // says how the model was trained
-    int classes = node_ints(node, "classlabels_ints").count;
-    return build_classes(node, linear_scores(node, classes), NULL, "classlabels_ints");
+    Classes classes = read_classes(node, "classlabels_ints");
+    if (classes.count != 2 || node_reals(node, "intercepts").count != 1) {
+        IrValue *scores = scores_with_intercepts(node, classes.count);
+        return build_chosen(node, &classes, scores, build_best(node, scores));
+    }
+    IrValue *second = scores_with_intercepts(node, 1);
+    IrValue *whole =
+        build_real(node, dtype_of(second), keeps_probabilities(post_transform_name(node)));
+    IrValue *wins = build_with_real(node, "greater", build_squeeze(node, second, 1), 0);
+    return build_chosen(
+        node, &classes,
+        build_concat(node, 1, IR_VALUES(APPLY(node, "subtract", whole, second), second)),
+        build_cast(node, wins, DTYPE_INT64));
 }
 
 static IrValue *translate_scaler(OnnxNode *node) {

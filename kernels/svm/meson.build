@@ -1,0 +1,2 @@
+kernel_sources += files('coupling.c', 'svm.c')
+simd_sources += files('similarities_simd.c')

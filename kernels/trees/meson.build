@@ -1,0 +1,1 @@
+kernel_sources += files('descent.c', 'forest.c', 'packing.c')
