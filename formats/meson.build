@@ -7,6 +7,7 @@ formats_libraries = [
     'tensor_file.c',
     'tensor_list.c',
     'tvm_params.c',
+  'unicode.c',
     include_directories: root,
     dependencies: [dependency('libcjson'), dependency('libzip')],
   ),

@@ -1,7 +1,9 @@
 #include "formats/npy.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "formats/unicode.h"
 #include "vm/value/tensor_reader.h"
 
 static const char MAGIC[] = "\x93NUMPY";
@@ -19,7 +21,7 @@ static const char *const CODES[DTYPE_COUNT] = {
     [DTYPE_BOOL] = "b1",    [DTYPE_INT8] = "i1",    [DTYPE_INT16] = "i2",    [DTYPE_INT32] = "i4",
     [DTYPE_INT64] = "i8",   [DTYPE_UINT8] = "u1",   [DTYPE_UINT16] = "u2",   [DTYPE_UINT32] = "u4",
     [DTYPE_UINT64] = "u8",  [DTYPE_FLOAT16] = "f2", [DTYPE_BFLOAT16] = "V2", [DTYPE_FLOAT32] = "f4",
-    [DTYPE_FLOAT64] = "f8",
+    [DTYPE_FLOAT64] = "f8", [DTYPE_UTF8] = "U",
 };
 
 // The header is a Python dictionary: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
@@ -28,6 +30,7 @@ typedef struct Header {
     char *next; // the text that is not parsed yet
     unsigned keys_seen;
     DType dtype;
+    int64_t characters; // in each string
     bool is_big_endian;
     bool is_fortran;
     Shape shape;
@@ -67,8 +70,7 @@ static const char *describe_unsupported(char kind) {
     case 'O':
         return "an object array, which is a Python pickle and is never loaded";
     case 'S':
-    case 'U':
-        return "strings";
+        return "strings of bytes, which .astype(str) makes unicode";
     case 'c':
         return "complex numbers";
     case 'M':
@@ -80,7 +82,8 @@ static const char *describe_unsupported(char kind) {
 }
 
 static bool parse_dtype(Header *header) {
-    static const char EXPECTED[] = "expected bools, integers or floats of up to 64 bits";
+    static const char EXPECTED[] =
+        "expected bools, integers or floats of up to 64 bits, or unicode strings";
     const char *description;
     if (accept(header, "[")) {
         return reader_fail(header->reader, "holds a structured array; %s", EXPECTED);
@@ -90,7 +93,12 @@ static bool parse_dtype(Header *header) {
     }
     header->is_big_endian = description[0] == '>';
     const char *code = description + strspn(description, "<>|=");
-    for (header->dtype = 0; header->dtype < DTYPE_COUNT; header->dtype++) {
+    if (code[0] == 'U' && code[1] && !code[1 + strspn(code + 1, "0123456789")]) {
+        header->dtype = DTYPE_UTF8;
+        header->characters = strtoll(code + 1, NULL, 10);
+        return header->characters > 0 || reader_fail(header->reader, "holds strings of no length");
+    }
+    for (header->dtype = 0; header->dtype < DTYPE_UTF8; header->dtype++) {
         if (strcmp(CODES[header->dtype], code) == 0) {
             return true;
         }
@@ -221,12 +229,8 @@ static void swap_bytes(const Tensor *tensor) {
 
 bool npy_recognise(Bytes start) { return bytes_start_with(start, MAGIC); }
 
-TensorObject *npy_read_tensor(Reader *reader) {
-    Header header;
-    TensorObject *object =
-        read_header(reader, &header)
-            ? reader_make_tensor(reader, header.dtype, &header.shape, "its array")
-            : NULL;
+static TensorObject *read_array(Reader *reader, Header header) {
+    TensorObject *object = reader_make_tensor(reader, header.dtype, &header.shape, "its array");
     if (!object) {
         return NULL;
     }
@@ -245,15 +249,41 @@ TensorObject *npy_read_tensor(Reader *reader) {
     return object;
 }
 
+// Column-major strings are those of the transpose, in row-major order.
+static TensorObject *read_strings(Reader *reader, const Header *header) {
+    if (!reader_check_rank(reader, (uint64_t)header->shape.rank + 1)) {
+        return NULL;
+    }
+    Header of_codes = {.dtype = DTYPE_UINT32, .is_big_endian = header->is_big_endian};
+    for (int axis = 0, rank = header->shape.rank; axis < rank; axis++) {
+        shape_push(&of_codes.shape,
+                   header->shape.dims[header->is_fortran ? rank - 1 - axis : axis]);
+    }
+    shape_push(&of_codes.shape, header->characters);
+    TensorObject *codes = read_array(reader, of_codes);
+    TensorObject *strings =
+        codes ? strings_from_codes(reader, &codes->tensor, header->is_fortran) : NULL;
+    tensor_release(codes);
+    return strings;
+}
+
+TensorObject *npy_read_tensor(Reader *reader) {
+    Header header;
+    if (!read_header(reader, &header)) {
+        return NULL;
+    }
+    return header.dtype == DTYPE_UTF8 ? read_strings(reader, &header) : read_array(reader, header);
+}
+
 bool npy_read(Reader *reader, TensorList *list) {
     return tensor_list_adopt(list, reader, "arr_0", npy_read_tensor(reader));
 }
 
-static bool encode_header(Arena *arena, const Tensor *tensor, Bytes *out_header) {
+static bool encode_header(Arena *arena, const char *code, const Tensor *tensor, Bytes *out_header) {
     Text text = {.context = arena->context};
     text_append(&text, "\x93NUMPY\1\0\0\0", PREFIX_SIZE);
     text_format(&text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                dtype_size(tensor->dtype) == 1 ? '|' : '<', CODES[tensor->dtype]);
+                dtype_size(tensor->dtype) == 1 ? '|' : '<', code);
     for (int i = 0; i < tensor->rank; i++) {
         text_format(&text, "%s%" PRId64, i ? ", " : "", tensor->dims[i]);
     }
@@ -271,6 +301,9 @@ static bool encode_header(Arena *arena, const Tensor *tensor, Bytes *out_header)
 
 bool npy_encode(Arena *arena, const Tensor *tensor, NpyImage *out_image) {
     Tensor stored = *tensor;
+    if (tensor->dtype == DTYPE_UTF8 && !codes_from_strings(arena, tensor, &stored)) {
+        return false;
+    }
     if (tensor->dtype == DTYPE_BFLOAT16) {
         stored.dtype = DTYPE_FLOAT32;
         stored.data = arena_buffer(arena, (size_t)tensor->count, sizeof(float));
@@ -281,7 +314,12 @@ bool npy_encode(Arena *arena, const Tensor *tensor, NpyImage *out_image) {
                       (size_t)tensor->count);
     }
     out_image->elements = (Bytes){stored.data, tensor_bytes(&stored)};
-    return encode_header(arena, &stored, &out_image->header);
+    Label code = {""};
+    label_append(&code, "%s", CODES[tensor->dtype == DTYPE_UTF8 ? DTYPE_UTF8 : stored.dtype]);
+    if (tensor->dtype == DTYPE_UTF8) {
+        label_append(&code, "%" PRId64, stored.dims[--stored.rank]);
+    }
+    return encode_header(arena, code.text, &stored, &out_image->header);
 }
 
 bool npy_write(Writer *writer, const NamedTensor *tensors, size_t count) {

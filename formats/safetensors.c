@@ -59,7 +59,7 @@ static bool parse_entry(Reader *reader, const cJSON *json, Entry *entry) {
     }
     entry->begin = offsets.dims[0];
     entry->end = offsets.dims[1];
-    for (entry->dtype = 0; entry->dtype < DTYPE_COUNT; entry->dtype++) {
+    for (entry->dtype = 0; entry->dtype < DTYPE_UTF8; entry->dtype++) {
         if (strcmp(DTYPE_CODES[entry->dtype], code) == 0) {
             return true;
         }
@@ -193,6 +193,13 @@ static void sign(Text *header, const NamedTensor *tensors, size_t count) {
 }
 
 static bool write_file(Writer *writer, const NamedTensor *tensors, size_t count, bool is_signed) {
+    for (size_t i = 0; i < count; i++) {
+        if (tensors[i].tensor->tensor.dtype == DTYPE_UTF8) {
+            return fail(writer->context, STATUS_USAGE,
+                        "a .safetensors file cannot hold the strings of %s: write .npz",
+                        tensors[i].name);
+        }
+    }
     Text header = {.context = writer->context};
     print_header(&header, tensors, count, is_signed);
     if (is_signed && !header.failed) {

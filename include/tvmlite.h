@@ -206,6 +206,7 @@ typedef enum tl_dtype {
     TL_BFLOAT16,
     TL_FLOAT32,
     TL_FLOAT64,
+    TL_UTF8, // strings: the last axis holds the bytes of each, padded with zeros, and is not empty
 } tl_dtype;
 
 const char *tl_dtype_name(tl_dtype dtype);

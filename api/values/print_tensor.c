@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "vm/core/utf8.h"
+#include "vm/value/string_tensor.h"
+
 enum {
     LINE_WIDTH = 75,
     MAX_FRACTION = 8,
@@ -21,6 +24,7 @@ typedef struct Word {
 typedef struct Printer {
     Text *text;
     const Tensor *tensor;
+    const Tensor *strings; // of which `tensor` is then the outline, or NULL
     int64_t strides[MAX_RANK];
     int margin;
     int column;
@@ -178,10 +182,53 @@ static void choose_format(Printer *printer) {
     survey(printer, 0, 0, measure_widths);
 }
 
+// Escapes what could steer a terminal, and the quote unless that is 0. Gives the columns that it
+// takes, and only counts them if `text` is NULL.
+static int print_string(Text *text, String string, char quote) {
+    int64_t columns = 0;
+    for (size_t at = 0; at < string.size;) {
+        uint32_t code;
+        int length = utf8_decode(string.bytes + at, string.size - at, &code);
+        const char *escape = code == '\n' ? "n" : code == '\t' ? "t" : code == '\r' ? "r" : NULL;
+        Word word;
+        if (escape || (quote && (code == '\\' || code == (uint32_t)quote))) {
+            columns += snprintf(word.text, sizeof word.text, "\\%c", escape ? *escape : (char)code);
+        } else if (!length || is_control_character(code)) {
+            columns += snprintf(word.text, sizeof word.text, "\\x%02x",
+                                length ? code : (uint8_t)string.bytes[at]);
+        } else {
+            snprintf(word.text, sizeof word.text, "%.*s", length, string.bytes + at);
+            columns++;
+        }
+        if (text) {
+            text_format(text, "%s", word.text);
+        }
+        at += (size_t)max_int(length, 1);
+    }
+    return (int)min_int(columns, LINE_WIDTH);
+}
+
+static char quote_for(String string) {
+    return memchr(string.bytes, '\'', string.size) && !memchr(string.bytes, '"', string.size)
+               ? '"'
+               : '\'';
+}
+
+static int element_width(const Printer *printer, int64_t index) {
+    String string = printer->strings ? string_at(printer->strings, index) : (String){0};
+    return printer->strings ? print_string(NULL, string, quote_for(string)) + 2 : printer->width;
+}
+
 static void print_element(const Printer *printer, int64_t index) {
     double value;
     Word word;
-    if (!read_finite_real(printer->tensor, index, &value)) {
+    if (printer->strings) {
+        String string = string_at(printer->strings, index);
+        char quote = quote_for(string);
+        text_append(printer->text, &quote, 1);
+        print_string(printer->text, string, quote);
+        text_append(printer->text, &quote, 1);
+    } else if (!read_finite_real(printer->tensor, index, &value)) {
         text_format(printer->text, "%*s", printer->width, plain_word(printer->tensor, index).text);
     } else if (printer->is_scientific) {
         snprintf(word.text, sizeof word.text, "%#.*e", printer->fraction_width, value);
@@ -223,7 +270,7 @@ static void print_axis(Printer *printer, int axis, int64_t start) {
         return;
     }
     text_append(printer->text, "[", 1);
-    printer->column = printer->margin + axis + 1 + printer->width;
+    printer->column = printer->margin + axis + 1 + element_width(printer, start);
     for (int64_t i = 0; i < tensor->dims[axis] && may_go_on(printer);) {
         print_axis(printer, axis + 1, start + i * printer->strides[axis]);
         int64_t next = next_shown(tensor, axis, i);
@@ -232,7 +279,7 @@ static void print_axis(Printer *printer, int axis, int64_t start) {
             text_format(printer->text, "...");
         }
         if (next < tensor->dims[axis]) {
-            separate(printer, axis, printer->width);
+            separate(printer, axis, element_width(printer, start + next * printer->strides[axis]));
         }
         i = next;
     }
@@ -240,14 +287,21 @@ static void print_axis(Printer *printer, int axis, int64_t start) {
 }
 
 void tensor_print(Text *text, const Tensor *tensor, int column) {
-    if (tensor->rank == 0) {
+    const Tensor *strings = tensor->dtype == DTYPE_UTF8 ? tensor : NULL;
+    Tensor shown = strings ? strings_outline(strings) : *tensor;
+    if (shown.rank == 0 && strings) {
+        text_append(text, "", 0);
+        print_string(text, string_at(strings, 0), 0);
+    } else if (shown.rank == 0) {
         print_scalar(text, tensor);
-    } else if (tensor->count == 0) {
+    } else if (shown.count == 0) {
         text_format(text, "[]");
     } else {
-        Printer printer = {.text = text, .tensor = tensor, .margin = column};
-        dims_strides(tensor->dims, tensor->rank, printer.strides);
-        choose_format(&printer);
+        Printer printer = {text, &shown, strings, .margin = column};
+        dims_strides(shown.dims, shown.rank, printer.strides);
+        if (!strings) {
+            choose_format(&printer);
+        }
         print_axis(&printer, 0, 0);
     }
 }

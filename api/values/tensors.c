@@ -2,7 +2,7 @@
 #include "api/values/values.h"
 
 _Static_assert((int)TL_BOOL == DTYPE_BOOL && (int)TL_UINT8 == DTYPE_UINT8 &&
-                   (int)TL_FLOAT16 == DTYPE_FLOAT16 && (int)TL_FLOAT64 == DTYPE_COUNT - 1,
+                   (int)TL_FLOAT16 == DTYPE_FLOAT16 && (int)TL_UTF8 == DTYPE_COUNT - 1,
                "a DType is its own tl_dtype");
 
 static bool is_dtype(tl_dtype dtype) { return (unsigned)dtype < DTYPE_COUNT; }
@@ -195,6 +195,12 @@ static TensorObject *convert(Context *context, TensorObject *source, DType dtype
     const Tensor *from = &source->tensor;
     if (from->dtype == dtype) {
         return object_retain(&source->object);
+    }
+    if (from->dtype == DTYPE_UTF8 || dtype == DTYPE_UTF8) {
+        context_report(context, STATUS_INPUT, "expected %s, but found %s",
+                       dtype == DTYPE_UTF8 ? "strings" : dtype_name(dtype),
+                       dtype == DTYPE_UTF8 ? dtype_name(from->dtype) : "strings");
+        return NULL;
     }
     TensorObject *result = tensor_create(context, dtype, from->rank, from->dims);
     for (int64_t start = 0; result && start < from->count; start += BATCH) {

@@ -230,7 +230,8 @@ bool fold_call(OpCall *call) {
     }
     bool results_are_small = call->out_count <= MAX_FOLDED_ELEMENTS;
     for (int i = 0; i < call->out_count; i++) {
-        results_are_small &= is_small(&call->out[i]);
+        // Text has no way to write a constant of strings.
+        results_are_small &= is_small(&call->out[i]) && call->out[i].dtype != DTYPE_UTF8;
     }
     if (all_available) {
         return !results_are_small || !is_quick(call) || fold_constants(call);

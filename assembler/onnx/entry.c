@@ -24,6 +24,11 @@ static const Type *input_type(Importer *importer, const IrBuilder *body,
         done = dimension->size >= 0 ||
                symbols_add(&importer->symbols, dimension->name, &shape.dims[i]);
     }
+    if (done && dtype == DTYPE_UTF8) {
+        int64_t width;
+        done = symbols_add(&importer->symbols, "", &width);
+        shape_push(&shape, width);
+    }
     return done ? type_tensor(&importer->program->types, dtype, shape.rank, shape.dims) : NULL;
 }
 

@@ -15,6 +15,7 @@ onnx_families = [
 ]
 onnx_families += [
   'domains/contributed',
+  'domains/encoders',
   'domains/fused',
   'domains/fused_attention',
   'domains/grouped_attention',
@@ -69,6 +70,7 @@ onnx_sources = files(
   'operators/quantized/codes.c',
   'operators/quantized/weights.c',
   'properties.c',
+  'string_forms.c',
   'text.c',
   'text_files.c',
 )

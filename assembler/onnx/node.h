@@ -55,6 +55,7 @@ typedef struct Translation {
     Precision precision;
     bool takes_sequences; // otherwise every input is certain to be a tensor
     unsigned defers;      // a bit for each input that may be deferred, and is then NULL in `in`
+    bool takes_strings;   // as they are (string_forms.h)
 } Translation;
 
 // The arrays of inputs and outputs have at least this many entries, whatever the node lists.

@@ -7,7 +7,7 @@
 
 const char *literal_suffix(DType dtype) {
     static const char *const SUFFIXES[DTYPE_COUNT] = {
-        "", "i8", "i16", "", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f", "f64",
+        "", "i8", "i16", "", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f", "f64", "u8",
     };
     return SUFFIXES[dtype];
 }

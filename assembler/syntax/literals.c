@@ -8,7 +8,7 @@
 enum { LONGEST_NUMBER = 400 };
 
 static bool dtype_from_suffix(const char *suffix, DType *out_dtype) {
-    for (DType dtype = DTYPE_INT8; dtype < DTYPE_COUNT; dtype++) {
+    for (DType dtype = DTYPE_INT8; dtype <= DTYPE_FLOAT64; dtype++) {
         if (strcmp(suffix, literal_suffix(dtype)) == 0) {
             *out_dtype = dtype;
             return true;

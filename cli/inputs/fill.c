@@ -6,9 +6,10 @@
 #include "cli/inputs/literal.h"
 
 // Random floats lie in [0, 1), and other elements are 0 or 1: valid as variances and as indices.
+// Strings stay empty.
 static void write_elements(const tl_tensor *tensor, Fill fill, uint32_t seed) {
     unsigned short state[3] = {0x330e, (unsigned short)seed, (unsigned short)(seed >> 16)};
-    for (int64_t i = 0; fill != FILL_ZEROS && i < tensor->count; i++) {
+    for (int64_t i = 0; fill != FILL_ZEROS && tensor->dtype != TL_UTF8 && i < tensor->count; i++) {
         float fraction = fill == FILL_ONES ? 1 : (float)(nrand48(state) >> 7) * 0x1p-24F;
         if (tensor->dtype == TL_BOOL) {
             ((uint8_t *)tensor->data)[i] = fraction >= 0.5F;
@@ -46,7 +47,10 @@ bool fill_slot(const Slots *slots, Slot *slot) {
         dims[i] = wanted.dims[i] < 0 ? size_of_name(slots, tl_type_dim_name(slot->type, i))
                                      : wanted.dims[i];
     }
-    tl_tensor draft = {dtype_is_float(wanted.dtype) ? TL_FLOAT32 : TL_BOOL, wanted.rank, dims};
+    tl_tensor draft = {wanted.dtype == TL_UTF8        ? TL_UTF8
+                       : dtype_is_float(wanted.dtype) ? TL_FLOAT32
+                                                      : TL_BOOL,
+                       wanted.rank, dims};
     tl_value *value = NULL;
     bool done = dims && succeeded(session, tl_tensor_create(vm, &draft, &value)) &&
                 succeeded(session, tl_tensor_view(vm, value, &draft));

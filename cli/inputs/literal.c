@@ -1,5 +1,6 @@
 #include "cli/inputs/literal.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@ typedef union Element {
     double real;
     int64_t integer;
     uint64_t natural;
+    const char *string;
 } Element;
 
 typedef struct Literal {
@@ -21,10 +23,11 @@ typedef struct Literal {
     const char *at;
     tl_dtype dtype;
     int rank; // -1 until the first element or empty list shows it
-    int64_t dims[MAX_DEPTH];
+    int64_t dims[MAX_DEPTH + 1];
     bool has_dim[MAX_DEPTH];
     Element *elements;
     size_t count;
+    char *characters; // where the next string goes
 } Literal;
 
 static size_t word_length(const char *text) { return strcspn(text, SPACES ",[]()"); }
@@ -40,7 +43,7 @@ bool is_literal(const char *text) {
     text += strspn(text, SPACES);
     char *end;
     strtod(text, &end);
-    if (*text == '[' || *text == '(' || (end != text && !*end) ||
+    if ((*text && strchr("[('\"", *text)) || (end != text && !*end) ||
         truth_of(text, strlen(text)) >= 0) {
         return true;
     }
@@ -63,7 +66,50 @@ static bool fail_to_find(const Literal *literal, const char *expected) {
                 length ? (int)length : 1, literal->at);
 }
 
-static bool read_element(Literal *literal) {
+// Reads what follows a backslash, as printing writes it. A code above 127 takes two bytes.
+static bool read_escape(Literal *literal) {
+    static const char LETTERS[] = "nrt\\'\"";
+    const char *at = literal->at;
+    const char *letter = *at ? strchr(LETTERS, *at) : NULL;
+    bool has_code = *at == 'x' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+    long code = letter     ? "\n\r\t\\'\""[letter - LETTERS]
+                : has_code ? strtol((char[]){at[1], at[2], 0}, NULL, 16)
+                           : 0;
+    if (code >= 0x80) {
+        *literal->characters++ = (char)(0xc0 | code >> 6);
+    }
+    *literal->characters++ = (char)(code >= 0x80 ? code & 0xbf : code);
+    literal->at += !code ? 0 : letter ? 1 : strlen("x00");
+    return code ||
+           fail_to_find(literal, "n, r, t, a quote or a code such as x1b after a backslash");
+}
+
+// Shells take quotes away, so a plain word needs none.
+static bool read_string(Literal *literal) {
+    literal->elements[literal->count++].string = literal->characters;
+    char quote = *literal->at;
+    if (quote != '"' && quote != '\'') {
+        size_t length = word_length(literal->at);
+        literal->characters = (char *)memcpy(literal->characters, literal->at, length) + length + 1;
+        literal->at += length;
+        return length || fail_to_find(literal, "a string");
+    }
+    for (literal->at++; *literal->at != quote;) {
+        if (!*literal->at) {
+            return fail_to_find(literal, "a closing quote");
+        }
+        if (*literal->at++ != '\\') {
+            *literal->characters++ = literal->at[-1];
+        } else if (!read_escape(literal)) {
+            return false;
+        }
+    }
+    literal->at++;
+    literal->characters++;
+    return true;
+}
+
+static bool read_number(Literal *literal) {
     const char *word = literal->at;
     size_t length = word_length(word);
     Element *element = &literal->elements[literal->count++];
@@ -106,7 +152,8 @@ static bool set_rank(Literal *literal, int rank) {
 // Commas are optional, so that a printed result can be passed back in.
 static bool read_item(Literal *literal, int depth) {
     if (!take(literal, '[')) {
-        return read_element(literal) && set_rank(literal, depth);
+        return (literal->dtype == TL_UTF8 ? read_string : read_number)(literal) &&
+               set_rank(literal, depth);
     }
     if (depth == MAX_DEPTH) {
         return fail(literal->session, EXIT_INPUT, "the literal has more than %d dimensions", depth);
@@ -130,17 +177,45 @@ static bool read_item(Literal *literal, int depth) {
     return length > 0 || set_rank(literal, depth + 1);
 }
 
-bool literal_read(Session *session, const char **cursor, tl_dtype dtype, tl_value **out_value) {
-    Literal literal = {.session = session, .at = *cursor, .dtype = dtype, .rank = -1};
-    literal.elements = session_allocate(session, strlen(*cursor) + 1, sizeof *literal.elements);
+static bool create_numbers(const Literal *literal, tl_value **out_value) {
+    Session *session = literal->session;
+    tl_tensor tensor = {widest(literal->dtype), literal->rank, literal->dims, literal->elements};
     tl_value *wide = NULL;
-    if (literal.elements && read_item(&literal, 0)) {
-        tl_tensor tensor = {widest(dtype), literal.rank, literal.dims, literal.elements};
-        succeeded(session, tl_tensor_create(session->vm, &tensor, &wide));
-    }
-    bool done = wide && succeeded(session, tl_tensor_convert(session->vm, wide, dtype, out_value));
+    bool done = succeeded(session, tl_tensor_create(session->vm, &tensor, &wide)) &&
+                succeeded(session, tl_tensor_convert(session->vm, wide, literal->dtype, out_value));
     tl_value_release(wide);
+    return done;
+}
+
+static bool create_strings(Literal *literal, tl_value **out_value) {
+    Session *session = literal->session;
+    size_t width = 1;
+    for (size_t i = 0; i < literal->count; i++) {
+        size_t size = strlen(literal->elements[i].string);
+        width = size > width ? size : width;
+    }
+    literal->dims[literal->rank] = (int64_t)width;
+    tl_tensor tensor = {TL_UTF8, literal->rank + 1, literal->dims};
+    bool done = succeeded(session, tl_tensor_create(session->vm, &tensor, out_value)) &&
+                tl_tensor_view(session->vm, *out_value, &tensor) == TL_OK;
+    for (size_t i = 0; done && i < literal->count; i++) {
+        strncpy((char *)tensor.data + i * width, literal->elements[i].string, width);
+    }
+    return done;
+}
+
+bool literal_read(Session *session, const char **cursor, tl_dtype dtype, tl_value **out_value) {
+    size_t room = strlen(*cursor) + 1;
+    char *characters = session_allocate(session, room, 2);
+    Literal literal = {
+        .session = session, .at = *cursor, .dtype = dtype, .rank = -1, .characters = characters};
+    literal.elements =
+        characters ? session_allocate(session, room, sizeof *literal.elements) : NULL;
+    bool done = literal.elements && read_item(&literal, 0) &&
+                (dtype == TL_UTF8 ? create_strings(&literal, out_value)
+                                  : create_numbers(&literal, out_value));
     free(literal.elements);
+    free(characters);
     *cursor = literal.at;
     return done;
 }

@@ -136,8 +136,9 @@ static bool convert(Session *session, const Slot *slot, tl_value *value, tl_valu
         !succeeded(session, tl_tensor_view(session->vm, value, &found))) {
         return false;
     }
-    if (dtype_is_float(wanted.dtype) != dtype_is_float(found.dtype) ||
-        (wanted.dtype == TL_BOOL) != (found.dtype == TL_BOOL)) {
+    if (wanted.dtype != TL_UTF8 && found.dtype != TL_UTF8 &&
+        (dtype_is_float(wanted.dtype) != dtype_is_float(found.dtype) ||
+         (wanted.dtype == TL_BOOL) != (found.dtype == TL_BOOL))) {
         return fail(session, EXIT_INPUT,
                     "expected %%%s to have the dtype %s, but found %s; only floats are converted "
                     "to floats, and integers to integers",

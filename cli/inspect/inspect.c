@@ -62,7 +62,8 @@ static bool survey_tensors(Inspector *inspector, const tl_tensor *tensors, size_
                            Survey *out_survey) {
     *out_survey = (Survey){INFINITY, -INFINITY};
     for (const tl_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
-        for (int64_t done = 0; done < tensor->count; done += ELEMENTS_AT_A_TIME) {
+        for (int64_t done = 0; tensor->dtype != TL_UTF8 && done < tensor->count;
+             done += ELEMENTS_AT_A_TIME) {
             int64_t left = tensor->count - done;
             int64_t size = left < ELEMENTS_AT_A_TIME ? left : ELEMENTS_AT_A_TIME;
             char *data = (char *)tensor->data + (size_t)done * tl_dtype_size(tensor->dtype);

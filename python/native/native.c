@@ -74,6 +74,8 @@ static bool import_package(void) {
            import_from("tvmlite._values", "array_of_literal", &package.array_of_literal) &&
            import_from("tvmlite._values", "array_of_other", &package.array_of_other) &&
            import_from("tvmlite._values", "export_dlpack", &package.export_dlpack) &&
+           import_from("tvmlite._strings", "encode_strings", &package.encode_strings) &&
+           import_from("tvmlite._strings", "decode_strings", &package.decode_strings) &&
            import_from("tvmlite._results", "results_type", &package.results_type);
 }
 

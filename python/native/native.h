@@ -26,6 +26,8 @@ typedef struct Package {
     PyObject *array_of_literal;
     PyObject *array_of_other;
     PyObject *export_dlpack;
+    PyObject *encode_strings;
+    PyObject *decode_strings;
     PyObject *results_type;
 } Package;
 

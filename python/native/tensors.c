@@ -14,7 +14,7 @@ static const struct {
     [TL_UINT16] = {NPY_UINT16, 'u'},    [TL_UINT32] = {NPY_UINT32, 'u'},
     [TL_UINT64] = {NPY_UINT64, 'u'},    [TL_FLOAT16] = {NPY_FLOAT16, 'f'},
     [TL_BFLOAT16] = {NPY_FLOAT32, 'f'}, [TL_FLOAT32] = {NPY_FLOAT32, 'f'},
-    [TL_FLOAT64] = {NPY_FLOAT64, 'f'},
+    [TL_FLOAT64] = {NPY_FLOAT64, 'f'},  [TL_UTF8] = {NPY_UINT8, 'U'},
 };
 
 // By kind and size, since `long` and `long long` have different numbers.
@@ -41,13 +41,7 @@ static void release_array(void *array) {
     PyGILState_Release(state);
 }
 
-static tl_value *from_array(const Target *target, PyArrayObject *given) {
-    tl_dtype dtype;
-    if (!find_dtype(given, &dtype)) {
-        return (tl_value *)PyErr_Format(package.ArgumentTypeError,
-                                        "expected a tensor for %%%s, but found an array of %S",
-                                        target->parameter, PyArray_DESCR(given));
-    }
+static tl_value *wrap_array(const Target *target, PyArrayObject *given, tl_dtype dtype) {
     PyObject *dense = PyArray_ISCARRAY_RO(given)
                           ? Py_NewRef(given)
                           : PyArray_FromArray(given, PyArray_DescrFromType(PyArray_TYPE(given)),
@@ -64,6 +58,24 @@ static tl_value *from_array(const Target *target, PyArrayObject *given) {
         Py_DECREF(dense);
     }
     return kept_if(is_wrapped, value);
+}
+
+static tl_value *from_strings(const Target *target, PyObject *object) {
+    PyObject *bytes =
+        PyObject_CallFunction(package.encode_strings, "Os", object, target->parameter);
+    tl_value *value = bytes ? wrap_array(target, (PyArrayObject *)bytes, TL_UTF8) : NULL;
+    Py_XDECREF(bytes);
+    return value;
+}
+
+static tl_value *from_array(const Target *target, PyArrayObject *given) {
+    tl_dtype dtype;
+    if (!find_dtype(given, &dtype)) {
+        return (tl_value *)PyErr_Format(package.ArgumentTypeError,
+                                        "expected a tensor for %%%s, but found an array of %S",
+                                        target->parameter, PyArray_DESCR(given));
+    }
+    return wrap_array(target, given, dtype);
 }
 
 // Takes the array over.
@@ -148,6 +160,9 @@ tl_value *tensor_from_python(const Target *target, PyObject *object) {
     if (is_known && !succeeded(target->vm, tl_type_view(target->vm, target->type, &wanted))) {
         return NULL;
     }
+    if (wanted.dtype == TL_UTF8 && !PyCapsule_IsValid(object, TENSOR_CAPSULE)) {
+        return from_strings(target, object);
+    }
     bool is_literal = false;
     tl_value *value =
         from_object(target, object, is_known ? tl_dtype_name(wanted.dtype) : NULL, &is_literal);
@@ -184,6 +199,9 @@ PyObject *tensor_to_python(tl_vm *vm, tl_value *value) {
         Py_XDECREF(owner);
     } else if (PyArray_SetBaseObject((PyArrayObject *)array, owner) < 0) {
         Py_CLEAR(array);
+    }
+    if (array && view.dtype == TL_UTF8) {
+        Py_SETREF(array, PyObject_CallOneArg(package.decode_strings, array));
     }
     return array;
 }

@@ -1,5 +1,6 @@
 """Modules, their functions, and the types that those declare."""
 
+import json
 import os
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -160,6 +161,19 @@ class Module(_native.Caller):
             key.removeprefix("metadata."): value
             for key, value in self._program.properties()
             if key.startswith("metadata.")
+        }
+
+    @property
+    def result_keys(self) -> dict[str, tuple[int, ...] | tuple[str, ...]]:
+        """The keys of each result of @main that an ONNX model makes with ZipMap, by its name.
+
+        Such a result is a matrix, with a column for each key.
+        """
+        properties = self.properties
+        return {
+            properties.get(key.removesuffix(".keys"), key): tuple(json.loads(value))
+            for key, value in properties.items()
+            if key.startswith("result.") and key.endswith(".keys")
         }
 
     def stateful(self, pairs: Pairs | None = None) -> Stateful:

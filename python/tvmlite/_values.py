@@ -61,7 +61,7 @@ def _refuse_masks(items: Sequence[Any], parameter: str) -> None:
             )
 
 
-def _as_array(value: Any, parameter: str) -> NDArray[Any]:
+def as_array(value: Any, parameter: str) -> NDArray[Any]:
     try:
         array = np.asanyarray(value)
     except (TypeError, ValueError, RuntimeError, MAError) as error:
@@ -79,7 +79,7 @@ def _holds_exactly(dtype: str, number: Any) -> bool:
 
 def array_of_literal(value: Any, parameter: str, dtype: str | None) -> NDArray[Any]:
     """Numbers or nested lists of them, in any dtype from which they convert to `dtype`."""
-    array = _as_array(value, parameter)
+    array = as_array(value, parameter)
     kind = array.dtype.kind
     if dtype is None:
         return _checked(value, parameter, _RELAY_DTYPES.get(kind, "float32"))
@@ -106,7 +106,7 @@ def array_of_other(value: object, parameter: str) -> NDArray[Any]:
     """NumPy's scalars and subclasses, buffers, and whatever else NumPy can view."""
     if isinstance(value, type | str | bytes):
         raise _refusal(value, parameter)
-    array = _as_array(value, parameter)
+    array = as_array(value, parameter)
     if array.dtype.kind == "O":
         raise _refusal(value, parameter)
     return array

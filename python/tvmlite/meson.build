@@ -19,6 +19,7 @@ package_files = [
   '_native.pyi',
   '_results.py',
   '_state.py',
+  '_strings.py',
   '_values.py',
   'py.typed',
 ]

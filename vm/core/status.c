@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "vm/core/lines.h"
+#include "vm/core/utf8.h"
 
 void label_append(Label *label, const char *format, ...) {
     size_t used = strlen(label->text);
@@ -16,29 +17,16 @@ void label_append(Label *label, const char *format, ...) {
     }
 }
 
-static bool continues_character(char byte) { return ((unsigned char)byte & 0xc0) == 0x80; }
-
-// The length of the UTF-8 character that starts here, or 0 if it is malformed or a control.
-static int printable_length(const unsigned char *text) {
-    static const uint32_t LOWEST[] = {0, ' ', 0xa0, 0x800, 0x10000};
-    int length = *text < 0x80 ? 1 : __builtin_clz(~((uint32_t)*text << 24));
-    if (length > 4 || continues_character((char)*text)) {
-        return 0;
-    }
-    uint32_t code = length == 1 ? *text : *text & 0x7fU >> length;
-    for (int i = 1; i < length; i++) {
-        if (!continues_character((char)text[i])) {
-            return 0;
-        }
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    bool is_surrogate = code >= 0xd800 && code < 0xe000;
-    return code >= LOWEST[length] && code != 0x7f && code <= 0x10ffff && !is_surrogate ? length : 0;
+// The length of the character that starts here, or 0 if it is malformed or a control.
+static int printable_length(const char *text) {
+    uint32_t code;
+    int length = utf8_decode(text, LONGEST_CHARACTER, &code);
+    return is_control_character(code) ? 0 : length;
 }
 
 void replace_controls(char *text) {
     while (*text) {
-        int length = printable_length((const unsigned char *)text);
+        int length = printable_length(text);
         if (!length) {
             *text = *text == '\t' ? ' ' : '?';
         }

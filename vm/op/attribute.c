@@ -48,6 +48,9 @@ static bool kind_fits(const AttrSpec *spec, const Attr *value) {
 // What the integer should have been, or NULL if it is fine.
 static const char *integer_fault(unsigned flags, AttrKind kind, int64_t value) {
     if (kind == ATTR_BOOL || kind == ATTR_DTYPE) {
+        if (kind == ATTR_DTYPE && value == DTYPE_UTF8) {
+            return "a dtype of numbers or bools";
+        }
         int64_t limit = kind == ATTR_BOOL ? 2 : DTYPE_COUNT;
         return value < 0 || value >= limit ? attr_kind_phrase(kind) : NULL;
     }

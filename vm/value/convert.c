@@ -210,6 +210,8 @@ static void take_step(void *to, DType goal, const void *from, DType dtype, int64
 }
 
 void dtype_convert(void *to, DType to_dtype, const void *from, DType from_dtype, size_t count) {
+    from_dtype = from_dtype == DTYPE_UTF8 ? DTYPE_UINT8 : from_dtype;
+    to_dtype = to_dtype == DTYPE_UTF8 ? DTYPE_UINT8 : to_dtype;
     if (to_dtype == from_dtype && count) {
         memmove(to, from, count * dtype_size(to_dtype));
         return;

@@ -4,11 +4,11 @@
 enum { BOOL_CODE = 6 };
 
 DLDataType dlpack_dtype(DType dtype) {
-    uint8_t code = dtype == DTYPE_BOOL                  ? BOOL_CODE
-                   : dtype == DTYPE_BFLOAT16            ? kDLBfloat
-                   : dtype_in(dtype, FLOATS)            ? kDLFloat
-                   : dtype_in(dtype, UNSIGNED_INTEGERS) ? kDLUInt
-                                                        : kDLInt;
+    uint8_t code = dtype == DTYPE_BOOL                            ? BOOL_CODE
+                   : dtype == DTYPE_BFLOAT16                      ? kDLBfloat
+                   : dtype_in(dtype, FLOATS)                      ? kDLFloat
+                   : dtype_in(dtype, UNSIGNED_INTEGERS | STRINGS) ? kDLUInt
+                                                                  : kDLInt;
     return (DLDataType){.code = code, .bits = 8 * dtype_size(dtype), .lanes = 1};
 }
 

@@ -2,7 +2,7 @@
 
 static const char *const NAMES[DTYPE_COUNT] = {
     "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",   "uint16",
-    "uint32", "uint64", "float16", "bfloat16", "float32", "float64",
+    "uint32", "uint64", "float16", "bfloat16", "float32", "float64", "utf8",
 };
 
 const char *dtype_name(DType dtype) { return NAMES[dtype]; }

@@ -21,6 +21,8 @@ typedef enum DType {
     DTYPE_BFLOAT16,
     DTYPE_FLOAT32,
     DTYPE_FLOAT64,
+    DTYPE_UTF8, // the last axis holds the bytes of a string (string_tensor.h); no arithmetic takes
+                // it
     DTYPE_COUNT,
 } DType;
 
@@ -34,13 +36,14 @@ enum {
     BYTES = 1 << DTYPE_INT8 | 1 << DTYPE_UINT8,
     HALVES = 1 << DTYPE_FLOAT16 | 1 << DTYPE_BFLOAT16,
     NUMBERS = INTEGERS | FLOATS,
-    ANY_DTYPE = BOOLS | NUMBERS,
+    ANY_DTYPE = BOOLS | NUMBERS, // but strings
+    STRINGS = 1 << DTYPE_UTF8,
 };
 
 static inline bool dtype_in(DType dtype, unsigned set) { return set >> dtype & 1; }
 
 static inline size_t dtype_size(DType dtype) {
-    static const uint8_t SIZES[DTYPE_COUNT] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+    static const uint8_t SIZES[DTYPE_COUNT] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 1};
     return SIZES[dtype];
 }
 

@@ -104,6 +104,9 @@ const char *dims_fault(DType dtype, int rank, const int64_t *dims) {
         return "has more dimensions than the rank limit of 16";
     }
     _Static_assert(MAX_RANK == 16, "the message above gives the limit");
+    if (dtype == DTYPE_UTF8 && (rank == 0 || dims[rank - 1] == 0)) {
+        return "has no last axis to hold the bytes of its strings";
+    }
     int64_t bytes = (int64_t)dtype_size(dtype);
     for (int i = 0; i < rank; i++) {
         if (dim_is_known(dims[i]) && dims[i] < 0) {

@@ -7,7 +7,15 @@
 #include "vm/value/tensor_reader.h"
 
 // The fields of TensorProto that hold elements.
-enum { FLOAT_DATA = 4, INT32_DATA = 5, INT64_DATA = 7, RAW_DATA = 9, DOUBLE_DATA, UINT64_DATA };
+enum {
+    FLOAT_DATA = 4,
+    INT32_DATA = 5,
+    STRING_DATA,
+    INT64_DATA,
+    RAW_DATA = 9,
+    DOUBLE_DATA,
+    UINT64_DATA
+};
 
 // By ONNX's number for the element type. Those that are no dtype of tvmlite's have a name.
 static const struct {
@@ -24,7 +32,7 @@ static const struct {
     {DTYPE_INT16, INT32_DATA},
     {DTYPE_INT32, INT32_DATA},
     {DTYPE_INT64, INT64_DATA},
-    {.name = "string"},
+    {DTYPE_UTF8, STRING_DATA},
     {DTYPE_BOOL, INT32_DATA},
     {DTYPE_FLOAT16, INT32_DATA},
     {DTYPE_FLOAT64, DOUBLE_DATA},
@@ -160,6 +168,49 @@ static TensorObject *load_typed(const Expected *expected) {
     return tensor;
 }
 
+// Copies the strings if there is a tensor, and counts them. Notes the longest in `*width`.
+static uint64_t read_strings(const TensorProto *proto, const Tensor *to, int64_t *width) {
+    uint64_t count = 0;
+    Fields fields = {proto};
+    for (Field field; fields_next(&fields, &field);) {
+        if (field.number != STRING_DATA) {
+            continue;
+        }
+        Message bytes = field_message(&field);
+        int64_t size = (int64_t)(bytes.end - bytes.position);
+        if (!to) {
+            *width = max_int(*width, size);
+        } else if (size <= *width && (int64_t)count < to->count / *width) {
+            bytes.reader->position = bytes.position;
+            reader_read(bytes.reader, (char *)to->data + count * (uint64_t)*width, (size_t)size);
+        }
+        count++;
+    }
+    return count;
+}
+
+static TensorObject *load_strings(const Expected *expected) {
+    const TensorProto *proto = expected->proto;
+    int64_t width = 1;
+    uint64_t count = read_strings(proto, NULL, &width);
+    if (count != (uint64_t)expected->view.count || proto->reader->failed) {
+        return refuse_size(expected, count, "strings");
+    }
+    Shape shape = expected->shape;
+    shape_push(&shape, width);
+    TensorObject *tensor =
+        tensor_create(proto->reader->context, DTYPE_UINT8, shape.rank, shape.dims);
+    if (tensor) {
+        memset(tensor->tensor.data, 0, tensor_bytes(&tensor->tensor));
+        read_strings(proto, &tensor->tensor, &width);
+    }
+    if (proto->reader->failed) {
+        tensor_release(tensor);
+        return NULL;
+    }
+    return tensor;
+}
+
 static TensorObject *load_inline(const Expected *expected) {
     Fields fields = {expected->proto};
     Message raw = {0};
@@ -254,9 +305,10 @@ TensorObject *tensor_proto_load_packed(const TensorProto *proto) {
     DType dtype;
     if (!(is_byte_type(proto->data_type, &dtype) ||
           dtype_from_onnx(reader->context, proto->data_type, &dtype)) ||
-        !reader_check_rank(reader, proto->dims.count)) {
+        !reader_check_rank(reader, proto->dims.count + (dtype == DTYPE_UTF8))) {
         return NULL;
     }
+    dtype = dtype == DTYPE_UTF8 ? DTYPE_UINT8 : dtype;
     label_append(&expected.what, "the tensor \"%s\"", proto->name);
     for (size_t i = 0; i < proto->dims.count; i++) {
         shape_push(shape, max_int(proto->dims.items[i], -1));
@@ -272,7 +324,9 @@ TensorObject *tensor_proto_load_packed(const TensorProto *proto) {
         *shape = (Shape){1, {count ? (count - 1) / (8 / bits) + 1 : 0}};
     }
     expected.view = tensor_view(dtype, shape->rank, shape->dims, NULL);
-    return proto->is_external ? load_external(&expected) : load_inline(&expected);
+    return proto->data_type == ONNX_STRING ? load_strings(&expected)
+           : proto->is_external            ? load_external(&expected)
+                                           : load_inline(&expected);
 }
 
 TensorObject *tensor_proto_load(const TensorProto *proto) {

@@ -4,6 +4,8 @@
 #include "assembler/onnx/file/model.h"
 #include "vm/value/value.h"
 
+enum { ONNX_STRING = 8 }; // its tensors load as uint8, with a last axis for the bytes
+
 // Fails as STATUS_PROGRAM for an element type that tvmlite lacks.
 bool dtype_from_onnx(Context *context, int64_t data_type, DType *out_dtype);
 

@@ -8,6 +8,7 @@
 #include "assembler/onnx/graph/sub_byte.h"
 #include "assembler/onnx/graph/table.h"
 #include "assembler/onnx/graph/unread.h"
+#include "assembler/onnx/string_forms.h"
 
 // What a name stands for. With neither, it is an input that a function's caller left out.
 typedef struct Definition {
@@ -106,9 +107,12 @@ IrValue *import_tensor(Importer *importer, const IrBuilder *builder, TensorProto
     if (!tensor->constant || !name_constant(importer, tensor->constant, tensor->name)) {
         return ir_failed(builder);
     }
-    return tensor->is_transposed ? ir_apply(builder, "transpose", &tensor->constant, 1,
-                                            NAMED({"axes", INTS_VALUE(1, 0)}))
-                                 : tensor->constant;
+    IrValue *value = tensor->is_transposed ? ir_apply(builder, "transpose", &tensor->constant, 1,
+                                                      NAMED({"axes", INTS_VALUE(1, 0)}))
+                                           : tensor->constant;
+    return tensor->data_type == ONNX_STRING
+               ? ir_apply(builder, "strings.from_bytes", &value, 1, NULL)
+               : value;
 }
 
 static bool define(OnnxScope *scope, const char *name, Definition definition) {
@@ -182,7 +186,7 @@ static void apply_translation(OnnxNode *node) {
     prepare_precision(node);
     watch_inputs(node);
     if (!node->failed) {
-        IrValue *first = row->translate(node);
+        IrValue *first = choose_translator(node)(node);
         node->out[0] = node->deferred ? NULL : node_check(node, first);
         refuse_unread(node);
     }

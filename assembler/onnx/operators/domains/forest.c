@@ -7,6 +7,7 @@
 
 #include "assembler/onnx/operators/domains/learning.h"
 #include "vm/core/map.h"
+#include "vm/value/real_order.h"
 
 enum { POLL_INTERVAL = 1 << 14 };
 
@@ -200,13 +201,6 @@ static const TreeNode *next_in_chain(const Tables *tables, const TreeNode *test)
     return extends ? next : NULL;
 }
 
-// NaN, the bound that is under everything, comes first.
-static int compare_bounds(const void *a, const void *b) {
-    double x = *(const double *)a;
-    double y = *(const double *)b;
-    return isnan(x) || isnan(y) ? !isnan(x) - !isnan(y) : (x > y) - (x < y);
-}
-
 static bool add_membership(Tables *tables, const TreeNode *first, int32_t *out_link) {
     SourceForest *forest = tables->forest;
     bool is_negated = first->mode == MODE_NEQ;
@@ -225,7 +219,7 @@ static bool add_membership(Tables *tables, const TreeNode *first, int32_t *out_l
         }
     }
     double *bounds = tables->bounds.items;
-    qsort(bounds, tables->bounds.count, sizeof *bounds, compare_bounds);
+    qsort(bounds, tables->bounds.count, sizeof *bounds, compare_reals);
     size_t count = 0;
     for (size_t i = 0; i < tables->bounds.count; i += 2) {
         double member = bounds[i];

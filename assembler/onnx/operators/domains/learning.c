@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "assembler/onnx/string_forms.h"
+
 Reals node_reals(OnnxNode *node, const char *name) {
     Label tensor_name = {""};
     label_append(&tensor_name, "%s_as_tensor", name);
@@ -74,9 +76,21 @@ IrValue *build_transformed_scores(OnnxNode *node, IrValue *scores) {
     return build_cast(node, scores, DTYPE_FLOAT32);
 }
 
+IrValue *build_indices(OnnxNode *node, int64_t count) {
+    int64_t *indices = node_allocate(node, (size_t)count, sizeof *indices);
+    for (int64_t i = 0; indices && i < count; i++) {
+        indices[i] = i;
+    }
+    return build_ints(node, indices, (size_t)count);
+}
+
 Classes read_classes(OnnxNode *node, const char *numbers_attribute) {
     Classes classes = {.numbers = build_attribute(node, numbers_attribute, DTYPE_INT64)};
-    if (!classes.numbers) {
+    Strings strings = node_strings(node, "classlabels_strings");
+    if (strings.count) {
+        classes.numbers = build_indices(node, (int64_t)strings.count);
+        classes.strings = build_strings(node, strings.items, strings.count);
+    } else if (!classes.numbers) {
         node_refuse(node, "needs the attribute %s or classlabels_strings", numbers_attribute);
     }
     classes.count = node->failed ? 0 : dim_of(classes.numbers, 0);
@@ -86,12 +100,12 @@ Classes read_classes(OnnxNode *node, const char *numbers_attribute) {
 IrValue *build_classified(OnnxNode *node, const Classes *classes, IrValue *results) {
     node->out[1] = build_field(node, results, 0);
     IrValue *labels = build_field(node, results, 1);
-    return classes->strings ? build_take(node, classes->strings, labels, 0) : labels;
+    return classes->strings ? build_entries(node, classes->strings, labels) : labels;
 }
 
 IrValue *build_chosen(OnnxNode *node, const Classes *classes, IrValue *scores, IrValue *choices) {
     node->out[1] = build_transformed_scores(node, scores);
-    return build_take(node, classes->strings ? classes->strings : classes->numbers, choices, 0);
+    return build_entries(node, classes->strings ? classes->strings : classes->numbers, choices);
 }
 
 IrValue *build_best(OnnxNode *node, IrValue *scores) {
@@ -212,29 +226,56 @@ static IrValue *translate_array_feature_extractor(OnnxNode *node) {
     return build_take(node, data, build_reshape(node, node->in[1], INT_LIST(-1)), -1);
 }
 
-static IrValue *translate_one_hot_encoder(OnnxNode *node) {
-    node_required(node, "cats_int64s", ATTRIBUTE_INTS);
-    if (!node_int(node, "zeros", 1)) {
-        return node_refuse(node, "is supported only if an unknown category gives zeros");
+// Each input is cut or padded to its stated number of features.
+static IrValue *translate_feature_vectorizer(OnnxNode *node) {
+    Ints widths = node_ints(node, "inputdimensions");
+    if ((size_t)widths.count != node->in_count) {
+        return node_refuse(node, "expected inputdimensions for each of its %zu inputs",
+                           node->in_count);
     }
-    IrValue *data = build_unsqueeze(node, node->in[0], -1, 1);
-    IrValue *matches = APPLY(node, "equal", build_cast(node, data, DTYPE_INT64),
-                             build_attribute(node, "cats_int64s", DTYPE_INT64));
-    if (dtype_in(dtype_of(data), FLOATS)) {
-        // A cast would put NaN in category 0.
-        matches = APPLY(node, "logical_and", matches, APPLY(node, "isfinite", data));
+    IrValue **parts = node_allocate(node, node->in_count, sizeof(IrValue *));
+    for (int i = 0; parts && i < widths.count; i++) {
+        int64_t width = widths.items[i];
+        if (width < 0 || !rank_of(node->in[i])) {
+            return node_refuse(node, "cannot take %" PRId64 " features from input %d", width, i);
+        }
+        IrValue *rows = build_cast(node, build_matrix(node, node->in[i], rank_of(node->in[i]) > 1),
+                                   DTYPE_FLOAT32);
+        parts[i] =
+            dim_of(rows, 1) == width
+                ? rows
+                : build_slice(node, build_lengthened(node, rows, 1, build_int(node, width), 0), 1,
+                              0, width);
     }
-    return build_cast(node, matches, DTYPE_FLOAT32);
+    return build_concat(node, 1, parts, node->in_count);
+}
+
+// Its result is the matrix of its maps' values. The keys become a property of the module.
+static IrValue *translate_zip_map(OnnxNode *node) {
+    int64_t count = read_classes(node, "classlabels_int64s").count;
+    IrValue *scores = build_samples(node, dtype_of(node->in[0]));
+    if (dims_differ(dim_of(scores, 1), count)) {
+        return node_refuse(node,
+                           "expected a column for each of its %" PRId64 " keys, but found %" PRId64,
+                           count, dim_of(scores, 1));
+    }
+    if (!dim_is_known(dim_of(scores, 1))) {
+        build_require(node,
+                      build_with_real(node, "equal", build_dim(node, scores, 1), (double)count),
+                      "expected a column for each of its keys");
+    }
+    return scores;
 }
 
 const Translation learning_translations[] = {
     {"ai.onnx.ml.ArrayFeatureExtractor", 0, 2, translate_array_feature_extractor},
     {"ai.onnx.ml.Binarizer", 0, 1, translate_binarizer},
+    {"ai.onnx.ml.FeatureVectorizer", 0, 1, translate_feature_vectorizer},
     {"ai.onnx.ml.Imputer", 0, 1, translate_imputer},
     {"ai.onnx.ml.LinearClassifier", 0, 1, translate_linear_classifier},
     {"ai.onnx.ml.LinearRegressor", 0, 1, translate_linear_regressor},
     {"ai.onnx.ml.Normalizer", 0, 1, translate_normalizer},
-    {"ai.onnx.ml.OneHotEncoder", 0, 1, translate_one_hot_encoder},
     {"ai.onnx.ml.Scaler", 0, 1, translate_scaler},
+    {"ai.onnx.ml.ZipMap", 0, 1, translate_zip_map},
     {0},
 };

@@ -13,6 +13,9 @@ typedef struct Reals {
 Reals node_reals(OnnxNode *node, const char *name);
 IrValue *build_reals(OnnxNode *node, Reals reals, DType dtype);
 
+// 0, 1 ... count - 1, as a constant however many they are.
+IrValue *build_indices(OnnxNode *node, int64_t count);
+
 // The first input as a matrix, with a row for each sample.
 IrValue *build_samples(OnnxNode *node, DType dtype);
 
