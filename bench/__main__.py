@@ -56,7 +56,8 @@ def command_line() -> argparse.ArgumentParser:
         add_folder_option(mode)
 
     mode = add_mode("speed", speed.run, "the time of a warm call")
-    add_rows(mode, [*SUITES, *ROWS], ["main"], rounds=15)
+    add_rows(mode, [*SUITES, *ROWS], ["main"])
+    mode.add_argument("--rounds", type=positive, help="default: 15, or 3 for the tabular rows")
     option(mode, "--threads", [1, 2], nargs="+", type=positive)
     option(mode, "--peers", speed.PEERS, nargs="*", choices=speed.PEERS)
     mode.add_argument("--json", type=Path, metavar="FILE", help="also write every median")

@@ -19,6 +19,7 @@ from bench.workloads.rows import (
     QUANTISED_ROWS,
     ROWS,
     SUITES,
+    TABULAR,
     Generated,
     Real,
     Row,
@@ -70,7 +71,11 @@ def entries(
     counts = sorted({1, threads}) if isinstance(row, Generated) else [threads]
     # ncnn's converter crashes on the dynamo exporter's files.
     converts = isinstance(row, Real) and row.with_ncnn and model.stem == "torchscript"
+    # Of the peers, only ONNX Runtime has the operators of ai.onnx.ml.
+    is_tabular = row in TABULAR.values()
     for peer in options.peers:
+        if is_tabular and peer != "onnxruntime":
+            continue
         if peer in RIVALS or converts:
             yield from (Entry(peer, model, n, options.build, fixed_shapes=True) for n in counts)
 
@@ -84,6 +89,11 @@ def contestants(
     if workload.unquantised:
         trial = Trial(Reference(workload.unquantised), workload.inputs)
         yield Entry(ORIGINAL, workload.unquantised, threads, options.build), trial
+
+
+def default_rounds(name: str) -> int:
+    """The tabular rows are many, and a call on the largest takes most of a second."""
+    return 3 if name in TABULAR else 15
 
 
 def measure(
@@ -112,7 +122,7 @@ def measure(
             entry = Entry("peak", workload.models[0], threads, options.build)
             workers[entry] = stack.enter_context(Worker())
             workers[entry].ask(Session.start, entry, Job({}, {}, workload.work))
-        medians = interleave(workers, options.rounds)
+        medians = interleave(workers, options.rounds or default_rounds(name))
     slowest_first = sorted(medians, key=lambda entry: -medians[entry])
     fastest = {entry.runtime: medians[entry] for entry in slowest_first}
     every = {str(entry): seconds for entry, seconds in medians.items()}

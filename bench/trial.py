@@ -11,7 +11,9 @@ TOLERANCE = 1e-4
 
 
 def blank(outputs: Tensors) -> Tensors:
-    return {name: np.full_like(x, np.nan) for name, x in outputs.items()}
+    return {
+        name: np.full_like(x, np.nan if x.dtype.kind == "f" else -1) for name, x in outputs.items()
+    }
 
 
 class Trial:

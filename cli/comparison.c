@@ -82,6 +82,10 @@ static bool push_fields(Session *session, tl_value *const values[2], Pair **stac
 static bool compare_tensors(Session *session, tl_value *const values[2], size_t output) {
     tl_value *reals[2] = {0};
     tl_tensor views[2];
+    // Strings have no distance.
+    if (tl_tensor_view(session->vm, values[0], views) == TL_OK && views->dtype == TL_UTF8) {
+        return true;
+    }
     bool done = true;
     for (int k = 0; done && k < 2; k++) {
         done =

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from bench.tensors import Array, Tensors
 
 OPSET = 20
+ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 3
 IR_VERSION = 9
 
 
@@ -20,7 +21,7 @@ def declare(name: str, like: Array) -> onnx.ValueInfoProto:
 
 
 class Graph:
-    """Values are known by their names. The last node gives the result."""
+    """Values are known by their names. The last node gives the results."""
 
     def __init__(self, prefix: str = "") -> None:
         self.prefix = prefix
@@ -63,10 +64,11 @@ class Graph:
 
     def save(self, path: Path) -> None:
         inputs = [declare(name, array) for name, array in self.inputs.items()]
-        result = helper.make_empty_tensor_value_info(self.nodes[-1].output[0])
+        results = list(map(helper.make_empty_tensor_value_info, self.nodes[-1].output))
+        opsets = {"": OPSET} | {node.domain: ML_OPSET for node in self.nodes if node.domain}
         model = helper.make_model(
-            self.proto(inputs, [result]),
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            self.proto(inputs, results),
+            opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
             ir_version=IR_VERSION,
         )
         onnx.save(onnx.shape_inference.infer_shapes(model, strict_mode=True), path)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from bench.models.catalog import input_files, model_files, unquantised
 from bench.tensors import Tensors, load_tensors
-from bench.workloads import networks, synthetic
+from bench.workloads import networks, synthetic, tabular
 from bench.workloads.graph import Graph
 from bench.workloads.layers import Layers
 
@@ -125,6 +126,34 @@ ODD: dict[str, Row] = {
     "odd-mlp": Generated("MLP 37-101-53-7", lambda: networks.perceptron(37, 101, 53, 7)),
     "odd-matmul": Generated("Matmul 333 x 777 x 555", lambda: synthetic.matmul(333, 777, 555)),
 }
+TABULAR_MODELS: dict[str, tuple[str, Callable[[int], Graph]]] = {
+    "xgboost": (
+        "100 boosted trees of depth 6",
+        lambda rows: tabular.boosted(rows, 30, 100, 64, 6, 0),
+    ),
+    "lightgbm": (
+        "20 x 5 boosted trees of 31 leaves",
+        lambda rows: tabular.boosted(rows, 50, 100, 31, 31, 5),
+    ),
+    "forest": (
+        "Random forest, 64 trees of 500 leaves",
+        lambda rows: tabular.random_forest(rows, 20, 64, 500, 3, pure=True),
+    ),
+    "pruned": (
+        "Random forest, 32 pruned trees, 10 classes",
+        lambda rows: tabular.random_forest(rows, 64, 32, 64, 10, pure=False),
+    ),
+    "svc": (
+        "RBF SVC, 3 classes with probabilities",
+        lambda rows: tabular.svm(rows, 20, 300, "RBF", 3, probability=True),
+    ),
+    "svr": ("Polynomial SVR, 500 vectors", lambda rows: tabular.svm(rows, 30, 500, "POLY", 0)),
+}
+TABULAR: dict[str, Row] = {
+    f"{name}-{rows}": Generated(f"{title}, {rows:,} row{'s' * (rows > 1)}", partial(build, rows))
+    for name, (title, build) in TABULAR_MODELS.items()
+    for rows in (1, 1000, 100_000)
+}
 QUANTISED = {
     "resnet50-qdq": Real("ResNet-50 QDQ", "resnet50-qdq", "photo"),
     "mobilenetv2-qdq": Real("MobileNetV2 QDQ", "mobilenetv2-qdq", "photo"),
@@ -150,6 +179,7 @@ QUANTISED_SUITES = {"quantised": QUANTISED, "on-load": ON_LOAD}
 QUANTISED_ROWS = QUANTISED | ON_LOAD
 SUITES: dict[str, Mapping[str, Row]] = {
     **{"main": MODELS | KERNELS, "models": MODELS, "relay": RELAY, "odd": ODD},
+    "tabular": TABULAR,
     **QUANTISED_SUITES,
 }
 ROWS = {name: row for suite in SUITES.values() for name, row in suite.items()}

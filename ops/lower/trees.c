@@ -23,9 +23,13 @@ static bool packed_forest_kernel(OpCall *call) {
 
 static Label describe_forest(const OpCall *call) {
     const Forest *forest = &((const LoweredForest *)call->op)->forest;
+    uint32_t depth = 0;
+    for (int64_t i = 0; i < forest->tree_count; i++) {
+        depth = (uint32_t)max_int(depth, forest->packed->trees[i].depth);
+    }
     Label label = {""};
-    label_append(&label, "%" PRId64 " packed trees of %zu bytes, with %s in their leaves",
-                 forest->tree_count, forest->packed->size,
+    label_append(&label, "%" PRId64 " packed trees, %" PRIu32 " deep, with %s in their leaves",
+                 forest->tree_count, depth,
                  forest->packed->leaves_hold_weights ? "weights" : "lists of votes");
     return label;
 }

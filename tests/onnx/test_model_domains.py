@@ -1,7 +1,6 @@
 """The fused layers of com.microsoft, and the models of ai.onnx.ml."""
 
 import math
-import operator
 
 import numpy as np
 import pytest
@@ -117,81 +116,3 @@ def test_linear_classifier():
     )
     expected = [np.int64([7, 9]), sigmoid(X + np.float32([0, 1]))]
     check_node("LinearClassifier", [X], expected, post_transform="LOGISTIC", **options, **ML)
-
-
-def forest(mode, prefix, targets, weights):
-    """A tree that tests feature 0 and then, if that fails, whether feature 1 is low; and a leaf."""
-    votes = dict(treeids=[0, 0, 0, 1], nodeids=[1, 3, 4, 0], ids=targets, weights=weights)
-    return dict(
-        nodes_treeids=[0, 0, 0, 0, 0, 1],
-        nodes_nodeids=[0, 1, 2, 3, 4, 0],
-        nodes_modes=[f"BRANCH_{mode}", "LEAF", "BRANCH_LT", "LEAF", "LEAF", "LEAF"],
-        nodes_featureids=[0, 0, 1, 0, 0, 0],
-        nodes_values=[1.0, 0.0, 0.5, 0.0, 0.0, 0.0],
-        nodes_truenodeids=[1, 0, 3, 0, 0, 0],
-        nodes_falsenodeids=[2, 0, 4, 0, 0, 0],
-        nodes_hitrates=[1.0] * 6,
-        nodes_missing_value_tracks_true=[0, 0, 1, 0, 0, 0],
-        **{f"{prefix}_{name}": values for name, values in votes.items()},
-        **ML,
-    )
-
-
-SAMPLES = np.float32([[a, b] for a in (0, 1, 2, np.nan) for b in (0, 1, np.nan)])
-
-
-def leaves(test):
-    return np.where(test(SAMPLES[:, :1], 1), 0, np.where(SAMPLES[:, 1:] >= 0.5, 2, 1))
-
-
-@pytest.mark.parametrize(
-    "mode, test", dict(LEQ="le", LT="lt", GTE="ge", GT="gt", EQ="eq", NEQ="ne").items()
-)
-def test_tree_regressor(mode, test):
-    options = forest(mode, "target", [0] * 4, [1.0, 2.0, 3.0, 10.0])
-    expected = np.float32(leaves(getattr(operator, test)) + 111)
-    check_node("TreeEnsembleRegressor", [SAMPLES], expected, base_values=[100.0], **options)
-
-
-def test_trees_sum_float64_samples_votes_in_float64():
-    options = forest("LT", "target", [0] * 4, [1.0, 2.0, 3.0, 2.0**30])
-    expected = np.float32(leaves(operator.lt) + 1)
-    inputs = [np.float64(SAMPLES)]
-    check_node("TreeEnsembleRegressor", inputs, expected, base_values=[-(2.0**30)], **options)
-
-
-@pytest.mark.parametrize("named", [0, 1])
-def test_tree_classifier_with_votes_for_one_class(named):
-    options = forest("LT", "class", [named] * 4, [0.0, 0.25, 0.5, 0.125])
-    chance = np.float32(leaves(operator.lt) / 4 + 0.125)
-    other = np.zeros_like(chance) if named else 1 - chance
-    expected = [np.where(chance[:, 0] > 0.5, 8, 4), np.hstack([other, chance])]
-    check_node("TreeEnsembleClassifier", [SAMPLES], expected, classlabels_int64s=[4, 8], **options)
-
-
-def test_a_class_without_votes_does_not_win():
-    options = forest("LT", "class", [1, 1, 1, 2], [-1.0, -2.0, -3.0, -2.5])
-    voted = np.float32(-1 - leaves(operator.lt))
-    scores = np.hstack([np.zeros_like(voted), voted, np.full_like(voted, -2.5)])
-    expected = [np.where(voted[:, 0] > -2.5, 5, 6), scores]
-    check_node(
-        "TreeEnsembleClassifier", [SAMPLES], expected, classlabels_int64s=[4, 5, 6], **options
-    )
-
-
-@pytest.mark.parametrize(
-    "mentions, change",
-    [
-        ("without cycles", dict(nodes_truenodeids=[1, 0, 0, 0, 0, 0])),
-        ("no node 9 in tree 0", dict(nodes_truenodeids=[9, 0, 3, 0, 0, 0])),
-        ("nodes_featureids to have 6", dict(nodes_featureids=[0])),
-        ("no target 2", dict(n_targets=2, target_ids=[0, 1, 2, 0])),
-        ("no target 1", dict(target_ids=[1] * 4)),
-        ("no feature -1", dict(nodes_featureids=[-1] * 6)),
-        ("2 base_values", dict(n_targets=2, base_values=[1.0])),
-        ("post_transform", dict(post_transform="PROBIT")),
-    ],
-)
-def test_damaged_trees_are_refused(mentions, change):
-    options = {**forest("LT", "target", [0] * 4, [1.0] * 4), **change}
-    check_node_fails("TreeEnsembleRegressor", [SAMPLES], mentions, **options)

@@ -70,6 +70,11 @@ def assert_same(results, expected, rtol=1e-5, atol=1e-6):
     expected = expected if isinstance(expected, (list, tuple)) else [expected]
     assert len(results) == len(expected)
     for got, wanted in zip(results, map(np.asarray, expected)):
+        wanted = (
+            np.array(wanted.tolist(), str).reshape(wanted.shape)
+            if wanted.dtype.kind == "U"
+            else wanted
+        )
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         if wanted.dtype.kind == "f":
             np.testing.assert_allclose(got, wanted, rtol=rtol, atol=atol)

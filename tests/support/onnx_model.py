@@ -11,6 +11,11 @@ DATA_TYPES = dict(
     float32=1, uint8=2, int8=3, uint16=4, int16=5, int32=6, int64=7,
     bool=9, float16=10, float64=11, uint32=12, uint64=13,
 )  # fmt: skip
+STRING = 8
+
+
+def data_type(dtype):
+    return STRING if np.dtype(dtype).kind == "U" else DATA_TYPES[np.dtype(dtype).name]
 
 
 def varint(number):
@@ -33,7 +38,9 @@ def field(number, value):
 def tensor(name, array, elements=None):
     """`elements` replaces the field raw_data."""
     array = np.asarray(array)
-    header = field(1, array.shape) + field(2, DATA_TYPES[array.dtype.name]) + field(8, name)
+    header = field(1, array.shape) + field(2, data_type(array.dtype)) + field(8, name)
+    if array.dtype.kind == "U":
+        return header + field(6, array.ravel().tolist())
     return header + (field(9, array.tobytes()) if elements is None else elements)
 
 
@@ -42,7 +49,7 @@ def value(name, dtype=None, shape=None):
     if dtype is None:
         return field(1, name)
     dims = [b"" if d is None else field(2 if isinstance(d, str) else 1, d) for d in shape or ()]
-    described = field(1, DATA_TYPES[np.dtype(dtype).name])
+    described = field(1, data_type(dtype))
     described += b"" if shape is None else field(2, field(1, dims))
     return field(1, name) + field(2, field(1, described))
 

@@ -270,6 +270,12 @@ static void check_contracts(Outcome plain) {
 // Whether the call ran, and gave some elements.
 static bool attempt(const Trial *attempted) {
     trial = attempted;
+    for (const TrialOperand *in = trial->operands; in < trial->operands + trial->operand_count;
+         in++) {
+        if (dims_fault(in->dtype, in->shape.rank, in->shape.dims)) {
+            return false;
+        }
+    }
     trial_attrs(trial, attrs);
     for (int i = 0; i < trial->operand_count; i++) {
         operands[i] = trial_tensor(trial, i, &dice);

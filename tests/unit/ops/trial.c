@@ -35,7 +35,7 @@ static const double HOSTILE_REALS[] = {
 };
 
 // For the string attributes that list no choices: layouts and einsum's equations.
-static const char *const STRINGS[] = {
+static const char *const WORDS[] = {
     "",    "NCW", "NWC",  "NCHW",   "NHWC",  "NCDHW",     "NDHWC",     "NCHW2c",
     "OIW", "WIO", "OIHW", "HWIO",   "HWOI",  "IOHW",      "DHWIO",     "NNHW",
     "HWI", "i",   "ii->", "ij->ji", "i,j->", "ij,jk->ik", "...i,...i", "NCHW99999999999c",
@@ -109,7 +109,7 @@ static const char *some_string(const AttrSpec *spec, Dice *dice) {
     while (spec->choices && spec->choices[choices]) {
         choices++;
     }
-    return choices ? spec->choices[roll(dice, choices)] : PICK(dice, STRINGS);
+    return choices ? spec->choices[roll(dice, choices)] : PICK(dice, WORDS);
 }
 
 static void change_attr(Trial *trial, int index, bool is_hostile, Dice *dice) {
@@ -154,17 +154,34 @@ static int guess_operand_count(const Op *op, Dice *dice) {
 // For operators whose shapes are too unlikely to be found by chance.
 static const struct {
     const char *op_name;
-    Shape shapes[3];
+    Shape shapes[MAX_TRIAL_OPERANDS];     // up to the first scalar
+    Flavour flavours[MAX_TRIAL_OPERANDS]; // those that are not ONES
 } HINTS[] = {
     {"vision.multibox_transform_loc", {{3, {1, 3, 2}}, {2, {1, 8}}, {3, {1, 2, 4}}}},
     {"vision.proposal", {{4, {1, 24, 2, 2}}, {4, {1, 48, 2, 2}}, {2, {1, 3}}}},
+    {"ml.svm", {{2, {5, 3}}, {2, {3, 3}}, {2, {2, 3}}, {1, {3}}, {1, {3}}, {1, {3}}, {1, {3}}}},
+    {"ml.tree_ensemble",
+     {{2, {3, 2}},
+      {1, {2}},
+      {1, {2}},
+      {1, {2}},
+      {1, {2}},
+      {2, {2, 2}},
+      {1, {9}},
+      {1, {8}},
+      {1, {8}},
+      {1, {2}},
+      {1, {2}}},
+     {[5] = SIGNED, COUNTING}},
 };
 
 static void follow_hints(Trial *trial) {
     for (size_t i = 0; i < COUNT_OF(HINTS); i++) {
         bool applies = strcmp(HINTS[i].op_name, trial->op->name) == 0;
-        for (size_t j = 0; applies && j < COUNT_OF(HINTS[i].shapes); j++) {
+        for (size_t j = 0; applies && j < MAX_TRIAL_OPERANDS && HINTS[i].shapes[j].rank; j++) {
             trial->operands[j].shape = HINTS[i].shapes[j];
+            trial->operands[j].flavour =
+                HINTS[i].flavours[j] ? HINTS[i].flavours[j] : trial->operands[j].flavour;
         }
     }
 }

@@ -12,17 +12,17 @@
 enum { POLL_INTERVAL = 1 << 14 };
 
 // What is worked out for each node.
-typedef struct Place {
+typedef struct NodeFacts {
     int32_t parents;
     int32_t waiting;  // parents that are not yet in the order
     int32_t link;     // to its leaf, or to its first branch
     int32_t identity; // equal for equal subtrees
     bool is_reached;
-} Place;
+} NodeFacts;
 
 typedef struct Tables {
     SourceForest *forest;
-    Place *places;
+    NodeFacts *facts;
     int32_t *order; // parents before children
     int32_t branch_count;
     int32_t *features;
@@ -47,22 +47,22 @@ static bool may_go_on(const Tables *tables, int32_t step) {
 // Breadth first, and a tree at a time, so that the levels that all rows visit lie together.
 static bool order_nodes(Tables *tables) {
     const SourceForest *forest = tables->forest;
-    Place *places = tables->places;
+    NodeFacts *facts = tables->facts;
     for (int32_t i = 0; i < forest->node_count; i++) {
         for (int k = 0; k < 2 && forest->nodes[i].mode != MODE_LEAF; k++) {
-            Place *child = &places[forest->nodes[i].next[k]];
+            NodeFacts *child = &facts[forest->nodes[i].next[k]];
             child->waiting = ++child->parents;
         }
     }
     int32_t count = 0;
     for (int32_t top = 0, done = 0; top < forest->node_count; top++) {
-        if (!places[top].parents) {
+        if (!facts[top].parents) {
             tables->order[count++] = top;
         }
         for (; done < count; done++) {
             const TreeNode *parent = &forest->nodes[tables->order[done]];
             for (int k = 0; k < 2 && parent->mode != MODE_LEAF; k++) {
-                if (--places[parent->next[k]].waiting == 0) {
+                if (--facts[parent->next[k]].waiting == 0) {
                     tables->order[count++] = parent->next[k];
                 }
             }
@@ -118,7 +118,7 @@ static bool tabulate_leaves(Tables *tables, bool keeps_zeros) {
             leaf->index = tables->vote_starts.count;
             done = ARRAY_PUSH(&forest->arena, &tables->vote_starts, count);
         }
-        tables->places[i].identity = tables->places[i].link = done ? -(int32_t)leaf->index : 0;
+        tables->facts[i].identity = tables->facts[i].link = done ? -(int32_t)leaf->index : 0;
     }
     return done;
 }
@@ -138,14 +138,14 @@ static bool identify_subtrees(Tables *tables) {
                         test->nan_is_true,
                         test->feature,
                         test->mode == MODE_MEMBER ? i : test->values[0],
-                        tables->places[test->next[0]].identity,
-                        tables->places[test->next[1]].identity};
+                        tables->facts[test->next[0]].identity,
+                        tables->facts[test->next[1]].identity};
         MapEntry *entry = map_insert(&forest->arena, &subtrees, key, sizeof key);
         if (!entry || !may_go_on(tables, step)) {
             return false;
         }
         entry->index = entry->index ? entry->index : subtrees.count;
-        tables->places[i].identity = (int32_t)entry->index;
+        tables->facts[i].identity = (int32_t)entry->index;
     }
     return true;
 }
@@ -166,7 +166,7 @@ static double bound_under(DType dtype, double value, bool is_strict) {
 static int32_t add_search(Tables *tables, int32_t feature, const double *bounds,
                           const int32_t next[2], size_t nan_side, size_t low, size_t high) {
     if (low == high) {
-        tables->places[next[low % 2]].is_reached = true;
+        tables->facts[next[low % 2]].is_reached = true;
         return ~next[low % 2];
     }
     size_t middle = (low + high) / 2;
@@ -194,10 +194,10 @@ static int32_t add_comparison(Tables *tables, const TreeNode *test) {
 // The node that follows a failed test, if it only adds members to the same set.
 static const TreeNode *next_in_chain(const Tables *tables, const TreeNode *test) {
     const TreeNode *next = &tables->forest->nodes[test->next[0]];
-    const Place *places = tables->places;
+    const NodeFacts *facts = tables->facts;
     bool extends = test->mode == MODE_EQ && next->mode == MODE_EQ &&
-                   next->feature == test->feature && places[test->next[0]].parents == 1 &&
-                   places[next->next[1]].identity == places[test->next[1]].identity;
+                   next->feature == test->feature && facts[test->next[0]].parents == 1 &&
+                   facts[next->next[1]].identity == facts[test->next[1]].identity;
     return extends ? next : NULL;
 }
 
@@ -256,29 +256,29 @@ static bool allocate_branches(Tables *tables, bool *out_has_equalities) {
 
 static bool tabulate_branches(Tables *tables) {
     SourceForest *forest = tables->forest;
-    Place *places = tables->places;
+    NodeFacts *facts = tables->facts;
     bool has_equalities = false;
     bool done = allocate_branches(tables, &has_equalities) &&
                 (!has_equalities || identify_subtrees(tables));
     for (size_t i = 0; i < forest->roots.count; i++) {
-        places[forest->roots.items[i]].is_reached = true;
+        facts[forest->roots.items[i]].is_reached = true;
     }
     for (int32_t step = 0; done && step < forest->node_count; step++) {
         const TreeNode *test = &forest->nodes[tables->order[step]];
-        Place *place = &places[tables->order[step]];
-        if (place->is_reached && test->mode < MODE_EQ) {
-            place->link = add_comparison(tables, test);
-        } else if (place->is_reached && test->mode != MODE_LEAF) {
-            done = add_membership(tables, test, &place->link);
+        NodeFacts *own = &facts[tables->order[step]];
+        if (own->is_reached && test->mode < MODE_EQ) {
+            own->link = add_comparison(tables, test);
+        } else if (own->is_reached && test->mode != MODE_LEAF) {
+            done = add_membership(tables, test, &own->link);
         }
         done = done && may_go_on(tables, step);
     }
     for (int64_t i = 0; done && i < 2 * (int64_t)tables->branch_count; i++) {
         int32_t *child = &tables->children[i / 2][i % 2];
-        *child = *child < 0 ? places[~*child].link : *child;
+        *child = *child < 0 ? facts[~*child].link : *child;
     }
     for (size_t i = 0; i < forest->roots.count; i++) {
-        forest->roots.items[i] = places[forest->roots.items[i]].link;
+        forest->roots.items[i] = facts[forest->roots.items[i]].link;
     }
     return done;
 }
@@ -290,9 +290,10 @@ static IrValue *build_vector(OnnxNode *node, DType dtype, int64_t count, void *i
 void build_forest_tables(SourceForest *forest, bool keeps_zeros,
                          IrValue *out_tables[FOREST_TABLES]) {
     OnnxNode *node = forest->node;
-    Tables tables = {forest, forest_allocate(forest, (size_t)forest->node_count, sizeof(Place))};
+    Tables tables = {forest,
+                     forest_allocate(forest, (size_t)forest->node_count, sizeof(NodeFacts))};
     tables.order = forest_allocate(forest, (size_t)forest->node_count, sizeof(int32_t));
-    if (!tables.places || !tables.order || !order_nodes(&tables) ||
+    if (!tables.facts || !tables.order || !order_nodes(&tables) ||
         !tabulate_leaves(&tables, keeps_zeros) || !tabulate_branches(&tables)) {
         node_check(node, NULL);
         return;

@@ -1,0 +1,166 @@
+"""Strings, the operators that look them up, and ZipMap."""
+
+import json
+
+import numpy as np
+import pytest
+from command import assert_same, run, tvmlite
+from onnx_model import (
+    STRING,
+    attempt_model,
+    check_node,
+    check_node_fails,
+    graph,
+    model,
+    node,
+    run_model,
+    value,
+)
+
+ML = dict(domain="ai.onnx.ml")
+WORDS = np.array([["red", "", "grün"], ["re", "天", "red "]])
+OTHERS = np.array(["a much longer one", "re", "grün"])
+MASK = np.array([True, False, True])
+
+
+@pytest.mark.parametrize(
+    "op_type, inputs, expected, attributes",
+    [
+        ("Identity", [WORDS], WORDS, {}),
+        ("Concat", [WORDS, OTHERS[None]], np.vstack([WORDS, OTHERS]), dict(axis=0)),
+        ("Gather", [WORDS, np.int64([-1, 0])], WORDS[:, [2, 0]], dict(axis=1)),
+        ("Gather", [OTHERS, np.int64(1)], OTHERS[1], {}),
+        ("Reshape", [WORDS, np.int64([-1, 1])], WORDS.reshape(-1, 1), {}),
+        ("Slice", [WORDS, np.int64([1]), np.int64([1])], WORDS[1:1], {}),
+        ("Split", [WORDS], [WORDS[:1], WORDS[1:]], dict(num_outputs=2)),
+        ("Transpose", [WORDS], WORDS.T, {}),
+        ("Where", [MASK, WORDS, OTHERS], np.where(MASK, WORDS, OTHERS), {}),
+        ("Shape", [WORDS], np.int64([2, 3]), {}),
+        ("Equal", [WORDS[..., None], OTHERS], WORDS[..., None] == OTHERS, {}),
+        ("StringConcat", [WORDS, OTHERS], np.char.add(WORDS, OTHERS), {}),
+        ("ArrayFeatureExtractor", [WORDS, np.int64([2])], WORDS[:, 2:], ML),
+        ("Cast", [np.int64([-(2**63), 7])], np.array([str(-(2**63)), "7"]), dict(to=STRING)),
+        ("Cast", [np.float32([0.5, 2, np.nan])], np.array(["0.5", "2", "NaN"]), dict(to=STRING)),
+        ("Cast", [np.array([" 1e3", "-INF"])], np.float32([1000, -np.inf]), dict(to=1)),
+        ("Cast", [np.array([str(2**62 + 1), "-2.5"])], np.int64([2**62 + 1, -2]), dict(to=7)),
+    ],
+)
+def test_operators_on_strings(op_type, inputs, expected, attributes):
+    check_node(op_type, inputs, expected, fixed=range(1, len(inputs)), **attributes)
+
+
+@pytest.mark.parametrize(
+    "op_type, inputs, mentions, attributes",
+    [
+        ("Add", [WORDS, WORDS], "not supported with strings", {}),
+        ("Equal", [WORDS, np.int64(1)], "strings with numbers", {}),
+        ("Concat", [OTHERS, np.int64([1])], "input 1 to have strings", dict(axis=0)),
+        ("Cast", [OTHERS], 'element [0] to be a number, but found "a much', dict(to=1)),
+        ("OneHotEncoder", [WORDS], "does not know", dict(cats_strings=["re"], zeros=0, **ML)),
+        ("OneHotEncoder", [WORDS], "expected numbers", dict(cats_int64s=[1], **ML)),
+        ("ZipMap", [np.float32([[1]])], "its 2 keys", dict(classlabels_int64s=[1, 2], **ML)),
+        (
+            "LabelEncoder",
+            [WORDS],
+            "its 1 keys",
+            dict(keys_strings=["a"], values_int64s=[1, 2], **ML),
+        ),
+    ],
+)
+def test_faults(op_type, inputs, mentions, attributes):
+    check_node_fails(op_type, inputs, mentions, **attributes)
+
+
+LISTS = dict(
+    strings=(["red", "天", "", "red"], ["re", "red", "", "天"], "_Unused"),
+    int64s=([2**60, -4, 0, 2**60], [2**60 + 1, 2**60, 0, -4], -1),
+    floats=([0.5, np.nan, -0.0, 0.5], [0.25, 0.5, 0.0, np.nan], -0.0),
+)
+
+
+def array_of(items):
+    array = np.array(items)
+    return np.float32(array) if array.dtype.kind == "f" else array
+
+
+@pytest.mark.parametrize("keys", LISTS)
+@pytest.mark.parametrize("values", LISTS)
+def test_label_encoder(keys, values):
+    """The first input is no key, and the second is one that is listed twice."""
+    listed, inputs, _ = LISTS[keys]
+    _, results, default = LISTS[values]
+    expected = array_of([default, results[3], results[2], results[1]])
+    options = {f"keys_{keys}": listed, f"values_{values}": results}
+    check_node("LabelEncoder", [array_of(inputs)], expected, **options, **ML)
+
+
+def test_label_encoder_with_tensors():
+    words, numbers = np.array(["re", "red"]), np.int16([3, 4])
+    options = dict(keys_tensor=words, values_tensor=numbers, default_tensor=np.int16([9]), **ML)
+    check_node("LabelEncoder", [WORDS], np.int16([[4, 9, 9], [3, 9, 9]]), **options)
+    options = dict(keys_tensor=numbers, values_tensor=words, default_tensor=OTHERS[:1], **ML)
+    check_node("LabelEncoder", [np.int16([4, 0])], np.array(["red", OTHERS[0]]), **options)
+
+
+@pytest.mark.parametrize(
+    "op_type, lists",
+    [
+        ("CategoryMapper", dict(cats_strings=["grün", "re"], cats_int64s=[1, 0])),
+        ("LabelEncoder", dict(classes_strings=["re", "grün"])),
+    ],
+)
+def test_mappings_go_either_way(op_type, lists):
+    options = dict(default_int64=7, default_string="?", **lists, **ML)
+    check_node(op_type, [OTHERS], np.int64([7, 0, 1]), **options)
+    check_node(op_type, [np.int64([1, 2])], np.array(["grün", "?"]), **options)
+
+
+def test_one_hot_encoder():
+    categories = ["天", "red", ""]
+    expected = np.float32(WORDS[..., None] == np.array(categories))
+    check_node("OneHotEncoder", [WORDS], expected, cats_strings=categories, **ML)
+    expected = np.float32([[0, 1], [1, 0]])
+    check_node("OneHotEncoder", [np.int32([2, 5])], expected, cats_int64s=[5, 2], zeros=0, **ML)
+
+
+def test_feature_vectorizer_cuts_and_pads():
+    inputs = [np.int64([[1, 2, 3], [4, 5, 6]]), np.int64([[7], [8]])]
+    expected = np.float32([[1, 2, 7, 0], [4, 5, 8, 0]])
+    check_node("FeatureVectorizer", inputs, expected, inputdimensions=[2, 2], **ML)
+
+
+KEYS = ['"quoted"', "天"]
+PIPELINE = model(
+    graph(
+        [
+            node("OneHotEncoder", "colour", "hot", cats_strings=["red", "grün"], **ML),
+            node("LinearClassifier", "hot", "label scores", classlabels_strings=KEYS,
+                 coefficients=[1.0, 0.0, 0.0, 2.0], **ML),
+            node("ZipMap", "scores", "maps", classlabels_strings=KEYS, **ML),
+            node("Identity", "maps", "chances"),
+        ],
+        [value("colour", str, [None])],
+        "label chances",
+    )
+)  # fmt: skip
+COLOURS = np.array(["grün", "red"])
+ANSWERS = [np.array(KEYS[::-1]), np.float32([[0, 2], [1, 0]])]
+
+
+def test_a_pipeline_keeps_its_strings_and_keys_in_every_form(tmp_path):
+    assert_same(run_model(PIPELINE, dict(colour=COLOURS)), ANSWERS)
+    onnx, text, bytecode = (tmp_path / f"model.{suffix}" for suffix in ("onnx", "tir", "tbc"))
+    onnx.write_bytes(PIPELINE)
+    assert tvmlite("import", onnx, "-o", text).returncode == 0
+    assert tvmlite("build", onnx, "-o", bytecode).returncode == 0
+    assert_same(run(text.read_text(), dict(colour=COLOURS)), ANSWERS)
+    assert_same(run_model(bytecode.read_bytes(), dict(colour=COLOURS)), ANSWERS)
+    for file in text, bytecode:
+        [line] = [line for line in tvmlite("check", file).stdout.splitlines() if "keys" in line]
+        assert "result.1.keys" in line and KEYS[1] in line
+    assert json.dumps(json.dumps(KEYS, ensure_ascii=False), ensure_ascii=False) in text.read_text()
+
+
+def test_numbers_are_not_taken_for_strings():
+    done, _ = attempt_model(PIPELINE, dict(colour=np.uint8([[65]])))
+    assert "expected strings, but found uint8" in done.stderr
