@@ -210,7 +210,7 @@ def test_a_tied_vote_goes_to_the_first_class():
 def test_two_base_values_for_one_score():
     options = forest("LT", "class", [0] * 4, [-1.0, 0.0, 1.0, 0.0])
     first = np.float32(leaves(operator.lt) - 0.5)
-    expected = [np.where(first[:, 0] > 0, 8, 4), np.hstack([first, np.full_like(first, 0.25)])]
+    expected = [np.where(first[:, 0] > 0, 8, 4), np.hstack([first, np.zeros_like(first)])]
     options |= dict(classlabels_int64s=[4, 8], base_values=[0.5, 0.25])
     check_node("TreeEnsembleClassifier", [SAMPLES], expected, **options)
 
@@ -286,7 +286,7 @@ def test_memory_does_not_grow_with_the_rows():
     ]
     rows = random.normal(size=(100_000, 2)).astype(np.float32)
     options = dict(classlabels_int64s=list(range(20)), **attributes_of(trees, "class"))
-    flags = ["--memory-limit", "13M", "--threads", 2]
+    flags = ["--max-memory", "13M", "--threads", 2]
     labels, scores = run_model(ensemble(rows, "Classifier", **options), dict(x=rows), flags)
     expected = predict(trees, rows[::997], 20)
     assert_same([labels[::997], scores[::997]], [expected.argmax(1), expected], 0, 0)

@@ -209,44 +209,47 @@ static IrValue *translate_tree_ensemble_regressor(OnnxNode *node) {
                               {"out_dtype", DTYPE_VALUE(DTYPE_FLOAT32)}));
 }
 
-// ONNX leaves much of a classifier open, so this follows ONNX Runtime:
-// - If all votes are for one of two classes, their sum decides the label. It is a probability if no
-//   vote is negative, and otherwise a margin. Votes for class 0 are really for class 1, and class 0
-//   gets the opposite score, unless each class has a base value.
-// - One of three or more classes with neither a vote nor a base value cannot win, although its
-//   score of 0 may be the highest.
+// ONNX leaves a classifier of two classes with votes for only one open, so this follows ONNX
+// Runtime. Their sum is a probability if no vote is negative, and otherwise a margin, and it
+// decides the label. Votes for class 0 are really for class 1, and class 0 gets the opposite score.
+// But with two base values they stay where they are, and the second value is not used.
+static void decide_by_one_score(SourceForest *forest, double base[2], bool is_probability,
+                                NamedAttr *attrs) {
+    OnnxNode *node = forest->node;
+    bool names_first = forest->votes[0].target == 0;
+    if (names_first && node_reals(node, "base_values").count < 2) {
+        for (int32_t i = 0; i < forest->vote_count; i++) {
+            forest->votes[i].target = 1;
+        }
+        base[1] = base[0];
+        *attrs++ = (NamedAttr){
+            "whole", REAL_VALUE(is_probability && keeps_probabilities(post_transform_name(node)))};
+    }
+    base[1 - forest->votes[0].target] = 0;
+    *attrs++ = (NamedAttr){"decider", INT_VALUE(forest->votes[0].target)};
+    *attrs = (NamedAttr){"cut", REAL_VALUE(is_probability ? 0.5 : 0)};
+}
+
+// As in ONNX Runtime, one of three or more classes with neither a vote nor a base value cannot win,
+// although its score of 0 may be the highest.
 static IrValue *translate_tree_ensemble_classifier(OnnxNode *node) {
     static const VoteNames NAMES = {"class_treeids", "class_nodeids", "class_ids", "class_weights"};
     Classes classes = read_classes(node, "classlabels_int64s");
     int64_t count = checked_targets(node, classes.count);
     SourceForest forest = read_named_forest(node, &NAMES, count);
     Reals base = read_base_values(node, count, count == 2);
-    int64_t bases = node_reals(node, "base_values").count;
     bool has_one_score = count == 2 && forest.vote_count > 0 && !node->failed;
     bool has_negative = false;
     for (int32_t i = 0; i < forest.vote_count; i++) {
         has_one_score &= forest.votes[i].target == forest.votes[0].target;
         has_negative |= forest.votes[i].weight < 0;
     }
-    const char *transform = post_transform_name(node);
-    bool needs_vote = count > 2 && has_negative && !bases;
-    NamedAttr attrs[7] = {{"transform", STRING_VALUE(transform)},
+    bool needs_vote = count > 2 && has_negative && !node_reals(node, "base_values").count;
+    NamedAttr attrs[7] = {{"transform", STRING_VALUE(post_transform_name(node))},
                           {"out_dtype", DTYPE_VALUE(DTYPE_FLOAT32)},
                           {"needs_vote", BOOL_VALUE(needs_vote)}};
     if (has_one_score) {
-        if (bases == 1) {
-            base.items[1] = forest.votes[0].target ? 0 : base.items[0];
-            base.items[0] = 0;
-        }
-        if (forest.votes[0].target == 0 && bases < 2) {
-            for (int32_t i = 0; i < forest.vote_count; i++) {
-                forest.votes[i].target = 1;
-            }
-            attrs[5] =
-                (NamedAttr){"whole", REAL_VALUE(!has_negative && keeps_probabilities(transform))};
-        }
-        attrs[3] = (NamedAttr){"decider", INT_VALUE(forest.votes[0].target)};
-        attrs[4] = (NamedAttr){"cut", REAL_VALUE(has_negative ? 0 : 0.5)};
+        decide_by_one_score(&forest, base.items, !has_negative, attrs + 3);
     }
     return build_classified(node, &classes,
                             apply_forest(&forest, base, classes.numbers, needs_vote, attrs));
