@@ -229,7 +229,7 @@ DAMAGED = [
     ("PyTorch", zipped({"archive/data.pkl": b"\x80\x02}."})),
     ("object array", npy(np.array([{}, 1]))),
     ("object array", npz({"x": np.array([{}, 1])})),
-    ("strings", npy(np.array(["a"]))),
+    ("strings of bytes", npy(np.array([b"a"]))),
     ("complex", npy(X.astype(np.complex64))),
     ("complex", params({"x": X.astype(np.complex64)})),
     ("dates", npy(np.array(["2020-01-01"], "datetime64[D]"))),

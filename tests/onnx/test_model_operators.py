@@ -245,7 +245,7 @@ def test_operands_out_of_range_are_errors(op_type, operand):
     [
         case("Gemm", [M, X], "a matrix, but found ranks 2 and 3"),
         case("EyeLike", [X], "a matrix, but found rank 3"),
-        case("Constant", [], "a dense, numeric value", value_string="text"),
+        case("Constant", [], "a dense value"),
         case("Dropout", [X, f32(0.5), np.True_], "for inference"),
         case("LpNormalization", [X], "p to be 1 or 2", p=3),
         case("MaxPool", [M], "rank 3, 4 or 5", kernel_shape=[2]),

@@ -1,6 +1,7 @@
 // Operators that make a tensor from attributes, scalars or a shape.
 #include "assembler/onnx/build.h"
 #include "assembler/onnx/graph/deferred.h"
+#include "assembler/onnx/string_forms.h"
 
 static IrValue *float_list(OnnxNode *node, const AttributeProto *list) {
     int64_t count = list ? (int64_t)list->reals.count : 0;
@@ -33,8 +34,16 @@ static IrValue *translate_constant(OnnxNode *node) {
     if (node_has(node, "value_floats")) {
         return float_list(node, node_attribute(node, "value_floats", ATTRIBUTE_FLOATS));
     }
+    if (node_has(node, "value_strings")) {
+        Strings strings = node_strings(node, "value_strings");
+        return build_strings(node, strings.items, strings.count);
+    }
+    if (node_has(node, "value_string")) {
+        const char *string = node_string(node, "value_string", "");
+        return build_entries(node, build_strings(node, &string, 1), build_int(node, 0));
+    }
     return node_has(node, "value_ints") ? node_input_or_ints(node, 0, "value_ints")
-                                        : node_refuse(node, "expected a dense, numeric value");
+                                        : node_refuse(node, "expected a dense value");
 }
 
 static IrValue *translate_constant_of_shape(OnnxNode *node) {

@@ -32,7 +32,7 @@ START_TEST(accessors_answer_null_with_nothing) {
     ck_assert(!tl_value_retain(NULL) && !tl_value_kind(NULL) && !tl_field_count(NULL));
     ck_assert(!tl_data_constructor(NULL) && !tl_data_constructor(integer(1)));
     ck_assert(!tl_type_kind(NULL) && !tl_type_item(NULL, 0));
-    ck_assert(!tl_dtype_name((tl_dtype)13) && !tl_dtype_size((tl_dtype)-1));
+    ck_assert(!tl_dtype_name((tl_dtype)14) && !tl_dtype_size((tl_dtype)-1));
     ck_assert(!tl_operator_name(SIZE_MAX) && !tl_operator_summary(SIZE_MAX));
 }
 

@@ -363,7 +363,8 @@ static void find_sound_call(const Op *op, Trial *found) {
 // Each operand in turn with every dtype, with hostile values, and as a scalar, of size 1 and empty.
 static void sweep_operands(const Trial *sound, Pool *pool) {
     for (int i = 0; i < sound->operand_count; i++) {
-        for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+        bool takes_strings = op_operand_spec(sound->op, sound->operand_count, i)->dtypes & STRINGS;
+        for (DType dtype = 0; dtype < (takes_strings ? DTYPE_COUNT : DTYPE_UTF8); dtype++) {
             Trial varied = *sound;
             trial_retype(&varied, i, dtype);
             if (attempt(&varied)) {

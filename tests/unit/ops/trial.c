@@ -57,7 +57,7 @@ static DType allowed_dtype(unsigned dtypes, Dice *dice) {
     }
     DType dtype;
     do {
-        dtype = roll(dice, DTYPE_COUNT);
+        dtype = roll(dice, dtypes & STRINGS ? DTYPE_COUNT : DTYPE_UTF8);
     } while (!dtype_in(dtype, dtypes));
     return dtype;
 }
@@ -126,7 +126,7 @@ static void change_attr(Trial *trial, int index, bool is_hostile, Dice *dice) {
         *attr = (TrialAttr){.value = STRING_VALUE(some_string(spec, dice))};
     } else {
         int64_t value = kind == ATTR_INT ? some_int(is_hostile, dice)
-                                         : roll(dice, kind == ATTR_BOOL ? 2 : DTYPE_COUNT);
+                                         : roll(dice, kind == ATTR_BOOL ? 2 : DTYPE_UTF8);
         *attr = (TrialAttr){.value = {.kind = kind, .integer = value}};
     }
 }
@@ -354,7 +354,9 @@ static void set_element(const Tensor *tensor, int64_t index, Flavour flavour, Di
         [SIGNED] = drawn - 4 * steps,
         [HOSTILE] = drawn % (2 * steps),
     };
-    element_set_real(tensor->data, tensor->dtype, index, (double)values[flavour] / steps);
+    int digit_zero = tensor->dtype == DTYPE_UTF8 ? '0' : 0;
+    element_set_real(tensor->data, tensor->dtype, index,
+                     digit_zero + (double)values[flavour] / steps);
 }
 
 Tensor trial_tensor(const Trial *trial, int index, Dice *dice) {
