@@ -62,13 +62,13 @@ class Graph:
         weights = [numpy_helper.from_array(array, name) for name, array in self.weights.items()]
         return helper.make_graph(self.nodes, f"{self.prefix}graph", inputs, outputs, weights)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, opset: int = OPSET) -> None:
         inputs = [declare(name, array) for name, array in self.inputs.items()]
         results = list(map(helper.make_empty_tensor_value_info, self.nodes[-1].output))
-        opsets = {"": OPSET} | {node.domain: ML_OPSET for node in self.nodes if node.domain}
+        opsets = {"": opset} | {node.domain: ML_OPSET for node in self.nodes if node.domain}
         model = helper.make_model(
             self.proto(inputs, results),
-            opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
+            opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],
             ir_version=IR_VERSION,
         )
         onnx.save(onnx.shape_inference.infer_shapes(model, strict_mode=True), path)

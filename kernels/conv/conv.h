@@ -34,7 +34,13 @@ typedef struct ConvLayer {
     const void *packed; // NULL if they are to be packed now
     Epilogue epilogue;
     ZeroPoints zeros; // for an image of bytes, whose own must be one of its dtype's values
+    // From one pixel of the result to the next, if they are spaced out; then there is no residual.
+    int64_t out_stride;
 } ConvLayer;
+
+static inline int64_t conv_out_stride(const ConvLayer *layer) {
+    return layer->out_stride ? layer->out_stride : layer->shape.out_channels;
+}
 
 // How filters are stored. H and W stand for all spatial axes.
 typedef enum FilterOrder { FILTERS_OIHW, FILTERS_OHWI, FILTERS_HWIO } FilterOrder;

@@ -72,7 +72,7 @@ bool conv_describe_direct(Context *context, const ConvLayer *layer, const Tensor
         .patches = is_pointwise ? NULL : &product->patches,
         .b = layer->weights,
         .packed = layer->packed,
-        .c_stride = conv->out_channels,
+        .c_stride = conv_out_stride(layer),
         .epilogue = layer->epilogue,
         .batch_rank = conv->groups > 1,
         .batch = &product->groups,
@@ -115,7 +115,7 @@ static void scatter_pixels(void *data, int64_t begin, int64_t end, int worker) {
     const Scatter *job = data;
     int64_t channels = job->layer->shape.out_channels;
     for (int64_t i = begin; i < end; i++) {
-        int64_t at = job->pixels[i] * channels;
+        int64_t at = job->pixels[i] * conv_out_stride(job->layer);
         Epilogue epilogue = epilogue_from(&job->layer->epilogue, at, 0);
         epilogue_kernels()->add_rows(job->out + at, (const float *[]){job->sums + i * channels}, 1,
                                      channels, &epilogue);
@@ -137,6 +137,7 @@ bool conv_direct_at(Context *context, const ConvLayer *layer, const Tensor *imag
     product.patches.offsets = offsets;
     product.gemm.rows = count;
     product.gemm.c = sums;
+    product.gemm.c_stride = channels;
     product.gemm.epilogue = NO_EPILOGUE;
     return gemm_run(context, &product.gemm) &&
            parallel_for(context, count, 20 + (double)channels / 4, scatter_pixels,

@@ -63,7 +63,7 @@ static void fill_ring(const SeparableJob *job, int64_t index, WorkerBlock *ring)
 static void project_row(const SeparableJob *job, int64_t index, float *filtered) {
     Gemm gemm = job->project;
     int64_t count = row_size(job->stages[STAGE_DEPTHWISE]);
-    int64_t first = index * row_size(job->last);
+    int64_t first = index * gemm.rows * gemm.c_stride;
     gemm.a = filtered;
     if (gemm.b->microkernel->a_dtype == DTYPE_INT16) {
         dtype_convert(filtered + count, DTYPE_INT16, filtered, DTYPE_UINT8, (size_t)count);
@@ -106,7 +106,7 @@ static bool prepare_projection(Context *context, SeparableJob *job, void *out) {
                           .b = project->weights,
                           .packed = project->packed,
                           .c = out,
-                          .c_stride = project->shape.out_channels,
+                          .c_stride = conv_out_stride(project),
                           .epilogue = project->epilogue};
     if (job->image->dtype == DTYPE_FLOAT32) {
         return true;

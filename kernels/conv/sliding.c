@@ -11,6 +11,8 @@ Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image
     SlidingRow row = {kind,
                       image->data,
                       .channels = image->dims[image->rank - 1],
+                      .in_stride = tensor_row_stride(image),
+                      .out_stride = tensor_width(image),
                       .in_width = width.in,
                       .out_width = width.out,
                       .kernel = width.kernel,
@@ -26,7 +28,7 @@ Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image
 SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring) {
     const WindowAxis *height = &sliding->height;
     SlidingRow row = sliding->first_row;
-    int64_t in_row = row.in_width * row.channels;
+    int64_t in_row = row.in_width * row.in_stride;
     int64_t y = index % height->out;
     int64_t top = y * height->stride - height->pad_before;
     Terms taps = terms_within(top, height->dilation, height->kernel, height->in);
@@ -40,7 +42,7 @@ SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring)
     }
     if (row.out) {
         row.out =
-            (char *)row.out + index * row.out_width * row.channels * output_size(&row.epilogue);
+            (char *)row.out + index * row.out_width * row.out_stride * output_size(&row.epilogue);
     }
     row.epilogue = epilogue_from(&row.epilogue, index * row.out_width * row.channels, 0);
     if (row.weights) {
@@ -64,12 +66,12 @@ static void slide_segments(void *data, int64_t begin, int64_t end, int worker) {
         int64_t x = item % job->segments * job->segment_width;
         row.out_width = min_int(job->segment_width, row.out_width - x);
         row.pad -= x * row.stride;
-        row.out = (float *)row.out + x * row.channels;
+        row.out = (float *)row.out + x * row.out_stride;
         row.divisors = row.divisors ? row.divisors + x : NULL;
         row.epilogue = epilogue_from(&row.epilogue, x * row.channels, 0);
         sliding_kernels()->slide_row(&row);
         if (whole->epilogue.post_ops) {
-            int64_t first = (float *)row.out - (float *)whole->out;
+            int64_t first = (item / job->segments * whole->out_width + x) * row.channels;
             element_run_range((void *)whole->epilogue.post_ops, first,
                               first + row.out_width * row.channels, worker);
         }
@@ -109,7 +111,8 @@ Weights depthwise_weights(const ConvShape *conv, const Tensor *filters, FilterOr
 Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, void *out) {
     const ConvShape *conv = &layer->shape;
     Sliding sliding = sliding_over(SLIDING_WEIGHTED, &conv->window, image, out);
-    sliding.first_row.channels = conv->out_channels;
+    sliding.first_row.channels = sliding.first_row.in_stride = conv->out_channels;
+    sliding.first_row.out_stride = conv_out_stride(layer);
     sliding.first_row.weights = layer->packed;
     sliding.first_row.weight_stride = layer->weights->panel_width;
     sliding.first_row.group = conv->in_channels / conv->groups;

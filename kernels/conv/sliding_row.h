@@ -17,6 +17,8 @@ typedef struct SlidingRow {
     int64_t ring_size;
     int64_t row_count;
     int64_t channels;
+    int64_t in_stride; // from one pixel to the next
+    int64_t out_stride;
     int64_t in_width;
     int64_t out_width;
     int64_t kernel; // along the row, as are the next three

@@ -29,7 +29,7 @@ ALWAYS_INLINE Floats combine(SlidingKind kind, Floats sum, Floats x, Floats weig
 ALWAYS_INLINE void deliver(const SlidingRow *row, SlidingKind kind, Floats *sums, int count,
                            int64_t wanted, int64_t x, int64_t channel, int lanes) {
     const Epilogue *epilogue = &row->epilogue;
-    int64_t first = x * row->channels + channel;
+    int64_t first = x * row->out_stride + channel;
 #define EACH_OUTPUT UNROLLED for (int p = 0; p < count; p++) if (p < wanted)
     Output output = kind == SLIDING_WEIGHTED ? epilogue->output : OUTPUT_FLOATS;
     if (kind == SLIDING_WEIGHTED && (row->bias || output == OUTPUT_SUMS)) {
@@ -54,7 +54,7 @@ ALWAYS_INLINE void deliver(const SlidingRow *row, SlidingKind kind, Floats *sums
         }
         if (epilogue->residual) {
             EACH_OUTPUT {
-                sums[p] += load_lanes(epilogue->residual + first + p * row->channels, lanes);
+                sums[p] += load_lanes(epilogue->residual + first + p * row->out_stride, lanes);
             }
         }
         EACH_OUTPUT {
@@ -63,11 +63,13 @@ ALWAYS_INLINE void deliver(const SlidingRow *row, SlidingKind kind, Floats *sums
     }
     if (output == OUTPUT_BYTES) {
         EACH_OUTPUT {
-            store_quantized((uint8_t *)row->out + first + p * row->channels, sums[p],
+            store_quantized((uint8_t *)row->out + first + p * row->out_stride, sums[p],
                             epilogue->zero_point, lanes);
         }
     } else {
-        EACH_OUTPUT { store_lanes((float *)row->out + first + p * row->channels, sums[p], lanes); }
+        EACH_OUTPUT {
+            store_lanes((float *)row->out + first + p * row->out_stride, sums[p], lanes);
+        }
     }
 #undef EACH_OUTPUT
 }
@@ -105,9 +107,9 @@ ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t ch
                 weights[tap] =
                     weights_at(row, window.kind, y * window.kernel + tap, member, channel);
             }
-            int64_t at = row_start(row, y) + left * row->channels + channel;
+            int64_t at = row_start(row, y) + left * row->in_stride + channel;
             UNROLLED for (int column = 0; column < (PIXELS - 1) * window.stride + window.kernel;
-                          column++, at += row->channels) {
+                          column++, at += row->in_stride) {
                 if (!is_inside && (uint64_t)(left + column) >= (uint64_t)row->in_width) {
                     continue;
                 }
@@ -158,7 +160,7 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
             for (int64_t y = 0; y < row.row_count; y++) {
                 for (int64_t tap = first; tap < end; tap++) {
                     int64_t at =
-                        row_start(&row, y) + (left + tap * row.dilation) * row.channels + channel;
+                        row_start(&row, y) + (left + tap * row.dilation) * row.in_stride + channel;
                     sum = combine(kind, sum, load_lanes(row.in + at, lanes),
                                   weights_at(&row, kind, y * row.kernel + tap, 0, channel));
                 }

@@ -17,6 +17,7 @@ typedef struct OverlapJob {
     Sources down;
     Sources across;
     int64_t channels;
+    int64_t out_stride;
     int64_t taps;
     int64_t image_size;
     const float *contributions; // (batch, y, x, tap down, tap across, channel)
@@ -24,9 +25,10 @@ typedef struct OverlapJob {
 } OverlapJob;
 
 static bool find_sources(Context *context, WindowAxis axis, int64_t input_stride,
-                          int64_t tap_stride, Sources *out_sources) {
+                         int64_t tap_stride, Sources *out_sources) {
     int64_t *starts = scratch_buffer(context, axis.out + 1, sizeof *starts);
-    int64_t *offsets = starts ? scratch_buffer(context, axis.in * axis.kernel, sizeof *offsets) : NULL;
+    int64_t *offsets =
+        starts ? scratch_buffer(context, axis.in * axis.kernel, sizeof *offsets) : NULL;
     if (!offsets) {
         return false;
     }
@@ -65,19 +67,24 @@ static void add_up_rows(void *data, int64_t begin, int64_t end, int worker) {
         const float *image = job->contributions + row / job->down.outputs * job->image_size;
         int64_t y = row % job->down.outputs;
         for (int64_t x = 0; x < job->across.outputs; x++) {
-            int64_t at = (row * job->across.outputs + x) * job->channels;
+            int64_t at = (row * job->across.outputs + x) * job->out_stride;
             Epilogue epilogue = epilogue_from(job->epilogue, at, 0);
-            kernels->add_rows(job->out + at, terms,
-                            find_terms(job, image, y, x, terms), job->channels, &epilogue);
+            kernels->add_rows(job->out + at, terms, find_terms(job, image, y, x, terms),
+                              job->channels, &epilogue);
         }
     }
 }
 
-static bool add_up_contributions(Context *context, const ConvLayer *layer, const float *contributions, float *out) {
+static bool add_up_contributions(Context *context, const ConvLayer *layer,
+                                 const float *contributions, float *out) {
     const ConvShape *conv = &layer->shape;
     WindowAxis height = axis_from_end(&conv->window, 2);
     WindowAxis width = axis_from_end(&conv->window, 1);
-    OverlapJob job = {&layer->epilogue, out, .channels = conv->out_channels, .taps = height.kernel * width.kernel,
+    OverlapJob job = {&layer->epilogue,
+                      out,
+                      .channels = conv->out_channels,
+                      .out_stride = conv_out_stride(layer),
+                      .taps = height.kernel * width.kernel,
                       .contributions = contributions};
     int64_t pixel_size = job.taps * job.channels;
     int64_t row_size = dim_multiply(width.in, pixel_size);

@@ -307,9 +307,12 @@ static void finish_region(const Job *job, const Region *region) {
         }
     }
     if (gemm->epilogue.post_ops) {
-        int64_t rows = width == gemm->c_stride ? 1 : region->rows;
+        // They count the result's elements, whatever lies between its rows.
+        int64_t columns = gemm->b->columns;
+        int64_t at = (region->index * gemm->rows + region->row) * columns + region->column;
+        int64_t rows = width == columns ? 1 : region->rows;
         int64_t length = rows == 1 ? width * region->rows : width;
-        for (int64_t row = 0, at = first; row < rows; row++, at += gemm->c_stride) {
+        for (int64_t row = 0; row < rows; row++, at += columns) {
             element_run_range((void *)gemm->epilogue.post_ops, at, at + length, region->worker);
         }
     }

@@ -34,10 +34,11 @@ const PoolLoops *pool_loops(bool tuned, DType dtype);
 bool pool_compute(Context *context, bool tuned, const Pool *pool, const Tensor *data,
                   const Tensor *out);
 
-// The same in one pass, for a channels-last float32 image. `post_ops` may be NULL.
+// The same in one pass, for a channels-last float32 image. It and the result may have a row
+// stride. `post_ops` may be NULL.
 bool pool_suits_sliding(const Pool *pool);
 bool pool_sliding(Context *context, const Pool *pool, const Tensor *image,
-                  const struct ElementRun *post_ops, float *out);
+                  const struct ElementRun *post_ops, const Tensor *out);
 
 // The same maxima of a channels-last image of bytes.
 bool pool_max_of_bytes(Context *context, const Pool *pool, const Tensor *image, void *out);

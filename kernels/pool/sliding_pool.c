@@ -34,9 +34,10 @@ static const float *find_divisors(Context *context, const Pool *pool, int axis) 
 }
 
 bool pool_sliding(Context *context, const Pool *pool, const Tensor *image,
-                  const struct ElementRun *post_ops, float *out) {
+                  const struct ElementRun *post_ops, const Tensor *out) {
     Sliding sliding = sliding_over(pool->is_average ? SLIDING_AVERAGE : SLIDING_MAXIMUM,
-                                   &pool->window, image, out);
+                                   &pool->window, image, out->data);
+    sliding.first_row.out_stride = tensor_row_stride(out);
     sliding.first_row.epilogue.post_ops = post_ops;
     if (pool->is_average) {
         int last = pool->window.rank - 1;

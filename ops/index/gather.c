@@ -97,6 +97,26 @@ static bool take_kernel(OpCall *call) {
     return done;
 }
 
+// An index that is out of range is left for the kernel to report.
+static int64_t find_taken(OpCall *call) {
+    const Tensor *indices = &call->in[1];
+    Take take;
+    if (dims_differ(indices->count, 1) || !take_geometry(call, &take)) {
+        return NOT_CONTIGUOUS;
+    }
+    int64_t position = DIM_ANY;
+    if (indices->data && tensor_is_static(&take.data)) {
+        IndexedAxis axis = axis_of(&take.data, take.axis);
+        axis.mode = (IndexMode)attr_choice(call, "mode");
+        position =
+            resolve_index(&axis, element_as_int(indices->data, indices->dtype, 0), indices->dtype);
+        if (position < 0) {
+            return NOT_CONTIGUOUS;
+        }
+    }
+    return start_if_outermost(&take.data, take.axis, position);
+}
+
 static bool gather_shape(OpCall *call) {
     int axis;
     return expect_indices_along_axis(call, &axis) &&
@@ -201,6 +221,7 @@ const Op gather_ops[] = {
         .shape = take_shape,
         .kernel = take_kernel,
         .traits = OP_MOVES_DATA,
+        .find_part = find_taken,
     },
     {
         .name = "gather",

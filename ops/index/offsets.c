@@ -60,17 +60,19 @@ typedef struct Advance {
     _Atomic int64_t first_fault; // the position of an index that is out of range
 } Advance;
 
-// For an index outside [0, size). Negative if there is no such position.
-static int64_t resolve_index(const Advance *job, int64_t index) {
-    int64_t size = job->axis.size;
-    bool is_huge = job->dtype == DTYPE_UINT64 && index < 0;
+int64_t resolve_index(const IndexedAxis *axis, int64_t index, DType dtype) {
+    int64_t size = axis->size;
+    if ((uint64_t)index < (uint64_t)size) {
+        return index;
+    }
+    bool is_huge = dtype == DTYPE_UINT64 && index < 0;
     if (size == 0) {
         return -1;
     }
-    if (job->axis.mode == INDEX_CLIP) {
+    if (axis->mode == INDEX_CLIP) {
         return index < 0 && !is_huge ? 0 : size - 1;
     }
-    if (job->axis.mode == INDEX_WRAP) {
+    if (axis->mode == INDEX_WRAP) {
         int64_t rest = is_huge ? (int64_t)((uint64_t)index % (uint64_t)size) : index % size;
         return rest < 0 ? rest + size : rest;
     }
@@ -103,8 +105,7 @@ static const int64_t *resolve_chunk(Advance *job, int64_t first, int64_t count, 
     int64_t signs = 0;
     gather_signs(&signs, indices, job->axis.size, count);
     for (int64_t i = 0; signs < 0 && i < count; i++) {
-        bool is_inside = (uint64_t)indices[i] < (uint64_t)job->axis.size;
-        buffer[i] = is_inside ? indices[i] : resolve_index(job, indices[i]);
+        buffer[i] = resolve_index(&job->axis, indices[i], job->dtype);
         if (buffer[i] < 0) {
             note_fault(job, first + i);
             return NULL;

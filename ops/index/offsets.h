@@ -25,6 +25,9 @@ typedef struct IndexedAxis {
 // An axis of a tensor with checked indices, and a stride in elements.
 IndexedAxis axis_of(const Tensor *data, int axis);
 
+// The position that an index of this dtype chooses, or a negative number if there is none.
+int64_t resolve_index(const IndexedAxis *axis, int64_t index, DType dtype);
+
 // Scratch memory; `items` is NULL while they are all zero.
 typedef struct Offsets {
     int64_t *items;

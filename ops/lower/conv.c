@@ -42,6 +42,7 @@ static bool conv_kernel(OpCall *call) {
         layer.shape.window.axes[i].out = call->out[0].dims[1 + i];
     }
     layer.zeros = layer_zero_points(call);
+    layer.out_stride = call->out[0].row_stride;
     if (!layer_epilogue(call, &layer.epilogue)) {
         return false;
     }
@@ -186,6 +187,7 @@ static Wire *add_conv(Graph *graph, const Node *node, const Conv *conv, ConvMeth
     if (!lowered) {
         return NULL;
     }
+    lowered->layer.stand_in.op.takes_stride = layer_takes_stride;
     lowered->shape = conv->shape;
     lowered->order = order;
     lowered->method = method;

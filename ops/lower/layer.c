@@ -315,13 +315,18 @@ static const float *spread_scale(const OpCall *call) {
     return scales;
 }
 
+bool layer_takes_stride(const OpCall *call, int index) {
+    return index == call->in_count && !((const Layer *)call->state)->has_residual;
+}
+
 bool layer_epilogue(const OpCall *call, Epilogue *out_epilogue) {
     const Layer *layer = call->state;
     *out_epilogue = layer->epilogue;
     out_epilogue->post_ops = call->epilogue;
     if (layer->has_residual) {
         out_epilogue->residual = call->in[call->in_count - 1].data;
-    } else if (call->epilogue && layer->epilogue.output == OUTPUT_FLOATS && !layer->clamps) {
+    } else if (call->epilogue && layer->epilogue.output == OUTPUT_FLOATS && !layer->clamps &&
+               !call->out[0].row_stride) {
         take_over_post_ops(out_epilogue);
     }
     if (layer->has_scale_operand) {
@@ -354,7 +359,7 @@ bool layer_describe_product(const OpCall *call, Gemm *out_gemm) {
     gemm->b = &layer->weights;
     gemm->packed = layer->packed->data;
     gemm->c = call->out[0].data;
-    gemm->c_stride = columns;
+    gemm->c_stride = call->out[0].row_stride ? call->out[0].row_stride : columns;
     gemm->zero_points = (ZeroPointTerms){0};
     gemm->batch_rank = 0;
     gemm->batch = NULL;

@@ -56,6 +56,9 @@ bool layer_pack(Graph *graph, Node *node, Weights weights);
 
 Label layer_describe(const char *kernel, const Layer *layer);
 
+// For a kernel that can space out its result's rows, unless it adds a residual that is not.
+StrideTaker layer_takes_stride;
+
 // All that follows the sums in this call.
 bool layer_epilogue(const OpCall *call, Epilogue *out_epilogue);
 

@@ -11,9 +11,13 @@ static bool sliding_pool_kernel(OpCall *call) {
     Pool pool;
     return stand_in_original(call, &original) && pool_geometry(&original, 0, &pool) &&
            (call->in[0].dtype == DTYPE_FLOAT32
-                ? pool_sliding(call->context, &pool, &call->in[0], call->epilogue,
-                               call->out[0].data)
+                ? pool_sliding(call->context, &pool, &call->in[0], call->epilogue, &call->out[0])
                 : pool_max_of_bytes(call->context, &pool, &call->in[0], call->out[0].data));
+}
+
+static bool pools_floats(const OpCall *call, int index) {
+    (void)index;
+    return call->in[0].dtype == DTYPE_FLOAT32;
 }
 
 static Label describe_pool(const OpCall *call) {
@@ -88,6 +92,7 @@ static Wire *add_sliding(Graph *graph, const Node *node, const Pool *pool) {
     }
     stand_in->op.kernel = sliding_pool_kernel;
     stand_in->op.describe = describe_pool;
+    stand_in->op.takes_stride = pools_floats;
     return add_channels_last(graph, node, stand_in, &pool->layout,
                              is_all_float32(node) ? &TUNING : NULL);
 }

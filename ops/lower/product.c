@@ -51,6 +51,7 @@ static bool pack_product(Graph *graph, Node *node) {
                                         product.transpose_b);
     choose_float_format(graph, &weights, true);
     ((Layer *)node->state)->stand_in.op.kernel = packed_product_kernel;
+    ((Layer *)node->state)->stand_in.op.takes_stride = layer_takes_stride;
     return layer_pack(graph, node, weights);
 }
 

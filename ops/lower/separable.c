@@ -16,6 +16,7 @@ static bool separable_kernel(OpCall *call) {
             layers[i] = (ConvLayer){conv->shape, &conv->layer.weights, conv->layer.packed->data,
                                     conv->layer.epilogue, conv->layer.zeros};
             layers[i].shape.batch = call->in[LAYER_DATA].dims[0];
+            layers[i].out_stride = conv == last ? call->out[0].row_stride : 0;
             stages[i] = &layers[i];
         }
         if (conv == last && !layer_epilogue(call, &layers[i].epilogue)) {

@@ -86,6 +86,14 @@ static bool stack_shape(OpCall *call) {
 
 typedef enum Direction { INTO_WHOLE, INTO_PARTS } Direction;
 
+static View view_of_rows(const Tensor *tensor, int64_t rows) {
+    View view = view_reshaped(tensor, (int64_t[]){rows, tensor->count / rows}, 2);
+    if (tensor->row_stride) {
+        view.axes[0].stride = tensor->row_stride * view.element_size;
+    }
+    return view;
+}
+
 // Seen as matrices with a row for each position before the axis, the parts lie side by side.
 static bool copy_parts(const OpCall *call, const Tensor *whole, const Tensor *parts, int count,
                        Direction direction) {
@@ -94,21 +102,25 @@ static bool copy_parts(const OpCall *call, const Tensor *whole, const Tensor *pa
         return false;
     }
     int64_t rows = dims_product(whole->dims, axis);
-    View place = view_reshaped(whole, (int64_t[]){rows, whole->count / rows}, 2);
+    View place = view_of_rows(whole, rows);
     for (int i = 0; i < count; i++) {
-        int64_t columns = parts[i].count / rows;
-
-        place.axes[1].size = columns;
-        bool is_in_place = !i && parts[i].data == whole->data;
-        bool copied = is_in_place ||
-                      (direction == INTO_WHOLE ? view_unpack(call->context, &place, parts[i].data)
-                                               : view_pack(call->context, parts[i].data, &place));
+        View part = view_of_rows(&parts[i], rows);
+        place.axes[1].size = part.axes[1].size;
+        bool copied = part.data == place.data ||
+                      (direction == INTO_WHOLE ? view_copy(call->context, &place, &part)
+                                               : view_copy(call->context, &part, &place));
         if (!copied || !context_poll(call->context)) {
             return false;
         }
-        place.data += columns * place.element_size;
+        place.data += part.axes[1].size * place.element_size;
     }
     return true;
+}
+
+static bool is_along_last_axis(const OpCall *call, int index) {
+    (void)index;
+    int64_t axis = attr_int(call, "axis");
+    return axis == -1 || axis == call->in[0].rank - 1;
 }
 
 static bool join_kernel(OpCall *call) {
@@ -171,6 +183,12 @@ static bool split_kernel(OpCall *call) {
     return copy_parts(call, &call->in[0], call->out, call->out_count, INTO_PARTS);
 }
 
+static int64_t find_split_parts(OpCall *call) {
+    int axis;
+    return read_axis(call, call->in[0].rank, &axis) ? start_if_outermost(&call->in[0], axis, 0)
+                                                    : NOT_CONTIGUOUS;
+}
+
 static bool fifo_shape(OpCall *call) {
     int axis;
     Shape shape;
@@ -211,7 +229,8 @@ const Op join_ops[] = {
         .attrs = ATTRS(INT_ATTR("axis", 0, 0), BOOL_ATTR("skip_empty", false)),
         .shape = concatenate_shape,
         .kernel = join_kernel,
-        .traits = OP_MOVES_DATA | OP_APPENDS,
+        .traits = OP_MOVES_DATA | OP_APPENDS | OP_JOINS,
+        .takes_stride = is_along_last_axis,
     },
     {
         .name = "stack",
@@ -220,7 +239,7 @@ const Op join_ops[] = {
         .attrs = AXIS_ATTRS,
         .shape = stack_shape,
         .kernel = join_kernel,
-        .traits = OP_MOVES_DATA,
+        .traits = OP_MOVES_DATA | OP_JOINS,
     },
     {
         .name = "split",
@@ -232,6 +251,8 @@ const Op join_ops[] = {
         .shape = split_shape,
         .kernel = split_kernel,
         .traits = OP_MOVES_DATA,
+        .find_part = find_split_parts,
+        .takes_stride = is_along_last_axis,
     },
     {
         .name = "nn.fifo_buffer",

@@ -161,6 +161,30 @@ static bool strided_slice_kernel(OpCall *call) {
     return apply_slice(call, &data) && view_pack(call->context, call->out[0].data, &data);
 }
 
+// A slice is contiguous if, after its first axis of more than one position, it takes everything.
+static int64_t find_slice(OpCall *call) {
+    const Tensor *data = &call->in[0];
+    Range ranges[MAX_RANK];
+    if (!slice_geometry(call, ranges)) {
+        return NOT_CONTIGUOUS;
+    }
+    bool is_known = tensor_is_static(data);
+    bool has_several = false;
+    int64_t start = 0;
+    for (int axis = 0; axis < data->rank; axis++) {
+        Range range = ranges[axis];
+        bool skips = range.count > 1 && range.step != 1;
+        if (range.count == 0 || skips ||
+            (has_several && dims_differ(range.count, data->dims[axis]))) {
+            return NOT_CONTIGUOUS;
+        }
+        has_several |= range.count > 1;
+        is_known &= dim_is_known(range.count);
+        start = is_known ? start * data->dims[axis] + range.begin : DIM_ANY;
+    }
+    return call->lacks_values ? DIM_ANY : start;
+}
+
 static bool strided_set_shape(OpCall *call) {
     Shape shape;
     return sliced_shape(call, &shape) && expect_shape(call, 1, &shape) && shape_like_first(call);
@@ -234,6 +258,7 @@ const Op slice_ops[] = {
         .shape = strided_slice_shape,
         .kernel = strided_slice_kernel,
         .traits = OP_MOVES_DATA,
+        .find_part = find_slice,
     },
     {
         .name = "dyn.strided_slice",
@@ -246,6 +271,7 @@ const Op slice_ops[] = {
         .shape = strided_slice_shape,
         .kernel = strided_slice_kernel,
         .traits = OP_MOVES_DATA,
+        .find_part = find_slice,
     },
     {
         .name = "strided_set",

@@ -1,4 +1,4 @@
-"""Seeded programs that update tensors while tuples, closures and references hold them.
+"""Seeded programs that update tensors while views, tuples, closures and references hold them.
 
 Each is written twice, in Relay and in Python, whose updates always copy.
 """
@@ -7,7 +7,7 @@ import random
 
 import numpy as np
 
-ROWS, WIDTH = 8, 64
+ROWS, WIDTH = 8, 256
 
 
 def scatter(x, row, values, adds):
@@ -17,7 +17,7 @@ def scatter(x, row, values, adds):
 
 
 class UpdatingProgram:
-    """Variables have kinds: tensor, pair, box, cell (a reference to a tensor) and function."""
+    """Variables have kinds: tensor, row, pair, box, cell (a reference to a tensor) and function."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -25,7 +25,7 @@ class UpdatingProgram:
         self.type = f"Tensor[({'?' if self.grows else ROWS}, {WIDTH}), int32]"
         numbers = np.random.default_rng(seed)
         self.inputs = {name: numbers.integers(-9, 9, (ROWS, WIDTH), "int32") for name in "ab"}
-        self.inputs |= {"yes": np.bool_(True), "no": np.bool_(False)}
+        self.inputs |= {"yes": np.bool_(True), "no": np.bool_(False), "zero": np.int32(0)}
         self.scope = [("tensor", "a"), ("tensor", "b")]
         self.relay, self.python, self.depth, self.name_count = [], [], 0, 0
         self.let("tensor", "%a + %b", "a + b")
@@ -33,9 +33,10 @@ class UpdatingProgram:
             self.step()
         kept = [self.variable("tensor") for _ in range(self.random.randint(1, 3))]
         kept += [self.read_cell() for kind, _ in list(self.scope) if kind == "cell"][:1]
+        kept += [name for kind, name in self.scope if kind == "row"][:1]
         self.text = (
             f"type Box {{ Full({self.type}, {self.type}), Half({self.type}) }}\n"
-            f"def @main(%a: {self.type}, %b: {self.type}, %yes: bool, %no: bool) {{\n"
+            f"def @main(%a: {self.type}, %b: {self.type}, %yes: bool, %no: bool, %zero: int32) {{\n"
             + "\n".join([*self.relay, f"({''.join(f'%{name}, ' for name in kept)})", "}"])
         )
         values = {"np": np, "scatter": scatter, **self.inputs}
@@ -80,15 +81,17 @@ class UpdatingProgram:
     def step(self):
         steps = [self.update] * 5 + [self.take_apart, self.update_cell, self.read_cell] * 2
         steps += [self.view, self.make_pair, self.make_box, self.make_cell, self.write_cell]
+        steps += [self.make_row, self.window, self.rotate, self.join_rows, self.join_columns] * 2
         if self.depth < 3:
             steps += [self.branch, self.branch, self.match, self.loop, self.call]
         self.random.choice(steps)()
 
     def update(self, x=None):
         x, y = x or self.variable("tensor"), self.variable("tensor")
-        row, source = self.random.randrange(ROWS), self.random.randrange(ROWS)
-        values = f"strided_slice(%{y}, begin=[{source}], end=[{source + 1}], axes=[0]) + 1"
-        values = f"reshape({values}, newshape=[1, {WIDTH}])"
+        row = self.random.randrange(ROWS)
+        source = self.random.choice([self.make_row, lambda: self.variable("row")])()
+        source += self.random.choice(["", " + 1"])
+        values = f"%{source}"
         mode = self.random.choice(["update", "add"])
         index, ones = (f'full({n}, shape=[1], dtype="int32")' for n in (row, 1))
         forms = [
@@ -99,16 +102,77 @@ class UpdatingProgram:
         if mode == "update":
             forms.append(f"strided_set(%{x}, {values}, {index}, {index} + 1, {ones})")
         if self.grows and self.random.random() < 0.4:
-            appended = f"np.concatenate([{x}, {y}[{source}:{source + 1}] + 1])"
+            appended = f"np.concatenate([{x}, {source}])"
             return self.let("tensor", f"concatenate((%{x}, {values}))", appended)
         if self.grows and not self.depth and self.random.random() < 0.1:
             return self.let("tensor", f"concatenate((%{x}, %{y}))", f"np.concatenate([{x}, {y}])")
-        python = f"scatter({x}, {row}, {y}[{source}] + 1, {mode == 'add'})"
+        python = f"scatter({x}, {row}, ({source})[0], {mode == 'add'})"
         return self.let("tensor", self.random.choice(forms), python)
 
     def view(self):
         x = self.variable("tensor")
         self.let("tensor", f"reshape(reshape(%{x}, newshape=[-1]), newshape=[-1, {WIDTH}])", x)
+
+    def rows_of(self, relay, begin, count):
+        """One of the ways to cut out some rows, at a constant place or at one that is computed."""
+        start, ones = f"reshape(%zero + {begin}, newshape=[1])", 'ones(shape=[1], dtype="int32")'
+        forms = [
+            f"strided_slice({relay}, begin=[{begin}], end=[{begin + count}], axes=[0])",
+            f"dyn.strided_slice({relay}, {start}, {start} + {count}, {ones}, axes=[0])",
+            f"split({relay}, indices_or_sections=[{begin}, {begin + count}]).1",
+        ]
+        if count == 1:
+            forms += [f"take({relay}, {index}, axis=0)" for index in (begin, start)]
+        return f"reshape({self.random.choice(forms)}, newshape=[{count}, {WIDTH}])"
+
+    def make_row(self):
+        x, row = self.variable("tensor"), self.random.randrange(ROWS)
+        return self.let("row", self.rows_of(f"%{x}", row, 1), f"{x}[{row}:{row + 1}]")
+
+    def let_tensor(self, relay, python):
+        """The tensor's length may be known, where the type of the others hides it."""
+        name = self.new_name()
+        self.write(f"let %{name}: {self.type} = {relay};", f"{name} = {python}")
+        self.scope.append(("tensor", name))
+
+    def window(self):
+        """A large part of a concatenation."""
+        x, row, begin = self.variable("tensor"), self.variable("row"), self.random.randrange(2)
+        joined, python = f"concatenate((%{x}, %{row}))", f"np.concatenate([{x}, {row}])"
+        if self.grows:
+            self.let_tensor(f"split({joined}, indices_or_sections=[1]).1", f"{python}[1:]")
+        else:
+            self.let_tensor(self.rows_of(joined, begin, ROWS), f"{python}[{begin}:{begin + ROWS}]")
+
+    def rotate(self):
+        x, cut = self.variable("tensor"), self.random.randrange(ROWS)
+        parts = f"split(%{x}, indices_or_sections=[{cut}])"
+        self.let_tensor(f"concatenate(({parts}.1, {parts}.0))", f"np.roll({x}, -{cut}, 0)")
+
+    def join_rows(self):
+        """Rows that are computed into their places, and that others may read or update."""
+        rows = [self.variable("row")]
+        for _ in range(self.random.randint(1, 4)):
+            a, b = self.random.choice(rows), self.variable("row")
+            rows.append(self.let("row", f"%{a} - %{b} * 2", f"{a} - {b} * 2"))
+        rows = self.random.choices(rows, k=ROWS)
+        halves = (f"concatenate((%{', %'.join(half)}))" for half in (rows[:3], rows[3:]))
+        self.let_tensor(
+            f"concatenate(({', '.join(halves)}))", f"np.concatenate([{', '.join(rows)}])"
+        )
+
+    def join_columns(self):
+        """Each part is computed from the last, and one from a concatenation of the first two."""
+        x, width = self.variable("tensor"), WIDTH // 4
+        a = self.let(
+            "part", f"split(%{x}, indices_or_sections=4, axis=1).1", f"{x}[:, {width}:{2 * width}]"
+        )
+        b = self.let("part", f"%{a} * 3 + 1", f"{a} * 3 + 1")
+        c = self.let("part", f"-concatenate((%{a}, %{b}), axis=1)", f"-np.hstack([{a}, {b}])")
+        parts = self.random.choice([(a, b, c), (a, b, c), (c, b, a), (b, c, b)])
+        self.let_tensor(
+            f"concatenate((%{', %'.join(parts)}), axis=1)", f"np.hstack([{', '.join(parts)}])"
+        )
 
     def make_pair(self):
         x, y = self.variable("tensor"), self.variable("tensor")
@@ -143,7 +207,7 @@ class UpdatingProgram:
         self.write_cell(cell)
 
     def any_kind(self):
-        return self.random.choice(["tensor", "tensor", "pair", "pair", "box", "cell"])
+        return self.random.choice(["tensor", "tensor", "pair", "pair", "box", "cell", "row"])
 
     def branch(self):
         name, kind, truth = self.new_name(), self.any_kind(), self.random.choice(["yes", "no"])
@@ -173,7 +237,7 @@ class UpdatingProgram:
 
     def declare(self, kind):
         forms = {"tensor": "{0}", "pair": "({0}, {0})", "box": "Box", "cell": "ref({0})"}
-        return forms[kind].format(self.type)
+        return f"Tensor[(1, {WIDTH}), int32]" if kind == "row" else forms[kind].format(self.type)
 
     def make_function(self):
         name, x, y = (self.new_name() for _ in range(3))

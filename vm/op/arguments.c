@@ -144,3 +144,14 @@ Element element_from_operand(const OpCall *call, int index) {
 Element element_from_real(const OpCall *call, double value) {
     return element_from(call, &value, DTYPE_FLOAT64);
 }
+
+int64_t start_if_outermost(const Tensor *data, int axis, int64_t begin) {
+    int64_t start = dim_multiply(begin, dims_product(data->dims + axis + 1, data->rank - axis - 1));
+    for (int i = 0; i < axis; i++) {
+        if (dims_differ(data->dims[i], 1)) {
+            return NOT_CONTIGUOUS;
+        }
+        start = dim_is_known(data->dims[i]) ? start : DIM_ANY;
+    }
+    return data->count == 0 ? NOT_CONTIGUOUS : start;
+}

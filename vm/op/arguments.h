@@ -49,3 +49,7 @@ Element element_from_real(const OpCall *call, double value);
 static inline int64_t element_size(const Tensor *tensor) {
     return (int64_t)dtype_size(tensor->dtype);
 }
+
+// For a PartFinder whose results take a range of one axis, from position `begin` on, which may be
+// unknown. They are contiguous if every axis before that one has size 1.
+int64_t start_if_outermost(const Tensor *data, int axis, int64_t begin);

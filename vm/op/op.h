@@ -38,7 +38,7 @@ typedef struct OpCall {
 // unknown. Where something was unknown, it runs again on the real operands just before the kernel.
 typedef bool ShapeRule(OpCall *call);
 
-// Fills every element of the results, which overlap the operands only as OP_UPDATES allows. It is
+// Fills every element of the results, which overlap the operands only as its traits allow. It is
 // not called when all results are empty. It fails only on what depends on data, on memory, or when
 // told to stop.
 typedef bool Kernel(OpCall *call);
@@ -58,6 +58,16 @@ typedef double FlopCounter(const OpCall *call);
 // Says which kernel a call runs, and in what form it has its weights, for the plan's listing.
 // The call has only its operator and its state.
 typedef Label Describer(const OpCall *call);
+
+// Where the results start among the first operand's elements, if they lie there one after another.
+// Otherwise NOT_CONTIGUOUS, or DIM_ANY if that or the place depends on what is unknown. The rule
+// has accepted the call.
+typedef int64_t PartFinder(OpCall *call);
+enum { NOT_CONTIGUOUS = -1 };
+
+// Whether the kernel honours the `row_stride` of an operand, or of a result: those count on from
+// the operands.
+typedef bool StrideTaker(const OpCall *call, int index);
 
 typedef enum Fusion {
     FUSION_OPAQUE,
@@ -80,6 +90,8 @@ enum OpTraits {
     // Each run gives other results, so it is never folded, shared, moved or dropped. Its `state` is
     // its `OperatorUse.draws`.
     OP_IS_RANDOM = 1 << 8,
+    // Its result is its operands side by side along `axis`. It does not copy one that is there.
+    OP_JOINS = 1 << 12,
 };
 
 enum OperandFlags {
@@ -115,8 +127,10 @@ struct Op {
     // Tell apart the operators that share a rule or a kernel.
     int variant;
     const void *detail;
-    FlopCounter *flops;  // for products and convolutions
-    Describer *describe; // for the planner's own operators
+    FlopCounter *flops;    // for products and convolutions
+    Describer *describe;   // for the planner's own operators
+    PartFinder *find_part; // for operators whose results may be views
+    StrideTaker *takes_stride;
 };
 
 typedef struct OpTable {

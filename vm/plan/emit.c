@@ -37,6 +37,39 @@ static bool give_constant_slot(Graph *graph, Wire *wire) {
     return true;
 }
 
+// Where a wire's elements are: in its own slot, or at an offset in its base's.
+static Slot slot_of(const Wire *wire) {
+    if (!wire->base) {
+        return wire->slot;
+    }
+    Slot slot = wire->base->slot;
+    if (slot.home == HOME_WORKSPACE) {
+        slot.index += wire->offset;
+    } else if (slot.home == HOME_CONSTANT) {
+        slot.data = (char *)slot.data + wire->offset;
+    } else {
+        slot.offset = wire->offset;
+    }
+    return slot;
+}
+
+static bool fill_result_slot(Graph *graph, const Node *node, int index, Slot *slot) {
+    Wire *wire = node->out[index];
+    *slot = slot_of(wire);
+    slot->sharing = (uint8_t)wire->sharing;
+    const Wire *outermost = wire->whole ? wire->whole : wire;
+    if (!node->op || !outermost->has_parts || !outermost->is_boxed) {
+        return true;
+    }
+    Whole *whole = graph_keep(graph, 1, sizeof *whole);
+    if (whole) {
+        *whole = (Whole){outermost->slot, outermost->tensor, outermost->producer->is_static};
+        slot->whole = whole;
+        slot->offset = wire->offset;
+    }
+    return whole;
+}
+
 // `is_last_use` may be NULL.
 static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, const bool *is_last_use,
                                Slot *slots) {
@@ -45,7 +78,7 @@ static bool fill_operand_slots(Graph *graph, Wire *const *in, int count, const b
         if (wire->constant && !give_constant_slot(graph, wire)) {
             return false;
         }
-        slots[i] = wire->slot;
+        slots[i] = slot_of(in[i]);
         slots[i].is_last_use = is_last_use && is_last_use[i];
     }
     return true;
@@ -57,7 +90,9 @@ static bool start_step(const Emitter *emitter, const Node *node, Step *step) {
     Slot *slots =
         graph_keep(graph, (size_t)node->in_count + (size_t)node->out_count, sizeof *slots);
     for (int i = 0; slots && i < node->out_count; i++) {
-        slots[node->in_count + i] = node->out[i]->slot;
+        if (!fill_result_slot(graph, node, i, &slots[node->in_count + i])) {
+            return false;
+        }
     }
     *step = (Step){.site = node->site, .slots = slots};
     step->in_count = (uint32_t)node->in_count;
@@ -177,6 +212,8 @@ static bool emit_operator(Emitter *emitter, Node *node) {
     step.kind = node->is_static ? STEP_STATIC_KERNEL : STEP_DYNAMIC_KERNEL;
     if (node_is_view(graph, node)) {
         step.kind = STEP_VIEW;
+    } else if (node_may_share_parts(node)) {
+        step.kind = STEP_PARTS;
     } else if (is_loop) {
         step.kind = node->out[0]->tensor.rank == 0 && node->in_count <= 2 ? STEP_SCALAR : STEP_LOOP;
         step.element_kernel =
@@ -301,7 +338,7 @@ static void describe(const Emitter *emitter, const Node *node, Step *step) {
 static bool emit_node(Emitter *emitter, Node *node) {
     Graph *graph = emitter->graph;
     if (node->op) {
-        return (node->out_count && node->out[0]->base) || emit_operator(emitter, node);
+        return node->is_elided || emit_operator(emitter, node);
     }
     if (is_repeat(emitter, node)) {
         return emit_repeat(emitter, node);

@@ -156,7 +156,11 @@ static Fused *compile(Graph *graph, const Group *group) {
         fused->is_static &= node->is_static;
         label_append(&name, "%s%s", name.text[0] ? "+" : "", node->op->name);
     }
-    fused->op = (Op){.shape = fused_shape, .kernel = fused_kernel, .flops = fused_flops, .describe = fused_describe};
+    fused->op = (Op){.shape = fused_shape,
+                     .kernel = fused_kernel,
+                     .flops = fused_flops,
+                     .describe = fused_describe,
+                     .takes_stride = fused_takes_stride};
     fused->op.name = arena_string(graph->kept, name.text, strlen(name.text));
     return fused->op.name ? fused : NULL;
 }

@@ -95,6 +95,7 @@ bool fused_kernel(OpCall *call) {
     if (head.out[0].count == call->out[0].count) {
         ElementRun epilogue;
         head.out[0].data = call->out[0].data;
+        head.out[0].row_stride = call->out[0].row_stride;
         head.epilogue = &epilogue;
         inputs[0] = head.out[0];
         return element_run_prepare(call->context, &fused->program, inputs, call->out, &epilogue) &&
@@ -112,6 +113,17 @@ double fused_flops(const OpCall *call) {
     OpCall head = head_call(call);
     double flops = (double)call->out[0].count * fused->program.step_count;
     return head.op && op_infer(&head) ? flops + op_flops(&head) : flops;
+}
+
+bool fused_takes_stride(const OpCall *call, int index) {
+    OpCall head = head_call(call);
+    bool is_result = index == call->in_count;
+    if (!head.op || (index >= head.in_count && !is_result)) {
+        return true;
+    }
+    head.out = call->out;
+    head.out_count = 1;
+    return head.op->takes_stride && head.op->takes_stride(&head, is_result ? head.in_count : index);
 }
 
 Label fused_describe(const OpCall *call) {

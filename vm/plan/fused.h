@@ -27,3 +27,4 @@ bool fused_shape(OpCall *call);
 bool fused_kernel(OpCall *call);
 FlopCounter fused_flops;
 Describer fused_describe;
+StrideTaker fused_takes_stride;

@@ -18,7 +18,16 @@ typedef struct Wire {
     uint32_t uses;
     // The rest belongs to the passes that follow lowering.
     uint32_t uses_in_group;
-    struct Wire *base; // the wire whose memory this view shares, if it needs no object of its own
+    struct Wire *base;  // the wire whose memory this view shares, if it needs no object of its own
+    struct Wire *whole; // the outermost concatenation that it is written into
+    size_t offset;      // in either of those, in bytes
+    struct Wire *root;  // what it may be a view of, through any others; or itself
+    size_t next_update; // of a root, while its views are chosen: a position, from 1
+    Sharing sharing;
+    bool is_stored; // of a root: it is put where other wires may come from
+    bool escapes;   // it, or a reshape of it, leaves its block's operators or is updated in place
+    bool needs_dense_rows;
+    bool has_parts; // it is the `whole` of some
     bool is_boxed;
     bool feeds_operator;
     bool is_pinned; // its register stays set until the routine ends
@@ -58,6 +67,7 @@ struct Node {
     bool is_faulty; // its rule already fails, which it must do again when it is reached
     // It widens or dequantises weights, and is folded only if no lowering takes them as stored.
     bool is_deferred;
+    bool is_elided;  // its results are in place already, so it needs no step
     bool is_fusible; // elementwise, and cannot fail on its values
     ElementKernel element_kernel;
 };

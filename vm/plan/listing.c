@@ -1,5 +1,7 @@
 #include "vm/plan/listing.h"
 
+#include <inttypes.h>
+
 #include "vm/bytecode/disassemble.h"
 
 // For the steps that have no operator.
@@ -41,6 +43,22 @@ static void print_place(Text *text, const Slot *slot) {
     }
 }
 
+// A view in a register, or one with spaced rows, also says where it lies.
+static void print_view(Text *text, const Step *step, uint32_t index) {
+    const Slot *slot = &step->slots[index];
+    if (slot->home == HOME_OBJECT && slot->whole && slot->whole->slot.index != slot->index) {
+        text_format(text, " in r%zu+%zu", slot->whole->slot.index, slot->offset);
+    } else if (slot->home == HOME_OBJECT && slot->offset) {
+        text_format(text, "+%zu", slot->offset);
+    }
+    if (step->views[index].row_stride) {
+        text_format(text, " (stride %" PRId64 ")", step->views[index].row_stride);
+    }
+    if (slot->sharing != SHARE_NEVER) {
+        text_format(text, slot->sharing == SHARE_ALWAYS ? " (view)" : " (view if large)");
+    }
+}
+
 // What a step has besides its operands and results.
 static void print_detail(Text *text, const Step *step) {
     if (step->op && step->op->describe) {
@@ -77,6 +95,9 @@ static void list_step(Text *text, const Step *step, uint32_t index) {
     for (uint32_t i = 0; i < step->in_count + step->out_count; i++) {
         text_format(text, "%s", i == step->in_count ? "  -> " : i ? ", " : "  ");
         print_place(text, &step->slots[i]);
+        if (step->op) {
+            print_view(text, step, i);
+        }
         if (step->op && i >= step->in_count) {
             text_format(text, ": %s", tensor_label(&step->views[i]).text);
         }

@@ -97,7 +97,7 @@ static bool note_uses(Liveness *liveness, size_t at) {
     const Node *node = liveness->graph->nodes.items[at];
     bool *is_last_use = arena_new(&liveness->graph->arena, (size_t)node->in_count, sizeof(bool));
     liveness->handovers[at].is_last_use = is_last_use;
-    if (!is_last_use || (node->out_count && node->out[0]->base)) {
+    if (!is_last_use || node->is_elided) {
         return is_last_use;
     }
     bool needs_fields =
@@ -174,12 +174,19 @@ static bool note_start_of_arm(Liveness *liveness, size_t at) {
 }
 
 // Without optimisation, even the tuple that is written for an operator is made, and never read.
+// Nor need all the parts of a split be read.
 static bool release_if_unused(const Liveness *liveness, size_t at) {
     const Node *node = liveness->graph->nodes.items[at];
     bool holds =
         node->opcode == OPCODE_TUPLE || node->opcode == OPCODE_REF_READ || reads_field(node);
-    return !holds || !is_releasable(node->out[0]) || liveness->uses[node->out[0]->slot.index] ||
-           add_once(liveness->graph, &liveness->handovers[at + 1].released, node->out[0]);
+    bool done = true;
+    for (int i = 0; done && i < node->out_count; i++) {
+        Wire *wire = node->out[i];
+        done = !(holds || wire->sharing != SHARE_NEVER) || !is_releasable(wire) ||
+               liveness->uses[wire->slot.index] ||
+               ARRAY_PUSH(&liveness->graph->arena, &liveness->handovers[at + 1].released, wire);
+    }
+    return done;
 }
 
 // Whether control may leave, or go to code that could read a reference of the caller's.

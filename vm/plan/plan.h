@@ -12,16 +12,37 @@ typedef enum Home {
     HOME_WORKSPACE, // a tensor that never leaves its basic block
 } Home;
 
+// Whether a result that is a contiguous part of the first operand becomes a view of it.
+typedef enum Sharing {
+    SHARE_NEVER,
+    SHARE_IF_LARGE, // if it is at least half of what it would keep alive
+    SHARE_ALWAYS,
+} Sharing;
+
 // Where a step finds an operand or leaves a result.
 typedef struct Slot {
     Home home;
     bool is_last_use; // the step moves or releases the register's value
+    uint8_t sharing;
     // For a result that the function returns: its place among the returned tensors, from 1.
     uint16_t destination;
-    size_t index;    // a register, or an offset in the workspace
-    Value *constant; // HOME_CONSTANT
-    void *data;      // of that constant
+    size_t index; // a register, or an offset in the workspace
+    union {
+        Value *constant;           // HOME_CONSTANT
+        const struct Whole *whole; // HOME_OBJECT: the concatenation that a result is written into
+    };
+    union {
+        void *data;    // of that constant
+        size_t offset; // in bytes: of an operand in its register's tensor, or a result in its whole
+    };
 } Slot;
+
+// A concatenation in a register, which the first of its parts to be computed allocates.
+typedef struct Whole {
+    Slot slot;
+    Tensor type;
+    bool is_static; // otherwise it has its parts' dimensions, but for the last
+} Whole;
 
 typedef enum StepKind {
     STEP_LOOP,           // one elementwise loop over a few elements, with nothing to broadcast
@@ -29,6 +50,7 @@ typedef enum StepKind {
     STEP_STATIC_KERNEL,  // an operator whose shapes were settled when planning
     STEP_DYNAMIC_KERNEL, // an operator whose rule runs first
     STEP_VIEW,           // the same tensor under other dimensions
+    STEP_PARTS,          // an operator whose results may be views of parts of its operand
     STEP_FOREIGN,        // the C function behind an extern function
     STEP_RESERVE,        // makes the workspace large enough for the block
     STEP_GUARD,          // checks the dimensions that later steps rely on

@@ -42,6 +42,12 @@ void graph_prune(Graph *graph);
 // Lets tuned operators absorb their consumers, then fuses runs of elementwise operators.
 bool graph_fuse(Graph *graph);
 
+// Finds how long each wire lives, whether it needs an object, and whether it is a view of another.
+void graph_find_views(Graph *graph);
+
+// Has operators write their results into the concatenations that read them.
+void graph_place_in_joins(Graph *graph);
+
 // Gives every wire a slot, and each block the size of its workspace.
 bool graph_place(Graph *graph, Routine *routine, size_t **out_workspace_sizes);
 
@@ -66,5 +72,23 @@ bool node_is_short_loop(const Node *node);
 // Whether the node's operator and shapes could let its result take over its first operand's memory.
 bool node_may_update_in_place(const Node *node);
 
-// Whether the node's result can share its operand's memory.
+// Whether the node's result is all of its operand's memory.
 bool node_is_view(const Graph *graph, const Node *node);
+
+// Whether any result may become a view of a part of the node's operand when it runs.
+bool node_may_share_parts(const Node *node);
+
+// Copying a smaller tensor within the workspace is faster than giving it an object.
+enum { SMALLEST_SHARED = 1024 };
+
+// Makes a view of a view refer to the wire under both.
+static inline void wire_skip_base(Wire *wire) {
+    if (wire->base && wire->base->base) {
+        wire->offset += wire->base->offset;
+        wire->base = wire->base->base;
+    }
+}
+
+static inline bool wire_is_scalar(const Wire *wire) {
+    return wire->is_tensor && wire->tensor.rank == 0;
+}

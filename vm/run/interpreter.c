@@ -206,6 +206,7 @@ static bool run_step(Activation *at) {
     case STEP_STATIC_KERNEL:
     case STEP_DYNAMIC_KERNEL:
     case STEP_VIEW:
+    case STEP_PARTS:
         return run_operator_step(at);
     case STEP_FOREIGN:
         return run_foreign_step(at);

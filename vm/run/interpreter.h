@@ -38,7 +38,7 @@ static inline Value slot_take(const Slot *slot, Value *registers) {
 
 static inline void *slot_data(const Slot *slot, Value *registers, char *workspace) {
     if (slot->home == HOME_OBJECT) {
-        return registers[slot->index].boxed->tensor.data;
+        return (char *)registers[slot->index].boxed->tensor.data + slot->offset;
     }
     if (slot->home == HOME_SCALAR) {
         return registers[slot->index].scalar;
@@ -108,12 +108,21 @@ typedef bool StepRunner(Activation *at);
 // Runs any step that has an operator with `run`, and shows it to the VM's observer.
 bool run_observed_step(Activation *at, StepRunner *run);
 
-// STEP_STATIC_KERNEL, STEP_DYNAMIC_KERNEL and STEP_VIEW.
+// STEP_STATIC_KERNEL, STEP_DYNAMIC_KERNEL, STEP_VIEW and STEP_PARTS.
 bool run_operator_step(Activation *at);
 
 // For a step that `reuses_operand`, once its result's shape is known.
 bool can_update_in_place(const Activation *at, const OpCall *call);
 bool update_in_place(const Activation *at, OpCall *call);
+
+// Makes a result a view of the first operand, from `offset` bytes on.
+bool share_operand(const Activation *at, const OpCall *call, int index, size_t offset);
+
+// Shares or copies each result, given where `Op.find_part` found them.
+bool deliver_parts(const Activation *at, OpCall *call, int64_t start);
+
+// `open_result` for a slot that has a whole.
+void *open_in_whole(const Activation *at, const Slot *slot, const Tensor *view);
 
 bool run_foreign_step(const Activation *at);
 

@@ -13,8 +13,26 @@ static Tensor hold_tensor(const Activation *at, uint32_t index, Value *held) {
     if (!tensor_is_static(&tensor)) {
         return value_tensor(held);
     }
-    tensor.data = value_tensor(held).data;
+    bool is_own = index >= at->step->in_count || held->kind == VALUE_SCALAR;
+    tensor.data = is_own ? value_tensor(held).data : slot_data(slot, at->registers, NULL);
     return tensor;
+}
+
+// An observer sees only dense tensors.
+static bool pack_rows(Arena *scratch, Tensor *tensor) {
+    if (!tensor->row_stride || !tensor->count) {
+        return true;
+    }
+    size_t size = dtype_size(tensor->dtype);
+    size_t width = (size_t)tensor_width(tensor);
+    char *dense = arena_buffer(scratch, (size_t)tensor->count, size);
+    for (size_t row = 0; dense && row < (size_t)tensor->count / width; row++) {
+        memcpy(dense + row * width * size,
+               (const char *)tensor->data + row * (size_t)tensor->row_stride * size, width * size);
+    }
+    tensor->data = dense;
+    tensor->row_stride = 0;
+    return dense;
 }
 
 static bool observe(Activation *at, StepRunner *run, Tensor *tensors, Value *held) {
@@ -29,6 +47,11 @@ static bool observe(Activation *at, StepRunner *run, Tensor *tensors, Value *hel
     double seconds = monotonic_seconds() - start;
     for (uint32_t i = step->in_count; i < step->in_count + step->out_count; i++) {
         tensors[i] = hold_tensor(at, i, &held[i]);
+    }
+    for (uint32_t i = 0; i < step->in_count + step->out_count; i++) {
+        if (!pack_rows(&at->vm->context.scratch, &tensors[i])) {
+            return false;
+        }
     }
     OpCall call = step_call(at, tensors);
     return at->vm->observer(at->vm,

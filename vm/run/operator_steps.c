@@ -27,6 +27,9 @@ static TensorObject *make_tensor(Vm *vm, const Tensor *view) {
 }
 
 void *open_boxed_result(const Activation *at, const Slot *slot, const Tensor *view) {
+    if (slot->whole) {
+        return open_in_whole(at, slot, view);
+    }
     TensorObject *tensor = destination_of(at, slot, view);
     tensor = tensor ? tensor : make_tensor(at->vm, view);
     if (!tensor) {
@@ -71,6 +74,7 @@ static bool run_kernel(const Activation *at, OpCall *call) {
     const Slot *slots = at->step->slots + call->in_count;
     bool has_work = false;
     for (int i = 0; i < call->out_count; i++) {
+        call->out[i].row_stride = at->step->views[call->in_count + i].row_stride;
         call->out[i].data = open_result(at, &slots[i], &call->out[i]);
         if (!call->out[i].data) {
             return false;
@@ -97,18 +101,6 @@ static bool run_allocating_kernel(const Activation *at, OpCall *call) {
 }
 
 // NOLINTBEGIN(clang-analyzer-core.*): a view or a broadcast always has an operand and a result
-static bool run_view(const Activation *at, OpCall *call) {
-    const Slot *slots = at->step->slots;
-    call->out[0].data = call->in[0].data;
-    TensorObject *base = slot_value(slots, at->registers)->boxed;
-    TensorObject *view = tensor_share(call->context, &call->out[0], &base->object);
-    if (view) {
-        view->capacity = base->capacity;
-        at->registers[slots[call->in_count].index] = (Value){.kind = VALUE_TENSOR, .boxed = view};
-    }
-    return view;
-}
-
 // Exporters broadcast to shapes that usually turn out to be the operand's own.
 static bool repeats_nothing(const Step *step, const OpCall *call) {
     return call->op->traits & OP_BROADCASTS && call->tuned && !tensor_is_static(&step->views[0]) &&
@@ -122,7 +114,11 @@ static bool run_call(const Activation *at, OpCall *call) {
         return false;
     }
     if (step->kind == STEP_VIEW || repeats_nothing(step, call)) {
-        return run_view(at, call);
+        return share_operand(at, call, 0, 0);
+    }
+    int64_t start = step->kind == STEP_PARTS ? step->op->find_part(call) : NOT_CONTIGUOUS;
+    if (start >= 0) {
+        return deliver_parts(at, call, start);
     }
     return step->is_static || op_is_static(call) ? run_kernel(at, call)
                                                  : run_allocating_kernel(at, call);

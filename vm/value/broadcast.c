@@ -12,6 +12,9 @@ enum { TILE_BYTES = 4096, LONGEST_PERIOD_BYTES = TILE_BYTES, FILL_CHUNK = 32 };
 // Rows of this length are worth a tile each, in which a broadcast input needs no copy.
 enum { LONG_ROW_BYTES = 2048 };
 
+// Shorter rows of a result with a row stride are computed together, and then moved to their places.
+enum { LONG_SPACED_ROW_BYTES = 512 };
+
 // A result of this size would only push its own operands out of the last-level cache.
 enum { STREAMED_BYTES = 12 << 20 };
 
@@ -32,6 +35,16 @@ static bool axes_merge(const ElementRun *run, int axis, const int64_t *inner_str
     return true;
 }
 
+// Whether there are gaps between the tensor's elements.
+static bool is_spaced(const Tensor *tensor) {
+    return tensor->row_stride && tensor->count > tensor_width(tensor);
+}
+
+static int64_t stride_of(const Tensor *tensor, int axis) {
+    int inner = tensor->rank - axis - 2;
+    return inner < 0 ? 1 : dims_product(tensor->dims + axis + 1, inner) * tensor_row_stride(tensor);
+}
+
 // Finds the strides of broadcast inputs, over as few axes as possible.
 static void lay_out_axes(ElementRun *run, const Tensor *in, const Tensor *out) {
     int input_count = run->program->input_count;
@@ -43,7 +56,7 @@ static void lay_out_axes(ElementRun *run, const Tensor *in, const Tensor *out) {
         for (int i = 0; i < input_count; i++) {
             int own = axis - (out->rank - in[i].rank);
             bool varies = own >= 0 && in[i].dims[own] != 1;
-            strides[i] = varies ? dims_product(in[i].dims + own + 1, in[i].rank - own - 1) : 0;
+            strides[i] = varies ? stride_of(&in[i], own) : 0;
         }
         if (run->rank && axes_merge(run, run->rank - 1, strides, out->dims[axis])) {
             run->dims[run->rank - 1] *= out->dims[axis];
@@ -169,7 +182,7 @@ static bool provide_buffers(Context *context, ElementRun *run, uint64_t read) {
     const ElementProgram *program = run->program;
     // One loop or one chain that uses no buffer can take the whole range at once.
     bool needs_tiles = program->step_count > max_int(run->links[0].length, 1) ||
-                       __builtin_popcountll(read >> program->input_count) > 1;
+                       __builtin_popcountll(read >> program->input_count) > 1 || run->out_width;
     run->worker_size = (size_t)program->step_count * run->slot_size;
     for (int i = 0; i < program->input_count; i++) {
         ElementSource *source = &run->sources[i];
@@ -193,13 +206,15 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
     bool broadcasts = false;
     run->program = program;
     run->out = out->data;
+    run->out_width = is_spaced(out) ? tensor_width(out) : 0;
+    run->out_stride = out->row_stride;
     run->cost = 0;
     for (int i = 0; i < program->input_count; i++) {
         ElementSource *source = &run->sources[i];
         source->data = in[i].data;
         source->size = dtype_size(in[i].dtype);
-        source->is_dense = in[i].count == out->count;
-        source->period = source->is_dense ? 0 : period_of(&in[i], out);
+        source->is_dense = in[i].count == out->count && !is_spaced(&in[i]);
+        source->period = source->is_dense || is_spaced(&in[i]) ? 0 : period_of(&in[i], out);
         broadcasts |= is_gathered(source);
         widest = source->size > widest ? source->size : widest;
     }
@@ -214,7 +229,8 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
     }
     int64_t row = run->rank ? run->dims[run->rank - 1] : 0;
     run->row = row >= LONG_ROW_BYTES / (int64_t)widest ? row : 0;
-    run->streams = tensor_bytes(out) >= STREAMED_BYTES && in[0].data != out->data;
+    run->streams =
+        tensor_bytes(out) >= STREAMED_BYTES && in[0].data != out->data && !run->out_width;
     run->tile = (size_t)min_int((int64_t)(TILE_BYTES / widest), out->count);
     run->slot_size = (size_t)round_up((int64_t)(run->tile * widest), CACHE_LINE);
     return provide_buffers(context, run, link_steps(run));
@@ -316,10 +332,33 @@ static size_t tile_length(const ElementRun *run, int64_t first, int64_t end, siz
     if (run->row) {
         count = min_int(count, run->row - first % run->row);
     }
+    if (run->out_width) {
+        bool is_long = (size_t)run->out_width * out_size >= LONG_SPACED_ROW_BYTES;
+        return (size_t)(is_long ? min_int(count, run->out_width - first % run->out_width) : count);
+    }
     // A short tile brings the rest into line with the cache.
     size_t head = -(uintptr_t)(run->out + (size_t)first * out_size) % CACHE_LINE;
     bool aligns = (run->streams || run->row) && head >= out_size;
     return (size_t)(aligns ? min_int(count, (int64_t)(head / out_size)) : count);
+}
+
+// Computes a tile of a result whose rows are spaced out. One that spans rows goes through `buffer`.
+static void run_spaced(const ElementRun *run, const void **slots, int64_t first, int64_t count,
+                       char *buffer) {
+    const ElementProgram *program = run->program;
+    int64_t size = (int64_t)dtype_size(program->steps[program->step_count - 1].dtype);
+    int64_t column = first % run->out_width;
+    char *row = run->out + first / run->out_width * run->out_stride * size;
+    bool spans_rows = column + count > run->out_width;
+    slots[program->input_count + program->step_count - 1] =
+        spans_rows ? buffer : row + column * size;
+    run_steps(run, slots, (size_t)count);
+    for (; spans_rows && count > 0; row += run->out_stride * size, column = 0) {
+        int64_t length = min_int(count, run->out_width - column);
+        copy_run(row + column * size, buffer, length * size);
+        buffer += length * size;
+        count -= length;
+    }
 }
 
 void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
@@ -350,8 +389,12 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
                 slots[i] = gather_tile(run, source, first, count, buffers + source->buffer);
             }
         }
-        slots[inputs + last] = run->out + (size_t)first * out_size;
-        run_steps(run, slots, count);
+        if (run->out_width) {
+            run_spaced(run, slots, first, (int64_t)count, buffers + (size_t)last * run->slot_size);
+        } else {
+            slots[inputs + last] = run->out + (size_t)first * out_size;
+            run_steps(run, slots, count);
+        }
         first += (int64_t)count;
     }
     if (run->streams) {

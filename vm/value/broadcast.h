@@ -67,6 +67,8 @@ typedef struct ElementRun {
     int64_t dims[MAX_RANK];
     int64_t row; // if not 0, tiles stay within rows of this length
     char *out;
+    int64_t out_width; // if the result's rows are spaced out; otherwise 0
+    int64_t out_stride;
     size_t tile;      // elements
     size_t slot_size; // bytes
     size_t worker_size;
@@ -74,8 +76,8 @@ typedef struct ElementRun {
     double cost; // cycles for one element
 } ElementRun;
 
-// The inputs must broadcast to `out`'s shape. One of them may be `out` itself. Buffers come from
-// the context's scratch arena.
+// The inputs must broadcast to `out`'s shape. One of them may be `out` itself, and any whose rows
+// are longer than one element may have a row stride. Buffers come from the context's scratch arena.
 bool element_run_prepare(Context *context, const ElementProgram *program, const Tensor *in,
                          const Tensor *out, ElementRun *out_run);
 

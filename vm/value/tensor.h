@@ -59,6 +59,9 @@ typedef struct Tensor {
     void *data;    // NULL if the values are unknown
     // Only during inference, and without `data`: a small integer tensor's elements as dimensions.
     const int64_t *elements;
+    // 0, unless an operator `takes_stride` and the tensor lies in a concatenation along its last
+    // axis. Its rows are then so many elements apart.
+    int64_t row_stride;
 } Tensor;
 
 Tensor tensor_view(DType dtype, int rank, const int64_t *dims, void *data);
@@ -68,6 +71,13 @@ static inline bool tensor_is_static(const Tensor *tensor) { return dim_is_known(
 
 static inline size_t tensor_bytes(const Tensor *tensor) {
     return (size_t)tensor->count * dtype_size(tensor->dtype);
+}
+
+// For a tensor that is not a scalar.
+static inline int64_t tensor_width(const Tensor *tensor) { return tensor->dims[tensor->rank - 1]; }
+
+static inline int64_t tensor_row_stride(const Tensor *tensor) {
+    return tensor->row_stride ? tensor->row_stride : tensor_width(tensor);
 }
 
 bool tensor_same_dims(const Tensor *a, const Tensor *b);

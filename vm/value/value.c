@@ -69,7 +69,7 @@ static TensorObject *allocate_tensor(Context *context, const Tensor *view, size_
         dims[i] = view->dims[i];
     }
     object->tensor = (Tensor){view->dtype, view->rank, dims, view->count, view->data, NULL};
-    object->capacity = 0;
+    object->capacity = object->hidden = 0;
     return object;
 }
 

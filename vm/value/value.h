@@ -48,6 +48,7 @@ typedef struct TensorObject {
     Object object;
     Tensor tensor;
     size_t capacity; // the bytes that its elements may grow to; 0 unless an append made it
+    size_t hidden;   // for a view of a part: the other bytes that it keeps alive
 } TensorObject;
 
 typedef struct Record Record;

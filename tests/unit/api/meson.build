@@ -1,3 +1,3 @@
-foreach name : ['call', 'callback', 'dlpack', 'guest', 'hook', 'in_place', 'limits', 'memory', 'misuse', 'packing', 'quantize', 'value', 'weights']
+foreach name : ['call', 'callback', 'dlpack', 'guest', 'hook', 'in_place', 'limits', 'memory', 'misuse', 'packing', 'quantize', 'value', 'view', 'weights']
   unit_tests += {'api_' + name: files(name + '_test.c', 'host.c')}
 endforeach
