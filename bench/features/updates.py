@@ -1,5 +1,6 @@
 """Loops that fill, grow or read a tensor, a row at a time."""
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -68,6 +69,16 @@ def grow(size: int) -> object:
     return np.concatenate(rows)
 
 
+def slide(size: int) -> object:
+    queue, row = deque(np.zeros((size, 1, WIDTH), np.float32)), np.zeros((1, WIDTH), np.float32)
+    one = np.ones_like(row)
+    for _ in range(size):
+        queue.popleft()
+        queue.append(row)
+        row = row + one
+    return np.concatenate(queue)
+
+
 def contest(host: Host, program: Path, peer: Peer, size: int) -> list[Timer]:
     main = create(host.api.tl_function_find, host.vm, host.load(program), b"main")
 
@@ -79,7 +90,7 @@ def contest(host: Host, program: Path, peer: Peer, size: int) -> list[Timer]:
 
 def relay_loop(form: str, update: str, peer: Peer, host: Host, size: int) -> list[Timer]:
     text = form.format(
-        rows=f"Tensor[({'?' if peer is grow else size}, {WIDTH}), float32]",
+        rows=f"Tensor[({'?' if peer in (grow, slide) else size}, {WIDTH}), float32]",
         row=f"Tensor[(1, {WIDTH}), float32]",
         start=f'zeros(shape=[{0 if update == APPEND else size}, {WIDTH}], dtype="float32")',
         first_row=f'zeros(shape=[1, {WIDTH}], dtype="float32")',
@@ -122,6 +133,6 @@ LOOPS = {
     "Append {} rows": partial(relay_loop, LOOP, APPEND, grow),
     "Append {} rows in a reference": partial(relay_loop, LOOP_OVER_REFERENCE, APPEND, grow),
     "Append {} rows by ONNX's Concat": partial(onnx_loop, "Concat", grow),
-    "Pass {} rows through a queue as long": partial(relay_loop, LOOP, SLIDE, grow),
+    "Pass {} rows through a queue as long": partial(relay_loop, LOOP, SLIDE, slide),
 }
 FEATURES = [Feature(title, 5000, prepare, "numpy") for title, prepare in LOOPS.items()]

@@ -7,23 +7,24 @@
 // In bytes. Narrower rows would have each part's producer touch most of the whole.
 enum { NARROWEST_SPACED_ROW = 32 };
 
-static bool takes_stride(Graph *graph, const Node *node, const OpCall *call, int index) {
-    if (graph->failed || !node->op || node->is_faulty || node->is_elided ||
-        node_is_short_loop(node) || node_may_share_parts(node) || node_may_update_in_place(node)) {
-        return false;
-    }
-    return node->op->takes_stride ? node->op->takes_stride(call, index)
-                                  : node->op->kernel == kernel_elementwise;
+static bool runs_its_kernel(const Node *node) {
+    return node->op && !node->is_faulty && !node->is_elided && !node_is_short_loop(node) &&
+           !node_may_share_parts(node) && !node_may_update_in_place(node);
+}
+
+static bool takes_stride(const OpCall *call, int index) {
+    const Op *op = call->op;
+    return op->takes_stride ? op->takes_stride(call, index) : op->kernel == kernel_elementwise;
 }
 
 static void find_dense_wires(Graph *graph) {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.items[i];
         Arena mark = graph->context->scratch;
-        OpCall call = node->op && node->op->takes_stride ? node_call(graph, node) : (OpCall){0};
+        OpCall call = runs_its_kernel(node) ? node_call(graph, node) : (OpCall){0};
         for (int k = 0; k < node->in_count + node->out_count; k++) {
             Wire *wire = k < node->in_count ? node->in[k] : node->out[k - node->in_count];
-            wire->needs_dense_rows |= !takes_stride(graph, node, &call, k);
+            wire->needs_dense_rows |= graph->failed || !call.op || !takes_stride(&call, k);
         }
         arena_rewind(&graph->context->scratch, mark);
     }

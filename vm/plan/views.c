@@ -96,6 +96,7 @@ static bool pin_operand(Search *search, const Node *node, size_t last_use) {
     const Wire *operand = node->in[0];
     const Tensor *storage = &operand->root->tensor;
     bool is_free = !is_computed(operand->root) || last_use <= operand->last_use ||
+                   last_use <= node->position + 1 ||
                    (tensor_is_static(storage) && tensor_bytes(storage) <= LARGEST_FREELY_PINNED);
     for (int i = 0; i < MOST_PINS; i++) {
         is_free |= search->pins[i].root == operand->root;
