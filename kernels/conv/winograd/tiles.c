@@ -57,8 +57,8 @@ static void transform_outputs(const WinogradJob *job, int64_t first, int64_t end
         WinogradTile tile = locate_tile(job->conv.grid, index, &image);
         tile.height = job->shape->window.axes[0].out;
         tile.width = job->shape->window.axes[1].out;
-        tile.pixel_stride = job->shape->out_channels;
-        tile.channels = min_int(job->panel_width, tile.pixel_stride - column);
+        tile.pixel_stride = conv_out_stride(job->conv.layer);
+        tile.channels = min_int(job->panel_width, job->shape->out_channels - column);
         tile.position_stride = job->sums_position;
         int64_t origin = image * tile.height * tile.width * tile.pixel_stride + column;
         const ConvLayer *layer = job->conv.layer;
