@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from command import EXIT_RUNTIME, assert_same, attempt, check, main_of, run
-from tuned import assert_planned, check_tuned, floats, plan_of, with_unknown_batch
-from windows import conv, conv_transpose, pool, pool_windows
+from tuned import INSTRUCTION_SETS, assert_planned, check_tuned, floats, plan_of, with_unknown_batch
+from windows import call, conv, conv_transpose, pool, pool_windows
 
 RANDOM = np.random.default_rng(0)
 X = floats(RANDOM, 2, 32, 24, 24)
@@ -166,3 +166,23 @@ def test_a_residual_stays_dense():
     y = conv(X, weights["w"])
     expected = np.hstack([relu(conv(y, weights["v"]) + y), conv(y, weights["w"])])
     check_tuned(body, expected, {"x": X}, weights, {"^concatenate": 1, "->*(stride 64)": 1})
+
+
+@pytest.mark.parametrize("gives_bytes", [False, True])
+def test_layers_of_bytes(gives_bytes):
+    x = RANDOM.integers(-3, 4, (1, 32, 24, 24), "int8")
+    shapes = {"point": (40, 32, 1, 1), "square": (48, 32, 3, 3), "deep": (32, 1, 3, 3)}
+    weights = {name: RANDOM.integers(-1, 2, shape, "int8") for name, shape in shapes.items()}
+    layers, parts = [], []
+    for name, w in weights.items():
+        window = {"padding": [w.shape[2] // 2] * 2, "groups": 32 // w.shape[1]}
+        layer = call("qnn.conv2d", "%x", f"%{name}", 0, 0, "1f", "1f", **window, out_dtype="int32")
+        sums = conv(x.astype("int32"), w.astype("int32"), **window).astype("int32")
+        if gives_bytes:
+            layer = f'qnn.quantize_linear(cast({layer}, dtype="float32"), 0.5f, 0i8)'
+        layers.append(layer)
+        parts.append(np.clip(2 * sums, -128, 127).astype("int8") if gives_bytes else sums)
+    program = main_of(f"concatenate(({', '.join(layers)}), axis=1)", {"x": x, **weights})
+    assert_planned(plan_of(program, weights), {"^concatenate": 0, "^qnn.conv2d*(stride 120)": 3})
+    for name in INSTRUCTION_SETS:
+        assert_same(run(program, {"x": x}, weights, env={"TVMLITE_SIMD": name}), np.hstack(parts))
