@@ -21,7 +21,7 @@ def declare(name: str, like: Array) -> onnx.ValueInfoProto:
 
 
 class Graph:
-    """Values are known by their names. The last node gives the results."""
+    """Values are known by their names. The last node gives the result."""
 
     def __init__(self, prefix: str = "") -> None:
         self.prefix = prefix
@@ -29,6 +29,8 @@ class Graph:
         self.inputs: Tensors = {}
         self.weights: Tensors = {}
         self.nodes: list[onnx.NodeProto] = []
+        # For the results whose types ONNX cannot infer.
+        self.declared: list[onnx.ValueInfoProto] = []
         # The `flops` or the `bytes` that bound its time, if either does.
         self.work: dict[str, int] = {}
 
@@ -64,8 +66,8 @@ class Graph:
 
     def save(self, path: Path, opset: int = OPSET) -> None:
         inputs = [declare(name, array) for name, array in self.inputs.items()]
-        results = list(map(helper.make_empty_tensor_value_info, self.nodes[-1].output))
         opsets = {"": opset} | {node.domain: ML_OPSET for node in self.nodes if node.domain}
+        results = self.declared or [helper.make_empty_tensor_value_info(self.nodes[-1].output[0])]
         model = helper.make_model(
             self.proto(inputs, results),
             opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],

@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from bench.tensors import Array
 from bench.workloads.graph import ML_DOMAIN, Graph
@@ -70,6 +70,8 @@ def _votes(
 def _finish(graph: Graph, kind: str, rows: int, features: int, **attributes: Any) -> Graph:
     """The rows are drawn last, so that each number of them meets the same model."""
     results = ["labels", "scores"] if kind.endswith("Classifier") else ["scores"]
+    types = dict(labels=TensorProto.INT64, scores=TensorProto.FLOAT)
+    graph.declared = [helper.make_tensor_value_info(name, types[name], None) for name in results]
     samples = [graph.input(rows, features)]
     graph.nodes.append(helper.make_node(kind, samples, results, domain=ML_DOMAIN, **attributes))
     return graph

@@ -25,15 +25,25 @@ typedef struct PanelDistances {
     int64_t out_stride;
 } PanelDistances;
 
+// Some rows' products with some vectors, or their squared distances, which become the kernel's
+// values. Each row of coefficients weighs those, for one of the row's sums.
+typedef struct WeightedSums {
+    float *values;
+    int64_t value_stride;
+    int64_t row_count;
+    int64_t vector_count;
+    const float *coefficients;
+    int64_t coefficient_stride;
+    int64_t sum_count;
+    double *sums;
+    int64_t sum_stride;
+} WeightedSums;
+
 typedef struct SimilarityLoops {
     // Sums squared differences. Expanding the square into a product would cancel the digits of
     // features that lie far from zero.
     void (*squared_distances)(const PanelDistances *job);
-    // Turns products, or squared distances, into the kernel's values.
-    void (*apply_kernel)(const SvmKernel *kernel, float *values, int64_t count);
-    // Adds the values' product with each of some rows of coefficients to its sum.
-    void (*add_products)(const float *values, int64_t count, const float *coefficients,
-                         int64_t stride, int64_t rows, double *sums);
+    void (*add_weighted)(const SvmKernel *kernel, const WeightedSums *job);
 } SimilarityLoops;
 
 SIMD_DECLARE(SimilarityLoops, similarity_loops)

@@ -1,7 +1,6 @@
 #include "kernels/svm/similarities.h"
 
 #include "kernels/math/transcendental.h"
-#include "kernels/simd/lanes.h"
 #include "vm/core/sizes.h"
 
 // Long sums are made in blocks, which keeps their error small.
@@ -65,40 +64,59 @@ ALWAYS_INLINE Floats raise_to(Floats base, float degree) {
     return power;
 }
 
-ALWAYS_INLINE void apply_kind(SvmKernel kernel, SvmKernelKind kind, float *values, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        int lanes = lanes_left(count - i);
-        Floats x = load_lanes(values + i, lanes) * kernel.gamma;
-        store_lanes(values + i,
-                    kind == KERNEL_RBF       ? vector_exp(-x)
-                    : kind == KERNEL_SIGMOID ? vector_tanh(x + kernel.coef0)
-                                             : raise_to(x + kernel.coef0, kernel.degree),
-                    lanes);
+ALWAYS_INLINE Floats kernel_value(SvmKernel kernel, Floats x) {
+    if (kernel.kind == KERNEL_RBF) {
+        return vector_exp(x * -kernel.gamma);
     }
+    x = multiply_add(x, splat(kernel.gamma), splat(kernel.coef0));
+    return kernel.kind == KERNEL_SIGMOID ? vector_tanh(x)
+           : kernel.degree == 3          ? x * x * x
+                                         : raise_to(x, kernel.degree);
 }
 
-static void apply_kernel(const SvmKernel *kernel, float *values, int64_t count) {
-    if (kernel->kind == KERNEL_RBF) {
-        apply_kind(*kernel, KERNEL_RBF, values, count);
-    } else if (kernel->kind == KERNEL_SIGMOID) {
-        apply_kind(*kernel, KERNEL_SIGMOID, values, count);
-    } else {
-        apply_kind(*kernel, KERNEL_POLYNOMIAL, values, count);
-    }
-}
-
-static void add_products(const float *values, int64_t count, const float *coefficients,
-                         int64_t stride, int64_t rows, double *sums) {
-    int64_t whole = count & -LANES;
-    Floats last = load_some(values + whole, (int)(count - whole));
-    for (int64_t row = 0; row < rows; row++, coefficients += stride) {
-        Floats sum = last * load_some(coefficients + whole, (int)(count - whole));
+// The first sum is made along with the values, which are stored only if there are more.
+ALWAYS_INLINE void weigh_rows(SvmKernel kernel, WeightedSums job) {
+    int64_t whole = job.vector_count & -LANES;
+    int rest = (int)(job.vector_count - whole);
+    for (int64_t row = 0; row < job.row_count;
+         row++, job.values += job.value_stride, job.sums += job.sum_stride) {
+        const float *weights = job.coefficients;
+        Floats last =
+            rest ? choose(lane_numbers() < rest,
+                          kernel_value(kernel, load_some(job.values + whole, rest)), splat(0))
+                 : splat(0);
+        Floats sum = last * load_some(weights + whole, rest);
         for (int64_t i = 0; i < whole; i += LANES) {
-            sum = multiply_add(load(values + i), load(coefficients + i), sum);
+            Floats value = kernel_value(kernel, load(job.values + i));
+            sum = multiply_add(value, load(weights + i), sum);
+            if (job.sum_count > 1) {
+                store(job.values + i, value);
+            }
         }
-        sums[row] += sum_lanes(sum);
+        job.sums[0] += sum_lanes(sum);
+        for (int64_t k = 1; k < job.sum_count; k++) {
+            weights += job.coefficient_stride;
+            sum = last * load_some(weights + whole, rest);
+            for (int64_t i = 0; i < whole; i += LANES) {
+                sum = multiply_add(load(job.values + i), load(weights + i), sum);
+            }
+            job.sums[k] += sum_lanes(sum);
+        }
     }
 }
 
-const SimilarityLoops SIMD_SYMBOL(similarity_loops) = {squared_distances, apply_kernel,
-                                                       add_products};
+// The loop is compiled for each kind, and for the usual degree.
+static void add_weighted(const SvmKernel *kernel, const WeightedSums *job) {
+    if (kernel->kind == KERNEL_RBF) {
+        weigh_rows((SvmKernel){KERNEL_RBF, kernel->gamma}, *job);
+    } else if (kernel->kind == KERNEL_SIGMOID) {
+        weigh_rows((SvmKernel){KERNEL_SIGMOID, kernel->gamma, kernel->coef0}, *job);
+    } else if (kernel->degree == 3) {
+        weigh_rows((SvmKernel){KERNEL_POLYNOMIAL, kernel->gamma, kernel->coef0, 3}, *job);
+    } else {
+        weigh_rows((SvmKernel){KERNEL_POLYNOMIAL, kernel->gamma, kernel->coef0, kernel->degree},
+                   *job);
+    }
+}
+
+const SimilarityLoops SIMD_SYMBOL(similarity_loops) = {squared_distances, add_weighted};

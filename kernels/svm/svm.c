@@ -8,7 +8,9 @@
 #include "kernels/svm/coupling.h"
 #include "vm/core/thread_pool.h"
 
-enum { BLOCK_ROWS = 24, STRIP_VECTORS = 256, MOST_BLOCK_SUMS = 1 << 15 };
+// Where the vectors outgrow the second-level cache, more rows share the cost of fetching them.
+enum { USUAL_ROWS = 24, MANY_ROWS = 144, CACHED_ELEMENTS = 1 << 17 };
+enum { STRIP_VECTORS = 256, MOST_BLOCK_SUMS = 1 << 15 };
 
 // A pair's probability stays this far from certainty, as in libsvm.
 static const double LEAST_CHANCE = 1e-7;
@@ -77,7 +79,6 @@ static void compare_packed(const Job *job, const Block *block, int64_t first, in
 
 static void sum_block(const Job *job, const Block *block) {
     const Svm *svm = job->svm;
-    const SimilarityLoops *loops = similarity_loops();
     int64_t total = svm->vectors.columns;
     int64_t others = svm_coefficient_rows(svm->class_count);
     memset(block->sums, 0, (size_t)(block->row_count * job->sum_count) * sizeof(double));
@@ -86,19 +87,16 @@ static void sum_block(const Job *job, const Block *block) {
     for (int64_t first = 0; first < total; first += job->strip) {
         int64_t count = min_int(job->strip, total - first);
         (svm->packed ? compare_packed : compare_plainly)(job, block, first, count);
-        for (int64_t row = 0; row < block->row_count; row++) {
-            loops->apply_kernel(&svm->kernel, block->values + row * job->strip, count);
-        }
         for (int64_t begin = first, end = 0; begin < first + count; begin = end) {
             while (class_end <= begin) {
                 class_end += svm->vectors_per_class[++own];
             }
             end = min_int(class_end, first + count);
-            for (int64_t row = 0; row < block->row_count; row++) {
-                loops->add_products(block->values + row * job->strip + begin - first, end - begin,
-                                    svm->coefficients + begin, total, others,
-                                    block->sums + row * job->sum_count + own * others);
-            }
+            similarity_loops()->add_weighted(
+                &svm->kernel,
+                &(WeightedSums){block->values + begin - first, job->strip, block->row_count,
+                                end - begin, svm->coefficients + begin, total, others,
+                                block->sums + own * others, job->sum_count});
         }
     }
 }
@@ -178,10 +176,12 @@ bool svm_run(Context *context, const Svm *svm, const float *rows, int64_t row_co
     Job job = {svm, rows, row_count,
                .strip = round_up(min_int(STRIP_VECTORS, vectors->columns), vectors->panel_width),
                svm->class_count * others};
+    int64_t rows_wanted =
+        vectors->columns * vectors->depth > CACHED_ELEMENTS ? MANY_ROWS : USUAL_ROWS;
     job.scores = scores;
     job.labels = labels;
     job.block_rows =
-        min_int(min_int(BLOCK_ROWS, row_count), max_int(MOST_BLOCK_SUMS / job.sum_count, 1));
+        min_int(min_int(rows_wanted, row_count), max_int(MOST_BLOCK_SUMS / job.sum_count, 1));
     int64_t reals = (job.block_rows + 1) * job.sum_count + coupling_scratch_count(svm->class_count);
     job.scratch_size = round_up(job.block_rows * job.strip * (int64_t)sizeof(float) +
                                     reals * (int64_t)sizeof(double),

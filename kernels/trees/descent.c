@@ -54,6 +54,8 @@ void descend_plainly(const RowBlock *block) {
     }
 }
 
+_Static_assert(sizeof(KeyColumn) == DESCENTS, "a node's column is also the offset of its record");
+
 // Constants, for each of which the loops below are compiled.
 typedef struct Form {
     bool is_wide;
@@ -61,8 +63,9 @@ typedef struct Form {
 } Form;
 
 ALWAYS_INLINE uint64_t make_key(const void *row, const KeyColumn *column, bool is_wide) {
-    return key_of_bits(word_at(row, (size_t)column->feature, is_wide), column->nan_key, is_wide) &
-           column->mask;
+    return key_of_bits(word_at(row, (size_t)column->feature, is_wide), (uint64_t)column->nan_key,
+                       is_wide) &
+           (uint64_t)column->mask;
 }
 
 ALWAYS_INLINE const char *row_at(const RowBlock *block, int64_t row, bool is_wide) {
@@ -104,10 +107,12 @@ ALWAYS_INLINE void descend(const RowBlock *block, int64_t row, size_t row_step, 
         any_branch = 0;
         EACH_DESCENT {
             size_t column = word_at(words, nodes[i] + NODE_COLUMN, is_wide);
-            uint64_t key = form.stores_keys
-                               ? word_at(keys, column + i * row_step, is_wide)
-                               : make_key(row_at(block, row + (int64_t)(i * row_step), is_wide),
-                                          &packed->columns[column / DESCENTS], is_wide);
+            uint64_t key =
+                form.stores_keys
+                    ? word_at(keys, column + i * row_step, is_wide)
+                    : make_key(row_at(block, row + (int64_t)(i * row_step), is_wide),
+                               (const KeyColumn *)((const char *)packed->columns + column),
+                               is_wide);
             any_branch |= column;
             nodes[i] = word_at(words, nodes[i] + NODE_NEXT, is_wide) +
                        (word_at(words, nodes[i] + NODE_KEY, is_wide) < key);

@@ -27,38 +27,55 @@ static double as_stored(const Job *job, double score) {
     return job->scores->dtype == DTYPE_FLOAT64 ? score : (float)score;
 }
 
+// Leaves -0 for a target without a vote, whatever the aggregate.
+static void settle_totals(const Forest *forest, double *totals, int64_t count) {
+    for (int64_t i = 0; forest->aggregate == AGGREGATE_AVERAGE && i < count; i++) {
+        totals[i] /= (double)forest->tree_count;
+    }
+    for (int64_t i = 0; forest->aggregate > AGGREGATE_AVERAGE && i < count; i++) {
+        totals[i] = isnan(totals[i]) ? -0.0 : totals[i];
+    }
+}
+
+// Gives the first target with the highest score. Which that is cannot be predicted, so the loop
+// selects and does not jump.
+ALWAYS_INLINE int64_t add_base_values(const Job *job, double *totals, bool needs_vote) {
+    const void *base_values = job->forest->base_values;
+    bool is_wide = job->forest->dtype == DTYPE_FLOAT64;
+    int64_t best = 0;
+    double highest = -INFINITY;
+    for (int64_t i = 0, end = job->forest->target_count; i < end; i++) {
+        bool may_win = !needs_vote | (totals[i] != 0) | !signbit(totals[i]);
+        totals[i] += real_at(base_values, (size_t)i, is_wide);
+        double score = may_win ? as_stored(job, totals[i]) : -INFINITY;
+        best += (i - best) & -(int64_t)(score > highest);
+        highest = score > highest ? score : highest;
+    }
+    return best;
+}
+
 // Turns a row's totals into its scores, and gives the index of its label.
 static int64_t finish_row(const Job *job, double *totals) {
     const Forest *forest = job->forest;
-    double divisor = forest->aggregate == AGGREGATE_AVERAGE ? (double)forest->tree_count : 1;
-    int64_t best = -1;
-    double highest = 0;
-    for (int64_t i = 0; i < forest->target_count; i++) {
-        double total = totals[i];
-        bool has_vote =
-            forest->aggregate <= AGGREGATE_AVERAGE ? !signbit(total) | (total != 0) : !isnan(total);
-        total = forest->aggregate > AGGREGATE_AVERAGE && !has_vote ? 0 : total;
-        totals[i] = total / divisor +
-                    real_at(forest->base_values, (size_t)i, forest->dtype == DTYPE_FLOAT64);
-        double score = as_stored(job, totals[i]);
-        bool wins = (has_vote | !forest->needs_vote) & ((best < 0) | (score > highest));
-        best = wins ? i : best;
-        highest = wins ? score : highest;
-    }
+    int64_t best = forest->needs_vote ? add_base_values(job, totals, true)
+                                      : add_base_values(job, totals, false);
     const Decision *decision = &forest->decision;
     if (decision->target >= 0) {
         best = as_stored(job, totals[decision->target]) > decision->cut;
         totals[0] =
             isnan(decision->whole) ? totals[0] : decision->whole - as_stored(job, totals[1]);
     }
-    post_transform(forest->transform, totals, forest->target_count);
-    return max_int(best, 0);
+    if (forest->transform != TRANSFORM_NONE) {
+        post_transform(forest->transform, totals, forest->target_count);
+    }
+    return best;
 }
 
 static void score_blocks(void *data, int64_t begin, int64_t end, int worker) {
     const Job *job = data;
     const Forest *forest = job->forest;
     int64_t targets = forest->target_count;
+    double initial = no_votes(forest->aggregate);
     char *scratch = job->scratch + worker * (job->totals_size + job->keys_size);
     RowBlock block = {job->context, forest, .feature_count = job->rows->dims[1],
                       .keys = job->keys_size ? scratch + job->totals_size : NULL,
@@ -67,10 +84,11 @@ static void score_blocks(void *data, int64_t begin, int64_t end, int worker) {
         block.rows = (const char *)job->rows->data +
                      first * block.feature_count * (int64_t)dtype_size(forest->dtype);
         block.row_count = min_int(job->block_rows, job->rows->dims[0] - first);
-        for (int64_t i = 0; i < block.row_count * targets; i++) {
-            block.totals[i] = no_votes(forest->aggregate);
+        for (int64_t i = 0, count = block.row_count * targets; i < count; i++) {
+            block.totals[i] = initial;
         }
         (forest->packed ? descend_packed : descend_plainly)(&block);
+        settle_totals(forest, block.totals, block.row_count * targets);
         for (int64_t row = 0; row < block.row_count; row++) {
             int64_t best = finish_row(job, block.totals + row * targets);
             if (forest->labels) {

@@ -47,8 +47,7 @@ static void survey_branches(Packing *packing) {
 // Zero after a failure.
 static size_t column_of(Packing *packing, int32_t branch) {
     const Branches *branches = &packing->forest->branches;
-    KeyColumn column = {branches->features[branch],
-                        branches->nan_goes_left[branch] ? 0 : UINT64_MAX, UINT64_MAX};
+    KeyColumn column = {branches->features[branch], branches->nan_goes_left[branch] ? 0 : -1, -1};
     MapEntry *entry =
         map_insert(packing->scratch, &packing->column_indices, &column, sizeof column);
     if (entry && !entry->index && ARRAY_PUSH(packing->scratch, &packing->columns, column)) {

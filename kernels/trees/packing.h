@@ -17,10 +17,11 @@ enum { NODE_KEY = 0, NODE_COLUMN = 2, NODE_NEXT = 4, PAIR_WORDS = 6 };
 // for as many rows side by side, and a node's column is multiplied by it.
 enum { DESCENTS = 8 };
 
+// The last two are all zeros or all ones.
 typedef struct KeyColumn {
-    int64_t feature;
-    uint64_t nan_key;
-    uint64_t mask; // zero for column 0
+    int32_t feature;
+    int16_t nan_key;
+    int16_t mask; // zero for column 0
 } KeyColumn;
 
 typedef struct PackedTree {
