@@ -298,8 +298,8 @@ tl_status tl_call(tl_vm *vm, const tl_function *function, tl_value *const *argum
                   tl_value **out_result);
 
 // The same, but writes the result's tensors, depth first, to tensors over the host's buffers. These
-// may be arguments too. Two that overlap are refused. A failure leaves their elements undefined,
-// unless they overlap an argument.
+// may be arguments too, which updates then change in place. Two that overlap are refused. A failure
+// leaves their elements undefined, unless they overlap an argument.
 tl_status tl_call_into(tl_vm *vm, const tl_function *function, tl_value *const *arguments,
                        size_t count, tl_value *const *destinations, size_t destination_count);
 

@@ -21,20 +21,49 @@ static bool check_count(Context *context, const Pairing *pairing, size_t count) 
                 pairing->function->code->name, count);
 }
 
+// Only an object that nothing else holds can be lent, though its elements may be shared.
+static bool take_object(Context *context, Cell *cell) {
+    TensorObject *shared = cell->tensor;
+    if (object_is_unique(&shared->object)) {
+        return true;
+    }
+    TensorObject *own = tensor_share(context, &shared->tensor, &shared->object);
+    if (own) {
+        own->capacity = shared->capacity;
+        cell->tensor = own;
+        tensor_release(shared);
+    }
+    return own;
+}
+
+static TensorObject *open_cell(const StateCall *call, size_t index, tl_value *const *given) {
+    Vm *machine = &call->vm->machine;
+    const Pairing *pairing = call->state->pairing;
+    Cell *cell = &call->state->cells[index];
+    bool is_lent = pairing->lends && !pairing->pairs.items[index].is_written_once;
+    if (cell->tensor && is_lent && !take_object(&machine->context, cell)) {
+        return NULL;
+    }
+    TensorObject *tensor =
+        cell->tensor ? cell->tensor : initial_tensor(&machine->context, pairing, index, given);
+    if (tensor && is_lent) {
+        bool may_grow = pairing->pairs.items[index].length_axis != NO_AXIS && !cell->is_steady;
+        vm_lend(machine, tensor, may_grow ? LOAN_MOVABLE : LOAN_FIXED);
+    }
+    return tensor;
+}
+
 static bool merge_arguments(StateCall *call, tl_value *const *given) {
     const Pairing *pairing = call->state->pairing;
     const Function *code = pairing->function->code;
     size_t next_pair = 0;
     for (uint32_t i = 0; i < function_arity(code); i++) {
         if (next_pair < pairing->pairs.count && pairing->pairs.items[next_pair].parameter == i) {
-            TensorObject *tensor = call->state->cells[next_pair].tensor;
-            tensor = tensor ? tensor
-                            : initial_tensor(&call->vm->machine.context, pairing, next_pair, given);
-            if (!tensor) {
+            call->before[next_pair] = open_cell(call, next_pair, given);
+            if (!call->before[next_pair]) {
                 return false;
             }
-            call->before[next_pair++] = tensor;
-            call->arguments[call->count++] = (tl_value *)tensor;
+            call->arguments[call->count++] = (tl_value *)call->before[next_pair++];
         } else if (!code->bindings || code->bindings[i] == NO_INDEX) {
             call->arguments[call->count] = given[call->count - next_pair];
             call->count++;
@@ -71,38 +100,59 @@ static bool take_next_tensors(const StateCall *call, Value *result) {
 // One result by itself, and any other number as a tuple.
 static Object *other_results(Context *context, const Pairing *pairing, Value *result) {
     size_t count = pairing->returned_count;
-    size_t index = 0;
-    if (count == 1) {
-        while (pairing->is_kept_result[index]) {
-            index++;
+    Record *tuple = count == 1 ? NULL : record_create(context, VALUE_TUPLE, count, NULL);
+    bool done = count == 1 || tuple;
+    for (size_t index = 0, filled = 0; done && filled < count; index++) {
+        if (pairing->is_kept_result[index]) {
+            continue;
         }
-        return value_box(context, *result_at(result, index));
-    }
-    Record *tuple = record_create(context, VALUE_TUPLE, count, NULL);
-    for (size_t filled = 0; tuple && filled < count; index++) {
-        if (!pairing->is_kept_result[index]) {
-            record_fill(tuple, filled++, value_retain(*result_at(result, index)));
+        Value *value = result_at(result, index);
+        done = value_make_dense(context, value);
+        if (!tuple) {
+            return done ? value_box(context, *value) : NULL;
         }
+        record_fill(tuple, filled++, value_retain(*value));
     }
-    return (Object *)tuple;
+    if (!done) {
+        object_release((Object *)tuple);
+    }
+    return done ? (Object *)tuple : NULL;
 }
 
 static void finish(const StateCall *call, bool succeeded) {
     const Pairing *pairing = call->state->pairing;
-    for (size_t i = 0; i < pairing->pairs.count; i++) {
+    vm_end_loans(&call->vm->machine, succeeded);
+    for (size_t i = 0; i < pairing->pairs.count && call->before[i]; i++) {
         const Pair *pair = &pairing->pairs.items[i];
         Cell *cell = &call->state->cells[i];
+        TensorObject *before = call->before[i];
+        bool is_changed = call->after[i] != before || before->loan == LOAN_OVERWRITTEN;
+        if (before->loan != LOAN_NONE) {
+            before->loan = LOAN_NONE;
+        }
         if (succeeded) {
-            cell->is_overwritten |= pair->length_axis == NO_AXIS && !pair->is_written_once &&
-                                    call->after[i] != call->before[i];
+            cell->is_overwritten |=
+                is_changed && pair->length_axis == NO_AXIS && !pair->is_written_once;
+            cell->is_steady =
+                call->after[i] != before && call->after[i]->tensor.count == before->tensor.count;
             cell->tensor = call->after[i];
         } else {
             tensor_release(call->after[i]);
         }
         if (succeeded || !cell->tensor) {
-            tensor_release(call->before[i]);
+            tensor_release(before);
         }
     }
+}
+
+// A signal that came since the last heartbeat would otherwise reach the host just after the state
+// had changed. A beat may be slow, so a call that was shorter than this goes without.
+static bool check_not_interrupted(Context *context, double start) {
+    const double NOTICEABLE_SECONDS = 1e-3;
+    if (context->heartbeat && monotonic_seconds() - start > NOTICEABLE_SECONDS) {
+        context->heartbeat->next_time = 0;
+    }
+    return context_poll(context);
 }
 
 static Object *run(StateCall *call, tl_value *const *given) {
@@ -111,11 +161,12 @@ static Object *run(StateCall *call, tl_value *const *given) {
     const tl_function *function = pairing->function;
     Arguments arguments = {0};
     Value result = {0};
+    double start = monotonic_seconds();
     bool done =
         merge_arguments(call, given) &&
         prepare_call(vm, function, call->arguments, call->count, &arguments) &&
         vm_call(&vm->machine, function->module->code, function->index, arguments.values, &result) &&
-        take_next_tensors(call, &result);
+        check_not_interrupted(&vm->machine.context, start) && take_next_tensors(call, &result);
     Object *others = done ? other_results(&vm->machine.context, pairing, &result) : NULL;
     release_arguments(&arguments);
     value_clear(&result);

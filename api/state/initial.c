@@ -81,29 +81,51 @@ static int64_t implied_size(const Pairing *pairing, const Pair *pair, int axis,
     return size;
 }
 
-// Where no append shows it, the length is the last dimension that nothing else settles. In an ONNX
-// model only a cache has one, since a recurrent state's batch is often left without a name.
-static int guess_length_axis(const Pairing *pairing, size_t index) {
-    const Pair *pair = &pairing->pairs.items[index];
-    const char *name = pair_name(pairing, index);
-    bool may_have_length =
-        !pairing->function->module->code->names_are_hints || strstr(name, "past");
-    int axis = may_have_length ? parameter_tensor(pairing, pair)->rank - 1 : NO_AXIS;
-    while (axis >= 0 && implied_size(pairing, pair, axis, NULL) != DIM_ANY) {
-        axis--;
+static bool appends_anywhere(const Module *module) {
+    bool found = false;
+    for (size_t i = 0; i < module->operators.count; i++) {
+        found |= (module->operators.items[i].op->traits & OP_APPENDS) != 0;
     }
-    return axis;
+    return found;
+}
+
+// Where no append to the parameter shows it, the length is the last dimension that is unknown
+// before and after a call. It is not the batch, which comes first and is shared with other inputs.
+static int guess_length_axis(const Pairing *pairing, const Pair *pair) {
+    const Tensor *before = parameter_tensor(pairing, pair);
+    const Tensor *after = &function_result_type(pairing->function->code, pair->result)->tensor;
+    int first = NO_AXIS;
+    int last = NO_AXIS;
+    for (int axis = 0; axis < before->rank; axis++) {
+        if (!dim_is_known(before->dims[axis]) && !dim_is_known(after->dims[axis])) {
+            first = first == NO_AXIS ? axis : first;
+            last = axis;
+        }
+    }
+    // ONNX's names are only hints, and exporters give different lengths the same one.
+    bool are_hints = pairing->function->module->code->names_are_hints;
+    if (last == NO_AXIS || (are_hints && last != first)) {
+        return last;
+    }
+    bool is_batch = size_in_arguments(pairing, before->dims[last], NULL) != DIM_ANY ||
+                    (are_hints && last == 0 && before->rank > 1);
+    return is_batch ? NO_AXIS : last;
 }
 
 bool find_length_axes(Pairing *pairing, Arena *temporary) {
     const tl_function *function = pairing->function;
-    const int *appends = find_appends(function->module->code, function->code, temporary);
+    const Module *module = function->module->code;
+    const int *appends = find_appends(module, function->code, temporary);
+    bool may_all_grow = !module->names_are_hints && appends_anywhere(module);
     for (size_t i = 0; appends && i < pairing->pairs.count; i++) {
         Pair *pair = &pairing->pairs.items[i];
         const Tensor *tensor = parameter_tensor(pairing, pair);
         int axis = appends[pair->parameter] - 1;
-        bool grows = axis >= 0 && axis < tensor->rank && !dim_is_known(tensor->dims[axis]);
-        pair->length_axis = grows ? axis : guess_length_axis(pairing, i);
+        if (axis >= 0 && axis < tensor->rank) {
+            pair->length_axis = dim_is_known(tensor->dims[axis]) ? NO_AXIS : axis;
+        } else if (may_all_grow || strstr(pair_name(pairing, i), "past")) {
+            pair->length_axis = guess_length_axis(pairing, pair);
+        }
     }
     return appends;
 }

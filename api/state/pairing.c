@@ -155,6 +155,10 @@ Pairing *pairing_create(tl_vm *vm, const tl_function *function, const tl_pair *p
     pairing->resource.object.owner = object_retain(&function->module->resource.object);
     pairing->arena.context = context;
     pairing->function = function;
+    pairing->lends = true;
+    for (uint32_t i = 0; i < function->code->type->count; i++) {
+        pairing->lends &= function->code->type->items[i]->is_plain;
+    }
     if (!list_pairs(pairing, matcher.result_of) || !find_length_axes(pairing, &vm->temporary)) {
         object_release(&pairing->resource.object);
         return NULL;

@@ -120,6 +120,19 @@ TensorObject *tensor_to_keep(Context *context, Value value) {
     return tensor_clone(context, &view);
 }
 
+// A tensor that will grow is copied to memory that the heap's cache will not hoard when it moves.
+static TensorObject *tensor_to_set(Context *context, const Pair *pair, Value value) {
+    if (pair->length_axis == NO_AXIS || !value.boxed->tensor.count) {
+        return tensor_to_keep(context, value);
+    }
+    TensorObject *copy = tensor_share(context, &value.boxed->tensor, value.object);
+    if (copy && !tensor_move(context, copy, 0, copy->tensor.dims[0])) {
+        tensor_release(copy);
+        return NULL;
+    }
+    return copy;
+}
+
 static bool write_cell(tl_vm *vm, tl_state *state, const char *parameter, tl_value *given) {
     Context *context = &vm->machine.context;
     const Pairing *pairing = state->pairing;
@@ -130,9 +143,9 @@ static bool write_cell(tl_vm *vm, tl_state *state, const char *parameter, tl_val
     Value value = value_borrow(object_of(given));
     ArgumentCheck check = {&vm->temporary, pairing->function->module->code,
                            pairing->function->code};
-    TensorObject *tensor = argument_check(&check, pairing->pairs.items[index].parameter, value)
-                               ? tensor_to_keep(context, value)
-                               : NULL;
+    const Pair *pair = &pairing->pairs.items[index];
+    TensorObject *tensor =
+        argument_check(&check, pair->parameter, value) ? tensor_to_set(context, pair, value) : NULL;
     if (tensor) {
         tensor_release(state->cells[index].tensor);
         state->cells[index] = (Cell){tensor};
@@ -184,17 +197,17 @@ static bool check_truncation(Context *context, const tl_state *state, int64_t le
                 "expected a length from 0 to %" PRId64 ", but found %" PRId64, held, length);
 }
 
-static TensorObject *shortened(Context *context, const Tensor *tensor, int axis, int64_t length) {
-    Shape shape = tensor_shape(tensor);
-    shape.dims[axis] = length;
-    TensorObject *part = tensor_create(context, tensor->dtype, shape.rank, shape.dims);
-    size_t inner = (size_t)dims_product(shape.dims + axis + 1, shape.rank - axis - 1) *
-                   dtype_size(tensor->dtype);
-    for (int64_t i = 0; part && part->tensor.count && i < dims_product(shape.dims, axis); i++) {
-        memcpy((char *)part->tensor.data + i * length * inner,
-               (char *)tensor->data + i * tensor->dims[axis] * inner, length * inner);
+// Only a call that has loans expects a row stride.
+static TensorObject *shortened(Context *context, const tl_state *state, size_t index,
+                               int64_t length) {
+    TensorObject *part = tensor_shortened(context, state->cells[index].tensor,
+                                          state->pairing->pairs.items[index].length_axis, length);
+    if (!part || state->pairing->lends) {
+        return part;
     }
-    return part;
+    TensorObject *dense = tensor_clone(context, &part->tensor);
+    tensor_release(part);
+    return dense;
 }
 
 // Nothing changes until every tensor has its replacement.
@@ -207,15 +220,14 @@ static bool cut_back(tl_vm *vm, tl_state *state, int64_t length) {
     bool done = parts;
     for (size_t i = 0; done && i < count; i++) {
         if (length_of(state, i) > length) {
-            parts[i] = shortened(context, &state->cells[i].tensor->tensor,
-                                 state->pairing->pairs.items[i].length_axis, length);
+            parts[i] = shortened(context, state, i, length);
             done = parts[i];
         }
     }
     for (size_t i = 0; parts && i < count; i++) {
         if (done && parts[i]) {
             tensor_release(state->cells[i].tensor);
-            state->cells[i].tensor = parts[i];
+            state->cells[i] = (Cell){parts[i]};
         } else {
             tensor_release(parts[i]);
         }

@@ -24,12 +24,14 @@ typedef struct Pairing {
     bool *is_kept_result; // for each result
     size_t returned_count;
     size_t given_count; // of the parameters that the host passes
+    bool lends; // the function passes only tensors and tuples, so it cannot keep what it is lent
 } Pairing;
 
 // The state's tensor for one pair.
 typedef struct Cell {
     TensorObject *tensor; // NULL until the first call, whose arguments give its unknown sizes
     bool is_overwritten;  // by a call, so that nothing shows what it held at a shorter length
+    bool is_steady; // the last call did not lengthen it, as with a sliding window that is full
 } Cell;
 
 // Its owner is the pairing.

@@ -74,7 +74,8 @@ WIDE_LOOP(gather_bits, WIDEST_VECTOR, (uint8_t * bits, const uint8_t *bytes), (b
 // A host may have written any byte, and may do so again between calls.
 static bool check_bools(const ArgumentCheck *check, const Tensor *tensor) {
     uint8_t bits = 0;
-    gather_bits(&bits, tensor->data, tensor->count);
+    // Only a state's tensor has a row stride, and the host cannot write to that.
+    gather_bits(&bits, tensor->data, tensor->row_stride ? 0 : tensor->count);
     return bits <= 1 || fail(check->arena->context, STATUS_INPUT,
                              "expected the bools of %%%s to be 0 or 1, but found another byte",
                              parameter_name(check));

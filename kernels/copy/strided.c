@@ -35,7 +35,16 @@ View view_reshaped(const Tensor *tensor, const int64_t *dims, int rank) {
     return view;
 }
 
-View view_of(const Tensor *tensor) { return view_reshaped(tensor, tensor->dims, tensor->rank); }
+View view_of(const Tensor *tensor) {
+    View view;
+    start_view(&view, tensor, tensor->dims, tensor->rank);
+    int64_t stride = tensor->row_stride * view.element_size;
+    for (int i = view.rank - tensor->row_axes - 2; stride && i >= 0; i--) {
+        view.axes[i].stride = stride;
+        stride *= tensor->dims[i];
+    }
+    return view;
+}
 
 static void start_like(View *view, const View *model) {
     view->data = model->data;

@@ -1,9 +1,6 @@
 #include "ops/index/scatter.h"
 #include "ops/transform/results.h"
 
-// Where less of a narrow target than this is updated, only those runs are widened.
-enum { SPARSE_SHARE = 32 };
-
 // Part of a scatter: `width` elements of each of `count` runs, which lie `pitch` apart in `from`.
 typedef struct Piece {
     char *to;
@@ -101,6 +98,20 @@ static bool convert_runs(Context *context, const Tensor *to, const Tensor *from,
     return true;
 }
 
+static bool save_runs(Journal *journal, const Tensor *target, Offsets offsets,
+                      const Tensor *updates) {
+    if (is_large_update(target, updates)) {
+        return journal_save(journal, target->data, tensor_bytes(target));
+    }
+    size_t size = tensor_bytes(updates) / (size_t)offsets.count;
+    bool done = true;
+    for (int64_t i = 0; done && journal && i < offsets.count; i++) {
+        done = journal_save(journal, (char *)target->data + offsets.items[i] * element_size(target),
+                            size);
+    }
+    return done;
+}
+
 bool scatter_runs(const OpCall *call, const Tensor *target, Offsets offsets, const Tensor *updates,
                   Combination combination) {
     if (updates->count == 0) {
@@ -114,10 +125,11 @@ bool scatter_runs(const OpCall *call, const Tensor *target, Offsets offsets, con
     }
     Tensor wide_target;
     Tensor wide_updates;
-    if (!op_convert(call, updates, dtype, &wide_updates)) {
+    if (!save_runs(call->journal, target, offsets, updates) ||
+        !op_convert(call, updates, dtype, &wide_updates)) {
         return false;
     }
-    if (dtype != target->dtype && updates->count < target->count / SPARSE_SHARE) {
+    if (dtype != target->dtype && !is_large_update(target, updates)) {
         int64_t length = updates->count / offsets.count;
         return op_stage(call, target, dtype, &wide_target) &&
                convert_runs(call->context, &wide_target, target, offsets, length) &&

@@ -54,6 +54,7 @@ void lower_attention(Graph *graph, const Node *node, Wire **results) {
     }
     stand_in->op.kernel = attention_kernel;
     stand_in->op.describe = describe_attention;
+    stand_in->op.viewed_operands = 1 << ATTENTION_KEY | 1 << ATTENTION_VALUE;
     stand_in->result_axes = HEADS_SWAPPED;
     Wire *in[ATTENTION_OPERANDS];
     memcpy(in, node->in, (size_t)node->in_count * sizeof(Wire *));

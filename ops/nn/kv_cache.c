@@ -1,6 +1,5 @@
 // The cache of keys or values that a decoder carries from call to call.
-#include "kernels/copy/strided.h"
-#include "vm/op/arguments.h"
+#include "ops/transform/results.h"
 
 enum { CACHE, ROWS, STARTS, CAPACITY };
 enum { BATCH, HEADS, LENGTH, DEPTH };
@@ -22,6 +21,35 @@ static bool update_cache_shape(OpCall *call) {
     return op_yield(call, call->in[CACHE].dtype, &shape);
 }
 
+static bool is_zero_row(const View *sequence, int64_t row) {
+    int bits = 0;
+    for (int64_t head = 0; head < sequence->axes[HEADS].size; head++) {
+        const char *bytes = sequence->data + head * sequence->axes[HEADS].stride +
+                            row * sequence->axes[LENGTH].stride;
+        for (int64_t i = 0; i < sequence->axes[DEPTH].size * sequence->element_size; i++) {
+            bits |= bytes[i];
+        }
+    }
+    return !bits;
+}
+
+// A cache that is on loan is cleared only this far, so that its spare rows cost a token nothing.
+// Earlier updates have left zeros in the rest.
+static int64_t find_zero_row(const View *sequence, int64_t row) {
+    while (row < sequence->axes[LENGTH].size && !is_zero_row(sequence, row)) {
+        row++;
+    }
+    return row;
+}
+
+static bool clear_rows(const OpCall *call, const View *sequence, int64_t begin, int64_t end) {
+    if (begin >= end) {
+        return true;
+    }
+    View rows = view_part(sequence, LENGTH, begin, end - begin);
+    return view_fill(call->context, &rows, &(Element){0});
+}
+
 static bool update_sequence(const OpCall *call, int64_t index) {
     int64_t start = ((const int64_t *)call->in[STARTS].data)[index];
     int64_t count = call->in[ROWS].dims[LENGTH];
@@ -39,14 +67,19 @@ static bool update_sequence(const OpCall *call, int64_t index) {
         views[i] = view_of(tensors[i]);
         view_slice(&views[i], BATCH, index, 1, 1);
     }
+    int64_t end = start + count;
+    int64_t length = call->in[CACHE].dims[LENGTH];
     View old = view_part(&views[1], LENGTH, 0, start);
-    View parts[] = {view_part(&views[0], LENGTH, 0, start),
-                    view_part(&views[0], LENGTH, start, count),
-                    view_part(&views[0], LENGTH, start + count, capacity - start - count)};
-    bool is_in_place = call->out[0].data == call->in[CACHE].data;
-    return (is_in_place || view_copy(call->context, &parts[0], &old)) &&
-           view_copy(call->context, &parts[1], &views[2]) &&
-           view_fill(call->context, &parts[2], &(Element){0});
+    View kept = view_part(&views[0], LENGTH, 0, start);
+    if (call->out[0].data != call->in[CACHE].data && !view_copy(call->context, &kept, &old)) {
+        return false;
+    }
+    int64_t stale_end = call->journal ? find_zero_row(&views[1], min_int(end, length)) : length;
+    View overwritten = view_part(&views[0], LENGTH, start, stale_end - start);
+    View rows = view_part(&views[0], LENGTH, start, count);
+    return save_view(call, &overwritten) && view_copy(call->context, &rows, &views[2]) &&
+           clear_rows(call, &views[0], end, stale_end) &&
+           clear_rows(call, &views[0], max_int(end, length), capacity);
 }
 
 static bool update_cache(OpCall *call) {
@@ -63,6 +96,7 @@ const Op kv_cache_ops[] = {
      "then zeros up to the cache's length or the capacity, whichever is greater.",
      OPERANDS({"cache", FLOATS}, {"rows", FLOATS, OPERAND_LIKE_FIRST}, {"starts", 1 << DTYPE_INT64},
               {"capacity", INTEGERS}),
-     NULL, update_cache_shape, update_cache, .traits = OP_IS_INTERNAL | OP_UPDATES},
+     NULL, update_cache_shape, update_cache, .traits = OP_IS_INTERNAL | OP_UPDATES,
+     .viewed_operands = 1},
     {0},
 };

@@ -300,6 +300,7 @@ const Op create_ops[] = {
         .attrs = SIZE_ATTRS,
         .shape = shape_of_shape,
         .kernel = shape_of_kernel,
+        .viewed_operands = 1,
     },
     {
         .name = "ndarray_size",
@@ -309,6 +310,7 @@ const Op create_ops[] = {
         .attrs = SIZE_ATTRS,
         .shape = size_shape,
         .kernel = size_kernel,
+        .viewed_operands = 1,
     },
     {0},
 };

@@ -123,7 +123,25 @@ static bool is_along_last_axis(const OpCall *call, int index) {
     return axis == -1 || axis == call->in[0].rank - 1;
 }
 
+// For a state's tensor, whose rows may begin at any axis.
+static bool join_views(const OpCall *call) {
+    int axis;
+    bool done = read_axis(call, call->out[0].rank, &axis);
+    View place = view_of(&call->out[0]);
+    for (int i = 0; done && i < call->in_count; i++) {
+        View part = view_of(&call->in[i]);
+        place.axes[axis].size = part.axes[axis].size;
+        done = part.data == place.data ||
+               (view_copy(call->context, &place, &part) && context_poll(call->context));
+        place.data += part.axes[axis].size * place.axes[axis].stride;
+    }
+    return done;
+}
+
 static bool join_kernel(OpCall *call) {
+    if (call->in[0].row_stride) {
+        return join_views(call);
+    }
     return copy_parts(call, &call->out[0], call->in, call->in_count, INTO_WHOLE);
 }
 
@@ -230,6 +248,7 @@ const Op join_ops[] = {
         .shape = concatenate_shape,
         .kernel = join_kernel,
         .traits = OP_MOVES_DATA | OP_APPENDS | OP_JOINS,
+        .viewed_operands = 1,
         .takes_stride = is_along_last_axis,
     },
     {

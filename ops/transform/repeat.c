@@ -183,6 +183,7 @@ const Op repeat_ops[] = {
                        OPTIONAL_ATTR("dtype", ATTR_DTYPE, 0)),
         .shape = broadcast_shape,
         .kernel = broadcast_kernel,
+        .viewed_operands = 1,
         .traits = OP_MOVES_DATA | OP_BROADCASTS,
     },
     {
@@ -193,6 +194,7 @@ const Op repeat_ops[] = {
         .attrs = ATTRS(UNUSED_ATTR("shape"), OPTIONAL_ATTR("dtype", ATTR_DTYPE, 0)),
         .shape = broadcast_shape,
         .kernel = broadcast_kernel,
+        .viewed_operands = 1,
         .traits = OP_MOVES_DATA | OP_BROADCASTS,
     },
     {
@@ -202,6 +204,7 @@ const Op repeat_ops[] = {
         .operands = OPERANDS(DATA_OPERAND, {"shape_like", ANY_DTYPE, OPERAND_SHAPE_ONLY}),
         .shape = broadcast_like_shape,
         .kernel = broadcast_kernel,
+        .viewed_operands = 1,
         .traits = OP_MOVES_DATA | OP_BROADCASTS,
     },
     {
@@ -211,6 +214,7 @@ const Op repeat_ops[] = {
         .operands = OPERANDS(DATA_OPERAND, {"shape", INTEGERS}),
         .shape = expand_shape,
         .kernel = broadcast_kernel,
+        .viewed_operands = 1,
         .traits = OP_MOVES_DATA | OP_BROADCASTS | OP_IS_INTERNAL,
     },
     {

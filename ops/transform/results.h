@@ -13,3 +13,9 @@ bool fill_result(const OpCall *call, Element element);
 
 // Starts the first result as a copy of an operand of its size, unless it has its memory.
 bool copy_to_result(const OpCall *call, int index);
+
+// Saves the elements in the call's journal, if it has one, before they are overwritten.
+bool save_view(const OpCall *call, const View *view);
+
+// Whether it is cheaper to save or convert all of the target than the places that are updated.
+bool is_large_update(const Tensor *target, const Tensor *updates);

@@ -191,9 +191,12 @@ static bool strided_set_shape(OpCall *call) {
 }
 
 static bool strided_set_kernel(OpCall *call) {
-    View place = view_of(&call->out[0]);
-
+    const Tensor *result = &call->out[0];
+    View place = view_of(result);
     return copy_to_result(call, 0) && apply_slice(call, &place) &&
+           (is_large_update(result, &call->in[1])
+                ? journal_save(call->journal, result->data, tensor_bytes(result))
+                : save_view(call, &place)) &&
            view_unpack(call->context, &place, call->in[1].data);
 }
 

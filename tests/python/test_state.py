@@ -109,6 +109,39 @@ def test_a_recurrent_state_starts_as_zeros_for_the_batch(names):
         state.truncate(0)
 
 
+def test_so_does_one_in_relay():
+    state = tvmlite.compile(
+        "def @main(%x: Tensor[(?, 2), int32], %h: Tensor[(?, 2), int32]) { (%h + %x, %h) }"
+    ).stateful({0: "h"})
+    assert_array_equal(state([[1, 2]]), [[0, 0]])
+    assert_array_equal(state([[1, 2]]), [[1, 2]])
+
+
+@pytest.mark.parametrize("length", ["past", "tokens", None])
+def test_a_cache_that_is_appended_to_in_parts_starts_empty(length):
+    nodes = [
+        node("Split", "past_0", "k v", axis=0, num_outputs=2),
+        *(node("Concat", [name, "x"], f"{name}2", axis=2) for name in "kv"),
+        node("Concat", "k2 v2", "present_0", axis=0),
+    ]
+    shapes = dict(x=[1, "batch", "tokens"], mask=["total"], past_0=[2, "batch", length])
+    inputs = [value(name, "float32", shape) for name, shape in shapes.items()]
+    output = value("present_0", "float32", [2, "batch", "total"])
+    state = tvmlite.compile(model(graph(nodes, inputs, [output]))).stateful()
+    state(np.ones((1, 3, 4)), np.ones(4))
+    assert state.state["past_0"].shape == (2, 3, 4) and state.length == 4
+
+
+def test_a_sliding_window():
+    state = tvmlite.compile("""
+        def @main(%x: Tensor[(2, 1), int32], %seen: Tensor[(2, ?), int32]) {
+          strided_slice(concatenate((%seen, %x), axis=1), begin=[-3], end=[99], axes=[1])
+        }""").stateful({0: "seen"})
+    for n in range(6):
+        state([[n], [-n]])
+    assert_array_equal(state.state["seen"], [[3, 4, 5], [-3, -4, -5]])
+
+
 def test_a_merged_decoder_keeps_its_encoder_cache():
     decoder_past, encoder_past = (f"past_key_values.0.{part}coder.key" for part in ("de", "en"))
     outputs = ["y", "present.0.decoder.key", "present.0.encoder.key"]

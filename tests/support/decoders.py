@@ -44,7 +44,7 @@ def written_out():
     ]
 
 
-def decoder(form, more_nodes=(), more_inputs=(), more_outputs=(), length="past"):
+def decoder(form, length="past"):
     widths = dict(q=HEADS * DEPTH, k=KEY_HEADS * DEPTH, v=KEY_HEADS * DEPTH)
     inputs = [value(name, "float32", ["batch", "tokens", width]) for name, width in widths.items()]
     inputs += [value(name, "float32", ["batch", KEY_HEADS, length, DEPTH]) for name in PAST]
@@ -57,16 +57,15 @@ def decoder(form, more_nodes=(), more_inputs=(), more_outputs=(), length="past")
     else:
         inputs += [value("mask", "float32", ["tokens", "total"])]
         counts = dict(q_num_heads=HEADS, kv_num_heads=KEY_HEADS)
-        attention = [node(form, [*"qkv", "mask", *PAST], outputs, **counts)]
-        nodes = attention if form == "Attention" else written_out()
+        operands, causal = [*"qkv", "mask", *PAST], int(form == "causal Attention")
+        attention = [node("Attention", operands, outputs, is_causal=causal, **counts)]
+        nodes = written_out() if form == "Concat" else attention
     numbers = dict(zero=[0], one=[1], two=[2], three=[3], heads=[HEADS], depth=[DEPTH])
     numbers |= dict(groups=[KEY_HEADS, HEADS // KEY_HEADS], merge=[0, 0, HEADS * DEPTH])
     constants = {name: np.int64(items) for name, items in numbers.items()}
     constants |= {f"{n}.sizes": np.int64([0, 0, w // DEPTH, DEPTH]) for n, w in widths.items()}
     constants["scale"] = np.float32(DEPTH**-0.5)
-    main = graph(
-        [*nodes, *more_nodes], [*inputs, *more_inputs], [*outputs, *more_outputs], constants
-    )
+    main = graph(nodes, inputs, outputs, constants)
     return model(main, 23) + field(8, field(1, "com.microsoft") + field(2, 1))
 
 

@@ -41,6 +41,7 @@ class UpdatingProgram:
         )
         values = {"np": np, "scatter": scatter, **self.inputs}
         exec("\n".join(self.python), values)
+        self.kept = kept
         self.expected = [values[name] for name in kept]
 
     def new_name(self):

@@ -37,8 +37,7 @@ void context_close(Context *context) {
     heap_close(context->heap);
 }
 
-void *context_allocate(Context *context, size_t size) {
-    void *block = heap_allocate(context->heap, size);
+static void *report_if_missing(Context *context, void *block, size_t size) {
     if (!block) {
         context_report(context, STATUS_MEMORY,
                        "out of memory: cannot allocate %zu bytes with %zu in use (the memory limit "
@@ -46,6 +45,14 @@ void *context_allocate(Context *context, size_t size) {
                        size, heap_bytes_in_use(context->heap), heap_limit(context->heap));
     }
     return block;
+}
+
+void *context_allocate(Context *context, size_t size) {
+    return report_if_missing(context, heap_allocate(context->heap, size), size);
+}
+
+void *context_allocate_uncached(Context *context, size_t size) {
+    return report_if_missing(context, heap_allocate_uncached(context->heap, size), size);
 }
 
 void context_report(Context *context, StatusCode code, const char *format, ...) {

@@ -209,13 +209,15 @@ static Block *take_new(Heap *heap, size_t size) {
     return block;
 }
 
-void *heap_allocate(Heap *heap, size_t size) {
+static void *allocate(Heap *heap, size_t size, bool may_cache) {
     if (size > heap->limit || size > SIZE_MAX / 4) {
         return NULL;
     }
     size_t total = size + sizeof(Block);
     Block *block = NULL;
-    if (is_caching(heap) && try_lock(heap)) {
+    if (!may_cache) {
+        total |= SMALL_STEP / 2; // no class has such a size
+    } else if (is_caching(heap) && try_lock(heap)) {
         size_t class = size_class(&total);
         block = take_cached(heap, class, total);
         unlock(heap);
@@ -228,6 +230,16 @@ void *heap_allocate(Heap *heap, size_t size) {
     sanitizer_forbid(block + 1, total - sizeof(Block));
     sanitizer_allow(block + 1, size);
     return block + 1;
+}
+
+void *heap_allocate(Heap *heap, size_t size) { return allocate(heap, size, true); }
+
+void *heap_allocate_uncached(Heap *heap, size_t size) {
+    if (heap_bytes_in_use(heap) + size > heap->limit && try_lock(heap)) {
+        empty_cache(heap);
+        unlock(heap);
+    }
+    return allocate(heap, size, false);
 }
 
 void heap_free(void *memory) {

@@ -24,6 +24,9 @@ void heap_close(Heap *heap);
 // Returns a block aligned to 16 bytes, or NULL.
 void *heap_allocate(Heap *heap, size_t size);
 
+// The same for a block that the cache will not keep once it is freed.
+void *heap_allocate_uncached(Heap *heap, size_t size);
+
 // Accepts NULL, and may be called from any thread.
 void heap_free(void *memory);
 

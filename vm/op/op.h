@@ -4,6 +4,7 @@
 #include "vm/op/attribute.h"
 #include "vm/op/id.h"
 #include "vm/value/element_loop.h"
+#include "vm/value/journal.h"
 #include "vm/value/value.h"
 
 typedef struct Op Op;
@@ -29,7 +30,8 @@ typedef struct OpCall {
     TensorObject **owned; // the results' objects, where `op_run` or `op_allocate` made them
     // To run on each finished range of the result; only for operators that told the planner so.
     const struct ElementRun *epilogue;
-    uint32_t site; // in the module, for errors
+    uint32_t site;    // in the module, for errors
+    Journal *journal; // may be NULL; see OP_UPDATES
 } OpCall;
 
 // Checks the operands and yields the results' types. It runs on whatever is known: during inference
@@ -84,7 +86,8 @@ enum OpTraits {
     OP_BROADCASTS = 4,
     // Its one result is its first operand with some elements changed or added, and may be given
     // that operand's memory if they all keep their offsets. The kernel sees that the two have the
-    // same `data`, and leaves out the copy. It may fail halfway: nothing else holds the operand.
+    // same `data`, and leaves out the copy. It may fail halfway, so it first saves in the call's
+    // `journal` the elements that it overwrites.
     OP_UPDATES = 1 << 6,
     OP_APPENDS = 1 << 7, // likewise, for a result that only adds elements
     // Each run gives other results, so it is never folded, shared, moved or dropped. Its `state` is
@@ -131,6 +134,9 @@ struct Op {
     Describer *describe;   // for the planner's own operators
     PartFinder *find_part; // for operators whose results may be views
     StrideTaker *takes_stride;
+    // Bit i: the kernel reads operand i only through `view_of`, if at all, so any row stride will
+    // do. So it is with the result that takes over such an operand.
+    uint8_t viewed_operands;
 };
 
 typedef struct OpTable {

@@ -3,10 +3,17 @@
 
 #include "vm/run/vm.h"
 
+typedef struct Destination {
+    const Tensor *tensor;
+    size_t argument_count; // of those that overlap it
+} Destination;
+
 typedef struct Delivery {
     Context *context;
     TensorObject *const *destinations;
     size_t count;
+    Destination *sorted; // by address, without those that are empty
+    size_t sorted_count;
     size_t next;
     Tensor *results;
 } Delivery;
@@ -18,42 +25,88 @@ static bool overlap(const Tensor *a, const Tensor *b) {
 }
 
 static int compare_addresses(const void *a, const void *b) {
-    uintptr_t first = (uintptr_t)(*(const Tensor *const *)a)->data;
-    uintptr_t second = (uintptr_t)(*(const Tensor *const *)b)->data;
+    uintptr_t first = (uintptr_t)((const Destination *)a)->tensor->data;
+    uintptr_t second = (uintptr_t)((const Destination *)b)->tensor->data;
     return (first > second) - (first < second);
 }
 
-static bool check_apart(const Delivery *delivery) {
-    Arena *scratch = &delivery->context->scratch;
-    Arena mark = *scratch;
-    const Tensor **sorted = arena_new(scratch, delivery->count, sizeof(Tensor *));
+static bool sort_destinations(Delivery *delivery) {
+    Destination *sorted = arena_new(&delivery->context->scratch, delivery->count, sizeof *sorted);
     if (!sorted) {
         return false;
     }
     size_t count = 0;
     for (size_t i = 0; i < delivery->count; i++) {
-        sorted[count] = &delivery->destinations[i]->tensor;
-        count += sorted[count]->count > 0;
+        sorted[count].tensor = &delivery->destinations[i]->tensor;
+        count += sorted[count].tensor->count > 0;
     }
-    qsort(sorted, count, sizeof(Tensor *), compare_addresses);
+    if (count > 1) {
+        qsort(sorted, count, sizeof *sorted, compare_addresses);
+    }
+    delivery->sorted = sorted;
+    delivery->sorted_count = count;
     bool are_apart = true;
     for (size_t i = 1; i < count; i++) {
-        are_apart &= !overlap(sorted[i - 1], sorted[i]);
+        are_apart &= !overlap(sorted[i - 1].tensor, sorted[i].tensor);
     }
-    arena_rewind(scratch, mark);
     return are_apart || fail(delivery->context, STATUS_USAGE, "two destinations overlap");
 }
 
-// Errs towards true for values that are not tensors or tuples.
-static bool may_overlap(const Value *value, const Delivery *delivery) {
-    bool found = value->kind > VALUE_TUPLE;
-    for (size_t i = 0; value->kind == VALUE_TUPLE && !found && i < value->record->count; i++) {
-        found = may_overlap(&value->record->fields[i], delivery);
+// The first destination that the tensor overlaps, or NULL.
+static Destination *find_overlap(const Delivery *delivery, const Tensor *tensor) {
+    size_t low = 0;
+    for (size_t high = delivery->sorted_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        const Tensor *other = delivery->sorted[middle].tensor;
+        if ((uintptr_t)other->data + tensor_bytes(other) <= (uintptr_t)tensor->data) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
     }
-    for (size_t i = 0; value->kind == VALUE_TENSOR && !found && i < delivery->count; i++) {
-        found = overlap(&value->boxed->tensor, &delivery->destinations[i]->tensor);
+    bool is_found = low < delivery->sorted_count && overlap(delivery->sorted[low].tensor, tensor);
+    return is_found ? &delivery->sorted[low] : NULL;
+}
+
+// Counts the value in each destination that it overlaps, and returns whether there is any. What is
+// not a tensor or a tuple may overlap them all.
+static bool count_overlaps(const Delivery *delivery, const Value *value) {
+    bool found = false;
+    if (value->kind == VALUE_TUPLE) {
+        for (size_t i = 0; i < value->record->count; i++) {
+            found |= count_overlaps(delivery, &value->record->fields[i]);
+        }
+    } else if (value->kind >= VALUE_TENSOR) {
+        const Tensor *tensor = value->kind == VALUE_TENSOR ? &value->boxed->tensor : NULL;
+        Destination *at = tensor ? find_overlap(delivery, tensor) : delivery->sorted;
+        for (; at && at < delivery->sorted + delivery->sorted_count &&
+               (!tensor || overlap(at->tensor, tensor));
+             at++) {
+            at->argument_count++;
+            found = true;
+        }
     }
     return found;
+}
+
+// An argument that alone has the very memory of a destination gets an object of its own, on loan.
+static bool lend_destination(Vm *vm, const Delivery *delivery, Value *argument,
+                             TensorObject **out_lent) {
+    const Tensor *tensor = argument->kind == VALUE_TENSOR ? &argument->boxed->tensor : NULL;
+    const Destination *destination = tensor ? find_overlap(delivery, tensor) : NULL;
+    if (!destination || destination->argument_count != 1 ||
+        destination->tensor->data != tensor->data ||
+        tensor_bytes(destination->tensor) != tensor_bytes(tensor)) {
+        return true;
+    }
+    TensorObject *lent = *out_lent = tensor_share(&vm->context, tensor, NULL);
+    if (lent) {
+        lent->object.is_host_writable = true;
+        vm_lend(vm, lent, LOAN_FIXED);
+        value_clear(argument);
+        *argument = value_retain((Value){.kind = VALUE_TENSOR, .boxed = lent});
+    }
+    return lent;
 }
 
 static size_t count_tensors(const Type *type) {
@@ -76,28 +129,29 @@ static void flatten(Delivery *delivery, Value *value) {
 
 // A result may itself be an argument that lies in another result's destination, so such results
 // are set aside before anything is written.
-static bool stage(const Delivery *delivery, size_t index, bool arguments_overlap) {
+static bool stage(const Delivery *delivery, size_t index) {
     Tensor *result = &delivery->results[index];
     const Tensor *destination = &delivery->destinations[index]->tensor;
     if (result->dtype != destination->dtype || !tensor_same_dims(result, destination)) {
         return fail(delivery->context, STATUS_INPUT, "result %zu is %s, but its destination is %s",
                     index, tensor_label(result).text, tensor_label(destination).text);
     }
-    if (arguments_overlap && delivery->count > 1) {
+    if (delivery->count > 1 && result->data != destination->data &&
+        find_overlap(delivery, result)) {
         result->data =
             arena_copy(&delivery->context->scratch, result->data, tensor_bytes(result), 1);
     }
     return result->data || !result->count;
 }
 
-static bool deliver(Delivery *delivery, Value *result, bool arguments_overlap) {
+static bool deliver(Delivery *delivery, Value *result) {
     delivery->results = arena_new(&delivery->context->scratch, delivery->count, sizeof(Tensor));
     bool staged = delivery->results;
     if (staged) {
         flatten(delivery, result);
     }
     for (size_t i = 0; staged && i < delivery->count; i++) {
-        staged = stage(delivery, i, arguments_overlap);
+        staged = stage(delivery, i);
     }
     for (size_t i = 0; staged && i < delivery->count; i++) {
         const Tensor *from = &delivery->results[i];
@@ -108,34 +162,52 @@ static bool deliver(Delivery *delivery, Value *result, bool arguments_overlap) {
     return staged;
 }
 
+static bool call_and_deliver(Vm *vm, Module *module, uint32_t function_index, Value *arguments,
+                             Delivery *delivery) {
+    const Function *function = &module->functions.items[function_index];
+    size_t count = 0;
+    bool arguments_overlap = false;
+    for (uint32_t i = 0; i < function_arity(function); i++) {
+        if (!function->bindings || function->bindings[i] == NO_INDEX) {
+            arguments_overlap |= count_overlaps(delivery, &arguments[count++]);
+        }
+    }
+    TensorObject **lent =
+        arguments_overlap ? arena_new(&vm->context.scratch, count, sizeof(TensorObject *)) : NULL;
+    bool done = lent || !arguments_overlap;
+    for (size_t i = 0; done && lent && i < count; i++) {
+        done = lend_destination(vm, delivery, &arguments[i], &lent[i]);
+    }
+    vm->destinations = delivery->destinations;
+    vm->destination_count = arguments_overlap ? 0 : delivery->count;
+    Value result = {0};
+    done = done && vm_call(vm, module, function_index, arguments, &result) &&
+           deliver(delivery, &result);
+    vm->destination_count = 0;
+    value_clear(&result);
+    vm_end_loans(vm, done);
+    for (size_t i = 0; lent && i < count; i++) {
+        if (lent[i]) {
+            lent[i]->loan = LOAN_NONE;
+            tensor_release(lent[i]);
+        }
+    }
+    return done;
+}
+
 bool vm_call_into(Vm *vm, Module *module, uint32_t function_index, Value *arguments,
                   TensorObject *const *destinations, size_t destination_count) {
     const Function *function = &module->functions.items[function_index];
     const Type *type = type_result(function->type);
-    Delivery delivery = {&vm->context, destinations, destination_count};
     if (!type->is_plain || count_tensors(type) != destination_count) {
         return fail(&vm->context, STATUS_INPUT,
                     "@%s returns %s, which does not fit %zu destination%s", function->name,
                     type_label(type).text, destination_count, destination_count == 1 ? "" : "s");
     }
-    if (destination_count > 1 && !check_apart(&delivery)) {
-        return false;
-    }
-    bool arguments_overlap = false;
-    const Value *argument = arguments;
-    for (uint32_t i = 0; i < function_arity(function); i++) {
-        if (!function->bindings || function->bindings[i] == NO_INDEX) {
-            arguments_overlap |= may_overlap(argument++, &delivery);
-        }
-    }
-    vm->destinations = destinations;
-    vm->destination_count = arguments_overlap ? 0 : destination_count;
-    Value result = {0};
-    bool done = vm_call(vm, module, function_index, arguments, &result);
-    vm->destination_count = 0;
     Arena mark = vm->context.scratch;
-    done = done && deliver(&delivery, &result, arguments_overlap);
+    Delivery delivery = {&vm->context, destinations, destination_count};
+    bool done = sort_destinations(&delivery) &&
+                call_and_deliver(vm, module, function_index, arguments, &delivery);
     arena_rewind(&vm->context.scratch, mark);
-    value_clear(&result);
     return done;
 }

@@ -63,7 +63,9 @@ static bool call_foreign(const Activation *at, Passed *passed) {
     uint32_t count = step->in_count + step->out_count;
     void *arguments[MAX_FOREIGN_TENSORS + 1];
     for (uint32_t i = 0; i < count; i++) {
-        if (i >= step->in_count && !open_foreign_result(at, i)) {
+        if (i < step->in_count
+                ? !value_make_dense(&at->vm->context, &at->registers[step->slots[i].index])
+                : !open_foreign_result(at, i)) {
             return false;
         }
         Tensor tensor = tensor_in(at, i);

@@ -16,16 +16,15 @@ static bool is_prefix(const Tensor *operand, const Tensor *result) {
 }
 
 bool can_update_in_place(const Activation *at, const OpCall *call) {
-    return call->out[0].count > 0 && is_prefix(&call->in[0], &call->out[0]) &&
+    return call->out[0].count > 0 && !call->in[0].row_stride &&
+           is_prefix(&call->in[0], &call->out[0]) &&
            tensor_is_private(at->registers[at->step->slots[0].index].boxed);
 }
 
-// Most concatenations happen once, so only a tensor that has grown before gets room to grow again.
-// That room never takes more than a small share of what the memory limit leaves.
-static size_t room_to_grow(const Heap *heap, const TensorObject *operand, size_t bytes) {
+size_t affordable_room(const Heap *heap, size_t bytes, size_t wanted) {
     size_t needed = heap_live_bytes(heap) + bytes;
     size_t share = needed < heap_limit(heap) ? (heap_limit(heap) - needed) / 4 : 0;
-    return !operand->capacity ? 0 : bytes / 2 < share ? bytes / 2 : share;
+    return wanted < share ? wanted : share;
 }
 
 bool update_in_place(const Activation *at, OpCall *call) {
@@ -35,8 +34,9 @@ bool update_in_place(const Activation *at, OpCall *call) {
     Tensor *out = &call->out[0];
     size_t bytes = tensor_bytes(out);
     if (out->count > tensor->tensor.count && bytes > tensor->capacity) {
-        TensorObject *grown = tensor_create_with_room(
-            call->context, out, room_to_grow(call->context->heap, tensor, bytes));
+        // Most concatenations happen once, so only a tensor that has grown before gets room.
+        size_t room = affordable_room(call->context->heap, bytes, tensor->capacity ? bytes / 2 : 0);
+        TensorObject *grown = tensor_create_with_room(call->context, out, room);
         if (!grown) {
             return false;
         }

@@ -115,6 +115,16 @@ bool run_operator_step(Activation *at);
 bool can_update_in_place(const Activation *at, const OpCall *call);
 bool update_in_place(const Activation *at, OpCall *call);
 
+// As much of `wanted` as the memory limit can spare, besides a new tensor of `bytes`.
+size_t affordable_room(const Heap *heap, size_t bytes, size_t wanted);
+
+// Like those two, for any operator's step of a call that has loans.
+bool can_update_loan(const Activation *at, const OpCall *call);
+bool update_loan(const Activation *at, OpCall *call);
+
+// Runs such a step, with dense copies of the operands whose row strides it would not honour.
+bool run_with_dense_operands(Activation *at, StepRunner *run);
+
 // Makes a result a view of the first operand, from `offset` bytes on.
 bool share_operand(const Activation *at, const OpCall *call, int index, size_t offset);
 

@@ -23,16 +23,13 @@ static bool pack_rows(Arena *scratch, Tensor *tensor) {
     if (!tensor->row_stride || !tensor->count) {
         return true;
     }
-    size_t size = dtype_size(tensor->dtype);
-    size_t width = (size_t)tensor_width(tensor);
-    char *dense = arena_buffer(scratch, (size_t)tensor->count, size);
-    for (size_t row = 0; dense && row < (size_t)tensor->count / width; row++) {
-        memcpy(dense + row * width * size,
-               (const char *)tensor->data + row * (size_t)tensor->row_stride * size, width * size);
+    void *data = arena_buffer(scratch, (size_t)tensor->count, dtype_size(tensor->dtype));
+    Tensor dense = tensor_view(tensor->dtype, tensor->rank, tensor->dims, data);
+    if (data) {
+        tensor_copy_rows(&dense, tensor);
     }
-    tensor->data = dense;
-    tensor->row_stride = 0;
-    return dense;
+    *tensor = dense;
+    return data;
 }
 
 static bool observe(Activation *at, StepRunner *run, Tensor *tensors, Value *held) {

@@ -68,6 +68,9 @@ static bool check_results(const Step *step, const OpCall *call) {
 }
 
 static bool run_kernel(const Activation *at, OpCall *call) {
+    if (at->vm->has_loans && can_update_loan(at, call)) {
+        return update_loan(at, call);
+    }
     if (at->step->reuses_operand && can_update_in_place(at, call)) {
         return update_in_place(at, call);
     }
@@ -124,7 +127,7 @@ static bool run_call(const Activation *at, OpCall *call) {
                                                  : run_allocating_kernel(at, call);
 }
 
-bool run_operator_step(Activation *at) {
+static bool run_operator(Activation *at) {
     const Step *step = at->step;
     Context *context = &at->vm->context;
     Arena mark = context->scratch;
@@ -149,4 +152,8 @@ bool run_operator_step(Activation *at) {
     }
     arena_rewind(&context->scratch, mark);
     return done;
+}
+
+bool run_operator_step(Activation *at) {
+    return at->vm->has_loans ? run_with_dense_operands(at, run_operator) : run_operator(at);
 }

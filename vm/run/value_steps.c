@@ -164,9 +164,12 @@ bool run_value_step(const Activation *at) {
     if (step->kind == STEP_RECORD) {
         return make_record(at, result);
     }
-    const Value *operand = slot_value(step->slots, at->registers);
+    Value *operand = slot_value(step->slots, at->registers);
     if (step->kind == STEP_GUARD || step->kind == STEP_CHECK) {
-        bool fits = check_shapes(at, operand, step->type);
+        // Later steps take a tensor of known size to be dense.
+        bool is_sized = operand->kind == VALUE_TENSOR && tensor_is_static(&step->type->tensor);
+        bool fits = check_shapes(at, operand, step->type) &&
+                    (!is_sized || value_make_dense(&at->vm->context, operand));
         if (fits && step->out_count) {
             *result = slot_take(step->slots, at->registers);
         }

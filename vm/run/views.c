@@ -7,7 +7,6 @@ static TensorObject *put_view(const Activation *at, const Slot *slot, Tensor vie
     view.data = (char *)base->tensor.data + offset;
     TensorObject *shared = tensor_share(&at->vm->context, &view, &base->object);
     if (shared) {
-        shared->tensor.row_stride = view.row_stride;
         shared->hidden = base->hidden + tensor_bytes(&base->tensor) - tensor_bytes(&view);
         at->registers[slot->index] = (Value){.kind = VALUE_TENSOR, .boxed = shared};
     }
@@ -18,8 +17,26 @@ static TensorObject *first_operand(const Activation *at) {
     return slot_value(at->step->slots, at->registers)->boxed;
 }
 
+// A view of a state's tensor keeps its row stride if it can, and is otherwise a copy.
+static bool share_rows(const Activation *at, const OpCall *call) {
+    const Slot *slot = &at->step->slots[call->in_count];
+    Tensor view = call->out[0];
+    if (!tensor_is_static(&at->step->views[call->in_count]) &&
+        tensor_lay_over_reshaped(&view, &call->in[0])) {
+        return put_view(at, slot, view, first_operand(at), 0);
+    }
+    view.data = open_result(at, slot, &view);
+    if (view.data) {
+        tensor_copy_rows(&view, &call->in[0]);
+    }
+    return view.data;
+}
+
 bool share_operand(const Activation *at, const OpCall *call, int index, size_t offset) {
     TensorObject *base = first_operand(at);
+    if (call->in[0].row_stride && !at->step->views[0].row_stride) {
+        return share_rows(at, call);
+    }
     const Tensor *result = &call->out[index];
     TensorObject *view =
         put_view(at, &at->step->slots[call->in_count + index], *result, base, offset);

@@ -8,6 +8,7 @@ enum { CALLS_BETWEEN_TRIMS = 32 };
 
 bool vm_open(Vm *vm, const Allocator *allocator) {
     memset((char *)vm + sizeof vm->context, 0, sizeof *vm - sizeof vm->context);
+    vm->journal.arena.context = &vm->context;
     // Scratch keeps its first chunk, so that small kernels never have to fetch one.
     return context_open(&vm->context, allocator) && arena_new(&vm->context.scratch, 1, 1);
 }

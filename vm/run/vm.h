@@ -40,6 +40,10 @@ typedef struct Vm {
     // Of the running call: where its results may be written, in order.
     TensorObject *const *destinations;
     size_t destination_count;
+    // Whether the running call has arguments on loan, and what it has overwritten in them.
+    bool has_loans;
+    size_t lent_bytes;
+    Journal journal;
     // May be NULL. Returning false fails the call.
     bool (*observer)(struct Vm *vm, const Observation *observation);
 } Vm;
@@ -56,8 +60,17 @@ void vm_shrink(Vm *vm);
 // over are left empty, and the caller releases any others.
 bool vm_call(Vm *vm, Module *module, uint32_t function, Value *arguments, Value *out_result);
 
+// Lets the next call update an argument in place. The caller holds the only reference besides the
+// argument, and sets the loan back to LOAN_NONE afterwards. With LOAN_MOVABLE, that tensor and any
+// of the results may come to have a row stride, so the function must pass only tensors and tuples.
+void vm_lend(Vm *vm, TensorObject *tensor, Loan loan);
+
+// After the call: keeps its updates, or undoes them.
+void vm_end_loans(Vm *vm, bool succeeded);
+
 // Like `vm_call` for a function that returns tensors and tuples of them, but leaves the tensors, in
 // depth-first order, in the destinations' elements. Kernels write there directly where they can.
-// A wrong count, dtype or shape fails as STATUS_INPUT. After a failure the elements are undefined.
+// A wrong count, dtype or shape fails as STATUS_INPUT. After a failure the elements are undefined,
+// unless they are an argument's.
 bool vm_call_into(Vm *vm, Module *module, uint32_t function, Value *arguments,
                   TensorObject *const *destinations, size_t destination_count);

@@ -1,6 +1,7 @@
 #include "vm/value/tensor.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static int64_t saturate(bool overflowed, bool negative, int64_t exact) {
     if (overflowed) {
@@ -81,6 +82,60 @@ Shape tensor_shape(const Tensor *tensor) {
     Shape shape = {0};
     shape_extend(&shape, tensor->dims, tensor->rank);
     return shape;
+}
+
+bool tensor_lay_over_reshaped(Tensor *tensor, const Tensor *other) {
+    tensor->data = other->data;
+    if (!other->row_stride || !other->count) {
+        return true;
+    }
+    int64_t wanted = tensor_row_length(other);
+    int64_t length = 1;
+    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+        length *= tensor->dims[axis];
+        if (length == wanted) {
+            tensor->row_stride = other->row_stride;
+            tensor->row_axes = tensor->rank - 1 - axis;
+            return true;
+        }
+    }
+    return false;
+}
+
+// A place among a tensor's elements. Its sizes are in bytes.
+typedef struct RowCursor {
+    char *row;
+    size_t offset;
+    size_t length;
+    size_t stride;
+} RowCursor;
+
+static RowCursor first_row(const Tensor *tensor) {
+    size_t size = dtype_size(tensor->dtype);
+    return (RowCursor){tensor->data, 0, (size_t)tensor_row_length(tensor) * size,
+                       (size_t)tensor->row_stride * size};
+}
+
+// Gives the place, which is in the next row if this one is used up.
+static char *settle(RowCursor *cursor) {
+    if (cursor->offset == cursor->length) {
+        cursor->row += cursor->stride;
+        cursor->offset = 0;
+    }
+    return cursor->row + cursor->offset;
+}
+
+void tensor_copy_rows(const Tensor *to, const Tensor *from) {
+    RowCursor target = first_row(to);
+    RowCursor source = first_row(from);
+    for (size_t left = tensor_bytes(from), run; left; left -= run) {
+        char *target_bytes = settle(&target);
+        const char *source_bytes = settle(&source);
+        run = (size_t)min_int(target.length - target.offset, source.length - source.offset);
+        memcpy(target_bytes, source_bytes, run);
+        target.offset += run;
+        source.offset += run;
+    }
 }
 
 bool tensor_same_dims(const Tensor *a, const Tensor *b) {

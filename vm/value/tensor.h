@@ -59,9 +59,12 @@ typedef struct Tensor {
     void *data;    // NULL if the values are unknown
     // Only during inference, and without `data`: a small integer tensor's elements as dimensions.
     const int64_t *elements;
-    // 0, unless an operator `takes_stride` and the tensor lies in a concatenation along its last
-    // axis. Its rows are then so many elements apart.
+    // 0, or how many elements apart its rows start. Only two kinds of operand have one: a part of
+    // a concatenation, if the operator `takes_stride`, and a state's tensor with room to grow, if
+    // it is among the `viewed_operands`. Only the second has rows that span more than the last
+    // axis.
     int64_t row_stride;
+    int row_axes; // that a row spans, besides the last
 } Tensor;
 
 Tensor tensor_view(DType dtype, int rank, const int64_t *dims, void *data);
@@ -79,6 +82,26 @@ static inline int64_t tensor_width(const Tensor *tensor) { return tensor->dims[t
 static inline int64_t tensor_row_stride(const Tensor *tensor) {
     return tensor->row_stride ? tensor->row_stride : tensor_width(tensor);
 }
+
+// How many elements lie together.
+static inline int64_t tensor_row_length(const Tensor *tensor) {
+    int rank = tensor->row_axes + 1;
+    return tensor->row_stride ? dims_product(tensor->dims + tensor->rank - rank, rank)
+                              : tensor->count;
+}
+
+// Gives a tensor the elements of another, as they lie.
+static inline void tensor_lay_over(Tensor *tensor, const Tensor *other) {
+    tensor->data = other->data;
+    tensor->row_stride = other->row_stride;
+    tensor->row_axes = other->row_axes;
+}
+
+// The same for a tensor of another shape. False if none of its axes begins where the rows do.
+bool tensor_lay_over_reshaped(Tensor *tensor, const Tensor *other);
+
+// Either may have a row stride. They have the same dtype and count.
+void tensor_copy_rows(const Tensor *to, const Tensor *from);
 
 bool tensor_same_dims(const Tensor *a, const Tensor *b);
 

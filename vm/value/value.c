@@ -69,6 +69,8 @@ static TensorObject *allocate_tensor(Context *context, const Tensor *view, size_
         dims[i] = view->dims[i];
     }
     object->tensor = (Tensor){view->dtype, view->rank, dims, view->count, view->data, NULL};
+    tensor_lay_over(&object->tensor, view);
+    object->loan = LOAN_NONE;
     object->capacity = object->hidden = 0;
     return object;
 }
@@ -79,22 +81,30 @@ static void *align(void *memory, size_t alignment) {
     return (char *)memory + (-(uintptr_t)memory & (alignment - 1));
 }
 
-// The elements get a block of their own, which `tensor_give_up_elements` can free.
-static TensorObject *allocate_large_tensor(Context *context, Tensor view, size_t bytes) {
-    Resource *elements = context_allocate(context, sizeof *elements + bytes + CACHE_LINE);
+// Takes a block that has room for the elements after a Resource and a cache line. Accepts NULL.
+static void *start_elements(Resource *elements) {
     if (!elements) {
         return NULL;
     }
     start_object(&elements->object, VALUE_RESOURCE, NULL);
     elements->dispose = dispose_elements;
-    view.data = align(elements + 1, CACHE_LINE);
+    return align(elements + 1, CACHE_LINE);
+}
+
+// The elements get a block of their own, which `tensor_give_up_elements` can free.
+static TensorObject *allocate_large_tensor(Context *context, Tensor view, size_t bytes) {
+    Resource *elements = context_allocate(context, sizeof *elements + bytes + CACHE_LINE);
+    view.data = start_elements(elements);
+    if (!view.data) {
+        return NULL;
+    }
     TensorObject *object = allocate_tensor(context, &view, 0, &elements->object);
     object_release(&elements->object);
     return object;
 }
 
-bool tensor_is_private(const TensorObject *tensor) {
-    for (const Object *object = &tensor->object; object; object = object->owner) {
+bool object_is_private(const Object *object) {
+    for (; object; object = object->owner) {
         bool is_foreign = object->kind == VALUE_RESOURCE &&
                           ((const Resource *)object)->dispose != dispose_elements;
         if (is_foreign || !object_is_unique(object)) {
@@ -161,12 +171,80 @@ void tensor_grow(TensorObject *tensor, const Tensor *like) {
     tensor->tensor.count = like->count;
 }
 
+// Lays the tensor's elements out as in a dense one that has `length` items along the axis, and
+// gives the bytes that this takes.
+static size_t space_rows(Tensor *tensor, int axis, int64_t length) {
+    int64_t rows = dims_product(tensor->dims, axis);
+    int64_t stride = length * dims_product(tensor->dims + axis + 1, tensor->rank - axis - 1);
+    tensor->row_stride = rows > 1 ? stride : 0;
+    tensor->row_axes = tensor->rank - axis - 1;
+    return (size_t)(rows * stride) * dtype_size(tensor->dtype);
+}
+
+bool tensor_move(Context *context, TensorObject *tensor, int axis, int64_t length) {
+    Tensor moved = tensor->tensor;
+    size_t bytes = space_rows(&moved, axis, length);
+    // The next move asks for more, so the heap's cache would only hoard this block.
+    Resource *elements = context_allocate_uncached(context, sizeof *elements + bytes + CACHE_LINE);
+    moved.data = start_elements(elements);
+    if (!moved.data) {
+        return false;
+    }
+    tensor_copy_rows(&moved, &tensor->tensor);
+    object_release(tensor->object.owner);
+    tensor->object.owner = &elements->object;
+    tensor->tensor = moved;
+    tensor->capacity = moved.row_stride ? 0 : bytes;
+    tensor->hidden = 0;
+    return true;
+}
+
+TensorObject *tensor_shortened(Context *context, TensorObject *tensor, int axis, int64_t length) {
+    const Tensor *whole = &tensor->tensor;
+    bool is_aligned =
+        !whole->row_stride ||
+        tensor_row_length(whole) == dims_product(whole->dims + axis, whole->rank - axis);
+    TensorObject *base = is_aligned ? object_retain(&tensor->object) : tensor_clone(context, whole);
+    if (!base) {
+        return NULL;
+    }
+    Shape shape = tensor_shape(whole);
+    shape.dims[axis] = length;
+    Tensor view = tensor_view(whole->dtype, shape.rank, shape.dims, base->tensor.data);
+    size_t bytes = space_rows(&view, axis, whole->dims[axis]);
+    view.row_stride = base->tensor.row_stride ? base->tensor.row_stride : view.row_stride;
+    TensorObject *part = tensor_share(context, &view, &base->object);
+    if (part && !view.row_stride) {
+        part->capacity = base->capacity > bytes ? base->capacity : bytes;
+    }
+    tensor_release(base);
+    return part;
+}
+
 TensorObject *tensor_clone(Context *context, const Tensor *tensor) {
     TensorObject *clone = tensor_create(context, tensor->dtype, tensor->rank, tensor->dims);
     if (clone && tensor->count) {
-        memcpy(clone->tensor.data, tensor->data, tensor_bytes(tensor));
+        tensor_copy_rows(&clone->tensor, tensor);
     }
     return clone;
+}
+
+// A tuple that holds such a tensor was made by the running call, so no other thread sees it change.
+// The recursion is bounded by the depth that a type may have.
+bool value_make_dense(Context *context, Value *value) {
+    bool done = true;
+    for (uint32_t i = 0; done && value->kind == VALUE_TUPLE && i < value->record->count; i++) {
+        done = value_make_dense(context, &value->record->fields[i]);
+    }
+    if (value->kind != VALUE_TENSOR || !value->boxed->tensor.row_stride) {
+        return done;
+    }
+    TensorObject *dense = tensor_clone(context, &value->boxed->tensor);
+    if (dense) {
+        tensor_release(value->boxed);
+        value->boxed = dense;
+    }
+    return dense;
 }
 
 TensorObject *tensor_share(Context *context, const Tensor *view, Object *owner) {

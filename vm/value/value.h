@@ -43,12 +43,22 @@ typedef struct Resource {
     void (*dispose)(struct Resource *resource);
 } Resource;
 
+// Whether the running call may update a tensor that its lender holds too (vm/run/loans.c).
+typedef enum Loan {
+    LOAN_NONE,
+    LOAN_FIXED,       // its elements must stay where they are
+    LOAN_MOVABLE,     // they may also move, to make room for more
+    LOAN_LENGTHENED,  // likewise, but only along the axis that `row_axes` leads to
+    LOAN_OVERWRITTEN, // like LOAN_FIXED, once the call has changed some
+} Loan;
+
 // Its elements never change once anything else can see it.
 typedef struct TensorObject {
     Object object;
     Tensor tensor;
     size_t capacity; // the bytes that its elements may grow to; 0 unless an append made it
     size_t hidden;   // for a view of a part: the other bytes that it keeps alive
+    Loan loan;
 } TensorObject;
 
 typedef struct Record Record;
@@ -132,8 +142,20 @@ TensorObject *tensor_create_with_room(Context *context, const Tensor *like, size
 // Gives a private tensor other dimensions, of the same rank and within its capacity.
 void tensor_grow(TensorObject *tensor, const Tensor *like);
 
+// Moves the elements to memory that has room for `length` items along an axis. Only the caller may
+// be using the object.
+bool tensor_move(Context *context, TensorObject *tensor, int axis, int64_t length);
+
+// A view of the first `length` items along an axis, which has the rest as room to grow. It is a
+// view of a copy if the tensor's rows begin at another axis.
+TensorObject *tensor_shortened(Context *context, TensorObject *tensor, int axis, int64_t length);
+
 // Whether the caller's reference is the only way to the elements.
-bool tensor_is_private(const TensorObject *tensor);
+bool object_is_private(const Object *object);
+
+static inline bool tensor_is_private(const TensorObject *tensor) {
+    return object_is_private(&tensor->object);
+}
 
 // The object that holds the elements.
 Object *tensor_storage(TensorObject *tensor);
@@ -141,7 +163,11 @@ Object *tensor_storage(TensorObject *tensor);
 // Frees a large tensor's elements and sets its data to NULL, if the caller alone can see them.
 bool tensor_give_up_elements(TensorObject *tensor);
 
+// A dense copy.
 TensorObject *tensor_clone(Context *context, const Tensor *tensor);
+
+// Replaces each tensor that has a row stride with a dense copy, also inside tuples.
+bool value_make_dense(Context *context, Value *value);
 
 // A tensor over the view's data, which `owner` (retained, or NULL) keeps alive.
 TensorObject *tensor_share(Context *context, const Tensor *view, Object *owner);
