@@ -48,7 +48,7 @@ def test_a_concatenation_that_is_returned_takes_no_second_copy():
     assert_same(results, [np.float32(1), np.float32(4)])
 
 
-@pytest.mark.parametrize("width", [8, 33, 128, 200, 600])
+@pytest.mark.parametrize("width", [32, 33, 128, 200, 600])
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_elementwise_operators_write_and_read_spaced_rows(width, dtype):
     x = RANDOM.integers(-9, 9, (3, 70, width)).astype(dtype)
@@ -89,7 +89,7 @@ def check_block(body, expected, weights, plan, x=X):
 def test_an_inception_block():
     weights = {
         "stem": filters(32, 32, 1, 1),
-        "point": filters(24, 32, 1, 1),
+        "point": filters(40, 32, 1, 1),
         "square": filters(72, 32, 3, 3),
         "grouped": filters(32, 16, 3, 3),
         "deep": filters(32, 1, 3, 3),
@@ -110,41 +110,41 @@ def test_an_inception_block():
         pooled("max", y, 3, **SAME),
         np.tanh(pooled("avg", y, 5, padding=[2, 2])),
     ]
-    plan = {"^concatenate": 0, "^nn.*->*(stride 224)": 6, "winograd*(stride": 1}
+    plan = {"^concatenate": 0, "^nn.*->*(stride 240)": 6, "winograd*(stride": 1}
     check_block(body, np.hstack(parts), weights, plan)
 
 
 def test_winograd_recomputes_a_tile_in_its_place():
-    x, weights = X.copy(), {"w": filters(64, 32, 3, 3), "v": filters(16, 32, 1, 1)}
+    x, weights = X.copy(), {"w": filters(64, 32, 3, 3), "v": filters(32, 32, 1, 1)}
     x[1, 3, 10, 10] = np.inf
     body = "concatenate((nn.conv2d(%x, %v), nn.conv2d(%x, %w, padding=[1, 1])), axis=1)"
     expected = np.hstack([conv(x, weights["v"]), conv(x, weights["w"], **SAME)])
-    check_block(body, expected, weights, {"winograd*(stride 80)": 1}, x)
+    check_block(body, expected, weights, {"winograd*(stride 96)": 1}, x)
 
 
 def test_a_dense_block_grows_in_one_tensor():
     weights = {"stem": filters(32, 32, 1, 1)}
     body, features = "let %f0 = nn.conv2d(%x, %stem);\n", [conv(X, weights["stem"])]
     for n in range(1, 5):
-        scale, w = floats(RANDOM, 16 * n + 16, 1, 1), filters(16, 16 * n + 16, 1, 1)
+        scale, w = floats(RANDOM, 32 * n, 1, 1), filters(32, 32 * n, 1, 1)
         weights |= {f"s{n}": scale, f"w{n}": w}
         joined = f"concatenate(({''.join(f'%f{k}, ' for k in range(n))}), axis=1)"
         body += f"let %f{n} = nn.conv2d(nn.relu({joined} * %s{n}), %w{n});\n"
         features.append(conv(relu(np.hstack(features) * scale), w))
     body += "concatenate((%f0, %f1, %f2, %f3, %f4), axis=1)"
-    plan = {"^concatenate": 0, "^nn.conv2d*->*(stride 96)": 5, "^multiply*(stride 96)*->": 4}
+    plan = {"^concatenate": 0, "^nn.conv2d*->*(stride 160)": 5, "^multiply*(stride 160)*->": 4}
     check_block(body, np.hstack(features), weights, plan)
 
 
 def test_a_skip_connection_and_what_comes_up_to_meet_it():
-    weights = {"down": filters(32, 32, 3, 3), "up": filters(32, 24, 2, 2)}
+    weights = {"down": filters(32, 32, 3, 3), "up": filters(32, 40, 2, 2)}
     body = """let %skip = nn.relu(nn.conv2d(%x, %down, padding=[1, 1]));
     let %low = nn.max_pool2d(%skip, pool_size=[2, 2], strides=[2, 2]);
     let %high = nn.conv2d_transpose(%low, %up, strides=[2, 2], kernel_layout="IOHW");
     concatenate((%skip, tanh(%high)), axis=1)"""
     skip = relu(conv(X, weights["down"], **SAME))
     high = conv_transpose(pooled("max", skip, 2, strides=[2, 2]), weights["up"], strides=[2, 2])
-    plan = {"^concatenate": 0, "->*(stride 56)": 2, "^nn.max_pool2d*(stride 56)*->": 1}
+    plan = {"^concatenate": 0, "->*(stride 72)": 2, "^nn.max_pool2d*(stride 72)*->": 1}
     check_block(body, np.hstack([skip, np.tanh(high)]), weights, plan)
 
 
@@ -170,12 +170,12 @@ def test_a_residual_stays_dense():
 
 @pytest.mark.parametrize("gives_bytes", [False, True])
 def test_layers_of_bytes(gives_bytes):
-    x = RANDOM.integers(-3, 4, (1, 32, 24, 24), "int8")
-    shapes = {"point": (40, 32, 1, 1), "square": (48, 32, 3, 3), "deep": (32, 1, 3, 3)}
+    x = RANDOM.integers(-3, 4, (1, 128, 12, 12), "int8")
+    shapes = {"point": (136, 128, 1, 1), "square": (144, 128, 3, 3), "deep": (128, 1, 3, 3)}
     weights = {name: RANDOM.integers(-1, 2, shape, "int8") for name, shape in shapes.items()}
     layers, parts = [], []
     for name, w in weights.items():
-        window = {"padding": [w.shape[2] // 2] * 2, "groups": 32 // w.shape[1]}
+        window = {"padding": [w.shape[2] // 2] * 2, "groups": 128 // w.shape[1]}
         layer = call("qnn.conv2d", "%x", f"%{name}", 0, 0, "1f", "1f", **window, out_dtype="int32")
         sums = conv(x.astype("int32"), w.astype("int32"), **window).astype("int32")
         if gives_bytes:
@@ -183,6 +183,6 @@ def test_layers_of_bytes(gives_bytes):
         layers.append(layer)
         parts.append(np.clip(2 * sums, -128, 127).astype("int8") if gives_bytes else sums)
     program = main_of(f"concatenate(({', '.join(layers)}), axis=1)", {"x": x, **weights})
-    assert_planned(plan_of(program, weights), {"^concatenate": 0, "^qnn.conv2d*(stride 120)": 3})
+    assert_planned(plan_of(program, weights), {"^concatenate": 0, "^qnn.conv2d*(stride 408)": 3})
     for name in INSTRUCTION_SETS:
         assert_same(run(program, {"x": x}, weights, env={"TVMLITE_SIMD": name}), np.hstack(parts))

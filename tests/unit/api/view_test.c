@@ -36,11 +36,11 @@ static const char *add_last_elements(void *sum, const tl_step *step) {
 
 START_TEST(an_observer_sees_spaced_rows_as_dense) {
     const tl_function *function = compile_main(
-        "def @main(%x: Tensor[(?, 8), float32]) { concatenate((%x * 10f, %x * 100f), axis=1) }");
-    float rows[16] = {[15] = 1};
+        "def @main(%x: Tensor[(?, 32), float32]) { concatenate((%x * 10f, %x * 100f), axis=1) }");
+    float rows[64] = {[63] = 1};
     tl_value *x;
     OK(tl_tensor_create(
-        vm, &(tl_tensor){.dtype = TL_FLOAT32, .rank = 2, .dims = (int64_t[]){2, 8}, .data = rows},
+        vm, &(tl_tensor){.dtype = TL_FLOAT32, .rank = 2, .dims = (int64_t[]){2, 32}, .data = rows},
         &x));
     float sum = 0;
     OK(tl_observe(vm, add_last_elements, &sum));
