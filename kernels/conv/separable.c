@@ -120,6 +120,15 @@ static bool prepare_projection(Context *context, SeparableJob *job, void *out) {
     return gemm_prepare_terms(context, &job->project, zeros);
 }
 
+static double row_cost(const ConvLayer *const *stages) {
+    double cost = 0;
+    for (int i = 0; i < STAGE_COUNT; i++) {
+        cost +=
+            stages[i] ? (double)(row_size(stages[i]) * (stages[i]->weights->depth + 4)) / 16 : 0;
+    }
+    return cost;
+}
+
 bool conv_separable(Context *context, const ConvLayer *const *stages, const Tensor *image,
                     void *out) {
     const ConvLayer *expand = stages[STAGE_EXPAND];
@@ -142,12 +151,7 @@ bool conv_separable(Context *context, const ConvLayer *const *stages, const Tens
                      CACHE_LINE / sizeof(float));
         job.expand.gemm.epilogue.output = has_bytes ? OUTPUT_ROUNDED : OUTPUT_FLOATS;
     }
-    double cost = 0;
-    for (int i = 0; i < STAGE_COUNT; i++) {
-        cost +=
-            stages[i] ? (double)(row_size(stages[i]) * (stages[i]->weights->depth + 4)) / 16 : 0;
-    }
     return reserve_worker_blocks(context, job.ring_size + 2 * row_size(depthwise), &job.rows) &&
-           parallel_for(context, image->dims[0] * job.depthwise.height.out, cost, convolve_rows,
-                        &job);
+           parallel_for(context, image->dims[0] * job.depthwise.height.out, row_cost(stages),
+                        convolve_rows, &job);
 }

@@ -7,8 +7,11 @@
 #include "kernels/simd/dispatch.h"
 #include "vm/core/sanitizer.h"
 
-#if defined(__x86_64__)
+// The full header takes longer to read than most files take to compile.
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__x86_64__)
+#include <emmintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
