@@ -64,25 +64,28 @@ ALWAYS_INLINE Rows tile_at(const CacheRows *cache, int64_t first) {
     return (Rows){cache->tile, rows.width, count, rows.width};
 }
 
-// A vector of dot products, with `count` rows.
+ALWAYS_INLINE void add_products_of(Floats sums[LANES], const float *vector, const float *row,
+                                   int64_t stride, int count, int lanes) {
+    Floats x = load_lanes(vector, lanes);
+    UNROLLED for (int i = 0; i < LANES; i++) {
+        sums[i] = multiply_add(x, load_lanes(row, lanes), sums[i]);
+        row = as_base(i + 1 < count ? row + stride : row);
+    }
+}
+
+// A vector of dot products, with `count` rows. Its other lanes repeat the last.
 ALWAYS_INLINE Floats dot_each(const float *vector, Rows from, int64_t first, int count) {
     Floats sums[LANES] = {0};
-    for (int64_t k = 0; k < from.width; k += LANES) {
-        int lanes = lanes_left(from.width - k);
-        const float *row = float_row(from, first) + k;
-        if (lanes == LANES && count == LANES) {
-            Floats x = load(vector + k);
-            UNROLLED for (int i = 0; i < LANES; i++, row += from.stride) {
-                row = as_base(row);
-                sums[i] = multiply_add(x, load(row), sums[i]);
-            }
-            continue;
-        }
-        Floats x = load_lanes(vector + k, lanes);
-        UNROLLED for (int i = 0; i < LANES; i++) {
-            const float *last = row + (i < count ? i : 0) * from.stride;
-            sums[i] = multiply_add(x, load_lanes(last, lanes), sums[i]);
-        }
+    const float *row = float_row(from, first);
+    int64_t k = 0;
+    for (; count == LANES && k + LANES <= from.width; k += LANES) {
+        add_products_of(sums, vector + k, row + k, from.stride, LANES, LANES);
+    }
+    if (count == LANES && k < from.width) {
+        add_products_of(sums, vector + k, row + k, from.stride, LANES, (int)(from.width % LANES));
+    }
+    for (; count < LANES && k < from.width; k += LANES) {
+        add_products_of(sums, vector + k, row + k, from.stride, count, lanes_left(from.width - k));
     }
     return fold_each(sums, plus);
 }
@@ -129,6 +132,9 @@ static void weigh_rows(void *out, const Rows *weights, const CacheRows *values) 
             int64_t column = 0;
             for (; column + SUMS * LANES <= width; column += SUMS * LANES) {
                 weigh_columns(to, factors, tile, column, SUMS, LANES, first > 0);
+            }
+            for (; column + 2 * LANES <= width; column += 2 * LANES) {
+                weigh_columns(to, factors, tile, column, 2, LANES, first > 0);
             }
             for (; column < width; column += LANES) {
                 weigh_columns(to, factors, tile, column, 1, lanes_left(width - column), first > 0);

@@ -40,9 +40,6 @@ bool pool_suits_sliding(const Pool *pool);
 bool pool_sliding(Context *context, const Pool *pool, const Tensor *image,
                   const struct ElementRun *post_ops, const Tensor *out);
 
-// The same maxima of a channels-last image of bytes.
-bool pool_max_of_bytes(Context *context, const Pool *pool, const Tensor *image, void *out);
-
 // The mean of each channel of such images, dequantised. Each has 1 to MOST_BYTE_PIXELS pixels.
 enum { MOST_BYTE_PIXELS = 1 << 22 };
 bool pool_means_of_bytes(Context *context, const Tensor *image, float scale, int32_t zero,

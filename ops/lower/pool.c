@@ -10,14 +10,12 @@ static bool sliding_pool_kernel(OpCall *call) {
     OpCall original;
     Pool pool;
     return stand_in_original(call, &original) && pool_geometry(&original, 0, &pool) &&
-           (call->in[0].dtype == DTYPE_FLOAT32
-                ? pool_sliding(call->context, &pool, &call->in[0], call->epilogue, &call->out[0])
-                : pool_max_of_bytes(call->context, &pool, &call->in[0], call->out[0].data));
+           pool_sliding(call->context, &pool, &call->in[0], call->epilogue, &call->out[0]);
 }
 
-static bool pools_floats(const OpCall *call, int index) {
-    (void)index;
-    return call->in[0].dtype == DTYPE_FLOAT32;
+static bool takes_any_stride(const OpCall *call, int index) {
+    (void)call, (void)index;
+    return true;
 }
 
 static Label describe_pool(const OpCall *call) {
@@ -92,9 +90,8 @@ static Wire *add_sliding(Graph *graph, const Node *node, const Pool *pool) {
     }
     stand_in->op.kernel = sliding_pool_kernel;
     stand_in->op.describe = describe_pool;
-    stand_in->op.takes_stride = pools_floats;
-    return add_channels_last(graph, node, stand_in, &pool->layout,
-                             is_all_float32(node) ? &TUNING : NULL);
+    stand_in->op.takes_stride = takes_any_stride;
+    return add_channels_last(graph, node, stand_in, &pool->layout, &TUNING);
 }
 
 void lower_pool(Graph *graph, const Node *node, Wire **results) {
@@ -114,8 +111,7 @@ void lower_pool(Graph *graph, const Node *node, Wire **results) {
     } else if (is_moved && pool.is_average && !pool.is_adaptive && is_global(&pool.window)) {
         results[0] = add_byte_means(graph, node);
     }
-    bool has_bytes = dtype_in(node->in[0]->tensor.dtype, BYTES) && !pool.is_average;
-    if (!results[0] && slides && (has_bytes || is_all_float32(node))) {
+    if (!results[0] && slides && is_all_float32(node)) {
         results[0] = add_sliding(graph, node, &pool);
     }
     if (!results[0]) {

@@ -27,17 +27,21 @@ static void softmax_rows(void *data, int64_t begin, int64_t end, int worker) {
 // apart so that they do not round the others away.
 static bool log_total(const OpCall *call, const Tensor *terms, Axes axes, Tensor *out_total) {
     Formula formula = {call};
-    Tensor ones;
-    Tensor one_count;
-    if (!formula_evaluate(
-            &formula, formula_unary(&formula, OP_FLOOR, formula_input(&formula, terms)), &ones) ||
-        !run_binary(call, terms, OP_SUBTRACT, terms, &ones) ||
-        !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, &ones, axes, &one_count) ||
-        !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, terms, axes, out_total)) {
+    Tensor lesser;
+    if (!reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, terms, axes, out_total)) {
         return false;
     }
-    Term ties = formula_with_number(&formula, OP_SUBTRACT, formula_input(&formula, &one_count), 1);
-    Term rest = formula_with(&formula, OP_ADD, ties, out_total);
+    Term term = formula_input(&formula, terms);
+    Term fraction =
+        formula_binary(&formula, OP_SUBTRACT, term, formula_unary(&formula, OP_FLOOR, term));
+    if (!formula_run(&formula, fraction, terms) ||
+        !reduce_to_scratch(call->context, call->tuned, REDUCE_SUM, terms, axes, &lesser)) {
+        return false;
+    }
+    Term ones = formula_with(&formula, OP_SUBTRACT, formula_input(&formula, out_total), &lesser);
+    Term ties =
+        formula_unary(&formula, OP_FLOOR, formula_with_number(&formula, OP_SUBTRACT, ones, 0.5));
+    Term rest = formula_with(&formula, OP_ADD, ties, &lesser);
     return formula_run(&formula, formula_unary(&formula, OP_LOG1P, rest), out_total);
 }
 

@@ -72,7 +72,7 @@ def test_max_pooling(window, unknown):
         maxima = pool("max", values, pool_windows(values.shape, **window))
         pooled = Reals(call("nn.max_pool2d", x.reals.text, **window), maxima)
         results.append(graph.quantize(pooled, *coding, x.scale))
-    graph.check(results, {"max_pool2d [sliding": 4, "byte_table": 0}, unknown)
+    graph.check(results, {"max_pool2d*int8]": 4, "byte_table": 0}, unknown)
 
 
 @pytest.mark.parametrize("unknown", [(), (0,)])
