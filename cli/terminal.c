@@ -82,7 +82,7 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     const char *activity; // NULL tells the thread to end
-} progress = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+} progress = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void *tick(void *unused) {
     struct timespec due;
@@ -91,8 +91,7 @@ static void *tick(void *unused) {
     int seconds = 0;
     pthread_mutex_lock(&progress.lock);
     while (progress.activity) {
-        bool is_due =
-            pthread_cond_clockwait(&progress.changed, &progress.lock, CLOCK_MONOTONIC, &due) != 0;
+        bool is_due = pthread_cond_timedwait(&progress.changed, &progress.lock, &due) != 0;
         if (is_due && progress.activity) {
             dprintf(STDERR_FILENO, CLEAR_LINE "%s... %d s (Ctrl-C stops)", progress.activity,
                     ++seconds);
@@ -106,7 +105,17 @@ static void *tick(void *unused) {
     return unused;
 }
 
+static void create_condition(void) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&progress.changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
 static void set_activity(const char *activity) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_condition);
     pthread_mutex_lock(&progress.lock);
     progress.activity = activity;
     pthread_cond_signal(&progress.changed);

@@ -19,10 +19,12 @@ typedef struct Row {
     size_t steps;
     double seconds;
     double flops;
+    struct Row *earlier;
 } Row;
 
 typedef struct Table {
     void *tree; // of rows, for `tsearch`
+    Row *last;
     size_t count;
 } Table;
 
@@ -102,6 +104,8 @@ static Row *add_row(Table *table, const tl_step *step, const char *place) {
         free_row(row);
         return NULL;
     }
+    row->earlier = table->last;
+    table->last = row;
     table->count++;
     return row;
 }
@@ -125,12 +129,6 @@ const char *profile_add(Profile *profile, const tl_step *step) {
     profile->steps++;
     profile->seconds += step->seconds;
     return added ? NULL : "out of memory";
-}
-
-static void collect_row(const void *node, VISIT visit, void *cursor) {
-    if (visit == postorder || visit == leaf) {
-        *(*(Row **)cursor)++ = **(Row *const *)node;
-    }
 }
 
 static int slowest_first(const void *first, const void *second) {
@@ -172,7 +170,10 @@ static bool print_table(Session *session, const Table *table, double total, doub
     if (!rows) {
         return false;
     }
-    twalk_r(table->tree, collect_row, &(Row *){rows});
+    size_t count = table->count;
+    for (const Row *row = table->last; row; row = row->earlier) {
+        rows[--count] = *row;
+    }
     qsort(rows, table->count, sizeof *rows, slowest_first);
     print_rows(rows, table->count < MAX_ROWS_SHOWN ? table->count : MAX_ROWS_SHOWN, total, calls);
     if (table->count > MAX_ROWS_SHOWN) {
