@@ -6,6 +6,7 @@ numpy = declare_dependency(compile_args: '-isystem' + ask_numpy.stdout().strip()
 native_sources = files(
   'native/caller.c',
   'native/describe.c',
+  'native/dlpack.c',
   'native/native.c',
   'native/program.c',
   'native/records.c',

@@ -22,8 +22,8 @@ static PyObject *returned_names(const tl_state *state, PyObject *names) {
         PyList_SetItem(names, (Py_ssize_t)pair.result, Py_NewRef(Py_Ellipsis));
     }
     PyObject *returned = names ? PyList_New(0) : NULL;
-    for (Py_ssize_t i = 0; returned && i < PyList_GET_SIZE(names); i++) {
-        PyObject *name = PyList_GET_ITEM(names, i);
+    for (Py_ssize_t i = 0; returned && i < PyList_Size(names); i++) {
+        PyObject *name = PyList_GetItem(names, i);
         returned = name == Py_Ellipsis ? returned : append(returned, Py_NewRef(name));
     }
     Py_XDECREF(names);
@@ -36,11 +36,11 @@ static PyObject *find_results_type(const tl_state *state, const tl_function *fun
         return NULL;
     }
     bool has_names = false;
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(names); i++) {
-        has_names |= PyList_GET_ITEM(names, i) != Py_None;
+    for (Py_ssize_t i = 0; i < PyList_Size(names); i++) {
+        has_names |= PyList_GetItem(names, i) != Py_None;
     }
-    bool is_tuple = state ? PyList_GET_SIZE(names) != 1
-                          : tl_type_kind(tl_function_result(function)) == TL_TUPLE;
+    bool is_tuple =
+        state ? PyList_Size(names) != 1 : tl_type_kind(tl_function_result(function)) == TL_TUPLE;
     PyObject *type = has_names && is_tuple
                          ? PyObject_CallFunction(package.results_type, "(N)", PyList_AsTuple(names))
                          : Py_NewRef(Py_None);
@@ -79,7 +79,7 @@ bool caller_set_function(Caller *caller, const tl_function *function) {
 
 static bool find_function(Caller *caller, tl_vm *vm) {
     const tl_function *function;
-    const char *name = PyUnicode_AsUTF8(caller->name);
+    const char *name = text_of(caller->name);
     return name && succeeded(vm, tl_function_find(vm, caller->program->module, name, &function)) &&
            caller_set_function(caller, function);
 }
@@ -110,21 +110,22 @@ static bool take(const Caller *caller, tl_vm *vm, Py_ssize_t position, PyObject 
     return values[position];
 }
 
-static bool take_arguments(const Caller *caller, tl_vm *vm, PyObject *const *arguments,
-                           Py_ssize_t count, PyObject *names, tl_value **values) {
+static bool take_arguments(const Caller *caller, tl_vm *vm, PyObject *arguments, PyObject *keywords,
+                           tl_value **values) {
+    Py_ssize_t count = PyTuple_Size(arguments);
     bool is_taken = count <= caller->input_count ||
                     refuse(caller, vm, "expected %zd argument%s, but found %zd",
                            caller->input_count, caller->input_count == 1 ? "" : "s", count);
     for (Py_ssize_t i = 0; is_taken && i < count; i++) {
-        is_taken = take(caller, vm, i, arguments[i], values);
+        is_taken = take(caller, vm, i, PyTuple_GetItem(arguments, i), values);
     }
-    for (Py_ssize_t i = 0; is_taken && names && i < PyTuple_GET_SIZE(names); i++) {
-        PyObject *name = PyTuple_GET_ITEM(names, i);
+    PyObject *name;
+    PyObject *argument;
+    for (Py_ssize_t at = 0; is_taken && keywords && PyDict_Next(keywords, &at, &name, &argument);) {
         PyObject *position = PyDict_GetItem(caller->positions, name);
-        is_taken = position
-                       ? take(caller, vm, PyLong_AsSsize_t(position), arguments[count + i], values)
-                       : refuse(caller, vm, "there is no parameter %%%U, or it is a weight%s", name,
-                                caller->state ? " or in the state" : "");
+        is_taken = position ? take(caller, vm, PyLong_AsSsize_t(position), argument, values)
+                            : refuse(caller, vm, "there is no parameter %%%S, or it is a weight%s",
+                                     name, caller->state ? " or in the state" : "");
     }
     for (Py_ssize_t i = count; is_taken && i < caller->input_count; i++) {
         is_taken =
@@ -133,8 +134,7 @@ static bool take_arguments(const Caller *caller, tl_vm *vm, PyObject *const *arg
     return is_taken;
 }
 
-static PyObject *call(const Caller *caller, tl_vm *vm, PyObject *const *arguments, Py_ssize_t given,
-                      PyObject *names) {
+static PyObject *call(const Caller *caller, tl_vm *vm, PyObject *arguments, PyObject *keywords) {
     size_t count = (size_t)caller->input_count;
     tl_value *few[FEW_ARGUMENTS] = {0};
     tl_value **values = count <= FEW_ARGUMENTS ? few : PyMem_Calloc(count, sizeof *values);
@@ -143,7 +143,7 @@ static PyObject *call(const Caller *caller, tl_vm *vm, PyObject *const *argument
     }
     tl_value *result = NULL;
     bool has_run =
-        take_arguments(caller, vm, arguments, given, names, values) &&
+        take_arguments(caller, vm, arguments, keywords, values) &&
         WITHOUT_GIL(vm, caller->state ? tl_state_call(vm, caller->state, values, count, &result)
                                       : tl_call(vm, caller->function, values, count, &result));
     for (size_t i = 0; i < count; i++) {
@@ -156,36 +156,33 @@ static PyObject *call(const Caller *caller, tl_vm *vm, PyObject *const *argument
         tl_value_release(result);
     }
     PyObject *converted = has_run ? value_to_python(vm, result) : NULL;
-    if (converted && caller->results_type != Py_None) {
-        Py_SETREF(converted, PyObject_CallOneArg(caller->results_type, converted));
-    }
-    return converted;
+    return caller->results_type == Py_None ? converted : apply(caller->results_type, converted);
 }
 
 // A keyword may name a default input, which another plan takes as an argument. Gives the caller of
 // that plan, None if there is no need for one, or NULL.
-static PyObject *caller_for(const Caller *caller, PyObject *names) {
-    bool has_defaults = names && !caller->state && tl_default_name(caller->function, 0);
-    for (Py_ssize_t i = 0; has_defaults && i < PyTuple_GET_SIZE(names); i++) {
-        if (!PyDict_GetItem(caller->positions, PyTuple_GET_ITEM(names, i))) {
+static PyObject *caller_for(const Caller *caller, PyObject *keywords) {
+    bool has_defaults = keywords && !caller->state && tl_default_name(caller->function, 0);
+    PyObject *name;
+    for (Py_ssize_t at = 0; has_defaults && PyDict_Next(keywords, &at, &name, NULL);) {
+        if (!PyDict_GetItem(caller->positions, name)) {
             return PyObject_CallMethod((PyObject *)caller->program, "caller_with_inputs", "OO",
-                                       caller->name, names);
+                                       caller->name, keywords);
         }
     }
     return Py_NewRef(Py_None);
 }
 
-static PyObject *caller_call(PyObject *self, PyObject *const *arguments, size_t flagged_count,
-                             PyObject *names) {
+static PyObject *caller_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
     Caller *caller = (Caller *)self;
     tl_vm *vm = program_take_vm(caller->program);
     bool is_found = vm && (caller->function || find_function(caller, vm));
-    PyObject *other = is_found ? caller_for(caller, names) : NULL;
+    PyObject *other = is_found ? caller_for(caller, keywords) : NULL;
     PyObject *result = NULL;
     if (other == Py_None) {
-        result = call(caller, vm, arguments, PyVectorcall_NARGS(flagged_count), names);
+        result = call(caller, vm, arguments, keywords);
     } else if (other) {
-        result = PyObject_Vectorcall(other, arguments, flagged_count, names);
+        result = PyObject_Call(other, arguments, keywords);
     }
     Py_XDECREF(other);
     program_return_vm(caller->program, vm);
@@ -193,15 +190,10 @@ static PyObject *caller_call(PyObject *self, PyObject *const *arguments, size_t 
 }
 
 Caller *caller_create(PyTypeObject *type, Program *program, PyObject *name) {
-    Caller *caller = (Caller *)type->tp_alloc(type, 0);
+    Caller *caller = (Caller *)PyType_GenericAlloc(type, 0);
     if (caller) {
-        caller->vectorcall = caller_call;
-        caller->program = (Program *)Py_NewRef(program);
+        caller->program = (Program *)Py_NewRef(&program->object);
         caller->name = Py_NewRef(name);
-    }
-    // Subclasses inherit this by themselves only from Python 3.12 on.
-    if (type->tp_call == PyVectorcall_Call) {
-        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
     }
     return caller;
 }
@@ -210,27 +202,30 @@ static PyObject *caller_new(PyTypeObject *type, PyObject *arguments, PyObject *k
     (void)keywords;
     Program *program;
     PyObject *name;
-    bool is_parsed = PyArg_ParseTuple(arguments, "O!U", &ProgramType, &program, &name);
+    bool is_parsed = PyArg_ParseTuple(arguments, "O!U", package.Program, &program, &name);
     return is_parsed ? (PyObject *)caller_create(type, program, name) : NULL;
 }
 
 static void caller_dealloc(Caller *caller) {
-    Py_DECREF(caller->program);
+    Py_DECREF(&caller->program->object);
     Py_DECREF(caller->name);
     Py_XDECREF(caller->positions);
     Py_XDECREF(caller->results_type);
     PyMem_Free(caller->inputs);
     tl_state_release(caller->state);
-    Py_TYPE(caller)->tp_free(caller);
+    free_instance(&caller->object);
 }
 
-PyTypeObject CallerType = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tvmlite._native.Caller",
-    .tp_basicsize = sizeof(Caller),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_new = caller_new,
-    .tp_dealloc = (destructor)caller_dealloc,
-    .tp_call = PyVectorcall_Call,
-    .tp_vectorcall_offset = offsetof(Caller, vectorcall),
+static PyType_Slot caller_slots[] = {
+    {Py_tp_new, caller_new},
+    {Py_tp_dealloc, caller_dealloc},
+    {Py_tp_call, caller_call},
+    {0},
+};
+
+PyType_Spec caller_spec = {
+    .name = "tvmlite._native.Caller",
+    .basicsize = sizeof(Caller),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = caller_slots,
 };

@@ -16,6 +16,18 @@ PyObject *append(PyObject *list, PyObject *item) {
     return list;
 }
 
+PyObject *apply(PyObject *function, PyObject *argument) {
+    PyObject *result = argument ? PyObject_CallFunctionObjArgs(function, argument, NULL) : NULL;
+    Py_XDECREF(argument);
+    return result;
+}
+
+void free_instance(PyObject *object) {
+    PyTypeObject *type = Py_TYPE(object);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+    Py_DECREF(type);
+}
+
 static PyObject *error_frames(const tl_vm *vm) {
     PyObject *frames = PyList_New(0);
     tl_frame frame;
@@ -79,14 +91,20 @@ static bool import_package(void) {
            import_from("tvmlite._results", "results_type", &package.results_type);
 }
 
+static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject *base,
+                     PyTypeObject **out_type) {
+    *out_type = (PyTypeObject *)PyType_FromSpecWithBases(spec, (PyObject *)base);
+    return *out_type && PyModule_AddType(module, *out_type) == 0;
+}
+
 PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tvmlite._native", .m_size = -1};
     import_array();
     PyObject *module = import_package() ? PyModule_Create(&definition) : NULL;
-    if (module &&
-        (PyModule_AddType(module, &ProgramType) < 0 || PyModule_AddType(module, &CallerType) < 0 ||
-         PyModule_AddType(module, &StatefulType) < 0 ||
-         PyModule_AddStringConstant(module, "version", tl_version()) < 0)) {
+    if (module && !(add_type(module, &program_spec, NULL, &package.Program) &&
+                    add_type(module, &caller_spec, NULL, &package.Caller) &&
+                    add_type(module, &stateful_spec, package.Caller, &package.Stateful) &&
+                    PyModule_AddStringConstant(module, "version", tl_version()) == 0)) {
         Py_CLEAR(module);
     }
     return module;

@@ -4,6 +4,9 @@
 // held everywhere but inside WITHOUT_GIL.
 #pragma once
 
+// One wheel serves every Python from 3.11 on.
+#define Py_LIMITED_API 0x030b0000
+#pragma GCC diagnostic error "-Wimplicit-function-declaration"
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
@@ -13,10 +16,15 @@
 #define NO_IMPORT_ARRAY
 #endif
 #include <numpy/arrayobject.h>
+#include <stdlib.h>
+#include <string.h>
 #include <tvmlite.h>
 
-// The package's Python side.
+// The extension's types, and the package's Python side.
 typedef struct Package {
+    PyTypeObject *Program;
+    PyTypeObject *Caller;
+    PyTypeObject *Stateful;
     PyObject *ArgumentTypeError;
     PyObject *InputError;
     PyObject *UsageError;
@@ -48,6 +56,13 @@ bool succeeded(tl_vm *vm, tl_status status);
 // The library's text may quote bytes of a file that are not UTF-8.
 PyObject *string_of(const char *text);
 
+static inline const char *text_of(PyObject *string) {
+    return PyUnicode_AsUTF8AndSize(string, NULL);
+}
+
+// Takes over the argument, which is NULL after a failure.
+PyObject *apply(PyObject *function, PyObject *argument);
+
 // Takes over the list and the item, which is NULL after a failure. Gives the list back, or NULL.
 PyObject *append(PyObject *list, PyObject *item);
 
@@ -71,9 +86,12 @@ typedef struct Program {
     unsigned recent_calls;
 } Program;
 
-extern PyTypeObject ProgramType;
-extern PyTypeObject CallerType;
-extern PyTypeObject StatefulType;
+extern PyType_Spec program_spec;
+extern PyType_Spec caller_spec;
+extern PyType_Spec stateful_spec;
+
+// Ends the deallocation of an instance of one of those, or of a subclass.
+void free_instance(PyObject *object);
 
 tl_vm *program_take_vm(Program *program);
 void program_return_vm(Program *program, tl_vm *vm);
@@ -86,7 +104,6 @@ typedef struct Input {
 // Calls one of a program's functions.
 typedef struct Caller {
     PyObject object;
-    vectorcallfunc vectorcall;
     Program *program;
     PyObject *name;
     tl_state *state; // of a Stateful
@@ -117,6 +134,7 @@ void *add_place(const Target *target);
 
 tl_value *value_from_python(Target target, PyObject *object);
 tl_value *tensor_from_python(const Target *target, PyObject *object);
+tl_value *tensor_from_dlpack(tl_vm *vm, PyObject *object);
 
 // These take the value over, also if they fail.
 PyObject *value_to_python(tl_vm *vm, tl_value *value);

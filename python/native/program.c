@@ -1,6 +1,7 @@
 // Program: a loaded module, and the VMs that run it.
 #include "native.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { CALLS_BETWEEN_SHRINKS = 256 };
@@ -58,7 +59,7 @@ static bool apply_setting(tl_vm *vm, PyObject *name, PyObject *value) {
 // Python's own C handler only notes a signal. This runs the handlers that are written in Python, as
 // only the main thread may, and stops the VM if one raises.
 static void handle_signals(void *vm) {
-    if (gettid() == getpid()) {
+    if (syscall(SYS_gettid) == getpid()) {
         PyGILState_STATE state = PyGILState_Ensure();
         if (PyErr_Occurred() || PyErr_CheckSignals() < 0) {
             tl_interrupt(vm);
@@ -144,7 +145,7 @@ static PyObject *program_new(PyTypeObject *type, PyObject *arguments, PyObject *
     if (!PyArg_ParseTuple(arguments, "yz*O!", &path, &contents, &PyDict_Type, &settings)) {
         return NULL;
     }
-    Program *program = (Program *)type->tp_alloc(type, 0);
+    Program *program = (Program *)PyType_GenericAlloc(type, 0);
     if (program) {
         program->settings = PyDict_Copy(settings);
         tl_vm *vm = program->settings ? program_take_vm(program) : NULL;
@@ -165,7 +166,7 @@ static void program_dealloc(Program *program) {
     PyMem_Free(program->idle);
     tl_module_release(program->module);
     Py_XDECREF(program->settings);
-    Py_TYPE(program)->tp_free(program);
+    free_instance(&program->object);
 }
 
 static PyObject *read_tensors(Program *program, tl_vm *vm, PyObject *arguments) {
@@ -325,12 +326,16 @@ static PyMethodDef program_methods[] = {
     {0},
 };
 
-PyTypeObject ProgramType = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tvmlite._native.Program",
-    .tp_basicsize = sizeof(Program),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = program_new,
-    .tp_dealloc = (destructor)program_dealloc,
-    .tp_methods = program_methods,
+static PyType_Slot program_slots[] = {
+    {Py_tp_new, program_new},
+    {Py_tp_dealloc, program_dealloc},
+    {Py_tp_methods, program_methods},
+    {0},
+};
+
+PyType_Spec program_spec = {
+    .name = "tvmlite._native.Program",
+    .basicsize = sizeof(Program),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = program_slots,
 };

@@ -14,7 +14,7 @@ typedef struct Record {
 
 // Takes over the constructor and the items, which is NULL after a failure.
 static bool open_record(Record **top, const tl_type *type, PyObject *constructor, PyObject *items) {
-    size_t count = items ? (size_t)PyTuple_GET_SIZE(items) : 0;
+    size_t count = items ? (size_t)PyTuple_Size(items) : 0;
     bool goes_on = items && PyErr_CheckSignals() == 0;
     Record *record = goes_on ? PyMem_Calloc(1, sizeof *record + count * sizeof(tl_value *)) : NULL;
     if (!record) {
@@ -48,14 +48,18 @@ static void close_records(Record *top) {
 
 static bool refuse(const Target *target, PyObject *object) {
     const char *type;
-    return succeeded(target->vm, tl_type_format(target->vm, target->type, &type)) &&
-           PyErr_Format(package.ArgumentTypeError, "expected %.300s for %%%s, but found %s", type,
-                        target->parameter, Py_TYPE(object)->tp_name);
+    PyObject *found = PyType_GetName(Py_TYPE(object));
+    if (found && succeeded(target->vm, tl_type_format(target->vm, target->type, &type))) {
+        PyErr_Format(package.ArgumentTypeError, "expected %.300s for %%%s, but found %U", type,
+                     target->parameter, found);
+    }
+    Py_XDECREF(found);
+    return false;
 }
 
 static bool open_data(Record **top, const tl_type *type, PyObject *data) {
     PyObject *constructor = PyObject_GetAttrString(data, "constructor");
-    bool is_named = constructor && PyUnicode_AsUTF8(constructor);
+    bool is_named = constructor && text_of(constructor);
     PyObject *fields = is_named ? PyObject_GetAttrString(data, "fields") : NULL;
     PyObject *items = fields ? PySequence_Tuple(fields) : NULL;
     Py_XDECREF(fields);
@@ -84,18 +88,17 @@ static bool start_argument(const Target *target, PyObject *object, Record **top,
 // NULL if the record does not fit its type, which the call will explain.
 static const tl_type *type_of_next(const Record *record) {
     return record->constructor
-               ? tl_type_field(record->type, PyUnicode_AsUTF8(record->constructor), record->next)
+               ? tl_type_field(record->type, text_of(record->constructor), record->next)
                : tl_type_item(record->type, record->next);
 }
 
 static bool finish_argument(const Target *target, Record **top, tl_value **out_value) {
     tl_vm *vm = target->vm;
     Record *record = *top;
-    tl_status status =
-        record->constructor
-            ? tl_data_create(vm, target->module, PyUnicode_AsUTF8(record->constructor),
-                             record->fields, record->count, out_value)
-            : tl_tuple_create(vm, record->fields, record->count, out_value);
+    tl_status status = record->constructor
+                           ? tl_data_create(vm, target->module, text_of(record->constructor),
+                                            record->fields, record->count, out_value)
+                           : tl_tuple_create(vm, record->fields, record->count, out_value);
     close_record(top);
     return succeeded(vm, status) || add_place(target);
 }
@@ -113,8 +116,8 @@ tl_value *value_from_python(Target target, PyObject *object) {
             value = NULL;
         } else if (top->next < top->count) {
             target.type = type_of_next(top);
-            is_well =
-                start_argument(&target, PyTuple_GET_ITEM(top->items, top->next), &top, &value);
+            is_well = start_argument(&target, PyTuple_GetItem(top->items, (Py_ssize_t)top->next),
+                                     &top, &value);
         } else {
             is_well = finish_argument(&target, &top, &value);
         }
@@ -165,7 +168,7 @@ PyObject *value_to_python(tl_vm *vm, tl_value *value) {
     bool is_well = start_result(vm, value, &top, &result);
     while (is_well && top) {
         if (result) {
-            PyTuple_SET_ITEM(top->items, top->next++, result);
+            PyTuple_SetItem(top->items, (Py_ssize_t)top->next++, result);
             result = NULL;
         } else if (top->next < top->count) {
             value = top->fields[top->next];

@@ -16,11 +16,11 @@ static PyObject *create(PyTypeObject *type, Program *program, const tl_function 
 }
 
 static tl_state *create_state(tl_vm *vm, const tl_function *function, PyObject *list) {
-    size_t count = (size_t)PyTuple_GET_SIZE(list);
+    size_t count = (size_t)PyTuple_Size(list);
     tl_pair *pairs = PyMem_Calloc(count, sizeof *pairs);
     bool is_read = pairs || PyErr_NoMemory();
     for (size_t i = 0; is_read && i < count; i++) {
-        is_read = PyArg_ParseTuple(PyTuple_GET_ITEM(list, i), "ns", &pairs[i].result,
+        is_read = PyArg_ParseTuple(PyTuple_GetItem(list, (Py_ssize_t)i), "ns", &pairs[i].result,
                                    &pairs[i].parameter);
     }
     tl_state *state = NULL;
@@ -37,7 +37,7 @@ static PyObject *stateful_new(PyTypeObject *type, PyObject *arguments, PyObject 
     Program *program;
     const char *name;
     PyObject *pairs;
-    if (!PyArg_ParseTuple(arguments, "O!sO!", &ProgramType, &program, &name, &PyTuple_Type,
+    if (!PyArg_ParseTuple(arguments, "O!sO!", package.Program, &program, &name, &PyTuple_Type,
                           &pairs)) {
         return NULL;
     }
@@ -56,7 +56,7 @@ static PyObject *copy(Caller *caller, tl_vm *vm, PyObject *unused) {
         tl_state_release(state);
         return NULL;
     }
-    return create(Py_TYPE(caller), caller->program, caller->function, state);
+    return create(Py_TYPE(&caller->object), caller->program, caller->function, state);
 }
 
 static PyObject *reset(Caller *caller, tl_vm *vm, PyObject *unused) {
@@ -82,7 +82,7 @@ static PyObject *measure(Caller *caller, tl_vm *vm, PyObject *unused) {
 }
 
 static PyObject *read_array(Caller *caller, tl_vm *vm, PyObject *name) {
-    const char *parameter = PyUnicode_AsUTF8(name);
+    const char *parameter = text_of(name);
     tl_value *value = NULL;
     bool is_read = parameter && succeeded(vm, tl_state_get(vm, caller->state, parameter, &value));
     return kept_if(is_read, value) ? tensor_to_python(vm, value) : NULL;
@@ -114,7 +114,7 @@ static PyObject *write_arrays(Caller *caller, tl_vm *vm, PyObject *arrays) {
         PyObject *name;
         PyObject *array;
         for (Py_ssize_t at = 0; done && PyDict_Next(arrays, &at, &name, &array);) {
-            const char *parameter = PyUnicode_AsUTF8(name);
+            const char *parameter = text_of(name);
             done = parameter && assign(caller, vm, states[i], parameter, array);
         }
     }
@@ -160,11 +160,15 @@ static PyMethodDef stateful_methods[] = {
     {0},
 };
 
-PyTypeObject StatefulType = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "tvmlite._native.Stateful",
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_base = &CallerType,
-    .tp_new = stateful_new,
-    .tp_methods = stateful_methods,
+static PyType_Slot stateful_slots[] = {
+    {Py_tp_new, stateful_new},
+    {Py_tp_methods, stateful_methods},
+    {0},
+};
+
+PyType_Spec stateful_spec = {
+    .name = "tvmlite._native.Stateful",
+    .basicsize = sizeof(Caller),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = stateful_slots,
 };

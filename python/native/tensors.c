@@ -22,7 +22,10 @@ static bool find_dtype(PyArrayObject *array, tl_dtype *out_dtype) {
     if (PyArray_ISUSERDEF(array)) {
         // The one that ml_dtypes defines, and JAX uses.
         *out_dtype = TL_BFLOAT16;
-        return strcmp(PyArray_DESCR(array)->typeobj->tp_name, "ml_dtypes.bfloat16") == 0;
+        PyObject *name = PyType_GetName(PyArray_DESCR(array)->typeobj);
+        bool is_bfloat16 = name && PyUnicode_CompareWithASCIIString(name, "bfloat16") == 0;
+        Py_XDECREF(name);
+        return is_bfloat16 && PyArray_ITEMSIZE(array) == 2;
     }
     for (int dtype = TL_FLOAT64; dtype >= 0; dtype--) {
         if (NUMPY_TYPES[dtype].kind == PyArray_DESCR(array)->kind && dtype != TL_BFLOAT16 &&
@@ -43,7 +46,7 @@ static void release_array(void *array) {
 
 static tl_value *wrap_array(const Target *target, PyArrayObject *given, tl_dtype dtype) {
     PyObject *dense = PyArray_ISCARRAY_RO(given)
-                          ? Py_NewRef(given)
+                          ? Py_NewRef((PyObject *)given)
                           : PyArray_FromArray(given, PyArray_DescrFromType(PyArray_TYPE(given)),
                                               NPY_ARRAY_CARRAY_RO | NPY_ARRAY_ENSUREARRAY);
     if (!dense) {
@@ -83,19 +86,6 @@ static tl_value *from_new_array(const Target *target, PyObject *array) {
     tl_value *value = array ? from_array(target, (PyArrayObject *)array) : NULL;
     Py_XDECREF(array);
     return value;
-}
-
-static tl_value *from_dlpack(const Target *target, PyObject *object) {
-    PyObject *capsule = PyObject_CallOneArg(package.export_dlpack, object);
-    struct DLManagedTensor *tensor = capsule ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
-    tl_value *value = NULL;
-    bool is_taken =
-        tensor && succeeded(target->vm, tl_tensor_from_dlpack(target->vm, tensor, &value));
-    if (value) {
-        PyCapsule_SetName(capsule, "used_dltensor");
-    }
-    Py_XDECREF(capsule);
-    return kept_if(is_taken, value);
 }
 
 // Takes the value over.
@@ -147,7 +137,7 @@ static tl_value *from_object(const Target *target, PyObject *object, const char 
     }
     if (!PyType_Check(object) && !PyArray_Check(object) &&
         PyObject_HasAttrString(object, "__dlpack__")) {
-        tl_value *value = from_dlpack(target, object);
+        tl_value *value = tensor_from_dlpack(target->vm, object);
         return value ? value : add_place(target);
     }
     return from_new_array(
@@ -200,8 +190,5 @@ PyObject *tensor_to_python(tl_vm *vm, tl_value *value) {
     } else if (PyArray_SetBaseObject((PyArrayObject *)array, owner) < 0) {
         Py_CLEAR(array);
     }
-    if (array && view.dtype == TL_UTF8) {
-        Py_SETREF(array, PyObject_CallOneArg(package.decode_strings, array));
-    }
-    return array;
+    return view.dtype == TL_UTF8 ? apply(package.decode_strings, array) : array;
 }

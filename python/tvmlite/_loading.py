@@ -1,13 +1,20 @@
 """Loading programs, and binding their weights."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Protocol, TypedDict, Unpack, runtime_checkable
 
 from tvmlite._errors import ArgumentTypeError, InputError
 from tvmlite._module import Function, Module, Path, Program, Type, check_name, encode_path
 from tvmlite._values import show
 
 Weights = Path | Mapping[str, Any]
+
+
+@runtime_checkable
+class Message(Protocol):
+    """An `onnx.ModelProto`, known without importing `onnx`."""
+
+    def SerializeToString(self) -> bytes: ...
 
 
 class Settings(TypedDict, total=False):
@@ -26,13 +33,17 @@ class Settings(TypedDict, total=False):
 
 
 def load(
-    path: Path, *, weights: Weights | None = None, entry: str = "main", **settings: Unpack[Settings]
+    path: Path | bytes | bytearray | memoryview | Message,
+    *,
+    weights: Weights | None = None,
+    entry: str = "main",
+    **settings: Unpack[Settings],
 ) -> Module:
-    """Loads a .tir, .tbc or .onnx file.
+    """Loads a .tir, .tbc or .onnx file, the bytes of one, or an `onnx.ModelProto`.
 
     `weights` is a tensor file or a mapping, whose members become constants of the entry function.
     """
-    return _prepare(Program(encode_path(path), None, dict(settings)), weights, entry)
+    return _prepare(Program(*_name_and_contents(path), dict(settings)), weights, entry)
 
 
 def compile(
@@ -47,6 +58,14 @@ def compile(
         raise ArgumentTypeError(f"expected a program's text or bytes, but found {show(source)}")
     contents = source.encode(errors="surrogatepass") if isinstance(source, str) else source
     return _prepare(Program(b"<text>", contents, dict(settings)), weights, entry)
+
+
+def _name_and_contents(source: Any) -> tuple[bytes, bytes | None]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return b"<bytes>", bytes(source)
+    if isinstance(source, Message):
+        return b"<model>.onnx", source.SerializeToString()
+    return encode_path(source), None
 
 
 def _prepare(program: Program, weights: Weights | None, entry: str) -> Module:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tvmlite import _native
@@ -65,7 +65,7 @@ class Program(_native.Program):
         self._variant_count = 0
         self._default_names: dict[str, frozenset[str]] = {}
 
-    def caller_with_inputs(self, name: str, keywords: tuple[str, ...]) -> _native.Caller | None:
+    def caller_with_inputs(self, name: str, keywords: Iterable[str]) -> _native.Caller | None:
         """Calls a copy of the program that takes the default inputs among the keywords."""
         if name not in self._default_names:
             _, parameters, _, defaults = self.describe(name)

@@ -114,6 +114,10 @@ def array_of_other(value: object, parameter: str) -> NDArray[Any]:
 
 def export_dlpack(tensor: Any) -> object:
     try:
-        return tensor.__dlpack__()
+        try:
+            # Only version 1 can hand over a read-only tensor.
+            return tensor.__dlpack__(max_version=(1, 0))
+        except TypeError:
+            return tensor.__dlpack__()
     except (BufferError, TypeError, RuntimeError) as error:
         raise InputError(f"cannot take a {type(tensor).__name__} by DLPack: {error}") from error

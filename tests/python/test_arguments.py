@@ -1,7 +1,9 @@
 """What goes into a call from Python, and what comes out."""
 
 import array
+import ctypes
 import gc
+import struct
 import sys
 import tracemalloc
 from collections import deque
@@ -41,6 +43,40 @@ class Exporter:
 
     def __dlpack__(self):
         return self.source.__dlpack__()
+
+
+class VersionedExporter(Exporter):
+    """Gives DLPack 1's read-only capsule, which NumPy does only from 2.1 on."""
+
+    DELETER = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+    major = 1
+    deletions = 0
+
+    def __dlpack__(self, *, max_version):
+        assert max_version[0] == 1
+        self.deleter = self.DELETER(lambda _: setattr(self, "deletions", self.deletions + 1))
+        manager = (self.major, 0, 0, ctypes.cast(self.deleter, ctypes.c_void_p).value, 1)
+        self.shape = np.int64(self.source.shape)
+        float32_on_cpu = (self.source.ctypes.data, 1, 0, self.source.ndim, 2, 32, 1)
+        layout = (self.shape.ctypes.data, 0, 0)
+        self.fields = struct.pack("IIPPQ PiiiBBH PPQ", *manager, *float32_on_cpu, *layout)
+        create = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_char_p] * 3)
+        return create(("PyCapsule_New", ctypes.pythonapi))(self.fields, b"dltensor_versioned", None)
+
+
+def test_a_read_only_tensor_crosses_by_dlpack_1():
+    tensor = VersionedExporter(np.float32([[1, 2, 3]]))
+    module = echo("Tensor[(1, 3), float32]")
+    assert_same([module(tensor)], tensor.source)
+    assert tensor.deletions == 1
+    tensor.major = 2
+    with pytest.raises(tvmlite.InputError, match="expected DLPack 1, but found version 2"):
+        module(tensor)
+
+
+def test_a_keyword_that_is_no_string_is_refused():
+    with pytest.raises(TypeError):
+        echo("int32")(**{1: 2})
 
 
 def misaligned(source):

@@ -1,6 +1,7 @@
 """Results' names, dimensions' names and metadata, through every form that a model can take."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -55,6 +56,16 @@ def test_a_module_keeps_what_its_model_says(path):
     lines = command("check", path).stdout.splitlines()
     assert '("past + 1", "2d")' in lines[0]
     assert {"// result.1: twice", "// description: Two..."} <= set(lines)
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_contents_load_as_their_file_does(path, kind):
+    assert tvmlite.load(kind(path.read_bytes())).metadata == METADATA
+
+
+def test_a_model_proto_loads():
+    proto = SimpleNamespace(SerializeToString=described_model)
+    assert tvmlite.load(proto)([[1.0]])["minus/x:0"].tolist() == [[-1]]
 
 
 def test_results_are_indexed_by_name_or_position():
