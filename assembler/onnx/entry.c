@@ -3,9 +3,6 @@
 #include "assembler/onnx/file/tensors.h"
 #include "assembler/onnx/graph/unused_reshapes.h"
 
-// How many more nodes may be translated than the file holds.
-enum { MAX_EXPANSION = 1 << 20 };
-
 static const Type *input_type(Importer *importer, const IrBuilder *body,
                               const ValueInfoProto *input) {
     if (!input->is_tensor || !input->has_shape || input->dims.count > MAX_RANK) {

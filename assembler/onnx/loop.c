@@ -3,6 +3,7 @@
 #include "assembler/onnx/loop.h"
 
 #include "assembler/ir/types.h"
+#include "assembler/onnx/graph/graph.h"
 
 static void enter_branch(OnnxNode *node, const Conditional *conditional) {
     node->failed = node->failed || !ir_branch(&conditional->outer, &node->builder);
@@ -182,6 +183,26 @@ static bool try_body(Closure *closure) {
     return false;
 }
 
+// A loop is built again with each loop around it. It starts from the types that it last came to
+// from the same beginning, or each level of nesting would double the work. This is where they are.
+static MapEntry *settled_types(const Closure *closure) {
+    const Loop *loop = closure->loop;
+    OnnxNode *node = loop->node;
+    uintptr_t *key = node_allocate(node, 2 + loop->carried_count, sizeof *key);
+    if (!key) {
+        return NULL;
+    }
+    key[0] = node->proto->span.offset;
+    key[1] = (uintptr_t)loop->step;
+    for (size_t i = 0; i < loop->carried_count; i++) {
+        key[2 + i] =
+            (uintptr_t)type_without_names(&node->builder.program->types, loop->initial[i]->type);
+    }
+    MapEntry *entry = map_insert(node->arena, &node->scope->importer->carried_types, key,
+                                 (2 + loop->carried_count) * sizeof *key);
+    return entry ? entry : (void *)node_check(node, NULL);
+}
+
 static void build_closure(Closure *closure) {
     const Loop *loop = closure->loop;
     OnnxNode *node = loop->node;
@@ -192,10 +213,18 @@ static void build_closure(Closure *closure) {
         closure->types[i] = type_without_names(&outer.program->types, loop->initial[i]->type);
         node->failed = !closure->types[i];
     }
+    MapEntry *settled = settled_types(closure);
+    if (settled && settled->pointer) {
+        memcpy(closure->types, settled->pointer, loop->carried_count * sizeof(const Type *));
+    }
     closure->function = node->failed ? NULL : ir_closure(&outer, "loop", &node->builder);
     node->failed = !closure->function;
     for (bool is_due = !node->failed; is_due;) {
         is_due = try_body(closure);
+    }
+    settled = settled_types(closure);
+    if (settled) {
+        settled->pointer = closure->types;
     }
     node->builder = outer;
 }

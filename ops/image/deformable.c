@@ -6,6 +6,9 @@
 
 enum { DATA, OFFSET, WEIGHT, MASK };
 
+// That image is many times the size of the data, so it is made in bands of rows.
+enum { BAND_ELEMENTS = 1 << 20 };
+
 typedef struct Deformation {
     Conv conv;
     Image image;
@@ -13,6 +16,7 @@ typedef struct Deformation {
     Tensor offsets; // (batch, height, width, groups * taps * 2)
     Tensor mask;    // likewise, with one element for each tap; it has no data if there is none
     bool fades_near_edges; // in TVM only the far edges fade out
+    int64_t first_row;     // of the band, among the rows of the batch's outputs
 } Deformation;
 
 // The call as that of an ordinary convolution, whose weight comes second.
@@ -97,20 +101,21 @@ static bool deformable_guess(const OpCall *call, int index, DType *out_dtype, Sh
     return guessed;
 }
 
-// The place is a row of the batch's outputs, a row of taps, a column of outputs and one of taps.
+// The place is a row of the band's outputs, a row of taps, a column of outputs and one of taps.
 static void sample_tap(const void *data, const int64_t *place, Blend *blend, void *pixel,
                        void *spare) {
     (void)spare;
     const Deformation *job = data;
     const WindowAxis *axes = job->conv.shape.window.axes;
-    int64_t batch = place[0] / axes[0].out;
-    int64_t windows[] = {place[0] - batch * axes[0].out, place[2]};
+    int64_t row = job->first_row + place[0];
+    int64_t batch = row / axes[0].out;
+    int64_t windows[] = {row - batch * axes[0].out, place[2]};
     double undisplaced[2];
     for (int i = 0; i < 2; i++) {
         undisplaced[i] = (double)(windows[i] * axes[i].stride +
                                   place[1 + 2 * i] * axes[i].dilation - axes[i].pad_before);
     }
-    int64_t tap = (place[0] * axes[1].out + place[2]) * (job->offsets.dims[3] / 2) +
+    int64_t tap = (row * axes[1].out + place[2]) * (job->offsets.dims[3] / 2) +
                   place[1] * axes[1].kernel + place[3];
     Terms channels = {0, job->image.channels / job->groups};
     for (int64_t group = 0; group < job->groups; group++) {
@@ -131,8 +136,36 @@ static void sample_tap(const void *data, const int64_t *place, Blend *blend, voi
     }
 }
 
+static const Layout CHANNELS_LAST = {"NHWC", 4, 4, {0, 3, 1, 2}};
+
+// Computes so many rows of the batch's sums, which are channels-last, as one image.
+static bool convolve_band(OpCall *call, const Deformation *job, int64_t rows, const Tensor *sums) {
+    Conv conv = job->conv;
+    conv.data = conv.result = CHANNELS_LAST;
+    conv.shape.batch = 1;
+    WindowAxis *axes = conv.shape.window.axes;
+    axes[0].out = rows;
+    for (int i = 0; i < 2; i++) {
+        int64_t kernel = axes[i].kernel;
+        axes[i] = (WindowAxis){axes[i].out * kernel, axes[i].out, kernel, kernel, .dilation = 1};
+    }
+    Shape shape = {4, {1, axes[0].in, axes[1].in, conv.shape.in_channels}};
+    Tensor windows;
+    if (!op_temporary(call, job->image.pixels.dtype, &shape, &windows)) {
+        return false;
+    }
+    int64_t dims[] = {rows, axes[0].kernel, axes[1].out, axes[1].kernel, conv.shape.in_channels};
+    Tensor taps = tensor_view(windows.dtype, COUNT_OF(dims), dims, windows.data);
+    size_t offset =
+        (size_t)(job->first_row * sums->dims[2] * sums->dims[3]) * dtype_size(sums->dtype);
+    int64_t band_dims[] = {1, rows, sums->dims[2], sums->dims[3]};
+    Tensor band = tensor_view(sums->dtype, 4, band_dims, (char *)sums->data + offset);
+    return image_fill(call, &job->image, &(PixelJob){sample_tap, job, (double)job->groups},
+                      &taps) &&
+           conv_compute(call, &conv, &windows, &call->in[WEIGHT], &band);
+}
+
 static bool deformable_kernel(OpCall *call) {
-    static const Layout CHANNELS_LAST = {"NHWC", 4, 4, {0, 3, 1, 2}};
     Deformation job;
     if (!deformable_geometry(call, &call->in[WEIGHT], &job) || !image_load(call, &job.image) ||
         !layout_unpack(call, &job.image.layout, &call->in[OFFSET], DTYPE_FLOAT64, &job.offsets) ||
@@ -140,23 +173,23 @@ static bool deformable_kernel(OpCall *call) {
          !layout_unpack(call, &job.image.layout, &call->in[MASK], DTYPE_FLOAT64, &job.mask))) {
         return false;
     }
-    Conv conv = job.conv;
-    conv.data = CHANNELS_LAST;
-    WindowAxis *axes = conv.shape.window.axes;
-    for (int i = 0; i < 2; i++) {
-        int64_t kernel = axes[i].kernel;
-        axes[i] = (WindowAxis){axes[i].out * kernel, axes[i].out, kernel, kernel, .dilation = 1};
+    const ConvShape *conv = &job.conv.shape;
+    const WindowAxis *axes = conv->window.axes;
+    Shape shape = {4, {conv->batch, axes[0].out, axes[1].out, conv->out_channels}};
+    int64_t rows = conv->batch * axes[0].out;
+    int64_t row_size = dims_product(
+        (int64_t[]){axes[1].out, axes[0].kernel, axes[1].kernel, max_int(conv->in_channels, 1)}, 4);
+    int64_t band = max_int(BAND_ELEMENTS / row_size, 1);
+    Tensor sums;
+    bool done = op_temporary(call, call->out[0].dtype, &shape, &sums);
+    for (; done && job.first_row < rows; job.first_row += band) {
+        Arena mark = call->context->scratch;
+        done = convolve_band(call, &job, min_int(band, rows - job.first_row), &sums);
+        arena_rewind(&call->context->scratch, mark);
     }
-    Shape shape = {4, {conv.shape.batch, axes[0].in, axes[1].in, conv.shape.in_channels}};
-    Tensor windows;
-    if (!op_temporary(call, job.image.pixels.dtype, &shape, &windows)) {
-        return false;
-    }
-    int64_t dims[] = {conv.shape.batch * axes[0].out, axes[0].kernel, axes[1].out, axes[1].kernel,
-                      conv.shape.in_channels};
-    Tensor taps = tensor_view(windows.dtype, COUNT_OF(dims), dims, windows.data);
-    return image_fill(call, &job.image, &(PixelJob){sample_tap, &job, (double)job.groups}, &taps) &&
-           conv_compute(call, &conv, &windows, &call->in[WEIGHT], &call->out[0]);
+    Tensor planes;
+    return done && layout_unpack(call, &CHANNELS_LAST, &sums, sums.dtype, &planes) &&
+           layout_pack(call, &job.conv.result, &planes, &call->out[0]);
 }
 
 static const AttrSpec DEFORMABLE_ATTRS[] = {

@@ -1,2 +1,2 @@
-ops_sources += files('determinant.c')
-op_families += ['determinant']
+ops_sources += files('elimination.c')
+op_families += ['elimination']

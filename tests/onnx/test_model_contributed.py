@@ -99,3 +99,49 @@ def test_crop_and_resize():
     fixed = dict(x=x, box=np.float32([[0, 0.25, 1, 0.75]]), at=np.int32([1]), size=np.int32([3, 3]))
     nodes = [node("CropAndResize", "x box at size", "y", domain="com.microsoft")]
     assert_same(run_model(model(graph(nodes, [], "y", fixed))), [x[1:, :, ::2, 1:4]], 1e-5, 1e-6)
+
+
+def test_inverse():
+    x = floats(2, 4, 4)
+    x[0, 0, 0] = 0
+    expected = np.linalg.inv(x.astype("float64")).astype("float32")
+    check_node("Inverse", [x], expected, **MICROSOFT)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def test_gates():
+    (x, y), gain, bias = floats(2, 2, 3, 4), floats(4), floats(4)
+    check_node("GatedAdd", [x, y, x[..., :1]], x + y * x[..., :1], **MICROSOFT)
+    check_node("ScaledSiLU", [x], 2 * x * sigmoid(2 * x), alpha=2.0, **MICROSOFT)
+    expected = [gain * np.log1p(np.exp(x + bias)), sigmoid(y)]
+    check_node("LinearAttentionGate", [x, bias, gain, y], expected, **MICROSOFT)
+    runs = x.reshape(-1, 2)
+    normalised = (runs / np.sqrt((runs**2).mean(1, keepdims=True) + 1e-5) * gain[:2]).reshape(
+        x.shape
+    )
+    check_node("GatedRMSNorm", [x, gain[:2], y], normalised * y * sigmoid(y), **MICROSOFT)
+
+
+def test_a_recurrence_with_options_that_the_standard_lacks():
+    x, w = floats(1, 1, 4), floats(1, 1, 2)
+    expected = np.convolve(x[0, 0], w[0, 0, ::-1])[None, None, :4]
+    check_node("CausalConvWithState", [x, w], expected, fixed=[1], ndim=1, **MICROSOFT)
+    check_node_fails("CausalConvWithState", [x, w], "ndim is 1", ndim=2, domain="com.microsoft")
+
+
+@pytest.mark.parametrize("activation", ["relu", "swiglu"])
+def test_mixture_of_experts(activation):
+    x, routes, first, bias = floats(5, 4), floats(5, 3), floats(3, 6, 4), floats(3, 6)
+    hidden = np.einsum("th,eih->tei", x, first) + bias
+    gate, value = hidden[..., ::2].clip(max=1), hidden[..., 1::2].clip(-1, 1)
+    hidden = hidden.clip(0) if activation == "relu" else gate * sigmoid(gate) * value
+    second = floats(3, 4, hidden.shape[2])
+    shares = np.exp(routes) * (routes > routes.min(1, keepdims=True))
+    expected = np.einsum("te,tei,ehi->th", shares / shares.sum(1, keepdims=True), hidden, second)
+    options = dict(k=2, normalize_routing_weights=1, swiglu_fusion=1, swiglu_limit=1.0, **MICROSOFT)
+    check_node(
+        "MoE", [x, routes, first, bias, second], expected, activation_type=activation, **options
+    )

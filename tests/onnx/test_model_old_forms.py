@@ -8,10 +8,12 @@ from onnx_model import (
     attempt_model,
     check_node,
     check_node_fails,
+    field,
     graph,
     model,
     node,
     run_model,
+    tensor,
     value,
     values_like,
 )
@@ -142,8 +144,42 @@ def test_lists_of_unknown_length():
     x = floats(2, 3, 4)
     check_node("ReduceSum", [x, np.int64([0, 2])], x.sum((0, 2), keepdims=True))
     check_node("ReduceMax", [x, np.int64([])], x, noop_with_empty_axes=1)
+    check_node("Split", [x, np.int64([3, 1])], [x[..., :3], x[..., 3:]], axis=2)
     check_node("Tile", [x, np.int64([1, 2, 1])], np.tile(x, (1, 2, 1)))
     check_node("Pad", [x, np.int64([0, 1, 0, 0, 0, 2])], np.pad(x, [(0, 0), (1, 0), (0, 2)]))
+
+
+def test_loose_operands():
+    x = floats(2, 3)
+    check_node("ReduceSum", [x], x.sum(1), 11, axes=[1, -1], keepdims=0)
+    check_node("Unsqueeze", [x, np.int64(1)], x[:, None])
+    check_node("Compress", [x, np.bool_([1, 0, 1, 1])], x[:, ::2], axis=1)
+    inputs = dict(x=np.float32(3), low=np.float32([0]), high=np.float32([1]))
+    content = model(graph([node("Clip", "x low high", "y")], values_like(inputs), "y"))
+    assert_same(run_model(content, inputs), [np.float32(1)], 0, 0)
+
+
+@pytest.mark.parametrize(
+    "size, auto_pad, start", [(4, "NOTSET", 2), (4, "SAME_UPPER", 1), (8, "NOTSET", 0)]
+)
+def test_an_output_shape_for_data_of_any_size(size, auto_pad, start):
+    x, w = floats(1, 1, 3), floats(1, 1, 3)
+    whole = np.convolve(np.kron(x[0, 0], np.float32([1, 0])), w[0, 0])
+    options = dict(strides=[2], output_shape=[size], auto_pad=auto_pad, fixed=[1])
+    check_node("ConvTranspose", [x, w], whole[None, None, start : start + size], **options)
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]], [1, 6], [[0, 3], [1, 2]], [1]])
+def test_sparse_weights(indices):
+    sparse = field(1, tensor("w", np.float32([7, 8]))) + field(2, tensor("", np.int64(indices)))
+    sparse += field(3, [2, 3])
+    constant = node("Constant", [], "c")
+    constant += field(5, field(1, "sparse_value") + field(20, 11) + field(22, sparse))
+    done, results = attempt_model(model(graph([constant], [], "w c") + field(15, sparse)))
+    if indices in ([1, 5], [[0, 1], [1, 2]]):
+        assert_same(results, [np.float32([[0, 7, 0], [0, 0, 8]])] * 2, 0, 0)
+    else:
+        assert 'indices of the sparse tensor "w" do not fit' in done.stderr
 
 
 def test_dropout_that_drops_nothing():

@@ -95,7 +95,30 @@ static TensorProto read_tensor(Message message, Arena *arena, const TensorProto 
     return tensor;
 }
 
+// It has the name and type of its values.
+static TensorProto read_sparse_tensor(Message message, Arena *arena) {
+    TensorProto dense = read_tensor((Message){message.reader}, arena, NULL);
+    TensorProto parts[] = {dense, dense};
+    bool is_begun[] = {false, false};
+    for (Field field; message_next(&message, &field);) {
+        if (field.number == 1 || field.number == 2) {
+            TensorProto *part = &parts[field.number - 1];
+            *part =
+                read_tensor(field_message(&field), arena, is_begun[field.number - 1] ? part : NULL);
+            is_begun[field.number - 1] = true;
+        } else if (field.number == 3) {
+            add_integers(&field, arena, &dense.dims);
+        }
+    }
+    dense.name = parts[0].name;
+    dense.data_type = parts[0].data_type;
+    dense.values = keep_copy(message.reader, arena, &parts[0], sizeof dense);
+    dense.indices = keep_copy(message.reader, arena, &parts[1], sizeof dense);
+    return dense;
+}
+
 static AttributeProto read_attribute(Message message, Arena *arena) {
+    enum { SPARSE_TENSOR = 11 };
     AttributeProto attribute = {"", "", .string = ""};
     for (Field field; message_next(&message, &field);) {
         switch (field.number) {
@@ -120,8 +143,11 @@ static AttributeProto read_attribute(Message message, Arena *arena) {
         case 9:
             add_string(&field, arena, &attribute.strings);
             break;
-        case 5: {
-            TensorProto tensor = read_tensor(field_message(&field), arena, attribute.tensor);
+        case 5:
+        case 22: {
+            Message content = field_message(&field);
+            TensorProto tensor = field.number == 5 ? read_tensor(content, arena, attribute.tensor)
+                                                   : read_sparse_tensor(content, arena);
             attribute.tensor = keep_copy(message.reader, arena, &tensor, sizeof tensor);
             break;
         }
@@ -130,6 +156,7 @@ static AttributeProto read_attribute(Message message, Arena *arena) {
             break;
         case 20:
             attribute.type = field_int(&field);
+            attribute.type = attribute.type == SPARSE_TENSOR ? ATTRIBUTE_TENSOR : attribute.type;
             break;
         case 21:
             attribute.reference = field_string(&field, arena);
@@ -281,7 +308,8 @@ static GraphProto *read_graph(Message message, Arena *arena, const GraphProto *e
             KEEP(message, arena, &graph.outputs, read_value_info(field_message(&field), arena));
             break;
         case 15:
-            reader_report(reader, "has a sparse initializer, which is not supported");
+            KEEP(message, arena, &graph.initializers,
+                 read_sparse_tensor(field_message(&field), arena));
             break;
         default:
             break;

@@ -22,6 +22,8 @@ typedef struct TensorProto {
     const char *location;
     const char *offset;
     const char *length;
+    struct TensorProto *values; // these two replace the parts of a sparse tensor
+    struct TensorProto *indices;
     // Once it has been read.
     struct IrValue *constant;
     bool is_transposed; // the constant is its transpose
@@ -98,6 +100,7 @@ typedef struct FunctionProto {
     Attributes defaults;
     int opset;
     bool is_surveyed;
+    int64_t inlined_count; // of its nodes, with those of the functions that it calls
 } FunctionProto;
 
 typedef struct StringEntry {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "assembler/onnx/file/sparse.h"
 #include "vm/value/tensor_reader.h"
 
 // The fields of TensorProto that hold elements.
@@ -298,6 +299,20 @@ static TensorObject *load_external(const Expected *expected) {
     return tensor;
 }
 
+static TensorObject *load_sparse(const TensorProto *proto) {
+    if (sub_byte_bits(proto->data_type) || proto->data_type == ONNX_STRING) {
+        reader_report(proto->reader, "has the sparse tensor \"%s\" of %s, which is not supported",
+                      proto->name, ELEMENT_TYPES[proto->data_type].name);
+        return NULL;
+    }
+    TensorObject *values = tensor_proto_load(proto->values);
+    TensorObject *indices = values ? tensor_proto_load(proto->indices) : NULL;
+    TensorObject *dense = indices ? densify(proto, &values->tensor, &indices->tensor) : NULL;
+    tensor_release(values);
+    tensor_release(indices);
+    return dense;
+}
+
 TensorObject *tensor_proto_load_packed(const TensorProto *proto) {
     Reader *reader = proto->reader;
     Expected expected = {proto};
@@ -317,6 +332,9 @@ TensorObject *tensor_proto_load_packed(const TensorProto *proto) {
     if (fault) {
         reader_report(reader, "is damaged: the shape of %s %s", expected.what.text, fault);
         return NULL;
+    }
+    if (proto->values) {
+        return load_sparse(proto);
     }
     int bits = sub_byte_bits(proto->data_type);
     if (bits) {

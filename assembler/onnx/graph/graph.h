@@ -8,14 +8,18 @@
 
 enum { NEWEST_OPSET = 29 };
 
+// How many more nodes may be translated than the file holds.
+enum { MAX_EXPANSION = 1 << 20 };
+
 typedef struct Importer {
     IrProgram *program;
     Arena *arena;
     OnnxNames *names; // or NULL
     ModelProto model;
-    Map translations; // by operator type
-    Map old_forms;    // likewise, for an operator that has two rows
-    Map functions;    // by `function_key`
+    Map translations;  // by operator type
+    Map old_forms;     // likewise, for an operator that has two rows
+    Map functions;     // by `function_key`
+    Map carried_types; // that loops were found to need (loop.c)
     Symbols symbols;
     Ties ties;
     size_t node_count;

@@ -12,6 +12,7 @@ typedef struct Survey {
     Importer *importer;
     Text listing;
     size_t node_count;
+    int64_t inlined_count; // of the main graph, or of the function that is being surveyed
     Map missing_indices;
     ARRAY(Missing) missing;
 } Survey;
@@ -70,9 +71,15 @@ static bool survey_node(Survey *survey, const NodeProto *node, int opset) {
     if (function && !function->is_surveyed) {
         function->is_surveyed = true;
         function->opset = function->opset ? function->opset : opset;
+        int64_t outer_count = survey->inlined_count;
+        survey->inlined_count = 0;
         done = done && survey_graph(survey, &function->body, function->opset) &&
                survey_attributes(survey, &function->defaults, function->opset);
+        function->inlined_count = survey->inlined_count;
+        survey->inlined_count = outer_count;
     }
+    survey->inlined_count = min_int(
+        survey->inlined_count + 1 + (function ? function->inlined_count : 0), INT64_MAX / 4);
     bool is_known = function || (row && opset >= row->since);
     return done && (is_known || note_missing(survey, node, row, opset));
 }
@@ -128,6 +135,13 @@ static bool refuse_missing(const Survey *survey) {
     return false;
 }
 
+static bool check_expansion(const Survey *survey) {
+    return survey->inlined_count <= (int64_t)survey->node_count + MAX_EXPANSION ||
+           fail(survey->listing.context, STATUS_PROGRAM,
+                "the model's functions expand too far: inlining them would add more than %d nodes",
+                MAX_EXPANSION);
+}
+
 static bool keep_listing(IrProgram *program, const Text *listing) {
     if (listing->size > INT32_MAX) {
         return fail(program->context, STATUS_PROGRAM, "the model has too many nodes");
@@ -144,7 +158,7 @@ bool survey_model(Importer *importer, size_t *out_node_count) {
     model->opset = model->opset ? model->opset : NEWEST_OPSET;
     bool done = !survey.listing.failed && survey_graph(&survey, model->graph, model->opset) &&
                 order_nodes(importer->program->context, model) &&
-                (!survey.missing.count || refuse_missing(&survey)) &&
+                (!survey.missing.count || refuse_missing(&survey)) && check_expansion(&survey) &&
                 keep_listing(importer->program, &survey.listing);
     text_release(&survey.listing);
     *out_node_count = survey.node_count;

@@ -12,8 +12,8 @@ static IrValue *float_list(OnnxNode *node, const AttributeProto *list) {
     return build_constant(node, tensor_view(DTYPE_FLOAT32, 1, &count, items));
 }
 
-static IrValue *stored_constant(OnnxNode *node) {
-    const AttributeProto *found = node_attribute(node, "value", ATTRIBUTE_TENSOR);
+static IrValue *stored_constant(OnnxNode *node, const char *name) {
+    const AttributeProto *found = node_attribute(node, name, ATTRIBUTE_TENSOR);
     OnnxValue stored =
         found ? stored_value(node->scope, &node->builder, found->tensor) : (OnnxValue){0};
     node->out_bits = stored.bits;
@@ -22,8 +22,8 @@ static IrValue *stored_constant(OnnxNode *node) {
 }
 
 static IrValue *translate_constant(OnnxNode *node) {
-    if (node_has(node, "value")) {
-        return stored_constant(node);
+    if (node_has(node, "value") || node_has(node, "sparse_value")) {
+        return stored_constant(node, node_has(node, "value") ? "value" : "sparse_value");
     }
     if (node_has(node, "value_int")) {
         return build_int(node, node_int(node, "value_int", 0));

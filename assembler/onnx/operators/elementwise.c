@@ -157,6 +157,10 @@ static IrValue *translate_clip(OnnxNode *node) {
             node, "clip",
             NAMED({"a_min", REAL_VALUE(fmin(low, high))}, {"a_max", REAL_VALUE(high)}), x);
     }
+    // A bound may be a vector of one element, even for a scalar.
+    for (size_t i = 1; !rank_of(x) && i <= 2; i++) {
+        node->in[i] = build_scalar(node, node->in[i]);
+    }
     x = node->in[1] ? APPLY(node, "maximum", x, node->in[1])
                     : build_with_real(node, "maximum", x, -largest);
     return node->in[2] ? APPLY(node, "minimum", x, node->in[2])

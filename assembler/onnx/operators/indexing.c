@@ -137,12 +137,16 @@ static IrValue *translate_non_zero(OnnxNode *node) {
     return build_transpose(node, rows, INT_LIST(1, 0));
 }
 
+// As in ONNX Runtime, a condition may be longer than the axis.
 static IrValue *translate_compress(OnnxNode *node) {
-    IrValue *chosen = build_squeeze(node, APPLY(node, "argwhere", node->in[1]), 1);
-    if (node_has(node, "axis")) {
-        return build_take(node, node->in[0], chosen, data_axis(node));
-    }
-    return build_take(node, build_reshape(node, node->in[0], INT_LIST(-1)), chosen, 0);
+    bool has_axis = node_has(node, "axis");
+    IrValue *data = has_axis ? node->in[0] : build_reshape(node, node->in[0], INT_LIST(-1));
+    int axis = has_axis ? data_axis(node) : 0;
+    IrValue *length = build_unsqueeze(node, build_dim(node, data, axis), 0, 1);
+    IrValue *condition =
+        APPLY(node, "dyn.strided_slice", node->in[1], build_ints(node, INT_LIST(0)), length,
+              build_ints(node, INT_LIST(1)));
+    return build_take(node, data, build_squeeze(node, APPLY(node, "argwhere", condition), 1), axis);
 }
 
 static IrValue *translate_one_hot(OnnxNode *node) {

@@ -1,6 +1,21 @@
 // Reductions, running sums and products, and rankings.
 #include "assembler/onnx/loop.h"
 
+// ONNX Runtime lets an axis be listed twice.
+static Ints distinct_axes(OnnxNode *node, Ints list, int rank) {
+    int64_t *axes = node_allocate(node, MAX_RANK, sizeof *axes);
+    bool is_listed[MAX_RANK] = {0};
+    int count = 0;
+    for (int i = 0; axes && rank && i < list.count; i++) {
+        int axis = node_axis(node, list.items[i], rank);
+        if (!is_listed[axis]) {
+            is_listed[axis] = true;
+            axes[count++] = axis;
+        }
+    }
+    return rank ? (Ints){axes, count} : list;
+}
+
 // Applies a reduction such as "sum" over the node's axes.
 static IrValue *reduce(OnnxNode *node, const char *op, IrValue *data, bool keeps_dims) {
     IrValue *axes = node_input_or_ints(node, 1, "axes");
@@ -18,7 +33,7 @@ static IrValue *reduce(OnnxNode *node, const char *op, IrValue *data, bool keeps
     }
     Ints list = {0};
     if (has_none || node_constant_ints(node, axes, &list)) {
-        return build_reduce(node, op, data, list, keeps_dims);
+        return build_reduce(node, op, data, distinct_axes(node, list, rank_of(data)), keeps_dims);
     }
     return build_dynamic_reduce(node, op, data, axes, keeps_dims);
 }

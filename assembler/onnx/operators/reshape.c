@@ -111,6 +111,7 @@ static IrValue *unsqueeze_dynamically(OnnxNode *node, IrValue *data, IrValue *ax
         return node_refuse(node, "expected a known number of axes, up to %d", MAX_RANK);
     }
     int rank = rank_of(data) + (int)count;
+    axes = build_unsqueeze(node, axes, 0, !rank_of(axes));
     IrValue *zeros = APPLY(node, "zeros_like", axes);
     IrValue *is_old = build_per_axis(node, rank, 1, axes, zeros);
     IrValue *places = APPLY(node, "multiply", APPLY(node, "cumsum", is_old), is_old);

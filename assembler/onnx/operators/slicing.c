@@ -176,7 +176,7 @@ static IrValue *translate_split(OnnxNode *node) {
     }
     Ints list;
     if (!node_constant_ints(node, sizes, &list)) {
-        return split_dynamically(node, axis, sizes);
+        return split_dynamically(node, axis, of_length(node, sizes, (int64_t)node->out_count));
     }
     IrValue *parts = build_split(node, data, axis, list);
     for (size_t i = 0; i < node->out_count; i++) {

@@ -114,6 +114,7 @@ const Translation contributed_translations[] = {
     {"com.microsoft.ExpandDims", 0, 2, translate_expand_dims, .precision = MOVES_DATA},
     {"com.microsoft.GatherND", 0, 2, translate_as_standard, "GatherND", .precision = MOVES_DATA},
     {"com.microsoft.GridSample", 0, 2, translate_as_standard, "GridSample"},
+    {"com.microsoft.Inverse", 0, 1, translate_directly, "inverse"},
     {"com.microsoft.NhwcMaxPool", 0, 1, translate_nhwc_max_pool},
     {"com.microsoft.Pad", 0, 2, translate_pad, .precision = MOVES_DATA},
     {"com.microsoft.Range", 0, 2, translate_range},

@@ -1,6 +1,7 @@
 #include "assembler/onnx/operators/domains/fused_attention.h"
 
 #include <float.h>
+#include <math.h>
 
 #include "assembler/onnx/graph/standard.h"
 #include "assembler/onnx/operators/quantized/integer.h"
@@ -103,7 +104,12 @@ static IrValue *attend(OnnxNode *node, const Fused *fused) {
     double filter = node_real(node, "mask_filter_value", -10000);
     IrValue *is_real = fused->padding ? real_keys(node, fused->padding, parts.key) : NULL;
     parts.mask = is_real ? build_additive_mask(node, is_real, filter) : NULL;
-    if (fused->bias) {
+    // Their sum would hold a bias that the batch shares once for each sequence.
+    if (fused->bias && parts.mask && rank_of(fused->padding) < 3 && isfinite(filter) &&
+        dim_of(parts.query, 0) != 1 && dim_of(parts.query, LENGTH_AXIS) != 1) {
+        parts.key_mask = parts.mask;
+        parts.mask = fused->bias;
+    } else if (fused->bias) {
         parts.mask = parts.mask ? APPLY(node, "add", parts.mask, fused->bias) : fused->bias;
     }
     if (!option_is_on(node, "unidirectional")) {

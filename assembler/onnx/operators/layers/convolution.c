@@ -103,41 +103,64 @@ static IrValue *translate_qlinear_conv(OnnxNode *node) {
     return is_channels_last ? build_move_axis(node, result, 1, -1) : result;
 }
 
-// Pads so that the result has the size that output_shape or auto_pad asks for.
-static void pad_for_result(OnnxNode *node, OnnxWindow *window, const int64_t *extra) {
+// Crops or extends a result to the node's output_shape, in the way that padding is shared.
+static IrValue *with_output_shape(OnnxNode *node, const OnnxWindow *window, IrValue *whole,
+                                  Ints wanted) {
+    IrValue *sizes =
+        build_concat(node, 0,
+                     IR_VALUES(build_slice(node, build_shape(node, whole), 0, 0, FIRST_WINDOW_AXIS),
+                               build_ints(node, wanted.items, (size_t)wanted.count)));
+    IrValue *total = APPLY(node, "subtract", build_shape(node, whole), sizes);
+    IrValue *half = build_with_real(node, "trunc_divide", total, 2);
+    IrValue *before = build_with_real(
+        node, "maximum",
+        window->auto_pad == PAD_SAME_UPPER ? half : APPLY(node, "subtract", total, half), 0);
+    return build_padded(node, whole, APPLY(node, "negative", before),
+                        APPLY(node, "subtract", before, total), 0);
+}
+
+// Without the batch and the channels, which exporters may include.
+static Ints read_output_shape(OnnxNode *node, int rank) {
     Ints wanted = node_ints(node, "output_shape");
-    if (wanted.count && wanted.count != window->rank &&
-        wanted.count != FIRST_WINDOW_AXIS + window->rank) {
-        node_refuse(node, "expected output_shape to have %d values, but found %d", window->rank,
+    if (wanted.count && wanted.count != rank && wanted.count != FIRST_WINDOW_AXIS + rank) {
+        node_refuse(node, "expected output_shape to have %d values, but found %d", rank,
                     wanted.count);
+        return (Ints){0};
     }
-    for (int i = 0; !node->failed && i < window->rank; i++) {
+    return wanted.count ? (Ints){wanted.items + wanted.count - rank, rank} : wanted;
+}
+
+// Pads so that the result has the size that output_shape or auto_pad asks for. False, with no
+// padding, if that depends on sizes that are not known yet.
+static bool pad_for_result(OnnxNode *node, OnnxWindow *window, const int64_t *extra, Ints wanted) {
+    for (int i = 0; i < window->rank; i++) {
         int64_t total = window_extent(window, i) + extra[i] - window->strides[i];
         if (wanted.count) {
             int64_t spread =
                 dim_multiply(dim_of(node->in[DATA], FIRST_WINDOW_AXIS + i), window->strides[i]);
-            int64_t size = max_int(wanted.items[wanted.count - window->rank + i], 0);
-            total = dim_subtract(dim_add(spread, total), size);
-            if (!dim_is_known(total)) {
-                node_refuse(node, "takes output_shape only for data of a fixed size");
-                return;
-            }
+            total = dim_subtract(dim_add(spread, total), max_int(wanted.items[i], 0));
+        }
+        if (!dim_is_known(total)) {
+            memset(window->pads, 0, sizeof window->pads);
+            return false;
         }
         share_padding(window, i, total);
     }
+    return true;
 }
 
 static IrValue *translate_conv_transpose(OnnxNode *node) {
     OnnxWindow window = read_window(node, node->in[DATA], node->in[WEIGHTS]);
     int64_t extra[MAX_WINDOW_RANK];
     read_window_list(node, "output_padding", window.rank, 0, extra);
-    if (node_ints(node, "output_shape").count || pads_to_same(&window)) {
-        pad_for_result(node, &window, extra);
-    }
+    Ints wanted = read_output_shape(node, window.rank);
+    bool is_padded =
+        !(wanted.count || pads_to_same(&window)) || pad_for_result(node, &window, extra, wanted);
     const NamedAttr *attrs =
         NAMED(CONVOLUTION_ATTRS(node, &window), {"output_padding", LIST_VALUE(extra, window.rank)});
     IrValue *sums = APPLY_WITH(node, window_op_name("nn.conv", &window, "_transpose").text, attrs,
                                node->in[DATA], node->in[WEIGHTS]);
+    sums = is_padded ? sums : with_output_shape(node, &window, sums, wanted);
     return add_bias(node, sums, node->in[BIAS]);
 }
 

@@ -53,6 +53,19 @@ IrValue *build_additive_mask(OnnxNode *node, IrValue *allowed, double fill) {
     return APPLY(node, "where", allowed, build_real(node, dtype, 0), build_real(node, dtype, fill));
 }
 
+// The mask becomes one more element of each key, which meets a 1 in each query.
+static AttentionParts with_masked_keys(OnnxNode *node, AttentionParts parts) {
+    IrValue *query = build_with_real(node, "multiply", parts.query, parts.scale);
+    IrValue *ones = APPLY(node, "ones_like", build_slice(node, query, DEPTH_AXIS, 0, 1));
+    IrValue *mask = build_cast(node, parts.key_mask, dtype_of(parts.key));
+    mask = APPLY(node, "broadcast_to_like", build_move_axis(node, mask, DEPTH_AXIS, LENGTH_AXIS),
+                 build_slice(node, parts.key, DEPTH_AXIS, 0, 1));
+    parts.query = build_concat(node, DEPTH_AXIS, IR_VALUES(query, ones));
+    parts.key = build_concat(node, DEPTH_AXIS, IR_VALUES(parts.key, mask));
+    parts.scale = 1;
+    return parts;
+}
+
 // With one dtype, and a scale that is a number.
 static AttentionParts settled_parts(OnnxNode *node, AttentionParts parts) {
     DType dtype = dtype_of(parts.query);
@@ -67,7 +80,7 @@ static AttentionParts settled_parts(OnnxNode *node, AttentionParts parts) {
         parts.query = APPLY(node, "multiply", parts.query, APPLY(node, "rsqrt", size));
         parts.scale = 1;
     }
-    return parts;
+    return parts.key_mask ? with_masked_keys(node, parts) : parts;
 }
 
 static Attr window_attr(int64_t size) {

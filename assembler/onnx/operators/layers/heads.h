@@ -37,6 +37,8 @@ typedef struct AttentionParts {
     bool has_scale; // otherwise it is 1 / sqrt(depth)
     double scale;
     double softcap;
+    // Added too, as (batch, 1, 1, keys), without the sum of the two masks. Not with a softcap.
+    IrValue *key_mask;
 } AttentionParts;
 
 IrValue *build_attention(OnnxNode *node, const AttentionParts *parts);

@@ -3,6 +3,10 @@
 
 #include "assembler/onnx/operators/layers/window.h"
 
+static bool rounds_up(OnnxNode *node, const OnnxWindow *window) {
+    return node_int(node, "ceil_mode", 0) && window->auto_pad == PAD_AS_GIVEN;
+}
+
 // ONNX Runtime pools what there is of data that falls short of one window by less than a stride.
 // From opset 19, its AveragePool does not count the rest as padding.
 static const char *short_data(OnnxNode *node, const OnnxWindow *window, const IrValue *data) {
@@ -12,7 +16,7 @@ static const char *short_data(OnnxNode *node, const OnnxWindow *window, const Ir
         int64_t padding = window->pads[i] + window->pads[window->rank + i];
         may |= window->strides[i] > 1 && size < window_extent(window, i) - padding;
     }
-    if (!may || node_int(node, "ceil_mode", 0)) {
+    if (!may || rounds_up(node, window)) {
         return "refuse";
     }
     return node->opset >= 19 && strcmp(node->proto->op_type, "AveragePool") == 0 ? "overhang"
@@ -23,10 +27,6 @@ static const char *short_data(OnnxNode *node, const OnnxWindow *window, const Ir
     WINDOW_ATTRS(window), {"short_data", STRING_VALUE(short_data(node, window, data))}, {          \
         "pool_size", LIST_VALUE((window)->kernel, (window)->rank)                                  \
     }
-
-static bool rounds_up(OnnxNode *node, const OnnxWindow *window) {
-    return node_int(node, "ceil_mode", 0) && window->auto_pad == PAD_AS_GIVEN;
-}
 
 // ceil_mode adds a window only if that starts before the data ends, which Relay's does not ask.
 // More padding at the end has the same effect, whatever the data's size.
