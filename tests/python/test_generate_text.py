@@ -13,7 +13,8 @@ from onnx_model import graph, model, node, value
 # Each character is a token, and the first ends a turn.
 ALPHABET = "$^\n ?" + "".join(map(chr, range(ord("A"), ord("Z") + 1))) + "aeinrstuwhyo"
 WIDTH, LIMIT = 8, 30
-RANDOM = np.random.default_rng(3)
+# With this seed the answers are varied, and some end before the limit.
+RANDOM = np.random.default_rng(211)
 SHAPES = dict(words=(len(ALPHABET), WIDTH), places=(300, WIDTH), head=(WIDTH, len(ALPHABET)))
 WEIGHTS = {name: RANDOM.normal(size=shape).astype("float32") for name, shape in SHAPES.items()}
 
