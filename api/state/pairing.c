@@ -130,7 +130,8 @@ static bool list_pairs(Pairing *pairing, const uint32_t *result_of) {
         }
         Pair pair = {i, result_of[i] - 1, NO_AXIS};
         const char *name = tl_parameter_name(function, i);
-        pair.is_written_once = strstr(name, "past") && strstr(name, ".encoder.");
+        pair.is_written_once =
+            strstr(name, "past") && (strstr(name, ".encoder.") || strstr(name, "_cross"));
         pairing->returned_count -= !pairing->is_kept_result[pair.result];
         pairing->is_kept_result[pair.result] = true;
         done = ARRAY_PUSH(&pairing->arena, &pairing->pairs, pair);

@@ -96,6 +96,15 @@ void free_instance(PyObject *object);
 tl_vm *program_take_vm(Program *program);
 void program_return_vm(Program *program, tl_vm *vm);
 
+// Defines NAME_method, which calls NAME with one of the VMs of `program`, an expression of `self`.
+#define DEFINE_METHOD(name, program)                                                               \
+    static PyObject *name##_method(PyObject *self, PyObject *arguments) {                          \
+        tl_vm *vm = program_take_vm(program);                                                      \
+        PyObject *result = vm ? name((void *)self, vm, arguments) : NULL;                          \
+        program_return_vm(program, vm);                                                            \
+        return result;                                                                             \
+    }
+
 typedef struct Input {
     const char *name;
     const tl_type *type;

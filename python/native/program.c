@@ -252,14 +252,7 @@ static PyObject *save(Program *program, tl_vm *vm, PyObject *arguments) {
     return is_saved ? Py_NewRef(Py_None) : NULL;
 }
 
-// Defines the method NAME_method, which calls NAME with one of the program's VMs.
-#define METHOD_WITH_VM(name)                                                                       \
-    static PyObject *name##_method(PyObject *self, PyObject *arguments) {                          \
-        tl_vm *vm = program_take_vm((Program *)self);                                              \
-        PyObject *result = vm ? name((Program *)self, vm, arguments) : NULL;                       \
-        program_return_vm((Program *)self, vm);                                                    \
-        return result;                                                                             \
-    }
+#define METHOD_WITH_VM(name) DEFINE_METHOD(name, (Program *)self)
 
 METHOD_WITH_VM(read_tensors)
 METHOD_WITH_VM(bind_weight)

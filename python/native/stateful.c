@@ -122,15 +122,7 @@ static PyObject *write_arrays(Caller *caller, tl_vm *vm, PyObject *arrays) {
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
-// Defines NAME_method, which calls NAME with one of the program's VMs.
-#define METHOD_WITH_VM(name)                                                                       \
-    static PyObject *name##_method(PyObject *self, PyObject *argument) {                           \
-        Caller *caller = (Caller *)self;                                                           \
-        tl_vm *vm = program_take_vm(caller->program);                                              \
-        PyObject *result = vm ? name(caller, vm, argument) : NULL;                                 \
-        program_return_vm(caller->program, vm);                                                    \
-        return result;                                                                             \
-    }
+#define METHOD_WITH_VM(name) DEFINE_METHOD(name, ((Caller *)self)->program)
 
 METHOD_WITH_VM(copy)
 METHOD_WITH_VM(reset)

@@ -1,6 +1,7 @@
 """module.stateful: pairing, starting, reading, setting, cutting back and copying."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -66,6 +67,22 @@ def test_copies_and_cuts_do_not_reach_each_other(form):
     check_step(twin, form, other, 8, 9)
     twin.truncate(0)
     check_step(twin, form, tokens, 0, 3)
+
+
+def test_threads_continue_one_prompt():
+    prompt = random_tokens(1, 8)
+    base = tvmlite.compile(decoder("Concat"), threads=1).stateful()
+    check_step(base, "Concat", prompt, 0, 8)
+
+    def go_on(seed):
+        state, more = base.copy(), random_tokens(1, 20, seed)
+        tokens = {name: np.concatenate([prompt[name], more[name]], 1) for name in prompt}
+        for begin in range(8, 28):
+            check_step(state, "Concat", tokens, begin, begin + 1)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(go_on, range(8)))
+    check_cache(base, prompt, 8)
 
 
 def test_positions_pair_a_relay_program():
@@ -142,9 +159,16 @@ def test_a_sliding_window():
     assert_array_equal(state.state["seen"], [[3, 4, 5], [-3, -4, -5]])
 
 
-def test_a_merged_decoder_keeps_its_encoder_cache():
-    decoder_past, encoder_past = (f"past_key_values.0.{part}coder.key" for part in ("de", "en"))
-    outputs = ["y", "present.0.decoder.key", "present.0.encoder.key"]
+@pytest.mark.parametrize(
+    "past, present, parts",
+    [
+        ("past_key_values.0.{}.key", "present.0.{}.key", ["decoder", "encoder"]),
+        ("past_key_{}_0", "present_key_{}_0", ["self", "cross"]),
+    ],
+)
+def test_a_merged_decoder_keeps_its_encoder_cache(past, present, parts):
+    decoder_past, encoder_past = map(past.format, parts)
+    outputs = ["y", *map(present.format, parts)]
     grow = node("Concat", [decoder_past, "x"], "longer", axis=1)
     first = [node("Identity", "x", "a"), node("Neg", "hidden", "b"), node("ReduceSum", "b", "c")]
     later = [grow, node("ReduceSum", [encoder_past], "d"), node("Identity", "nothing", "e")]
