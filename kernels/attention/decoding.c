@@ -57,7 +57,7 @@ static char *weighted_row(const DecodingJob *job, int64_t index) {
     return job->weighted + index * call->inputs.attention.value_depth * call->element_size;
 }
 
-static void weigh_chunk(const DecodingJob *job, const Chunk *chunk, const Rows *next_keys,
+static void weigh_chunk(const DecodingJob *job, const Chunk *chunk, const void *next_keys,
                         int64_t place, int worker) {
     const TunedAttention *call = job->call;
     const View *view = &call->inputs.in[ATTENTION_QUERY];
@@ -65,7 +65,7 @@ static void weigh_chunk(const DecodingJob *job, const Chunk *chunk, const Rows *
     Rows queries = head_rows(view, row.batch, row.head, row.query, job->heads);
     queries.stride = view->axes[1].stride / call->element_size;
     char *scores = job->scores + worker * job->heads * CHUNK_KEYS * call->element_size;
-    CacheRows cache = {chunk->keys, chunk->values, call->inputs.cache_dtype,
+    CacheRows cache = {chunk->keys, chunk->values.data, call->inputs.cache_dtype,
                        (float *)(job->scratch + worker * job->scratch_count)};
     call->kernels->dot_rows(scores, CHUNK_KEYS, &queries, &cache);
     for (int64_t i = 0; i < job->heads; i++, row.head++) {
@@ -73,7 +73,7 @@ static void weigh_chunk(const DecodingJob *job, const Chunk *chunk, const Rows *
                                                    scores + i * CHUNK_KEYS * call->element_size);
     }
     cache.rows = chunk->values;
-    cache.next = *next_keys;
+    cache.next = next_keys;
     call->kernels->weigh_rows(weighted_row(job, place), &(Rows){scores, CHUNK_KEYS, job->heads},
                               &cache);
 }
@@ -124,7 +124,7 @@ static void weigh_chunks(void *data, int64_t begin, int64_t end, int worker) {
         next = chunk_at(job, min_int(item + 1, last));
         int64_t place = (job->chunks > 1 ? item : worker) * job->heads;
         if (chunk.keys.count) {
-            weigh_chunk(job, &chunk, &next.keys, place, worker);
+            weigh_chunk(job, &chunk, next.keys.data, place, worker);
         } else {
             for (int64_t i = 0; i < job->heads; i++) {
                 job->sums[place + i].peak = -INFINITY;

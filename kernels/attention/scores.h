@@ -29,7 +29,7 @@ typedef struct SoftmaxSum {
 // Keys or values, which are read where they lie, since one query does not repay packing them.
 typedef struct CacheRows {
     Rows rows;
-    Rows next; // to be fetched as those run out
+    const void *next; // rows like them, to be fetched as they run out
     DType dtype;
     float *tile; // room to widen floats of 16 bits
 } CacheRows;

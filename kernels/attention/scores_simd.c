@@ -11,7 +11,7 @@
 
 enum { SUMS = 4, SUM_BLOCK = 64 * LANES };
 
-enum { BYTES_AHEAD = 8192, LINE = 64 };
+enum { BYTES_AHEAD = 8192 };
 
 // ---- Float32 ----
 
@@ -19,33 +19,37 @@ ALWAYS_INLINE const float *float_row(Rows rows, int64_t index) {
     return (const float *)rows.data + index * rows.stride;
 }
 
-// The fetches for a tile are shared out among its passes, so that they never wait for each other.
+// Each load of a tile fetches a little of a later one, so that memory is never idle or swamped.
 typedef struct Lookahead {
-    const CacheRows *cache;
-    int64_t size; // of an element
-    int64_t distance;
-    int64_t done;
-    int64_t per_pass;
+    uintptr_t address;
+    size_t step;
 } Lookahead;
 
-ALWAYS_INLINE Lookahead start_lookahead(const CacheRows *cache, int64_t passes) {
-    int64_t size = (int64_t)dtype_size(cache->dtype);
-    int64_t distance = min_int(BYTES_AHEAD / (cache->rows.width * size + 1) + 1, cache->rows.count);
-    return (Lookahead){cache, size, distance, distance, (TILE_ROWS + passes - 1) / passes};
+ALWAYS_INLINE void fetch_ahead(Lookahead *ahead) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the cache
+    __builtin_prefetch((const void *)ahead->address);
+    ahead->address += ahead->step;
 }
 
-ALWAYS_INLINE void fetch_ahead(Lookahead *ahead, int64_t first) {
-    const CacheRows *cache = ahead->cache;
-    int64_t end = min_int(ahead->done + ahead->per_pass,
-                          min_int(first + TILE_ROWS, cache->rows.count) + ahead->distance);
-    for (; ahead->done < end; ahead->done++) {
-        bool is_past = ahead->done >= cache->rows.count;
-        Rows from = is_past ? cache->next : cache->rows;
-        int64_t row = ahead->done - (is_past ? cache->rows.count : 0);
-        for (int64_t at = 0; row < from.count && at < from.width * ahead->size; at += LINE) {
-            __builtin_prefetch((const char *)from.data + row * from.stride * ahead->size + at);
-        }
-    }
+typedef struct Pace {
+    int64_t row_bytes;
+    int64_t distance; // in rows
+    size_t step;      // 0 if the rows are not dense, and are left to the processor
+} Pace;
+
+ALWAYS_INLINE Pace pace_of(const CacheRows *cache, int64_t passes) {
+    int64_t bytes = cache->rows.width * (int64_t)dtype_size(cache->dtype);
+    int64_t loads = passes * ceil_divide(cache->rows.width, LANES);
+    return (Pace){bytes, round_up(BYTES_AHEAD / (bytes + 1) + 1, TILE_ROWS),
+                  cache->rows.stride == cache->rows.width && loads ? ceil_divide(bytes, loads) : 0};
+}
+
+ALWAYS_INLINE Lookahead look_ahead(const CacheRows *cache, Pace pace, int64_t first) {
+    int64_t end = round_up(cache->rows.count, TILE_ROWS);
+    int64_t row = first + min_int(pace.distance, end);
+    const void *data = row < end ? cache->rows.data : cache->next;
+    return (Lookahead){(uintptr_t)data + (size_t)((row < end ? row : row - end) * pace.row_bytes),
+                       pace.step};
 }
 
 // The tile that starts at this row, in float32.
@@ -65,53 +69,58 @@ ALWAYS_INLINE Rows tile_at(const CacheRows *cache, int64_t first) {
 }
 
 ALWAYS_INLINE void add_products_of(Floats sums[LANES], const float *vector, const float *row,
-                                   int64_t stride, int count, int lanes) {
+                                   int64_t stride, int count, int lanes, Lookahead *ahead) {
     Floats x = load_lanes(vector, lanes);
     UNROLLED for (int i = 0; i < LANES; i++) {
         sums[i] = multiply_add(x, load_lanes(row, lanes), sums[i]);
+        fetch_ahead(ahead);
         row = as_base(i + 1 < count ? row + stride : row);
     }
 }
 
 // A vector of dot products, with `count` rows. Its other lanes repeat the last.
-ALWAYS_INLINE Floats dot_each(const float *vector, Rows from, int64_t first, int count) {
+ALWAYS_INLINE Floats dot_each(const float *vector, Rows from, int64_t first, int count,
+                              Lookahead *ahead) {
     Floats sums[LANES] = {0};
     const float *row = float_row(from, first);
     int64_t k = 0;
     for (; count == LANES && k + LANES <= from.width; k += LANES) {
-        add_products_of(sums, vector + k, row + k, from.stride, LANES, LANES);
+        add_products_of(sums, vector + k, row + k, from.stride, LANES, LANES, ahead);
     }
     if (count == LANES && k < from.width) {
-        add_products_of(sums, vector + k, row + k, from.stride, LANES, (int)(from.width % LANES));
+        add_products_of(sums, vector + k, row + k, from.stride, LANES, (int)(from.width % LANES),
+                        ahead);
     }
     for (; count < LANES && k < from.width; k += LANES) {
-        add_products_of(sums, vector + k, row + k, from.stride, count, lanes_left(from.width - k));
+        add_products_of(sums, vector + k, row + k, from.stride, count, lanes_left(from.width - k),
+                        ahead);
     }
     return fold_each(sums, plus);
 }
 
 static void dot_rows(void *out, int64_t out_stride, const Rows *vectors, const CacheRows *keys) {
-    Lookahead ahead = start_lookahead(keys, vectors->count * (TILE_ROWS / LANES));
+    Pace pace = pace_of(keys, vectors->count);
     for (int64_t first = 0; first < keys->rows.count; first += TILE_ROWS) {
         Rows tile = tile_at(keys, first);
+        Lookahead ahead = look_ahead(keys, pace, first);
         for (int64_t row = 0; row < tile.count; row += LANES) {
             int count = lanes_left(tile.count - row);
             for (int64_t i = 0; i < vectors->count; i++) {
-                fetch_ahead(&ahead, first);
                 store_lanes((float *)out + i * out_stride + first + row,
-                            dot_each(float_row(*vectors, i), tile, row, count), count);
+                            dot_each(float_row(*vectors, i), tile, row, count, &ahead), count);
             }
         }
     }
 }
 
 ALWAYS_INLINE void weigh_columns(float *out, const float *weights, Rows tile, int64_t column,
-                                 int vectors, int lanes, bool accumulates) {
+                                 int vectors, int lanes, bool accumulates, Lookahead *ahead) {
     Floats sums[SUMS] = {0};
     const float *row = (const float *)tile.data + column;
-    for (int64_t i = 0; i < tile.count; i++, row += tile.stride) {
+    _Pragma("GCC unroll 2") for (int64_t i = 0; i < tile.count; i++, row += tile.stride) {
         UNROLLED for (int v = 0; v < vectors; v++) {
             sums[v] = multiply_add(splat(weights[i]), load_lanes(row + v * LANES, lanes), sums[v]);
+            fetch_ahead(ahead);
         }
     }
     UNROLLED for (int v = 0; v < vectors; v++) {
@@ -121,23 +130,24 @@ ALWAYS_INLINE void weigh_columns(float *out, const float *weights, Rows tile, in
 }
 
 static void weigh_rows(void *out, const Rows *weights, const CacheRows *values) {
-    Lookahead ahead = start_lookahead(values, weights->count);
+    Pace pace = pace_of(values, weights->count);
     int64_t width = values->rows.width;
     for (int64_t first = 0; first < values->rows.count; first += TILE_ROWS) {
         Rows tile = tile_at(values, first);
+        Lookahead ahead = look_ahead(values, pace, first);
         for (int64_t i = 0; i < weights->count; i++) {
-            fetch_ahead(&ahead, first);
             float *to = (float *)out + i * width;
             const float *factors = float_row(*weights, i) + first;
             int64_t column = 0;
             for (; column + SUMS * LANES <= width; column += SUMS * LANES) {
-                weigh_columns(to, factors, tile, column, SUMS, LANES, first > 0);
+                weigh_columns(to, factors, tile, column, SUMS, LANES, first > 0, &ahead);
             }
             for (; column + 2 * LANES <= width; column += 2 * LANES) {
-                weigh_columns(to, factors, tile, column, 2, LANES, first > 0);
+                weigh_columns(to, factors, tile, column, 2, LANES, first > 0, &ahead);
             }
             for (; column < width; column += LANES) {
-                weigh_columns(to, factors, tile, column, 1, lanes_left(width - column), first > 0);
+                weigh_columns(to, factors, tile, column, 1, lanes_left(width - column), first > 0,
+                              &ahead);
             }
         }
     }
