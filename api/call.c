@@ -2,6 +2,7 @@
 #include "api/call.h"
 
 #include "api/values/arguments.h"
+#include "api/values/open_values.h"
 #include "api/values/values.h"
 
 static bool fail_to_count(Context *context, const tl_function *function, size_t count) {
@@ -48,6 +49,10 @@ static bool check_arguments(tl_vm *vm, const tl_function *function, const Argume
             value = value_of_tensor(check.module->constants.items[code->bindings[i]]);
         } else if (taken == arguments->count) {
             return fail_to_count(context, function, arguments->count);
+        } else if (!code->type->items[i]->is_plain &&
+                   !value_from_host(context, function->module->code, code->type->items[i],
+                                    &arguments->values[taken])) {
+            return false;
         } else if (arguments->values[taken].kind == VALUE_EMPTY) {
             return fail(context, STATUS_USAGE, "the argument %%%s is NULL",
                         code->parameter_names[i]);
@@ -87,12 +92,24 @@ bool prepare_call(tl_vm *vm, const tl_function *function, tl_value *const *given
            check_arguments(vm, function, arguments) && api_plan(context, function->module);
 }
 
+bool run_call(tl_vm *vm, const tl_function *function, Arguments *arguments, Value *out_result) {
+    const Type *type = type_result(function->code->type);
+    if (!vm_call(&vm->machine, function->module->code, function->index, arguments->values,
+                 out_result)) {
+        return false;
+    }
+    bool done = type->is_plain || value_to_host(&vm->machine.context, type, out_result);
+    if (!done) {
+        value_clear(out_result);
+    }
+    return done;
+}
+
 static Object *call(tl_vm *vm, const tl_function *function, tl_value *const *given, size_t count) {
     Arguments arguments;
     Value result;
-    bool done =
-        prepare_call(vm, function, given, count, &arguments) &&
-        vm_call(&vm->machine, function->module->code, function->index, arguments.values, &result);
+    bool done = prepare_call(vm, function, given, count, &arguments) &&
+                run_call(vm, function, &arguments, &result);
     release_arguments(&arguments);
     if (!done) {
         return NULL;

@@ -16,4 +16,7 @@ typedef struct Arguments {
 bool prepare_call(tl_vm *vm, const tl_function *function, tl_value *const *given, size_t count,
                   Arguments *arguments);
 
+// Gives the result as the host sees it.
+bool run_call(tl_vm *vm, const tl_function *function, Arguments *arguments, Value *out_result);
+
 void release_arguments(Arguments *arguments);

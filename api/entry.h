@@ -5,6 +5,7 @@
 
 #include "api/float_mode.h"
 #include "include/tvmlite.h"
+#include "vm/bytecode/input_shapes.h"
 #include "vm/run/vm.h"
 
 struct tl_vm {
@@ -12,6 +13,8 @@ struct tl_vm {
     tl_allocator allocator; // of this struct; zeroed for malloc
     bool optimise;
     int weight_bits; // 0 unless modules are to be quantised
+    InputShapes shapes;
+    Arena shapes_arena;
     atomic_bool is_busy;
     bool is_released; // by a callback, so the operation that is under way ends by freeing the VM
     Heartbeat heartbeat;

@@ -13,6 +13,7 @@ api_library = static_library(
   'values/arguments.c',
   'values/common_types.c',
   'values/dlpack.c',
+  'values/open_values.c',
   'values/print_tensor.c',
   'values/print_value.c',
   'values/tensors.c',

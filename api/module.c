@@ -53,10 +53,19 @@ static bool is_bytecode(const Reader *reader) {
     return tbc_recognise(reader_start(reader)) || (extension && strcmp(extension, ".tbc") == 0);
 }
 
+static Module *load_bytecode(Reader *reader, const InputShapes *shapes) {
+    Module *code = tbc_load(reader, &OP_TABLE);
+    if (code && !module_fix_shapes(reader->context, code, shapes)) {
+        module_release(code);
+        return NULL;
+    }
+    return code;
+}
+
 static tl_module *load(tl_vm *vm, Reader *reader) {
     heap_set_caching(reader->context->heap, false);
-    Module *code =
-        is_bytecode(reader) ? tbc_load(reader, &OP_TABLE) : source_load(reader, vm->optimise);
+    Module *code = is_bytecode(reader) ? load_bytecode(reader, &vm->shapes)
+                                       : source_load(reader, &vm->shapes, vm->optimise);
     return code ? create_handle(vm, code) : NULL;
 }
 

@@ -1,7 +1,8 @@
 // The runtime-only library's answer to programs that are not bytecode.
 #include "api/source.h"
 
-Module *source_load(Reader *reader, bool optimise) {
+Module *source_load(Reader *reader, const InputShapes *shapes, bool optimise) {
+    (void)shapes;
     (void)optimise;
     context_report(reader->context, STATUS_PROGRAM,
                    "%s is not bytecode, which is all that the runtime-only library loads: make a "

@@ -22,10 +22,12 @@ static Module *assemble_text(Reader *reader, bool optimise) {
     return module;
 }
 
-Module *source_load(Reader *reader, bool optimise) {
-    Module *module = onnx_recognise(reader) ? assemble_onnx(reader, &OP_TABLE, optimise)
-                                            : assemble_text(reader, optimise);
-    if (module && !module_verify(reader->context, module)) {
+Module *source_load(Reader *reader, const InputShapes *shapes, bool optimise) {
+    bool is_onnx = onnx_recognise(reader);
+    Module *module = is_onnx ? assemble_onnx(reader, &OP_TABLE, shapes, optimise)
+                             : assemble_text(reader, optimise);
+    if (module && !(module_verify(reader->context, module) &&
+                    (is_onnx || module_fix_shapes(reader->context, module, shapes)))) {
         module_release(module);
         return NULL;
     }
@@ -37,8 +39,9 @@ static bool import_onnx(tl_vm *vm, const char *model_path, const char *text_path
     Context *context = &vm->machine.context;
     heap_set_caching(context->heap, false);
     Reader reader;
-    bool done = reader_open(&reader, context, model_path) &&
-                onnx_write_text(&reader, &OP_TABLE, vm->optimise, text_path, weights_path);
+    bool done =
+        reader_open(&reader, context, model_path) &&
+        onnx_write_text(&reader, &OP_TABLE, &vm->shapes, vm->optimise, text_path, weights_path);
     reader_close(&reader);
     return done;
 }

@@ -2,8 +2,8 @@
 // no_source.c refuses them.
 #pragma once
 
-#include "vm/bytecode/module.h"
+#include "vm/bytecode/input_shapes.h"
 #include "vm/file/reader.h"
 
 // A verified module, from a reader that has only just been opened.
-Module *source_load(Reader *reader, bool optimise);
+Module *source_load(Reader *reader, const InputShapes *shapes, bool optimise);

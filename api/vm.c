@@ -40,6 +40,7 @@ tl_status tl_vm_create(const tl_allocator *allocator, tl_vm **out_vm) {
 
 void api_free_vm(tl_vm *vm) {
     text_release(&vm->text);
+    arena_release(&vm->shapes_arena);
     vm_close(&vm->machine);
     if (vm->c_locale) {
         freelocale(vm->c_locale);
@@ -144,6 +145,44 @@ static bool change_setting(tl_vm *vm, tl_setting setting, double value) {
 
 tl_status tl_set(tl_vm *vm, tl_setting setting, double value) {
     API_RUN(vm, check_setting(context, setting, value) && change_setting(vm, setting, value));
+}
+
+static bool add_shape(Arena *arena, InputShapes *shapes, const tl_shape *shape) {
+    Context *context = arena->context;
+    if (!REQUIRE(shape->name) || (shape->rank > 0 && !REQUIRE(shape->dims))) {
+        return false;
+    }
+    if (shape->rank < 0 || shape->rank > MAX_RANK) {
+        return fail(context, STATUS_USAGE, "expected a rank from 0 to %d for %%%s, but found %d",
+                    MAX_RANK, shape->name, shape->rank);
+    }
+    if (input_shape_find(shapes, shape->name)) {
+        return fail(context, STATUS_USAGE, "%%%s is given two shapes", shape->name);
+    }
+    InputShape copy = {arena_string(arena, shape->name, strlen(shape->name)), {shape->rank}};
+    for (int i = 0; i < shape->rank; i++) {
+        copy.shape.dims[i] = shape->dims[i] < 0 ? DIM_ANY : shape->dims[i];
+    }
+    return copy.name && ARRAY_PUSH(arena, shapes, copy);
+}
+
+static bool set_shapes(tl_vm *vm, const tl_shape *shapes, size_t count) {
+    Arena arena = {.context = &vm->machine.context};
+    InputShapes copies = {0};
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++) {
+        done = add_shape(&arena, &copies, &shapes[i]);
+    }
+    arena_release(done ? &vm->shapes_arena : &arena);
+    if (done) {
+        vm->shapes_arena = arena;
+        vm->shapes = copies;
+    }
+    return done;
+}
+
+tl_status tl_set_shapes(tl_vm *vm, const tl_shape *shapes, size_t count) {
+    API_RUN(vm, (!count || REQUIRE(shapes)) && set_shapes(vm, shapes, count));
 }
 
 double tl_get(const tl_vm *vm, tl_setting setting) {

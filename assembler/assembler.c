@@ -64,8 +64,9 @@ Module *assemble(Context *context, const OpTable *ops, const char *name, const c
     return finish(&program, read_program(&program), optimise);
 }
 
-Module *assemble_onnx(Reader *reader, const OpTable *ops, bool optimise) {
+Module *assemble_onnx(Reader *reader, const OpTable *ops, const InputShapes *shapes,
+                      bool optimise) {
     IrProgram program;
     ir_open(&program, reader->context, ops, (Source){reader->name});
-    return finish(&program, onnx_import(&program, reader, NULL), optimise);
+    return finish(&program, onnx_import(&program, reader, shapes, NULL), optimise);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "assembler/ir/ir.h"
-#include "vm/bytecode/module.h"
+#include "vm/bytecode/input_shapes.h"
 #include "vm/file/reader.h"
 
 // Gives a module that is not verified yet, or NULL. `name` is the file that errors cite. The text
@@ -14,4 +14,4 @@ Module *assemble(Context *context, const OpTable *ops, const char *name, const c
 bool read_program(IrProgram *program);
 
 // Like `assemble`, for a model in a reader that has only just been opened.
-Module *assemble_onnx(Reader *reader, const OpTable *ops, bool optimise);
+Module *assemble_onnx(Reader *reader, const OpTable *ops, const InputShapes *shapes, bool optimise);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/inputs/shapes.h"
 #include "cli/terminal.h"
 
 static const Command COMMANDS[] = {
@@ -149,6 +150,7 @@ int main(int count, char **words) {
     interruptible = NULL;
     free(session.options.given);
     free(session.options.libraries);
+    shapes_release(&session.options);
     tl_value_release(session.piped);
     tl_module_release(session.module);
     tl_vm_release(session.vm);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/inputs/shapes.h"
 #include "cli/session.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -16,6 +17,7 @@
 enum {
     FLAG_ENTRY = UCHAR_MAX + 1,
     FLAG_FILL,
+    FLAG_SHAPE,
     FLAG_TOP,
     FLAG_LABELS,
     FLAG_JSON,
@@ -45,6 +47,7 @@ static const Flag FLAGS[] = {
     {FLAG_ENTRY, FLAGS_BIND, "entry", "NAME", "the function to use instead of @main"},
     {FLAG_FILL, FLAGS_CALL | FLAGS_INPUT, "fill", "KIND",
      "make up missing inputs: random, zeros or ones"},
+    {FLAG_SHAPE, FLAGS_LOAD, "shape", "NAME=DIMS", "fix an input's shape, such as x=1x3x224x224"},
     {FLAG_LINK, FLAGS_CALL | FLAGS_INPUT | FLAGS_REPL | FLAGS_PLAN, "link", "LIBRARY",
      "a shared library that defines extern functions"},
     {FLAG_TOP, FLAGS_TOP, "top", "K", "show the K best classes in each row of the result"},
@@ -172,6 +175,8 @@ static bool apply(Session *session, const Flag *flag, const char *text) {
         return parse_fill(session, text);
     case FLAG_QUANTIZE:
         return parse_quantize(session, text);
+    case FLAG_SHAPE:
+        return shapes_parse(session, text);
     case FLAG_TOP:
         return parse_top(session, text);
     case FLAG_LABELS:
@@ -267,8 +272,9 @@ bool options_parse(Session *session, const Command *command, int count, char **w
     options->entry = "main";
     options->given = session_allocate(session, (size_t)count, sizeof *options->given);
     options->libraries = session_allocate(session, (size_t)count, sizeof *options->libraries);
-    bool parsed =
-        options->given && options->libraries && parse_flags(session, command, count, words);
+    options->shapes = session_allocate(session, (size_t)count, sizeof *options->shapes);
+    bool parsed = options->given && options->libraries && options->shapes &&
+                  parse_flags(session, command, count, words);
     options->operands = words + optind;
     options->operand_count = count - optind;
     return (parsed && check_operands(session, command)) ||

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "include/tvmlite.h"
+
 typedef struct Session Session;
 
 // Groups of flags. A command lists the ones that it takes.
@@ -45,6 +47,8 @@ typedef struct Options {
     int given_count;
     const char **libraries; // for `free`
     int library_count;
+    tl_shape *shapes; // for `shapes_release`
+    size_t shape_count;
     const char *entry;
     const char *output;
     const char *labels;

@@ -90,6 +90,17 @@ typedef enum tl_setting {
 tl_status tl_set(tl_vm *vm, tl_setting setting, double value);
 double tl_get(const tl_vm *vm, tl_setting setting);
 
+// A negative size leaves a dimension as the program has it. A sequence's shape is its items'.
+typedef struct tl_shape {
+    const char *name;
+    int rank;
+    const int64_t *dims;
+} tl_shape;
+
+// Fixes the shapes of @main's inputs in what the VM loads or imports from now on, which fails if it
+// lacks one of the inputs. They are copied, and replace the earlier ones.
+tl_status tl_set_shapes(tl_vm *vm, const tl_shape *shapes, size_t count);
+
 // Asks the VM to stop, from any thread or a signal handler. The request stands until an operation
 // has failed with TL_INTERRUPTED, or until it is withdrawn.
 void tl_interrupt(tl_vm *vm);
@@ -253,7 +264,9 @@ typedef enum tl_kind {
     TL_TUPLE,
     TL_FUNCTION,
     TL_REFERENCE,
-    TL_DATA
+    TL_DATA,
+    TL_SEQUENCE, // ONNX's, of any length
+    TL_NONE,     // an optional that holds nothing
 } tl_kind;
 
 tl_value *tl_value_retain(tl_value *value);
@@ -262,22 +275,26 @@ tl_kind tl_value_kind(const tl_value *value);
 
 tl_status tl_tuple_create(tl_vm *vm, tl_value *const *fields, size_t count, tl_value **out_value);
 
+tl_status tl_sequence_create(tl_vm *vm, tl_value *const *items, size_t count, tl_value **out_value);
+
 // Applies one of the module's constructors. The fields' types are checked when it is passed.
 tl_status tl_data_create(tl_vm *vm, const tl_module *module, const char *constructor,
                          tl_value *const *fields, size_t count, tl_value **out_value);
 const char *tl_data_constructor(const tl_value *value);
 
-// The fields of a tuple or a data value.
+// The fields of a tuple or a data value, or the items of a sequence.
 size_t tl_field_count(const tl_value *value);
 tl_status tl_field_get(tl_vm *vm, const tl_value *value, size_t index, tl_value **out_field);
 
 // Tensors are written as NumPy prints them.
 tl_status tl_value_format(tl_vm *vm, tl_value *value, const char **out_text);
 
+// An optional type is described as what it may hold. Its argument may be NULL.
 tl_kind tl_type_kind(const tl_type *type);
+bool tl_type_is_optional(const tl_type *type);
 
-// A tuple's fields, a function's parameters and then its result, a reference's content, or a data
-// type's arguments. NULL past the last.
+// A tuple's fields, a function's parameters and then its result, a reference's content, a data
+// type's arguments, or what a sequence holds. NULL past the last.
 const tl_type *tl_type_item(const tl_type *type, size_t index);
 
 // The type of a field that a data type's constructor has, or NULL. A generic type inside it may
@@ -285,6 +302,7 @@ const tl_type *tl_type_item(const tl_type *type, size_t index);
 const tl_type *tl_type_field(const tl_type *type, const char *constructor, size_t index);
 
 // Describes a tensor type, with no data. An unknown dimension is negative, and then so is `count`.
+// The rank is -1 if it can differ from call to call.
 tl_status tl_type_view(tl_vm *vm, const tl_type *type, tl_tensor *out_tensor);
 const char *tl_type_dim_name(const tl_type *type, int axis); // NULL unless it has one
 tl_status tl_type_format(tl_vm *vm, const tl_type *type, const char **out_text);

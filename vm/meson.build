@@ -54,6 +54,7 @@ vm_sources = files(
   'value/dtype.c',
   'value/journal.c',
   'value/layout.c',
+  'value/open_types.c',
   'value/scratch.c',
   'value/tensor.c',
   'value/tensor_reader.c',

@@ -82,6 +82,9 @@ static bool take_next_tensors(const StateCall *call, Value *result) {
     for (size_t i = 0; i < pairing->pairs.count; i++) {
         const Pair *pair = &pairing->pairs.items[i];
         Value *value = result_at(result, pair->result);
+        if (value->kind != VALUE_TENSOR && value->kind != VALUE_SCALAR) {
+            return fail(context, STATUS_RUNTIME, "expected result %u to be a tensor", pair->result);
+        }
         Tensor tensor = value_tensor(value);
         const Type *type = pairing->function->code->type->items[pair->parameter];
         if (pair->is_written_once && !tensor.count) {
@@ -162,11 +165,11 @@ static Object *run(StateCall *call, tl_value *const *given) {
     Arguments arguments = {0};
     Value result = {0};
     double start = monotonic_seconds();
-    bool done =
-        merge_arguments(call, given) &&
-        prepare_call(vm, function, call->arguments, call->count, &arguments) &&
-        vm_call(&vm->machine, function->module->code, function->index, arguments.values, &result) &&
-        check_not_interrupted(&vm->machine.context, start) && take_next_tensors(call, &result);
+    bool done = merge_arguments(call, given) &&
+                prepare_call(vm, function, call->arguments, call->count, &arguments) &&
+                run_call(vm, function, &arguments, &result) &&
+                check_not_interrupted(&vm->machine.context, start) &&
+                take_next_tensors(call, &result);
     Object *others = done ? other_results(&vm->machine.context, pairing, &result) : NULL;
     release_arguments(&arguments);
     value_clear(&result);

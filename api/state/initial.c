@@ -71,9 +71,9 @@ static int64_t size_in_arguments(const Pairing *pairing, int64_t dim, tl_value *
 // A dimension's size, from the parameter's type, the result's or the arguments; or DIM_ANY.
 static int64_t implied_size(const Pairing *pairing, const Pair *pair, int axis,
                             tl_value *const *given) {
-    int64_t dims[] = {
-        parameter_tensor(pairing, pair)->dims[axis],
-        function_result_type(pairing->function->code, pair->result)->tensor.dims[axis]};
+    const Tensor *result = &function_result_type(pairing->function->code, pair->result)->tensor;
+    int64_t dims[] = {parameter_tensor(pairing, pair)->dims[axis],
+                      axis < result->rank ? result->dims[axis] : DIM_ANY};
     int64_t size = DIM_ANY;
     for (size_t i = 0; size == DIM_ANY && i < COUNT_OF(dims); i++) {
         size = dim_is_known(dims[i]) ? dims[i] : size_in_arguments(pairing, dims[i], given);

@@ -1,5 +1,6 @@
 // Decides which results become which arguments of the next call.
 #include "api/state/state.h"
+#include "vm/value/open_types.h"
 
 // A result is paired with the parameter whose name has the second of these in place of the first.
 typedef struct Renaming {
@@ -38,9 +39,19 @@ static bool index_parameters(Matcher *matcher, Arena *arena) {
     return matcher->result_of;
 }
 
+// A result's rank may be open, and is then checked by each call.
 static bool fits(const Function *code, size_t result, size_t parameter) {
     const Type *type = code->type->items[parameter];
-    return type->kind == TYPE_TENSOR && types_agree(type, function_result_type(code, result));
+    const Type *alternative;
+    bool can_agree = false;
+    for (size_t i = 0; (alternative = type_alternative(function_result_type(code, result), i));
+         i++) {
+        if (alternative->kind != TYPE_TENSOR) {
+            return false;
+        }
+        can_agree |= types_agree(type, alternative);
+    }
+    return can_agree;
 }
 
 static bool add_given_pair(Matcher *matcher, tl_pair pair) {

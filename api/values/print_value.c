@@ -1,4 +1,5 @@
 // Values as text: `([1 2], Cons(3, Nil), <fn (int32) -> int32>)`.
+#include "api/values/open_values.h"
 #include "api/values/print_tensor.h"
 #include "api/values/values.h"
 
@@ -45,8 +46,12 @@ static void start_field(ValuePrinter *printer, const Value *value) {
     }
 }
 
+static bool is_sequence(const Record *record) {
+    return record->object.kind == VALUE_DATA && data_kind(record) == TL_SEQUENCE;
+}
+
 static bool has_brackets(const Record *record) {
-    return record->object.kind == VALUE_TUPLE || record->count > 0;
+    return record->object.kind == VALUE_TUPLE || record->count > 0 || is_sequence(record);
 }
 
 static bool print_value(Walk *walk, Value *value) {

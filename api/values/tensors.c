@@ -1,5 +1,6 @@
 // Tensors, as hosts make, read and convert them.
 #include "api/values/values.h"
+#include "vm/value/open_types.h"
 
 _Static_assert((int)TL_BOOL == DTYPE_BOOL && (int)TL_UINT8 == DTYPE_UINT8 &&
                    (int)TL_FLOAT16 == DTYPE_FLOAT16 && (int)TL_UTF8 == DTYPE_COUNT - 1,
@@ -148,8 +149,12 @@ tl_status tl_tensor_unshare(tl_vm *vm, tl_value **value, tl_tensor *out_tensor) 
 }
 
 static bool describe_type(Context *context, const Type *type, tl_tensor *out_tensor) {
-    return type->kind == TYPE_TENSOR
-               ? describe(&type->tensor, out_tensor)
+    const Type *first = type_alternative(type, 0);
+    const Type *second = type_alternative(type, 1);
+    Tensor any_rank = {.dtype = first->tensor.dtype, .rank = -1, .count = -1};
+    return first->kind == TYPE_TENSOR
+               ? describe(second && second->kind == TYPE_TENSOR ? &any_rank : &first->tensor,
+                          out_tensor)
                : fail(context, STATUS_USAGE, "expected a tensor type, but found %s",
                       type_label(type).text);
 }

@@ -1,6 +1,9 @@
 // Tuples, data values and types, as hosts build and read them.
 #include "api/values/values.h"
 
+#include "api/values/open_values.h"
+#include "vm/value/open_types.h"
+
 enum { STEPS_BETWEEN_POLLS = 4096 };
 
 static bool has_fields(ValueKind kind) { return kind == VALUE_TUPLE || kind == VALUE_DATA; }
@@ -47,6 +50,8 @@ Label value_label(Value value) {
     } else if (value.kind == VALUE_TUPLE) {
         size_t count = value.record->count;
         label_append(&label, "a tuple of %zu field%s", count, count == 1 ? "" : "s");
+    } else if (value.kind == VALUE_DATA && data_kind(value.record) != TL_DATA) {
+        label_append(&label, data_kind(value.record) == TL_NONE ? "none" : "a sequence");
     } else if (value.kind == VALUE_DATA) {
         const Constructor *constructor = value.record->constructor;
         label_append(&label, "%s of the type %s", constructor->name,
@@ -75,25 +80,43 @@ tl_kind tl_value_kind(const tl_value *value) {
         [VALUE_TENSOR] = TL_TENSOR,    [VALUE_TUPLE] = TL_TUPLE,         [VALUE_DATA] = TL_DATA,
         [VALUE_CLOSURE] = TL_FUNCTION, [VALUE_REFERENCE] = TL_REFERENCE,
     };
-    return value ? KINDS[object_of(value)->kind] : TL_NOTHING;
+    tl_kind kind = value ? KINDS[object_of(value)->kind] : TL_NOTHING;
+    return kind == TL_DATA ? data_kind((const Record *)value) : kind;
+}
+
+static bool check_fields(Context *context, tl_value *const *fields, size_t count) {
+    if (count && !REQUIRE(fields)) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!tl_value_kind(fields[i])) {
+            return fail(context, STATUS_USAGE, "field %zu is not a value", i);
+        }
+    }
+    return true;
+}
+
+// The record is NULL after a failure.
+static Record *with_fields(Record *record, tl_value *const *fields) {
+    for (size_t i = 0; record && i < record->count; i++) {
+        record_fill(record, i, value_retain(value_borrow(object_of(fields[i]))));
+    }
+    return record;
 }
 
 static Record *create_record(Context *context, ValueKind kind, tl_value *const *fields,
                              size_t count, Object *owner) {
-    if (count && !REQUIRE(fields)) {
-        return NULL;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (!tl_value_kind(fields[i])) {
-            context_report(context, STATUS_USAGE, "field %zu is not a value", i);
-            return NULL;
-        }
-    }
-    Record *record = record_create(context, kind, count, owner);
-    for (size_t i = 0; record && i < count; i++) {
-        record_fill(record, i, value_retain(value_borrow(object_of(fields[i]))));
-    }
-    return record;
+    return check_fields(context, fields, count)
+               ? with_fields(record_create(context, kind, count, owner), fields)
+               : NULL;
+}
+
+tl_status tl_sequence_create(tl_vm *vm, tl_value *const *items, size_t count,
+                             tl_value **out_value) {
+    API_GIVE_FOR(vm, out_value, items, count,
+                 check_fields(context, items, count)
+                     ? with_fields(host_sequence_create(context, count), items)
+                     : NULL);
 }
 
 tl_status tl_tuple_create(tl_vm *vm, tl_value *const *fields, size_t count, tl_value **out_value) {
@@ -173,12 +196,18 @@ tl_kind tl_type_kind(const tl_type *type) {
         [TYPE_TENSOR] = TL_TENSOR,     [TYPE_TUPLE] = TL_TUPLE,         [TYPE_DATA] = TL_DATA,
         [TYPE_FUNCTION] = TL_FUNCTION, [TYPE_REFERENCE] = TL_REFERENCE,
     };
-    return type ? KINDS[type_of(type)->kind] : TL_NOTHING;
+    const Type *shown = type ? type_alternative(type_of(type), 0) : NULL;
+    return !shown                               ? TL_NOTHING
+           : type_is_open(shown, OPEN_SEQUENCE) ? TL_SEQUENCE
+           : type_is_open(shown, OPEN_NONE)     ? TL_NONE
+                                                : KINDS[shown->kind];
 }
 
+bool tl_type_is_optional(const tl_type *type) { return type && type_is_optional(type_of(type)); }
+
 const tl_type *tl_type_item(const tl_type *type, size_t index) {
-    bool exists = type && index < type_of(type)->count;
-    return exists ? (const tl_type *)type_of(type)->items[index] : NULL;
+    const Type *shown = type ? type_alternative(type_of(type), 0) : NULL;
+    return shown && index < shown->count ? (const tl_type *)shown->items[index] : NULL;
 }
 
 // Whether a field's type is its own declaration again, as the List[A] in Cons(A, List[A]) is.
@@ -192,7 +221,7 @@ static bool repeats_declaration(const Type *field, const DataDeclaration *declar
 
 // Makes no new type, since threads share the module's table.
 const tl_type *tl_type_field(const tl_type *type, const char *constructor, size_t index) {
-    bool is_data = tl_type_kind(type) == TL_DATA && constructor;
+    bool is_data = type && type_of(type)->kind == TYPE_DATA && constructor;
     const Constructor *found =
         is_data ? constructor_named(type_of(type)->declaration, constructor) : NULL;
     if (!found || index >= found->field_count) {
@@ -200,7 +229,7 @@ const tl_type *tl_type_field(const tl_type *type, const char *constructor, size_
     }
     const Type *field = found->fields[index];
     if (field->kind == TYPE_PARAMETER) {
-        return tl_type_item(type, field->parameter);
+        return (const tl_type *)type_of(type)->items[field->parameter];
     }
     return repeats_declaration(field, found->declaration) ? type : (const tl_type *)field;
 }

@@ -195,6 +195,17 @@ bool ir_branch(const IrBuilder *builder, IrBuilder *out_branch) {
     return out_branch->block;
 }
 
+bool ir_splice(const IrBuilder *builder, const IrBlock *branch) {
+    bool done = true;
+    for (size_t i = 0; done && i < branch->values.count; i++) {
+        IrValue *value = branch->values.items[i];
+        value->block = builder->block;
+        done = ARRAY_PUSH(&builder->program->code, &builder->block->values, value);
+    }
+    builder->block->has_effects |= branch->has_effects;
+    return done;
+}
+
 static bool is_scalar_bool(const Type *type) {
     return type->kind == TYPE_TENSOR && type->tensor.dtype == DTYPE_BOOL && !type->tensor.rank;
 }

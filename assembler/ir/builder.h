@@ -37,6 +37,10 @@ bool ir_branch(const IrBuilder *builder, IrBuilder *out_branch);
 IrValue *ir_if(const IrBuilder *builder, IrValue *condition, IrBlock *if_true, IrBlock *if_false);
 IrValue *ir_fail(const IrBuilder *branch, IrValue *unmatched);
 
+// Moves the values of a branch that will be no part of a conditional to the block that it came
+// from.
+bool ir_splice(const IrBuilder *builder, const IrBlock *branch);
+
 // Whether a value is a constant scalar bool.
 bool ir_is_decided(const IrValue *condition, bool *out_truth);
 

@@ -77,14 +77,18 @@ IrValue *build_dim(OnnxNode *node, IrValue *value, int axis) {
 }
 
 // The check of the result's size is what keeps it from being dead code.
-void build_require(OnnxNode *node, IrValue *condition, const char *message) {
-    Label whole = {""};
-    label_append(&whole, "%s %s", node->proto->op_type, message);
+void build_require_verbatim(OnnxNode *node, IrValue *condition, const char *message) {
     IrValue *passed =
-        APPLY_WITH(node, "require", NAMED({"message", STRING_VALUE(whole.text)}), condition);
+        APPLY_WITH(node, "require", NAMED({"message", STRING_VALUE(message)}), condition);
     if (passed) {
         node_check(node, ir_keep_requirement(&node->builder, passed));
     }
+}
+
+void build_require(OnnxNode *node, IrValue *condition, const char *message) {
+    Label whole = {""};
+    label_append(&whole, "%s %s", node->proto->op_type, message);
+    build_require_verbatim(node, condition, whole.text);
 }
 
 void build_require_same_shape(OnnxNode *node, IrValue *a, IrValue *b, const char *message) {

@@ -32,6 +32,7 @@ IrValue *build_dim(OnnxNode *node, IrValue *value, int axis);
 // Fails the run unless every element of the condition is true. The operator's name goes in front of
 // the message.
 void build_require(OnnxNode *node, IrValue *condition, const char *message);
+void build_require_verbatim(OnnxNode *node, IrValue *condition, const char *message);
 
 // The same unless the two have one shape.
 void build_require_same_shape(OnnxNode *node, IrValue *a, IrValue *b, const char *message);

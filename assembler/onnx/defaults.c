@@ -83,13 +83,15 @@ static size_t choose_parameters(DefaultInputList *defaults, Attempt attempt) {
 static bool unfold(Importer *importer, Reader *reader, DefaultInputList *defaults) {
     IrProgram *program = importer->program;
     size_t refused_count = 0;
+    size_t fault_count = importer->fault_count;
     for (Attempt attempt = importer->names ? ONLY_WEIGHTS : ALL; attempt <= NONE; attempt++) {
         size_t count = choose_parameters(defaults, attempt);
         if (count && count != refused_count) {
             program->defaults.unfolded = translate_entry(importer, defaults);
-            if (program->defaults.unfolded) {
+            if (program->defaults.unfolded && importer->fault_count <= fault_count) {
                 return true;
             }
+            program->defaults.unfolded = NULL;
             if (!forgive(reader)) {
                 return false;
             }

@@ -29,9 +29,9 @@ bool onnx_is_weight_name(const char *name) {
            strcmp(name, "__metadata__") != 0;
 }
 
-bool onnx_import(IrProgram *program, Reader *reader, OnnxNames *names) {
+bool onnx_import(IrProgram *program, Reader *reader, const InputShapes *shapes, OnnxNames *names) {
     Arena arena = {.context = program->context};
-    Importer importer = {program, &arena, names};
+    Importer importer = {program, &arena, names, .reader = reader, .shapes = shapes};
     reader->blame = STATUS_PROGRAM;
     program->names_are_hints = true;
     status_clear(&program->context->status);

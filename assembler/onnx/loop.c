@@ -4,6 +4,7 @@
 
 #include "assembler/ir/types.h"
 #include "assembler/onnx/graph/graph.h"
+#include "assembler/onnx/sequences.h"
 
 static void enter_branch(OnnxNode *node, const Conditional *conditional) {
     node->failed = node->failed || !ir_branch(&conditional->outer, &node->builder);
@@ -71,22 +72,21 @@ static bool widen_types(Closure *closure, IrValue *const *next) {
     bool changed = false;
     for (size_t i = 0; !node->failed && i < closure->loop->carried_count; i++) {
         const Type *type = closure->types[i];
-        if (!types_alike(type, next[i]->type)) {
-            return node_refuse(node,
-                               "expected carried value %zu to keep its rank and dtype, or its "
-                               "length as a sequence, but found %s and then %s",
-                               i, type_label(type).text, type_label(next[i]->type).text);
-        }
-        closure->types[i] = type_join(&node->builder.program->types, type, next[i]->type);
-        node->failed = !closure->types[i];
+        closure->types[i] = union_of(node, type, next[i]->type);
         changed |= closure->types[i] != type;
     }
     return changed && !node->failed;
 }
 
-// Adds a parameter for a stack of such values, and gives the stack with this one on it.
+// Adds a parameter for a stack of such values, and gives the stack with this one on it. Values
+// whose rank is open wait in a sequence.
 static IrValue *push_scanned(const Closure *closure, IrValue *scanned) {
     OnnxNode *node = closure->loop->node;
+    expect_tensor(node, scanned, "an output of its body");
+    if (!node->failed && (closure->loop->collects || is_open(scanned, OPEN_UNION))) {
+        const Type *type = open_type_of(node, OPEN_SEQUENCE, &scanned->type);
+        return build_append(node, add_parameter(node, "items", type), scanned);
+    }
     IrValue *row = build_unsqueeze(node, scanned, 0, 1);
     if (node->failed) {
         return NULL;
@@ -174,6 +174,9 @@ static bool try_body(Closure *closure) {
         return !node->failed;
     }
     ir_is_decided(step[0], &closure->never_breaks);
+    for (size_t i = 0; i < loop->carried_count; i++) {
+        step[1 + i] = build_as(node, step[1 + i], closure->types[i]);
+    }
     for (size_t i = 1 + loop->carried_count; i < result_count(loop); i++) {
         step[i] = push_scanned(closure, step[i]);
     }
@@ -240,22 +243,28 @@ static Shape empty_stack(const Tensor *stack, const ValueInfoProto *declared) {
     return shape;
 }
 
+static IrValue *build_empty_stack(const Loop *loop, size_t index, const Tensor *stack) {
+    Shape shape = empty_stack(stack, loop->declared ? &loop->declared[index] : NULL);
+    return node_apply(
+        loop->node, "zeros",
+        NAMED({"shape", LIST_VALUE(shape.dims, shape.rank)}, {"dtype", DTYPE_VALUE(stack->dtype)}),
+        NULL, 0);
+}
+
 // What the loop gives if it takes no step.
 static IrValue **first_state(const Closure *closure) {
     const Loop *loop = closure->loop;
     OnnxNode *node = loop->node;
     IrValue **results = node_allocate(node, result_count(loop), sizeof(IrValue *));
     for (size_t i = 0; results && i <= loop->carried_count; i++) {
-        results[i] = i ? loop->initial[i - 1] : loop->condition;
+        results[i] =
+            i ? build_as(node, loop->initial[i - 1], closure->types[i - 1]) : loop->condition;
     }
     for (size_t i = 1 + loop->carried_count; results && i < result_count(loop); i++) {
-        const Tensor *scanned = &type_result(closure->function->value->type)->items[i]->tensor;
-        Shape shape = empty_stack(
-            scanned, loop->declared ? &loop->declared[i - 1 - loop->carried_count] : NULL);
-        results[i] = node_apply(node, "zeros",
-                                NAMED({"shape", LIST_VALUE(shape.dims, shape.rank)},
-                                      {"dtype", DTYPE_VALUE(scanned->dtype)}),
-                                NULL, 0);
+        const Type *type = type_result(closure->function->value->type)->items[i];
+        results[i] = type->kind == TYPE_TENSOR
+                         ? build_empty_stack(loop, i - 1 - loop->carried_count, &type->tensor)
+                         : build_construct(node, type, SEQUENCE_END, NULL);
     }
     return node->failed ? NULL : results;
 }
@@ -269,9 +278,32 @@ static void state_length(const Closure *closure, IrValue **scanned) {
         node_constant_ints(loop->node, loop->limit, &limit) && limit.items[0] > 0) {
         for (size_t i = 0; i < loop->scanned_count; i++) {
             int64_t dims[MAX_RANK] = {limit.items[0]};
-            scanned[i] = build_reshape(loop->node, scanned[i], dims, rank_of(scanned[i]));
+            if (rank_of(scanned[i])) {
+                scanned[i] = build_reshape(loop->node, scanned[i], dims, rank_of(scanned[i]));
+            }
         }
     }
+}
+
+static IrValue *stack_like(OnnxNode *node, IrValue *item, const void *sequence) {
+    return build_joined(node, (IrValue *)sequence, item->type, 0, true);
+}
+
+// After no steps, the items count as having the rank that the model declares, or else their lowest.
+static IrValue *stack_sequence(const Loop *loop, size_t index, IrValue *sequence) {
+    OnnxNode *node = loop->node;
+    Conditional has_items = begin_if(node, build_is(node, sequence, SEQUENCE_CELL));
+    IrValue *last = build_data_field(node, sequence, SEQUENCE_CELL, CELL_ITEM);
+    begin_else(node, &has_items, build_match(node, last, stack_like, sequence));
+    const Tensor *lowest = &type_alternative(sequence->type->items[0], 0)->tensor;
+    const ValueInfoProto *declared = loop->declared ? &loop->declared[index] : NULL;
+    int64_t rank = declared && declared->has_shape ? (int64_t)declared->dims.count : lowest->rank;
+    Shape shape = {0};
+    while (shape.rank < MAX_RANK && shape.rank <= rank) {
+        shape_push(&shape, DIM_ANY);
+    }
+    Tensor stack = tensor_view(lowest->dtype, shape.rank, shape.dims, NULL);
+    return end_uniting_if(node, &has_items, build_empty_stack(loop, index, &stack));
 }
 
 IrValue **build_loop(const Loop *loop) {
@@ -287,8 +319,29 @@ IrValue **build_loop(const Loop *loop) {
     begin_else(node, &starts, call(&closure, start, state));
     IrValue **results =
         unpack(loop, end_if(node, &starts, build_tuple(node, state, result_count(loop))));
-    if (results) {
-        state_length(&closure, results + 1 + loop->carried_count);
+    if (results && !loop->collects) {
+        IrValue **scanned = results + 1 + loop->carried_count;
+        state_length(&closure, scanned);
+        for (size_t i = 0; i < loop->scanned_count; i++) {
+            if (is_open(scanned[i], OPEN_SEQUENCE)) {
+                scanned[i] = stack_sequence(loop, i, scanned[i]);
+            }
+        }
     }
     return node->failed ? NULL : results + 1;
+}
+
+IrValue *loop_result(const Loop *loop) {
+    IrValue **results = build_loop(loop);
+    return results ? results[0] : NULL;
+}
+
+IrValue **unconditional_step(OnnxNode *node, IrValue *const *values, size_t count) {
+    IrValue *goes_on = build_real(node, DTYPE_BOOL, true);
+    IrValue **step = node_allocate(node, count + 1, sizeof(IrValue *));
+    if (step) {
+        step[0] = goes_on;
+        memcpy(step + 1, values, count * sizeof(IrValue *));
+    }
+    return step;
 }

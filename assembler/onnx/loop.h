@@ -17,7 +17,7 @@ IrValue *end_if(OnnxNode *node, const Conditional *conditional, IrValue *false_r
 typedef struct Loop Loop;
 
 // Builds one step. It gives whether to go on, the carried values and the scanned ones, or NULL. It
-// is called again if the carried values' dimensions turn out to vary.
+// is called again if the carried values' types turn out to vary.
 typedef IrValue **LoopStep(const Loop *loop, IrValue *index, IrValue *const *carried);
 
 struct Loop {
@@ -30,7 +30,14 @@ struct Loop {
     size_t carried_count;
     size_t scanned_count;
     const ValueInfoProto *declared; // what the model says of one step's scanned values, or NULL
+    bool collects;                  // the scanned values go into sequences, and are not stacked
 };
 
 // Gives the final carried values, then each scanned one stacked along a new first axis. Or NULL.
 IrValue **build_loop(const Loop *loop);
+
+// The first of those.
+IrValue *loop_result(const Loop *loop);
+
+// What a step gives that never ends its loop. `values` may be NULL after a failure.
+IrValue **unconditional_step(OnnxNode *node, IrValue *const *values, size_t count);

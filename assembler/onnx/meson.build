@@ -51,10 +51,12 @@ onnx_sources = files(
   'file/sparse.c',
   'file/tensors.c',
   'file/wire.c',
+  'graph/cases.c',
   'graph/deferred.c',
   'graph/graph.c',
   'graph/order.c',
   'graph/precision.c',
+  'graph/questions.c',
   'graph/remedies.c',
   'graph/standard.c',
   'graph/sub_byte.c',
@@ -72,9 +74,11 @@ onnx_sources = files(
   'operators/quantized/codes.c',
   'operators/quantized/weights.c',
   'properties.c',
+  'sequences.c',
   'string_forms.c',
   'text.c',
   'text_files.c',
+  'unions.c',
 )
 
 declarations = []

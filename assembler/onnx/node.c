@@ -111,6 +111,15 @@ const AttributeProto *node_required(OnnxNode *node, const char *name, AttributeT
     return found ? found : node_refuse(node, "needs the attribute %s", name);
 }
 
+const GraphProto *node_subgraph(OnnxNode *node, const char *name, size_t output_count) {
+    const AttributeProto *found = node_required(node, name, ATTRIBUTE_GRAPH);
+    if (found && found->graph->outputs.count != output_count) {
+        node_refuse(node, "expected %s to have %zu outputs, but found %zu", name, output_count,
+                    found->graph->outputs.count);
+    }
+    return found && !node->failed ? found->graph : NULL;
+}
+
 int64_t node_int(OnnxNode *node, const char *name, int64_t fallback) {
     const AttributeProto *found = node_attribute(node, name, ATTRIBUTE_INT);
     return found ? found->integer : fallback;

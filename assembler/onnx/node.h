@@ -15,9 +15,11 @@
 #include "assembler/onnx/file/model.h"
 #include "vm/op/authoring.h"
 
+typedef struct Answer Answer;
 typedef struct Deferred Deferred;
 typedef struct OnnxNode OnnxNode;
 typedef struct OnnxScope OnnxScope;
+typedef struct Question Question;
 
 // Gives the first output. It stores any others in `node->out`.
 typedef IrValue *Translator(OnnxNode *node);
@@ -55,7 +57,9 @@ typedef struct Translation {
     Precision precision;
     bool takes_sequences; // otherwise every input is certain to be a tensor
     unsigned defers;      // a bit for each input that may be deferred, and is then NULL in `in`
-    bool takes_strings;   // as they are (string_forms.h)
+    bool takes_unions;  // as they are (unions.h). Otherwise it is translated for each alternative.
+    bool has_one_rank;  // all its inputs have
+    bool takes_strings; // as they are (string_forms.h)
 } Translation;
 
 // The arrays of inputs and outputs have at least this many entries, whatever the node lists.
@@ -79,6 +83,7 @@ struct OnnxNode {
     // Of the first output, as in OnnxValue.
     int out_bits;
     Deferred *deferred;
+    Question *question; // graph/questions.h
 };
 
 // Refuses the model, with the operator's name in front: "expected ..., but found ...". Gives NULL.
@@ -109,6 +114,7 @@ double node_real(OnnxNode *node, const char *name, double fallback);
 const char *node_string(OnnxNode *node, const char *name, const char *fallback);
 Ints node_ints(OnnxNode *node, const char *name); // empty if it is absent
 DType node_dtype(OnnxNode *node, const char *name, DType fallback);
+const GraphProto *node_subgraph(OnnxNode *node, const char *name, size_t output_count); // required
 IrValue *node_tensor(OnnxNode *node, const char *name); // NULL if it is absent
 IrValue *node_read(OnnxNode *node, TensorProto *tensor);
 

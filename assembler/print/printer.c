@@ -2,6 +2,7 @@
 
 #include "assembler/syntax/constants.h"
 #include "assembler/syntax/lexer.h"
+#include "vm/value/open_types.h"
 
 enum { MAX_INDENT = 40, LONGEST_BARE_NAME = 200, MAX_PARAMETERS_ON_A_LINE = 6 };
 
@@ -160,10 +161,10 @@ static bool print_function(Printer *printer, const IrFunction *function) {
         }
         print_use(printer, parameter);
         put(printer, ": ");
-        type_print(printer->text, parameter->type);
+        type_print_exactly(printer->text, parameter->type);
     }
     put(printer, ") -> ");
-    type_print(printer->text, type_result(function->value->type));
+    type_print_exactly(printer->text, type_result(function->value->type));
     put(printer, function->body ? " " : ";");
     return !function->body || print_block(printer, function->body);
 }
@@ -248,7 +249,7 @@ static bool print_binding(Printer *printer, IrValue *value, const char *name) {
     print_use(printer, value);
     if (needs_annotation(value)) {
         put(printer, ": ");
-        type_print(printer->text, value->type);
+        type_print_exactly(printer->text, value->type);
     }
     put(printer, " = ");
     bool done = print_expression(printer, value);
@@ -294,7 +295,7 @@ static void print_declaration(Text *text, const DataDeclaration *declaration) {
         text_format(text, "  %s", constructor->name);
         for (uint32_t j = 0; j < constructor->field_count; j++) {
             text_format(text, j ? ", " : "(");
-            type_print(text, constructor->fields[j]);
+            type_print_exactly(text, constructor->fields[j]);
         }
         text_format(text, "%s,\n", constructor->field_count ? ")" : "");
     }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/inputs/fill.h"
+#include "cli/inputs/items.h"
 #include "cli/inputs/literal.h"
 #include "cli/terminal.h"
 
@@ -41,6 +42,20 @@ static bool assign_member(Slots *slots, const Members *members, size_t member, s
            fail_within("in %s", members->path);
 }
 
+static bool is_sequence(const Slot *slot) { return tl_type_kind(slot->type) == TL_SEQUENCE; }
+
+static bool assign_item(Slots *slots, const Members *members, size_t member, Slot *slot,
+                        size_t position) {
+    Session *session = slots->session;
+    tl_value *value;
+    bool done =
+        (position < members->count || fail(session, EXIT_INPUT, "%%%s lacks items before '%s'",
+                                           slot->name, members->names[member])) &&
+        succeeded(session, tl_field_get(session->vm, members->tuple, member, &value)) &&
+        slot_assign_item(session, slot, position, value);
+    return done || fail_within("in %s", members->path);
+}
+
 // The N of NumPy's default name arr_N, or SIZE_MAX.
 static size_t position_of(const char *name) {
     if (strncmp(name, "arr_", strlen("arr_")) != 0 || !isdigit((unsigned char)name[4])) {
@@ -51,6 +66,35 @@ static size_t position_of(const char *name) {
     return *end ? SIZE_MAX : position;
 }
 
+// The sequence of which the member is an item, or NULL. `xs.2` is one of `xs`, and a sequence that
+// comes last takes all the positions from its own on.
+static Slot *sequence_of_member(const Slots *slots, const char *name, size_t *out_position) {
+    size_t position = position_of(name);
+    size_t last = slots->declared_count - 1;
+    if (position != SIZE_MAX && position >= last && is_sequence(&slots->items[last])) {
+        *out_position = position - last;
+        return &slots->items[last];
+    }
+    const char *dot = strrchr(name, '.');
+    if (!dot || !dot[1] || dot[1 + strspn(dot + 1, "0123456789")]) {
+        return NULL;
+    }
+    *out_position = strtoull(dot + 1, NULL, 10);
+    char *stem = strndup(name, (size_t)(dot - name));
+    const SlotRange *range = stem ? slots_find(slots, stem) : NULL;
+    free(stem);
+    Slot *slot = range && range->count == 1 ? &slots->items[range->first] : NULL;
+    return slot && is_sequence(slot) ? slot : NULL;
+}
+
+static bool finish_sequences(Slots *slots) {
+    bool done = true;
+    for (Slot *slot = slots->items; done && slot < slots->items + slots->count; slot++) {
+        done = !slot->item_count || slot_finish_items(slots->session, slot);
+    }
+    return done;
+}
+
 // Checkpoints often hold more than a program uses, so names that match nothing are passed over.
 static bool assign_by_member(Slots *slots, const Members *members) {
     Session *session = slots->session;
@@ -58,6 +102,17 @@ static bool assign_by_member(Slots *slots, const Members *members) {
     for (size_t i = 0; i < members->count; i++) {
         const SlotRange *range = slots_find(slots, members->names[i]);
         bool is_named = range && range->count == 1;
+        size_t position;
+        Slot *sequence = is_named || members->are_weights
+                             ? NULL
+                             : sequence_of_member(slots, members->names[i], &position);
+        if (sequence) {
+            if (!assign_item(slots, members, i, sequence, position)) {
+                return false;
+            }
+            any_matches = true;
+            continue;
+        }
         size_t slot = is_named ? range->first : position_of(members->names[i]);
         if (slot == SIZE_MAX) {
             continue;
@@ -80,10 +135,21 @@ static bool assign_by_member(Slots *slots, const Members *members) {
                        members->path, entry_name(slots), members->names[0]);
         note_parameters(slots);
     }
-    return any_matches;
+    return any_matches && finish_sequences(slots);
+}
+
+static bool assign_to_sequence(Slots *slots, const Members *members, Slot *slot) {
+    bool done = true;
+    for (size_t i = 0; done && i < members->count; i++) {
+        done = assign_item(slots, members, i, slot, i);
+    }
+    return done && slot_finish_items(slots->session, slot);
 }
 
 static bool assign_to_range(Slots *slots, const Members *members, const SlotRange *range) {
+    if (range->count == 1 && is_sequence(&slots->items[range->first])) {
+        return assign_to_sequence(slots, members, &slots->items[range->first]);
+    }
     for (size_t i = 0; range->count == 1 && i < members->count; i++) {
         if (strcmp(members->names[i], range->name) == 0) {
             return assign_member(slots, members, i, range->first);
@@ -115,9 +181,25 @@ static bool assign_file(Slots *slots, const SlotRange *range, const char *path, 
     return done;
 }
 
-// A tuple's brackets and commas only separate its tensors.
+// The brackets and commas of a tuple or a sequence only separate its tensors.
+static const char SEPARATORS[] = "(), \t\r\n";
+
+static bool assign_sequence_literal(Session *session, Slot *slot, const char *text) {
+    Slot item = item_slot(slot);
+    tl_tensor wanted;
+    bool done = slot_view(session, &item, &wanted);
+    while (done && *(text += strspn(text, SEPARATORS))) {
+        tl_value *value;
+        done = literal_read(session, &text, wanted.dtype, &value) &&
+               slot_assign_item(session, slot, slot->item_count, value);
+    }
+    return done ? slot_finish_items(session, slot) : fail_within("in the input %%%s", slot->name);
+}
+
 static bool assign_literal(Slots *slots, const SlotRange *range, const char *text, bool is_weight) {
-    static const char SEPARATORS[] = "(), \t\r\n";
+    if (range->count == 1 && is_sequence(&slots->items[range->first])) {
+        return assign_sequence_literal(slots->session, &slots->items[range->first], text);
+    }
     Session *session = slots->session;
     for (Slot *slot = slots->items + range->first;
          slot < slots->items + range->first + range->count; slot++) {
@@ -230,7 +312,8 @@ bool inputs_bind_weights(Session *session) {
 }
 
 static bool is_missing(const Slots *slots, const Slot *slot) {
-    return slot < slots->items + slots->declared_count && !slot->value && !is_stored(slots, slot);
+    return slot < slots->items + slots->declared_count && !slot->value && !is_stored(slots, slot) &&
+           !tl_type_is_optional(slot->type);
 }
 
 static bool fail_for_missing(const Slots *slots, const Slot *slot) {

@@ -96,9 +96,19 @@ bool slots_create(Slots *slots, Session *session) {
     return add_defaults(slots);
 }
 
+void slot_release_items(Slot *slot) {
+    for (size_t i = 0; i < slot->item_count; i++) {
+        tl_value_release(slot->items[i]);
+    }
+    free(slot->items);
+    slot->items = NULL;
+    slot->item_count = slot->item_capacity = 0;
+}
+
 void slots_release(Slots *slots) {
     for (size_t i = 0; i < slots->count; i++) {
         free(slots->items[i].name);
+        slot_release_items(&slots->items[i]);
         tl_value_release(slots->items[i].value);
     }
     free(slots->items);
@@ -120,6 +130,12 @@ bool slot_view(Session *session, const Slot *slot, tl_tensor *out_tensor) {
         // The library says why.
         succeeded(session, tl_default_expose(session->vm, session->entry, slot->name));
         return false;
+    }
+    if (tl_type_kind(slot->type) == TL_SEQUENCE) {
+        return fail(session, EXIT_INPUT,
+                    "%%%s is %s; pass it with -i %s=FILE.npz, or as tensors named %s.0, %s.1...",
+                    slot->name, session_type_text(session, slot->type), slot->name, slot->name,
+                    slot->name);
     }
     if (tl_type_kind(slot->type) != TL_TENSOR) {
         return fail(session, EXIT_INPUT,

@@ -10,6 +10,10 @@ typedef struct Slot {
     tl_value *value;
     bool is_weight;
     bool has_default;
+    // Of a sequence, until they become its value.
+    tl_value **items;
+    size_t item_count;
+    size_t item_capacity;
 } Slot;
 
 // The slots of a parameter, or of one field of it.
@@ -31,6 +35,7 @@ typedef struct Slots {
 // Release the slots either way.
 bool slots_create(Slots *slots, Session *session);
 void slots_release(Slots *slots);
+void slot_release_items(Slot *slot);
 
 // NULL if nothing has this name, which may start with `%`.
 const SlotRange *slots_find(const Slots *slots, const char *name);

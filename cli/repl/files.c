@@ -106,18 +106,20 @@ static bool load_tensors(Scope *scope, const char *path, const Name *variable) {
     return going && sources_add(session, &scope->sources, SOURCE_TENSORS, path);
 }
 
-static bool is_plain(const tl_type *type) {
-    bool plain = tl_type_kind(type) == TL_TENSOR || tl_type_kind(type) == TL_TUPLE;
+static bool is_plain(tl_vm *vm, const tl_type *type) {
+    tl_tensor tensor;
+    bool plain = tl_type_kind(type) == TL_TUPLE || (tl_type_view(vm, type, &tensor) == TL_OK &&
+                                                    tensor.rank >= 0 && !tl_type_is_optional(type));
     for (size_t i = 0; plain && tl_type_item(type, i); i++) {
-        plain = is_plain(tl_type_item(type, i));
+        plain = is_plain(vm, tl_type_item(type, i));
     }
     return plain;
 }
 
-static bool can_be_extern(const tl_function *function) {
-    bool can = is_plain(tl_function_result(function));
+static bool can_be_extern(tl_vm *vm, const tl_function *function) {
+    bool can = is_plain(vm, tl_function_result(function));
     for (size_t i = 0; i < tl_parameter_count(function); i++) {
-        can &= is_plain(tl_parameter_type(function, i));
+        can &= is_plain(vm, tl_parameter_type(function, i));
     }
     for (const char *c = tl_function_name(function); *c; c++) {
         can &= isalnum((unsigned char)*c) || *c == '_';
@@ -179,7 +181,7 @@ static bool link_program(Scope *scope, const char *path, const char *inputs) {
                  session_link(session, module) && expose_inputs(session, module, inputs);
     const tl_function *function;
     for (size_t i = 0; going && (function = tl_function_at(module, i)); i++) {
-        if (can_be_extern(function)) {
+        if (can_be_extern(scope->session->vm, function)) {
             going = declare_extern(scope, module, function);
         } else {
             session_note("@%s is left out: only functions of tensors and tuples, with plain names, "

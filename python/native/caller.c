@@ -105,6 +105,9 @@ static bool take(const Caller *caller, tl_vm *vm, Py_ssize_t position, PyObject 
     if (values[position]) {
         return refuse(caller, vm, "the argument %%%s is given twice", input->name);
     }
+    if (argument == Py_None && tl_type_is_optional(input->type)) {
+        return true;
+    }
     Target target = {vm, caller->program->module, input->name, input->type};
     values[position] = value_from_python(target, argument);
     return values[position];
@@ -128,8 +131,8 @@ static bool take_arguments(const Caller *caller, tl_vm *vm, PyObject *arguments,
                                      name, caller->state ? " or in the state" : "");
     }
     for (Py_ssize_t i = count; is_taken && i < caller->input_count; i++) {
-        is_taken =
-            values[i] || refuse(caller, vm, "the argument %%%s is missing", caller->inputs[i].name);
+        is_taken = values[i] || tl_type_is_optional(caller->inputs[i].type) ||
+                   refuse(caller, vm, "the argument %%%s is missing", caller->inputs[i].name);
     }
     return is_taken;
 }

@@ -15,7 +15,7 @@ PyObject *result_names(const tl_function *function) {
 
 // A size, a name or None for each dimension.
 static PyObject *describe_shape(const tl_type *type, const tl_tensor *view) {
-    PyObject *shape = PyList_New(0);
+    PyObject *shape = view->rank < 0 ? Py_NewRef(Py_None) : PyList_New(0);
     for (int axis = 0; shape && axis < view->rank; axis++) {
         int64_t size = view->dims[axis];
         shape = append(shape, size >= 0 ? PyLong_FromLongLong(size)
@@ -39,7 +39,8 @@ static PyObject *describe_type(tl_vm *vm, const tl_type *type) {
     }
     PyObject *name = string_of(text); // before the fields' text replaces it
     PyObject *fields = name ? PyList_New(0) : NULL;
-    for (size_t i = 0; fields && tl_type_kind(type) == TL_TUPLE && tl_type_item(type, i); i++) {
+    bool has_fields = tl_type_kind(type) == TL_TUPLE || tl_type_kind(type) == TL_SEQUENCE;
+    for (size_t i = 0; fields && has_fields && tl_type_item(type, i); i++) {
         fields = append(fields, describe_type(vm, tl_type_item(type, i)));
     }
     return Py_BuildValue("NOON", name, Py_None, Py_None, fields);

@@ -33,7 +33,26 @@ static bool apply_quantize(tl_vm *vm, PyObject *value) {
                         "expected 'int8', 'int4' or None for quantize, but found %.80R", value);
 }
 
+// A list of each name and its sizes, which are int64s in bytes.
+static bool apply_shapes(tl_vm *vm, PyObject *list) {
+    Py_ssize_t count = PyList_Size(list);
+    tl_shape *shapes = count < 0 ? NULL : PyMem_Calloc((size_t)count, sizeof *shapes);
+    bool done = shapes || (count >= 0 && PyErr_NoMemory());
+    for (Py_ssize_t i = 0; shapes && done && i < count; i++) {
+        Py_ssize_t size = 0;
+        done = PyArg_ParseTuple(PyList_GetItem(list, i), "sy#", &shapes[i].name, &shapes[i].dims,
+                                &size);
+        shapes[i].rank = (int)(Py_MIN(size, INT_MAX) / sizeof(int64_t));
+    }
+    done = done && succeeded(vm, tl_set_shapes(vm, shapes, (size_t)count));
+    PyMem_Free(shapes);
+    return done;
+}
+
 static bool apply_setting(tl_vm *vm, PyObject *name, PyObject *value) {
+    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "shapes") == 0) {
+        return apply_shapes(vm, value);
+    }
     for (tl_setting setting = 0; setting < Py_ARRAY_LENGTH(SETTING_NAMES); setting++) {
         if (!PyUnicode_Check(name) ||
             PyUnicode_CompareWithASCIIString(name, SETTING_NAMES[setting]) != 0) {

@@ -1,11 +1,12 @@
-// Tuples and data values, to and from Python. A list may have millions of cells, so both ways keep
-// their unfinished records on the heap.
+// Tuples, sequences and data values, to and from Python. A list may have millions of cells, so both
+// ways keep their unfinished records on the heap.
 #include "native.h"
 
 typedef struct Record {
     struct Record *parent;
     const tl_type *type;
-    PyObject *constructor; // NULL for a tuple
+    PyObject *constructor; // NULL for a tuple or a sequence
+    bool is_sequence;      // of a result
     PyObject *items;       // a tuple of the fields in Python
     size_t next;
     size_t count;
@@ -22,7 +23,7 @@ static bool open_record(Record **top, const tl_type *type, PyObject *constructor
         Py_XDECREF(items);
         return goes_on && PyErr_NoMemory();
     }
-    *record = (Record){*top, type, constructor, items, .count = count};
+    *record = (Record){*top, type, constructor, .items = items, .count = count};
     *top = record;
     return true;
 }
@@ -78,7 +79,8 @@ static bool start_argument(const Target *target, PyObject *object, Record **top,
         *out_tensor = tensor_from_python(target, object);
         return *out_tensor;
     }
-    if (kind == TL_TUPLE && (PyTuple_Check(object) || PyList_Check(object))) {
+    if ((kind == TL_TUPLE || kind == TL_SEQUENCE) &&
+        (PyTuple_Check(object) || PyList_Check(object))) {
         return open_record(top, target->type, NULL, PySequence_Tuple(object));
     }
     return kind == TL_DATA && is_data ? open_data(top, target->type, object)
@@ -89,16 +91,20 @@ static bool start_argument(const Target *target, PyObject *object, Record **top,
 static const tl_type *type_of_next(const Record *record) {
     return record->constructor
                ? tl_type_field(record->type, text_of(record->constructor), record->next)
-               : tl_type_item(record->type, record->next);
+               : tl_type_item(record->type,
+                              tl_type_kind(record->type) == TL_SEQUENCE ? 0 : record->next);
 }
 
 static bool finish_argument(const Target *target, Record **top, tl_value **out_value) {
     tl_vm *vm = target->vm;
     Record *record = *top;
-    tl_status status = record->constructor
-                           ? tl_data_create(vm, target->module, text_of(record->constructor),
-                                            record->fields, record->count, out_value)
-                           : tl_tuple_create(vm, record->fields, record->count, out_value);
+    tl_status status =
+        record->constructor
+            ? tl_data_create(vm, target->module, text_of(record->constructor),
+                             record->fields, record->count, out_value)
+        : tl_type_kind(record->type) == TL_SEQUENCE
+            ? tl_sequence_create(vm, record->fields, record->count, out_value)
+            : tl_tuple_create(vm, record->fields, record->count, out_value);
     close_record(top);
     return succeeded(vm, status) || add_place(target);
 }
@@ -136,6 +142,11 @@ static bool start_result(tl_vm *vm, tl_value *value, Record **top, PyObject **ou
         *out_array = tensor_to_python(vm, value);
         return *out_array;
     }
+    if (kind == TL_NONE) {
+        tl_value_release(value);
+        *out_array = Py_NewRef(Py_None);
+        return true;
+    }
     PyObject *constructor = kind == TL_DATA ? string_of(tl_data_constructor(value)) : NULL;
     if (kind == TL_FUNCTION || kind == TL_REFERENCE) {
         PyErr_Format(package.UsageError,
@@ -143,8 +154,11 @@ static bool start_result(tl_vm *vm, tl_value *value, Record **top, PyObject **ou
                      kind == TL_FUNCTION ? "a function" : "a reference");
     }
     size_t count = tl_field_count(value);
-    bool is_open = (kind == TL_TUPLE || constructor) &&
+    bool is_open = (kind == TL_TUPLE || kind == TL_SEQUENCE || constructor) &&
                    open_record(top, NULL, constructor, PyTuple_New((Py_ssize_t)count));
+    if (is_open) {
+        (*top)->is_sequence = kind == TL_SEQUENCE;
+    }
     for (size_t i = 0; is_open && i < count; i++) {
         is_open = succeeded(vm, tl_field_get(vm, value, i, &(*top)->fields[i]));
     }
@@ -157,7 +171,8 @@ static PyObject *finish_result(Record **top) {
     PyObject *items = (*top)->items;
     PyObject *result = constructor
                            ? PyObject_CallFunctionObjArgs(package.data_of, constructor, items, NULL)
-                           : Py_NewRef(items);
+                       : (*top)->is_sequence ? PySequence_List(items)
+                                             : Py_NewRef(items);
     close_record(top);
     return result;
 }

@@ -1,6 +1,8 @@
 """Loading programs, and binding their weights."""
 
-from collections.abc import Mapping
+import operator
+from array import array
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol, TypedDict, Unpack, runtime_checkable
 
 from tvmlite._errors import ArgumentTypeError, InputError
@@ -8,6 +10,7 @@ from tvmlite._module import Function, Module, Path, Program, Type, check_name, e
 from tvmlite._values import show
 
 Weights = Path | Mapping[str, Any]
+Shapes = Mapping[str, Sequence[int | None]]
 
 
 @runtime_checkable
@@ -22,6 +25,7 @@ class Settings(TypedDict, total=False):
 
     threads: int | None
     optimise: bool | None
+    shapes: Shapes | None
     quantize: Literal["int8", "int4"] | None
     max_memory: int | None
     max_call_depth: int | None
@@ -43,7 +47,7 @@ def load(
 
     `weights` is a tensor file or a mapping, whose members become constants of the entry function.
     """
-    return _prepare(Program(*_name_and_contents(path), dict(settings)), weights, entry)
+    return _prepare(Program(*_name_and_contents(path), _encode(settings)), weights, entry)
 
 
 def compile(
@@ -57,7 +61,24 @@ def compile(
     if not isinstance(source, str | bytes):
         raise ArgumentTypeError(f"expected a program's text or bytes, but found {show(source)}")
     contents = source.encode(errors="surrogatepass") if isinstance(source, str) else source
-    return _prepare(Program(b"<text>", contents, dict(settings)), weights, entry)
+    return _prepare(Program(b"<text>", contents, _encode(settings)), weights, entry)
+
+
+def _encode(settings: Settings) -> dict[str, Any]:
+    shapes = settings.get("shapes") or {}
+    try:
+        encoded = [
+            (name, array("q", [-1 if d is None else operator.index(d) for d in dims]).tobytes())
+            for name, dims in shapes.items()
+        ]
+    except (AttributeError, TypeError, OverflowError) as error:
+        raise ArgumentTypeError(
+            f'expected shapes such as {{"x": (1, None, 4)}}, but found {show(shapes)}'
+        ) from error
+    for name, _ in encoded:
+        if not isinstance(name, str) or "\0" in name:
+            raise ArgumentTypeError(f"expected an input's name, but found {show(name)}")
+    return {**settings, "shapes": encoded}
 
 
 def _name_and_contents(source: Any) -> tuple[bytes, bytes | None]:

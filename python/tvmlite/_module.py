@@ -33,7 +33,10 @@ def check_name(name: str) -> str:
 
 
 class Type(NamedTuple):
-    """A tensor type has a `dtype` and a `shape`, and a tuple type has `fields`."""
+    """A tensor type has a `dtype`, and a `shape` if its rank is known.
+
+    A tuple type has `fields`, and a sequence has one, which is the type of its items.
+    """
 
     text: str
     dtype: str | None

@@ -97,11 +97,11 @@ def test_a_long_loop_scans_with_few_calls_in_progress():
     assert_same(run_model(content, flags=["--max-call-depth", 30]), np.arange(50_000))
 
 
-def test_a_carried_value_keeps_its_rank():
-    body = graph([node("Flatten", "v", "w")], "i c v", "c w")
+def test_a_carried_value_keeps_its_dtype():
+    body = graph([node("Cast", "v", "w", to=6)], "i c v", "c w")
     status, message = failure([node("Loop", ["n", "", "x"], "y", body=body)], x=X[0], n=np.array(2))
     assert status == EXIT_REFUSED
-    assert "to keep its rank" in message
+    assert "of one dtype" in message
 
 
 def test_scan_with_axes_and_directions():

@@ -145,20 +145,14 @@ def test_equal_parts_must_divide_the_axis_before_opset_18():
     check_node("Split", [x], [x[:2], x[2:4], x[4:], x[5:]], num_outputs=4)
 
 
-def test_squeeze_never_keeps_a_dimension_of_one():
-    nodes = [node("Squeeze", "x", "a"), node("Shape", "a", "sizes"), node("Size", "sizes", "y")]
-    assert_fails_when_run(nodes, "1 only at run time", x=floats(1, 3))
-    assert_fails_when_run(nodes, "1 only at run time", outputs="a", x=floats(1, 3))
-    check_node("Squeeze", [np.ones((2, 3))], np.ones((2, 3)))
-
-
 def test_checks_survive_in_text_and_bytecode():
-    nodes = [node("Squeeze", "x", "a")]
-    Path("model.onnx").write_bytes(model(graph(nodes, [value("x", "int32", ["n"])], "a")))
+    nodes = [node("Split", "x sizes", "a b")]
+    main = graph(nodes, [value("x", "int32", ["n"])], "a", dict(sizes=np.int64([1, 1])))
+    Path("model.onnx").write_bytes(model(main))
     for command, name in ("import", "model.tir"), ("build", "model.tbc"):
         assert tvmlite(command, "model.onnx", "-o", name).returncode == 0
         assert tvmlite("run", name, "-i", "x=[1,2]").returncode == 0
-        assert "1 only at run time" in tvmlite("run", name, "-i", "x=[1]").stderr
+        assert "add up to the axis" in tvmlite("run", name, "-i", "x=[1]").stderr
 
 
 def test_scanned_values_have_their_declared_shape_after_no_steps():

@@ -168,7 +168,7 @@ def test_weights_are_not_held_twice():
         (b"def @main() { 1 }", "not an ONNX model"),
         (field(1, 10), "holds no graph"),
         (model(graph([], [], []), opset=99), "opset up to 29"),
-        (model(graph([], [value("x", "float32")], "x")), "no shape"),
+        (model(graph([], [value("x")], "x")), "another kind of value"),
         (model(graph([node("Neg", "y", "y")], [], "y")), '"y" is not an input'),
     ],
 )

@@ -44,14 +44,20 @@ def tensor(name, array, elements=None):
     return header + (field(9, array.tobytes()) if elements is None else elements)
 
 
-def value(name, dtype=None, shape=None):
-    """A graph's input or output. A dimension is a number, a name or None."""
+def value(name, dtype=None, shape=None, within=()):
+    """A graph's input or output. A dimension is a number, a name or None.
+
+    `within` lists the kinds of type around the tensor, from the inside: "sequence" or "optional".
+    """
     if dtype is None:
         return field(1, name)
     dims = [b"" if d is None else field(2 if isinstance(d, str) else 1, d) for d in shape or ()]
     described = field(1, data_type(dtype))
     described += b"" if shape is None else field(2, field(1, dims))
-    return field(1, name) + field(2, field(1, described))
+    described = field(1, described)
+    for kind in names(within):
+        described = field(dict(sequence=4, optional=9)[kind], field(1, described))
+    return field(1, name) + field(2, described)
 
 
 class Graph(bytes):

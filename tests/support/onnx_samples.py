@@ -31,8 +31,17 @@ BRANCHES = {
 STEP = graph([node("If", "going", "after", **BRANCHES)], "i going before", "going after after")
 CONTROL = [node("Loop", "count go x", "last y", body=STEP)]
 TWICE = [node("LeakyRelu", "p", "q", alpha=Reference("slope")), node("Add", "q q", "r")]
+EACH = graph([node("Squeeze", "p", "q")], "p", "q")
+OPEN = [
+    node("SplitToSequence", "x", "rows"),
+    node("SequenceMap", "rows", "squeezed", body=EACH),
+    node("Squeeze", "x", "flat"),
+    node("Transpose", "flat", "turned", perm=[1, 0, 2]),
+    node("SequenceInsert", "squeezed turned", "y"),
+]
 
 MODELS = {
+    "open": sample(OPEN, [None, 2, 3]),
     "layers": sample(LAYERS, ["batch", 1, 2, 3], {"w": ones(2, 1, 2, 2), "m": ones(3, 4)}),
     "shapes": sample(SHAPES, [None, 2], {"order": np.int64([1, 0])}),
     "control": sample(

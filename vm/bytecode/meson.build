@@ -1,6 +1,7 @@
 vm_sources += files(
   'disassemble.c',
   'dot.c',
+  'input_shapes.c',
   'module.c',
   'opcode.c',
   'properties.c',

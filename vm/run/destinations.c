@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "vm/run/vm.h"
+#include "vm/value/open_types.h"
 
 typedef struct Destination {
     const Tensor *tensor;
@@ -109,22 +110,38 @@ static bool lend_destination(Vm *vm, const Delivery *delivery, Value *argument,
     return lent;
 }
 
-static size_t count_tensors(const Type *type) {
-    size_t count = type->kind == TYPE_TENSOR;
-    for (uint32_t i = 0; i < type->count; i++) {
-        count += count_tensors(type->items[i]);
+// Whether the type has only tensors, of a rank that may be open, and tuples of them.
+static bool count_tensors(const Type *type, size_t *count) {
+    bool is_tuple = type->kind == TYPE_TUPLE;
+    bool can = true;
+    const Type *alternative;
+    for (size_t i = 0; !is_tuple && (alternative = type_alternative(type, i)); i++) {
+        can &= alternative->kind == TYPE_TENSOR;
     }
-    return count;
+    for (uint32_t i = 0; is_tuple && can && i < type->count; i++) {
+        can = count_tensors(type->items[i], count);
+    }
+    *count += !is_tuple;
+    return can;
 }
 
-static void flatten(Delivery *delivery, Value *value) {
-    if (value->kind != VALUE_TUPLE) {
-        delivery->results[delivery->next++] = value_tensor(value);
-        return;
+// A program may have declared a look-alike of a union.
+static bool flatten(Delivery *delivery, const Type *type, Value *value) {
+    bool done = true;
+    for (uint32_t i = 0; done && type->kind == TYPE_TUPLE && i < type->count; i++) {
+        done = flatten(delivery, type->items[i], &value->record->fields[i]);
     }
-    for (size_t i = 0; i < value->record->count; i++) {
-        flatten(delivery, &value->record->fields[i]);
+    if (type->kind == TYPE_TUPLE) {
+        return done;
     }
+    while (value->kind == VALUE_DATA && value->record->count) {
+        value = &value->record->fields[0];
+    }
+    if (value->kind != VALUE_SCALAR && value->kind != VALUE_TENSOR) {
+        return fail(delivery->context, STATUS_INPUT, "result %zu is no tensor", delivery->next);
+    }
+    delivery->results[delivery->next++] = value_tensor(value);
+    return true;
 }
 
 // A result may itself be an argument that lies in another result's destination, so such results
@@ -144,12 +161,9 @@ static bool stage(const Delivery *delivery, size_t index) {
     return result->data || !result->count;
 }
 
-static bool deliver(Delivery *delivery, Value *result) {
+static bool deliver(Delivery *delivery, const Type *type, Value *result) {
     delivery->results = arena_new(&delivery->context->scratch, delivery->count, sizeof(Tensor));
-    bool staged = delivery->results;
-    if (staged) {
-        flatten(delivery, result);
-    }
+    bool staged = delivery->results && flatten(delivery, type, result);
     for (size_t i = 0; staged && i < delivery->count; i++) {
         staged = stage(delivery, i);
     }
@@ -179,10 +193,11 @@ static bool call_and_deliver(Vm *vm, Module *module, uint32_t function_index, Va
         done = lend_destination(vm, delivery, &arguments[i], &lent[i]);
     }
     vm->destinations = delivery->destinations;
-    vm->destination_count = arguments_overlap ? 0 : delivery->count;
+    const Type *type = type_result(function->type);
+    vm->destination_count = arguments_overlap || !type->is_plain ? 0 : delivery->count;
     Value result = {0};
     done = done && vm_call(vm, module, function_index, arguments, &result) &&
-           deliver(delivery, &result);
+           deliver(delivery, type, &result);
     vm->destination_count = 0;
     value_clear(&result);
     vm_end_loans(vm, done);
@@ -199,7 +214,8 @@ bool vm_call_into(Vm *vm, Module *module, uint32_t function_index, Value *argume
                   TensorObject *const *destinations, size_t destination_count) {
     const Function *function = &module->functions.items[function_index];
     const Type *type = type_result(function->type);
-    if (!type->is_plain || count_tensors(type) != destination_count) {
+    size_t result_count = 0;
+    if (!count_tensors(type, &result_count) || result_count != destination_count) {
         return fail(&vm->context, STATUS_INPUT,
                     "@%s returns %s, which does not fit %zu destination%s", function->name,
                     type_label(type).text, destination_count, destination_count == 1 ? "" : "s");

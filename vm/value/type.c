@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "vm/value/open_types.h"
+
 static bool summarise(Context *context, Type *type) {
     uint64_t size = 1;
     type->is_plain = type->kind == TYPE_TENSOR || type->kind == TYPE_TUPLE;
@@ -191,6 +193,7 @@ const char *type_kind_phrase(TypeKind kind) {
 typedef struct Sink {
     Text *text;
     Label *label;
+    bool is_exact; // open types appear as the data types that they are
 } Sink;
 
 static void put(Sink sink, const char *string) {
@@ -250,6 +253,40 @@ static void put_items(Sink sink, const char *open, const Type *type, uint32_t co
     put(sink, close);
 }
 
+// `Tensor[*, float32]` stands for all the ranks that an input without a shape may have.
+static void put_union(Sink sink, const Type *type) {
+    int lowest = type->items[0]->tensor.dtype == DTYPE_UTF8;
+    size_t ranks = 0;
+    const Type *alternative;
+    while ((alternative = type_alternative(type, ranks)) && alternative->kind == TYPE_TENSOR &&
+           alternative->tensor.rank == lowest + (int)ranks &&
+           (!ranks || !tensor_is_static(&alternative->tensor))) {
+        ranks++;
+    }
+    size_t first = ranks > MAX_OPEN_RANK ? ranks : 0;
+    if (first) {
+        put(sink, "Tensor[*, ");
+        put(sink, dtype_name(type->items[0]->tensor.dtype));
+        put(sink, "]");
+    }
+    for (size_t i = first; (alternative = type_alternative(type, i)); i++) {
+        put(sink, i ? " | " : "");
+        put_type(sink, alternative);
+    }
+}
+
+static void put_data(Sink sink, const Type *type) {
+    if (!sink.is_exact && type_is_open(type, OPEN_UNION)) {
+        put_union(sink, type);
+    } else if (!sink.is_exact && type_is_open(type, OPEN_NONE)) {
+        put(sink, "None");
+    } else {
+        bool is_sequence = !sink.is_exact && type_is_open(type, OPEN_SEQUENCE);
+        put(sink, is_sequence ? "Sequence" : type->declaration->name);
+        put_items(sink, "[", type, type->count, "]");
+    }
+}
+
 static void put_type(Sink sink, const Type *type) {
     switch (type->kind) {
     case TYPE_TENSOR:
@@ -266,8 +303,7 @@ static void put_type(Sink sink, const Type *type) {
         put_items(sink, "ref(", type, 1, ")");
         break;
     case TYPE_DATA:
-        put(sink, type->declaration->name);
-        put_items(sink, "[", type, type->count, "]");
+        put_data(sink, type);
         break;
     case TYPE_PARAMETER:
         put_parameter(sink, type->parameter);
@@ -276,6 +312,10 @@ static void put_type(Sink sink, const Type *type) {
 }
 
 void type_print(Text *text, const Type *type) { put_type((Sink){.text = text}, type); }
+
+void type_print_exactly(Text *text, const Type *type) {
+    put_type((Sink){.text = text, .is_exact = true}, type);
+}
 
 Label type_label(const Type *type) {
     Label label = {""};

@@ -238,11 +238,12 @@ static void read_tensor_type(Message message, Arena *arena, ValueInfoProto *info
     }
 }
 
-enum { TENSOR_TYPE = 1, DENOTATION = 6, OPTIONAL_TYPE = 9 };
+enum { TENSOR_TYPE = 1, SEQUENCE_TYPE = 4, DENOTATION = 6, OPTIONAL_TYPE = 9 };
+enum { TYPE_LEVELS = 3 }; // an optional sequence of tensors
 
-// `kinds` has the field that the type was last given as, and then that of an optional's element.
+// `kinds` has the field that the type was last given as, and then those of the types within it.
 // Another kind replaces what was read.
-static void read_type(Message type, Arena *arena, ValueInfoProto *info, uint32_t kinds[2],
+static void read_type(Message type, Arena *arena, ValueInfoProto *info, uint32_t kinds[TYPE_LEVELS],
                       int depth) {
     for (Field field; message_next(&type, &field);) {
         if (field.number == DENOTATION || field.number > OPTIONAL_TYPE) {
@@ -250,16 +251,18 @@ static void read_type(Message type, Arena *arena, ValueInfoProto *info, uint32_t
         }
         if (kinds[depth] != field.number) {
             *info = (ValueInfoProto){info->name};
-            kinds[1] = 0;
+            memset(kinds + depth, 0, (size_t)(TYPE_LEVELS - depth) * sizeof *kinds);
             kinds[depth] = field.number;
         }
+        info->is_optional = kinds[0] == OPTIONAL_TYPE;
+        info->is_sequence = kinds[info->is_optional] == SEQUENCE_TYPE;
         if (field.number == TENSOR_TYPE) {
             read_tensor_type(field_message(&field), arena, info);
-        } else if (field.number == OPTIONAL_TYPE && depth == 0) {
-            Message optional = field_message(&field);
-            for (Field element; message_next(&optional, &element);) {
+        } else if (depth < info->is_optional + info->is_sequence) {
+            Message wrapper = field_message(&field);
+            for (Field element; message_next(&wrapper, &element);) {
                 if (element.number == 1) {
-                    read_type(field_message(&element), arena, info, kinds, 1);
+                    read_type(field_message(&element), arena, info, kinds, depth + 1);
                 }
             }
         }
@@ -268,7 +271,7 @@ static void read_type(Message type, Arena *arena, ValueInfoProto *info, uint32_t
 
 static ValueInfoProto read_value_info(Message message, Arena *arena) {
     ValueInfoProto info = {""};
-    uint32_t kinds[2] = {0};
+    uint32_t kinds[TYPE_LEVELS] = {0};
     for (Field field; message_next(&message, &field);) {
         if (field.number == 1) {
             info.name = field_string(&field, arena);

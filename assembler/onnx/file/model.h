@@ -73,10 +73,12 @@ typedef struct Dimension {
     const char *name;
 } Dimension;
 
-// An optional tensor is described as the tensor.
+// A sequence or an optional is described by the tensors in it.
 typedef struct ValueInfoProto {
     const char *name;
     bool is_tensor;
+    bool is_sequence;
+    bool is_optional;
     bool has_shape;
     int64_t data_type;
     ARRAY(Dimension) dims;

@@ -3,8 +3,10 @@
 #include <xxhash.h>
 
 #include "assembler/onnx/file/tensors.h"
+#include "assembler/onnx/graph/cases.h"
 #include "assembler/onnx/graph/deferred.h"
 #include "assembler/onnx/graph/precision.h"
+#include "assembler/onnx/graph/questions.h"
 #include "assembler/onnx/graph/sub_byte.h"
 #include "assembler/onnx/graph/table.h"
 #include "assembler/onnx/graph/unread.h"
@@ -121,8 +123,17 @@ static bool define(OnnxScope *scope, const char *name, Definition definition) {
                arena_copy(importer->arena, &definition, 1, sizeof definition));
 }
 
+bool scope_define_value(OnnxScope *scope, const char *name, OnnxValue value) {
+    return define(scope, name, (Definition){value});
+}
+
 bool scope_define(OnnxScope *scope, const char *name, IrValue *value) {
-    return define(scope, name, (Definition){exact_value(value)});
+    return scope_define_value(scope, name, exact_value(value));
+}
+
+const OnnxValue *scope_own_value(const OnnxScope *scope, const char *name) {
+    const MapEntry *entry = map_find(&scope->names, name, strlen(name));
+    return entry ? &((const Definition *)entry->constant)->value : NULL;
 }
 
 bool scope_add_initializers(OnnxScope *scope, const GraphProto *graph) {
@@ -148,6 +159,7 @@ static bool look_up(OnnxScope *innermost, const IrBuilder *builder, const char *
             return true;
         }
     }
+    innermost->importer->is_hopeless = true;
     return ir_refuse(builder,
                      "\"%s\" is not an input, an initializer or the output of a node that "
                      "can run before this",
@@ -173,13 +185,18 @@ static bool gather_inputs(OnnxNode *node) {
 
 static void apply_translation(OnnxNode *node) {
     const Translation *row = node->translation;
+    if (!ask_inputs(node)) {
+        return;
+    }
     for (size_t i = 0; i < node->in_count || i < (size_t)row->inputs; i++) {
         const IrValue *input = node->given[i].value;
         if (!input && !node->given[i].deferred && i < (size_t)row->inputs) {
             node_refuse(node, "needs %d input%s, but input %zu is missing", row->inputs,
                         row->inputs == 1 ? "" : "s", i);
         } else if (input && input->type->kind != TYPE_TENSOR && !row->takes_sequences) {
-            node_refuse(node, "expected input %zu to be a tensor, but found a sequence", i);
+            node_refuse(node, "expected input %zu to be a tensor, but found %s", i,
+                        type_is_open(input->type, OPEN_NONE) ? "an optional without one"
+                                                             : "a sequence");
         }
     }
     follow_sub_bytes(node);
@@ -217,6 +234,8 @@ static OnnxValue *translate_body(OnnxNode *node, OnnxScope *scope, const GraphPr
         }
         outputs = done ? translate_nodes(scope, &node->builder, graph) : NULL;
         context_leave(context);
+    } else if (!node->failed) {
+        scope->importer->is_hopeless = true;
     }
     return outputs ? outputs : (void *)node_check(node, NULL);
 }
@@ -249,9 +268,7 @@ IrValue **translate_subgraph(OnnxNode *node, const GraphProto *graph, IrValue *c
         return node_refuse(node, "expected a subgraph with %zu inputs, but found %zu", count,
                            graph->inputs.count);
     }
-    OnnxScope scope = *node->scope;
-    scope.outer = node->scope;
-    scope.names = (Map){0};
+    OnnxScope scope = scope_within(node->scope);
     OnnxValue *given = node_allocate(node, count, sizeof *given);
     for (size_t i = 0; given && i < count; i++) {
         given[i] = exact_value(inputs[i]);
@@ -266,7 +283,7 @@ IrValue **translate_subgraph(OnnxNode *node, const GraphProto *graph, IrValue *c
 // Each call is translated anew, since a function has neither types nor fixed attributes.
 static void inline_function(OnnxNode *node, const FunctionProto *function) {
     OnnxScope scope = {node->scope->importer, .opset = function->opset, .caller = node,
-                       .function = function};
+                       .function = function, .answers = node->scope->answers};
     OnnxValue *outputs = translate_body(node, &scope, &function->body, node->given, node->in_count);
     refuse_undeclared(node, function);
     for (size_t i = 0; outputs && i < node->out_count && i < function->body.outputs.count; i++) {
@@ -297,7 +314,8 @@ static bool define_outputs(OnnxNode *node) {
     return !node->failed;
 }
 
-static bool translate_node(OnnxScope *scope, const IrBuilder *builder, const NodeProto *proto) {
+bool translate_node(OnnxScope *scope, const IrBuilder *builder, const NodeProto *proto,
+                    Question *out_question) {
     Importer *importer = scope->importer;
     const FunctionProto *function = find_local_function(importer, proto);
     OnnxNode node = {*builder,
@@ -307,9 +325,11 @@ static bool translate_node(OnnxScope *scope, const IrBuilder *builder, const Nod
                      .out_count = proto->outputs.count,
                      .arena = importer->arena,
                      .proto = proto,
-                     .scope = scope};
+                     .scope = scope,
+                     .question = out_question};
     node.builder.span = proto->span;
     if (!importer->nodes_left--) {
+        importer->is_hopeless = true;
         return ir_refuse(&node.builder, "the model's functions and loops expand too far");
     }
     if (!context_poll(importer->program->context) || !gather_inputs(&node)) {
@@ -326,10 +346,7 @@ static bool translate_node(OnnxScope *scope, const IrBuilder *builder, const Nod
 static OnnxValue *translate_nodes(OnnxScope *scope, const IrBuilder *builder,
                                   const GraphProto *graph) {
     OnnxValue *outputs = arena_new(scope->importer->arena, graph->outputs.count, sizeof *outputs);
-    bool done = outputs;
-    for (size_t i = 0; done && i < graph->nodes.count; i++) {
-        done = translate_node(scope, builder, &graph->nodes.items[i]);
-    }
+    bool done = outputs && translate_in_cases(scope, builder, graph);
     for (size_t i = 0; done && i < graph->outputs.count; i++) {
         const char *name = graph->outputs.items[i].name;
         done = look_up(scope, builder, name, &outputs[i]) &&

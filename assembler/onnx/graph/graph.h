@@ -5,6 +5,7 @@
 #include "assembler/onnx/graph/ties.h"
 #include "assembler/onnx/importer.h"
 #include "assembler/onnx/node.h"
+#include "vm/value/open_types.h"
 
 enum { NEWEST_OPSET = 29 };
 
@@ -24,6 +25,14 @@ typedef struct Importer {
     Ties ties;
     size_t node_count;
     size_t nodes_left; // to translate: local functions and loop bodies count every time
+    const Reader *reader;
+    const InputShapes *shapes;
+    const DataDeclaration *open_declarations[OPEN_KIND_COUNT]; // once they are needed
+    // For graph/cases.h.
+    size_t splits_left;
+    size_t fault_count;           // of the refusals that were left for the run
+    const NodeProto *failed_node; // the innermost
+    bool is_hopeless;             // the failure is the model's, whichever case met it
 } Importer;
 
 // The names of one graph, or of one call of a local function.
@@ -34,7 +43,16 @@ struct OnnxScope {
     int opset;
     const OnnxNode *caller; // of the local function that this is within, or NULL
     const FunctionProto *function;
+    const Answer *answers; // graph/questions.h: the newest that holds here
 };
+
+// One with no names of its own.
+static inline OnnxScope scope_within(const OnnxScope *outer) {
+    OnnxScope scope = *outer;
+    scope.outer = outer;
+    scope.names = (Map){0};
+    return scope;
+}
 
 // Fills the importer's maps.
 bool index_operators(Importer *importer);
@@ -52,6 +70,14 @@ IrValue *import_tensor(Importer *importer, const IrBuilder *builder, TensorProto
 
 bool scope_add_initializers(OnnxScope *scope, const GraphProto *graph);
 bool scope_define(OnnxScope *scope, const char *name, IrValue *value);
+bool scope_define_value(OnnxScope *scope, const char *name, OnnxValue value);
+
+// What this very scope defines the name as, or NULL. It is empty for an initializer.
+const OnnxValue *scope_own_value(const OnnxScope *scope, const char *name);
+
+// Adds one node, and defines its outputs. It fails without a report if it fills in the question.
+bool translate_node(OnnxScope *scope, const IrBuilder *builder, const NodeProto *proto,
+                    Question *out_question);
 
 // Adds the graph's nodes, once its initializers and inputs are defined. Gives its outputs, or NULL.
 IrValue **translate_graph(OnnxScope *scope, const IrBuilder *builder, const GraphProto *graph);

@@ -1,51 +1,41 @@
 // Operators that run subgraphs.
 #include "assembler/onnx/graph/graph.h"
-#include "assembler/onnx/loop.h"
+#include "assembler/onnx/graph/questions.h"
+#include "assembler/onnx/unions.h"
 
-// The node's graph attribute, which must have so many outputs. NULL on failure.
-static const GraphProto *subgraph(OnnxNode *node, const char *name, size_t output_count) {
-    const AttributeProto *found = node_required(node, name, ATTRIBUTE_GRAPH);
-    if (found && found->graph->outputs.count != output_count) {
-        node_refuse(node, "expected %s to have %zu outputs, but found %zu", name, output_count,
-                    found->graph->outputs.count);
+typedef struct Scalar {
+    DType dtype;
+    const char *what;
+} Scalar;
+
+static const Scalar CONDITION = {DTYPE_BOOL, "the condition"};
+static const Scalar TRIP_COUNT = {DTYPE_INT64, "the trip count"};
+
+static void expect_dtype(OnnxNode *node, const IrValue *value, const Scalar *scalar) {
+    if (value->type->kind != TYPE_TENSOR || dtype_of(value) != scalar->dtype) {
+        node_refuse(node, "expected %s to be one %s, but found %s", scalar->what,
+                    dtype_name(scalar->dtype), type_label(value->type).text);
     }
-    return found && !node->failed ? found->graph : NULL;
 }
 
-static IrValue *scalar_of(OnnxNode *node, IrValue *value, DType dtype, const char *what) {
-    if (value && (value->type->kind != TYPE_TENSOR || dtype_of(value) != dtype)) {
-        return node_refuse(node, "expected %s to be one %s, but found %s", what, dtype_name(dtype),
-                           type_label(value->type).text);
-    }
+static IrValue *as_scalar(OnnxNode *node, IrValue *value, const void *scalar) {
+    expect_dtype(node, value, scalar);
     return build_scalar(node, value);
 }
 
-static IrValue *condition_of(OnnxNode *node, IrValue *value) {
-    return scalar_of(node, value, DTYPE_BOOL, "the condition");
-}
-
-static IrValue *run_branch(OnnxNode *node, bool truth) {
-    const GraphProto *graph =
-        subgraph(node, truth ? "then_branch" : "else_branch", node->out_count);
-    IrValue **results = graph ? translate_subgraph(node, graph, NULL, 0) : NULL;
-    return build_tuple(node, results, node->out_count);
+static IrValue *scalar_of(OnnxNode *node, IrValue *value, const Scalar *scalar) {
+    return value ? build_match(node, value, as_scalar, scalar) : NULL;
 }
 
 // A branch that shapes rule out is never translated, since it need not make sense for them.
 static IrValue *translate_if(OnnxNode *node) {
-    IrValue *condition = condition_of(node, node->in[0]);
-    IrValue *results;
-    bool truth;
-    if (condition && ir_is_decided(condition, &truth)) {
-        results = run_branch(node, truth);
-        node_ignore(node, truth ? "else_branch" : "then_branch");
-    } else {
-        Conditional conditional = begin_if(node, condition);
-        begin_else(node, &conditional, run_branch(node, true));
-        results = end_if(node, &conditional, run_branch(node, false));
-    }
-    for (size_t i = 0; i < node->out_count; i++) {
-        node->out[i] = build_field(node, results, i);
+    const GraphProto *if_true = node_subgraph(node, "then_branch", node->out_count);
+    const GraphProto *if_false = node_subgraph(node, "else_branch", node->out_count);
+    expect_dtype(node, node->in[0], &CONDITION);
+    const GraphProto *branch = ask_truth(node, node->in[0]) ? if_true : if_false;
+    IrValue **results = node->failed ? NULL : translate_subgraph(node, branch, NULL, 0);
+    for (size_t i = 0; results && i < node->out_count; i++) {
+        node->out[i] = node_check(node, results[i]);
     }
     return node->out[0];
 }
@@ -79,39 +69,9 @@ static IrValue **loop_step(const Loop *loop, IrValue *index, IrValue *const *car
     memcpy(inputs + 2, carried, loop->carried_count * sizeof(IrValue *));
     IrValue **results = translate_subgraph(node, body, inputs, loop->carried_count + 2);
     if (results) {
-        results[0] = condition_of(node, results[0]);
+        results[0] = scalar_of(node, results[0], &CONDITION);
     }
     return node->failed ? NULL : results;
-}
-
-// A sequence's length is part of its type, so a loop that carries one is written out step by step.
-static bool is_to_unroll(const Loop *loop) {
-    bool carries_sequence = false;
-    for (size_t i = 0; i < loop->carried_count; i++) {
-        carries_sequence |= loop->initial[i]->type->kind == TYPE_TUPLE;
-    }
-    return carries_sequence && !loop->scanned_count && loop->limit &&
-           loop->limit->kind == IR_CONSTANT;
-}
-
-static IrValue *const *unroll(const Loop *loop) {
-    enum { MAX_STEPS = 1024 };
-    OnnxNode *node = loop->node;
-    IrValue *const *carried = loop->initial;
-    const IrValue *condition = loop->condition;
-    int64_t limit = *(const int64_t *)loop->limit->tensor->tensor.data;
-    bool goes_on = true;
-    for (int64_t i = 0; i < limit && goes_on; i++) {
-        if (i == MAX_STEPS || !ir_is_decided(condition, &goes_on)) {
-            return node_refuse(
-                node, "can carry a sequence only for a known number of steps, up to %d", MAX_STEPS);
-        }
-        IrValue **step = goes_on ? loop_step(loop, build_int(node, i), carried) : NULL;
-        goes_on = step;
-        condition = step ? step[0] : NULL;
-        carried = step ? step + 1 : carried;
-    }
-    return carried;
 }
 
 static void expect_state(OnnxNode *node, size_t first, size_t count) {
@@ -141,16 +101,14 @@ static IrValue *translate_loop(OnnxNode *node) {
     expect_state(node, 2, carried_count);
     Loop loop = {node,
                  loop_step,
-                 subgraph(node, "body", node->out_count + 1),
-                 scalar_of(node, node->in[0], DTYPE_INT64, "the trip count"),
-                 node->in[1] ? condition_of(node, node->in[1]) : build_real(node, DTYPE_BOOL, true),
+                 node_subgraph(node, "body", node->out_count + 1),
+                 scalar_of(node, node->in[0], &TRIP_COUNT),
+                 node->in[1] ? scalar_of(node, node->in[1], &CONDITION)
+                             : build_real(node, DTYPE_BOOL, true),
                  node->in + 2,
                  carried_count,
                  node->out_count - carried_count};
-    if (node->failed || !loop.state) {
-        return NULL;
-    }
-    return deliver(node, is_to_unroll(&loop) ? unroll(&loop) : run_body(&loop));
+    return deliver(node, run_body(&loop));
 }
 
 // One item of an attribute that has one for each scanned input or output, and defaults to zeros.
@@ -166,8 +124,7 @@ static int input_axis(OnnxNode *node, const IrValue *input, size_t index) {
 static IrValue **scan_step(const Loop *loop, IrValue *index, IrValue *const *carried) {
     OnnxNode *node = loop->node;
     IrValue **inputs = node_allocate(node, node->in_count, sizeof(IrValue *));
-    IrValue **results = node_allocate(node, node->out_count + 1, sizeof(IrValue *));
-    if (!inputs || !results) {
+    if (!inputs) {
         return NULL;
     }
     memcpy(inputs, carried, loop->carried_count * sizeof(IrValue *));
@@ -178,12 +135,7 @@ static IrValue **scan_step(const Loop *loop, IrValue *index, IrValue *const *car
         inputs[i] = build_take(node, node->in[i], position, input_axis(node, node->in[i], scanned));
     }
     IrValue **outputs = translate_subgraph(node, loop->state, inputs, node->in_count);
-    if (!outputs) {
-        return NULL;
-    }
-    results[0] = build_real(node, DTYPE_BOOL, true);
-    memcpy(results + 1, outputs, node->out_count * sizeof(IrValue *));
-    return results;
+    return unconditional_step(node, outputs, node->out_count);
 }
 
 // The longest, so that reading an input that is shorter fails.
@@ -196,6 +148,15 @@ static IrValue *scan_length(OnnxNode *node, size_t first) {
     return longest;
 }
 
+static IrValue *arrange_stack(OnnxNode *node, IrValue *stack, const void *state) {
+    size_t index = *(const size_t *)state;
+    if (setting(node, "scan_output_directions", index)) {
+        stack = APPLY_WITH(node, "reverse", NAMED({"axis", INT_VALUE(0)}), stack);
+    }
+    int axis = node_axis(node, setting(node, "scan_output_axes", index), rank_of(stack));
+    return build_move_axis(node, stack, 0, axis);
+}
+
 static IrValue *translate_scan(OnnxNode *node) {
     int64_t scanned_inputs = node_int(node, "num_scan_inputs", 0);
     if (scanned_inputs < 1 || (uint64_t)scanned_inputs > node->in_count) {
@@ -206,7 +167,7 @@ static IrValue *translate_scan(OnnxNode *node) {
     expect_state(node, 0, carried_count);
     Loop loop = {node,
                  scan_step,
-                 subgraph(node, "body", node->out_count),
+                 node_subgraph(node, "body", node->out_count),
                  scan_length(node, carried_count),
                  build_real(node, DTYPE_BOOL, true),
                  node->in,
@@ -218,19 +179,16 @@ static IrValue *translate_scan(OnnxNode *node) {
     }
     IrValue **results = run_body(&loop);
     for (size_t i = 0; results && i < loop.scanned_count; i++) {
-        IrValue *stack = results[carried_count + i];
-        if (setting(node, "scan_output_directions", i)) {
-            stack = APPLY_WITH(node, "reverse", NAMED({"axis", INT_VALUE(0)}), stack);
-        }
-        int axis = node_axis(node, setting(node, "scan_output_axes", i), rank_of(stack));
-        results[carried_count + i] = build_move_axis(node, stack, 0, axis);
+        results[carried_count + i] =
+            build_match(node, results[carried_count + i], arrange_stack, &i);
     }
     return deliver(node, results);
 }
 
 const Translation control_translations[] = {
     {"If", 1, 1, translate_if, .precision = AS_STORED},
-    {"Loop", 1, 0, translate_loop, .takes_sequences = true, .precision = AS_STORED},
+    {"Loop", 1, 0, translate_loop, .takes_sequences = true, .precision = AS_STORED,
+     .takes_unions = true},
     {"Scan", 9, 1, translate_scan, .precision = AS_STORED},
     {0},
 };

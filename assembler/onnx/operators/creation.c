@@ -1,6 +1,7 @@
 // Operators that make a tensor from attributes, scalars or a shape.
 #include "assembler/onnx/build.h"
 #include "assembler/onnx/graph/deferred.h"
+#include "assembler/onnx/graph/questions.h"
 #include "assembler/onnx/string_forms.h"
 
 static IrValue *float_list(OnnxNode *node, const AttributeProto *list) {
@@ -49,12 +50,13 @@ static IrValue *translate_constant(OnnxNode *node) {
 static IrValue *translate_constant_of_shape(OnnxNode *node) {
     IrValue *value = node_has(node, "value") ? build_scalar(node, node_tensor(node, "value"))
                                              : build_real(node, DTYPE_FLOAT32, 0);
+    IrValue *shape = ask_length(node, node->in[0]);
     Ints dims;
-    if (node_constant_ints(node, node->in[0], &dims)) {
+    if (node_constant_ints(node, shape, &dims)) {
         return APPLY_WITH(node, "full", NAMED({"shape", LIST_VALUE(dims.items, dims.count)}),
                           value);
     }
-    return APPLY(node, "dyn.full", value, node->in[0]);
+    return APPLY(node, "dyn.full", value, shape);
 }
 
 static IrValue *translate_eye_like(OnnxNode *node) {

@@ -1,4 +1,5 @@
 // Reductions, running sums and products, and rankings.
+#include "assembler/onnx/graph/questions.h"
 #include "assembler/onnx/loop.h"
 
 // ONNX Runtime lets an axis be listed twice.
@@ -19,6 +20,7 @@ static Ints distinct_axes(OnnxNode *node, Ints list, int rank) {
 // Applies a reduction such as "sum" over the node's axes.
 static IrValue *reduce(OnnxNode *node, const char *op, IrValue *data, bool keeps_dims) {
     IrValue *axes = node_input_or_ints(node, 1, "axes");
+    axes = keeps_dims ? axes : ask_length(node, axes);
     bool has_none = !axes || axes->type->tensor.count == 0;
     note_read(axes);
     bool may_skip = node_int(node, "noop_with_empty_axes", 0);

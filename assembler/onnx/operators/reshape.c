@@ -6,6 +6,7 @@
 #include "assembler/onnx/build.h"
 #include "assembler/onnx/graph/deferred.h"
 #include "assembler/onnx/graph/graph.h"
+#include "assembler/onnx/graph/questions.h"
 
 enum { INFER = -1 };
 
@@ -41,7 +42,10 @@ static IrValue *with_inferred_size(OnnxNode *node, IrValue *shape, const Shape *
 
 static IrValue *translate_reshape(OnnxNode *node) {
     IrValue *data = node->in[0];
-    IrValue *shape = node->in[1];
+    IrValue *shape = ask_length(node, node->in[1]);
+    if (!shape) {
+        return NULL;
+    }
     bool allows_zero = node_int(node, "allowzero", 0);
     Shape given;
     if (!known_elements(shape, &given)) {
@@ -72,26 +76,17 @@ static IrValue *translate_flatten(OnnxNode *node) {
     return build_matrix(node, node->in[0], axis == rank ? rank : node_axis(node, axis, rank));
 }
 
-// The rank must be known before the run, so a dimension that is not may not turn out to be 1.
 static Shape axes_of_size_one(OnnxNode *node, IrValue *data) {
     Shape ones = {0};
-    Shape unknown = {0};
     for (int i = 0; i < rank_of(data); i++) {
-        shape_extend(&ones, &(int64_t){i}, dim_of(data, i) == 1);
-        shape_extend(&unknown, &(int64_t){i}, !dim_is_known(dim_of(data, i)));
-    }
-    if (unknown.rank) {
-        IrValue *sizes = build_take(node, build_shape(node, data),
-                                    build_ints(node, unknown.dims, (size_t)unknown.rank), 0);
-        build_require(node, build_with_real(node, "not_equal", sizes, 1),
-                      "needs axes to remove a dimension that is 1 only at run time");
+        shape_extend(&ones, &(int64_t){i}, ask_dim_is(node, data, i, 1));
     }
     return ones;
 }
 
 static IrValue *translate_squeeze(OnnxNode *node) {
     IrValue *data = node->in[0];
-    IrValue *axes = node_input_or_ints(node, 1, "axes");
+    IrValue *axes = ask_length(node, node_input_or_ints(node, 1, "axes"));
     Ints list = {0};
     if (axes && !node_constant_ints(node, axes, &list) && dim_of(axes, 0) != 0) {
         return APPLY(node, "dyn.squeeze", data, axes);
@@ -122,7 +117,7 @@ static IrValue *unsqueeze_dynamically(OnnxNode *node, IrValue *data, IrValue *ax
 
 static IrValue *translate_unsqueeze(OnnxNode *node) {
     IrValue *data = node->in[0];
-    IrValue *axes = node_input_or_ints(node, 1, "axes");
+    IrValue *axes = ask_length(node, node_input_or_ints(node, 1, "axes"));
     Ints list;
     if (!node_constant_ints(node, axes, &list)) {
         return axes ? unsqueeze_dynamically(node, data, axes) : node_refuse(node, "needs axes");
@@ -166,16 +161,20 @@ static IrValue *translate_transpose(OnnxNode *node) {
 
 static IrValue *translate_expand(OnnxNode *node) {
     IrValue *data = node->in[0];
+    IrValue *shape = ask_length(node, node->in[1]);
+    if (!shape) {
+        return NULL;
+    }
     Shape target;
-    bool changes = !known_elements(node->in[1], &target) || target.rank > rank_of(data);
+    bool changes = !known_elements(shape, &target) || target.rank > rank_of(data);
     for (int i = 1; !changes && i <= target.rank; i++) {
         int64_t dim = target.dims[target.rank - i];
         changes = dim != 1 && dim != dim_of(data, -i);
     }
-    IrValue *expanded = changes ? APPLY(node, "expand", data, node->in[1]) : data;
+    IrValue *expanded = changes ? APPLY(node, "expand", data, shape) : data;
     // The builder may have folded it to a constant.
-    if (!changes || !expanded || expanded->kind != IR_OPERATOR ||
-        node->in[1]->kind != IR_CONSTANT || !tensor_is_static(&expanded->type->tensor)) {
+    if (!changes || !expanded || expanded->kind != IR_OPERATOR || shape->kind != IR_CONSTANT ||
+        !tensor_is_static(&expanded->type->tensor)) {
         return expanded;
     }
     const Tensor *type = &expanded->type->tensor;
@@ -211,7 +210,8 @@ const Translation reshape_translations[] = {
     {"Dropout", 7, 1, translate_dropout, .precision = MOVES_DATA},
     {"Expand", 8, 2, translate_expand, .precision = MOVES_DATA},
     {"Flatten", 1, 1, translate_flatten, .precision = MOVES_DATA},
-    {"Identity", 1, 1, translate_identity, .takes_sequences = true, .precision = MOVES_DATA},
+    {"Identity", 1, 1, translate_identity, .takes_sequences = true, .precision = MOVES_DATA,
+     .takes_unions = true},
     {"Reshape", 5, 2, translate_reshape, .precision = MOVES_DATA},
     {"Squeeze", 1, 1, translate_squeeze, .precision = MOVES_DATA},
     {"Transpose", 1, 1, translate_transpose, .precision = MOVES_DATA, .defers = 1},

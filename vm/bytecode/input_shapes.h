@@ -1,0 +1,22 @@
+// Shapes that the host gives @main's inputs, in place of the looser ones that a program states.
+#pragma once
+
+#include "vm/bytecode/module.h"
+
+typedef struct InputShape {
+    const char *name;
+    Shape shape; // a `?` leaves a dimension as the program has it
+} InputShape;
+
+typedef ARRAY(InputShape) InputShapes;
+
+// NULL if there is none.
+const InputShape *input_shape_find(const InputShapes *shapes, const char *name);
+
+bool fail_to_find_input(Context *context, const char *name);
+
+// Puts the given sizes into the stated shape. Fails if the two differ in what both know.
+bool input_shape_apply(Context *context, const InputShape *given, Shape *stated);
+
+// Narrows the parameters of a module that has just been loaded, and verifies it again.
+bool module_fix_shapes(Context *context, Module *module, const InputShapes *shapes);
