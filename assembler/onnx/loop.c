@@ -217,8 +217,11 @@ static void build_closure(Closure *closure) {
         node->failed = !closure->types[i];
     }
     MapEntry *settled = settled_types(closure);
-    if (settled && settled->pointer) {
-        memcpy(closure->types, settled->pointer, loop->carried_count * sizeof(const Type *));
+    const Type *const *earlier = settled ? settled->pointer : NULL;
+    for (size_t i = 0; earlier && i < loop->carried_count; i++) {
+        // Other ranks may have come from values that differ this time.
+        closure->types[i] =
+            types_alike(earlier[i], closure->types[i]) ? earlier[i] : closure->types[i];
     }
     closure->function = node->failed ? NULL : ir_closure(&outer, "loop", &node->builder);
     node->failed = !closure->function;

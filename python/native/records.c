@@ -98,13 +98,12 @@ static const tl_type *type_of_next(const Record *record) {
 static bool finish_argument(const Target *target, Record **top, tl_value **out_value) {
     tl_vm *vm = target->vm;
     Record *record = *top;
-    tl_status status =
-        record->constructor
-            ? tl_data_create(vm, target->module, text_of(record->constructor),
-                             record->fields, record->count, out_value)
-        : tl_type_kind(record->type) == TL_SEQUENCE
-            ? tl_sequence_create(vm, record->fields, record->count, out_value)
-            : tl_tuple_create(vm, record->fields, record->count, out_value);
+    tl_status status = record->constructor
+                           ? tl_data_create(vm, target->module, text_of(record->constructor),
+                                            record->fields, record->count, out_value)
+                       : tl_type_kind(record->type) == TL_SEQUENCE
+                           ? tl_sequence_create(vm, record->fields, record->count, out_value)
+                           : tl_tuple_create(vm, record->fields, record->count, out_value);
     close_record(top);
     return succeeded(vm, status) || add_place(target);
 }
