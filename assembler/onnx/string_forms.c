@@ -29,6 +29,15 @@ IrValue *build_entries(OnnxNode *node, IrValue *list, IrValue *indices) {
                             : build_take(node, list, indices, 0);
 }
 
+IrValue *build_string_cast(OnnxNode *node, IrValue *data, DType dtype) {
+    if (is_strings(data) == (dtype == DTYPE_UTF8)) {
+        return build_cast(node, data, dtype);
+    }
+    return is_strings(data)
+               ? APPLY_WITH(node, "strings.parse", NAMED({"dtype", DTYPE_VALUE(dtype)}), data)
+               : APPLY(node, "strings.format", data);
+}
+
 // Replaces each input of strings with their positions, and gives the inputs that were replaced.
 static IrValue *take_positions(OnnxNode *node) {
     IrValue **sources = node_allocate(node, node->in_count, sizeof(IrValue *));
@@ -78,14 +87,10 @@ static IrValue *compare_strings(OnnxNode *node) {
 }
 
 static IrValue *cast_strings(OnnxNode *node) {
-    IrValue *data = node->in[0];
     DType dtype = node->in[1] ? dtype_of(node->in[1]) : node_dtype(node, "to", DTYPE_FLOAT32);
     node_ignore(node, "saturate"); // these are for float8
     node_ignore(node, "round_mode");
-    if (dtype == DTYPE_UTF8) {
-        return is_strings(data) ? data : APPLY(node, "strings.format", data);
-    }
-    return APPLY_WITH(node, "strings.parse", NAMED({"dtype", DTYPE_VALUE(dtype)}), data);
+    return build_string_cast(node, node->in[0], dtype);
 }
 
 static IrValue *refuse_strings(OnnxNode *node) {

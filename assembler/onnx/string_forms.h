@@ -19,5 +19,8 @@ IrValue *build_strings(OnnxNode *node, const char *const *strings, size_t count)
 // The entries of a list of numbers or strings at these indices.
 IrValue *build_entries(OnnxNode *node, IrValue *list, IrValue *indices);
 
+// A cast that may also be to or from strings.
+IrValue *build_string_cast(OnnxNode *node, IrValue *data, DType dtype);
+
 // The translator for a node, which is its row's unless strings call for another.
 Translator *choose_translator(OnnxNode *node);

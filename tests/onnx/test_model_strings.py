@@ -10,6 +10,8 @@ from onnx_model import (
     attempt_model,
     check_node,
     check_node_fails,
+    data_type,
+    field,
     graph,
     model,
     node,
@@ -124,6 +126,50 @@ def test_one_hot_encoder():
     check_node("OneHotEncoder", [WORDS], expected, cats_strings=categories, **ML)
     expected = np.float32([[0, 1], [1, 0]])
     check_node("OneHotEncoder", [np.int32([2, 5])], expected, cats_int64s=[5, 2], zeros=0, **ML)
+
+
+def test_murmur_hashes():
+    """The expected values are scikit-learn's."""
+    words = np.array(["", "abc", "grün", "a much longer one"])
+    options = dict(seed=7, domain="com.microsoft")
+    check_node(
+        "MurmurHash3", [words], np.uint32([415870660, 940791465, 3166418443, 438128396]), **options
+    )
+    check_node("MurmurHash3", [np.int32([-5])], np.int32([-23208913]), positive=0, **options)
+
+
+def run_on_map(op_type, keys, values, **attributes):
+    entry = field(1, data_type(keys.dtype)) + field(2, field(1, field(1, data_type(values.dtype))))
+    declared = field(1, "x") + field(2, field(5, entry))
+    main = graph([node(op_type, "x", "y", **attributes, **ML)], [declared], "y")
+    return attempt_model(model(main), dict(arr_0=keys, arr_1=values))
+
+
+NUMBERS, DIGITS = np.int64([3, 9, 0]), np.array(["10", "2.5", "7"])
+VOCABULARY = dict(string_vocabulary=["grün", "blue", "re"])
+SPARSE = dict(map_form="SPARSE", max_map=4)
+
+
+@pytest.mark.parametrize(
+    "op_type, keys, values, expected, attributes",
+    [
+        ("DictVectorizer", OTHERS, np.float32([1, 2, 3]), np.float32([3, 0, 2]), VOCABULARY),
+        ("DictVectorizer", OTHERS[:0], NUMBERS[:0], np.int64([0, 0, 0]), VOCABULARY),
+        ("DictVectorizer", NUMBERS, DIGITS, np.array(["", "2.5"]), dict(int64_vocabulary=[1, 9])),
+        ("CastMap", NUMBERS, DIGITS, np.float32([7, 10, 2.5]), {}),
+        ("CastMap", NUMBERS, DIGITS, DIGITS[[2, 0, 1]], dict(cast_to="TO_STRING")),
+        ("CastMap", NUMBERS, np.float32([1, 2, 3]), np.float32([3, 0, 0, 1]), SPARSE),
+    ],
+)
+def test_maps(op_type, keys, values, expected, attributes):
+    done, results = run_on_map(op_type, keys, values, **attributes)
+    assert results, done.stderr
+    assert_same(results, expected[None])
+
+
+def test_a_map_needs_a_value_for_each_key():
+    done, _ = run_on_map("CastMap", NUMBERS[:2], DIGITS)
+    assert "a value for each key" in done.stderr
 
 
 def test_feature_vectorizer_cuts_and_pads():

@@ -250,23 +250,6 @@ static IrValue *translate_feature_vectorizer(OnnxNode *node) {
     return build_concat(node, 1, parts, node->in_count);
 }
 
-// Its result is the matrix of its maps' values. The keys become a property of the module.
-static IrValue *translate_zip_map(OnnxNode *node) {
-    int64_t count = read_classes(node, "classlabels_int64s").count;
-    IrValue *scores = build_samples(node, dtype_of(node->in[0]));
-    if (dims_differ(dim_of(scores, 1), count)) {
-        return node_refuse(node,
-                           "expected a column for each of its %" PRId64 " keys, but found %" PRId64,
-                           count, dim_of(scores, 1));
-    }
-    if (!dim_is_known(dim_of(scores, 1))) {
-        build_require(node,
-                      build_with_real(node, "equal", build_dim(node, scores, 1), (double)count),
-                      "expected a column for each of its keys");
-    }
-    return scores;
-}
-
 const Translation learning_translations[] = {
     {"ai.onnx.ml.ArrayFeatureExtractor", 0, 2, translate_array_feature_extractor},
     {"ai.onnx.ml.Binarizer", 0, 1, translate_binarizer},
@@ -276,6 +259,5 @@ const Translation learning_translations[] = {
     {"ai.onnx.ml.LinearRegressor", 0, 1, translate_linear_regressor},
     {"ai.onnx.ml.Normalizer", 0, 1, translate_normalizer},
     {"ai.onnx.ml.Scaler", 0, 1, translate_scaler},
-    {"ai.onnx.ml.ZipMap", 0, 1, translate_zip_map},
     {0},
 };
