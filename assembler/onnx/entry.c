@@ -61,10 +61,25 @@ static const Type *tensor_input_type(OnnxNode *node, const ValueInfoProto *input
     return done ? type_tensor(&importer->program->types, dtype, shape.rank, shape.dims) : NULL;
 }
 
+// A vector of keys, and one of values.
+static const Type *map_input_type(OnnxNode *node, const ValueInfoProto *input) {
+    ValueInfoProto vector = {"", .is_tensor = input->is_tensor, .has_shape = true,
+                             .dims = {&(Dimension){-1, ""}, 1}};
+    const Type *parts[2];
+    for (int i = 0; i < 2; i++) {
+        vector.data_type = i ? input->data_type : input->key_type;
+        parts[i] = tensor_input_type(node, &vector);
+        if (!parts[i]) {
+            return NULL;
+        }
+    }
+    return type_compound(&node->builder.program->types, TYPE_TUPLE, parts, 2);
+}
+
 static const Type *input_type(OnnxScope *scope, const IrBuilder *body,
                               const ValueInfoProto *input) {
     OnnxNode node = graph_node(scope, body);
-    const Type *type = tensor_input_type(&node, input);
+    const Type *type = (input->key_type ? map_input_type : tensor_input_type)(&node, input);
     if (type && input->is_sequence) {
         type = open_type_of(&node, OPEN_SEQUENCE, &type);
     }

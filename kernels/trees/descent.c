@@ -45,9 +45,10 @@ void descend_plainly(const RowBlock *block) {
                                      : x <= real_at(branches->thresholds, (size_t)link, is_wide);
                 link = branches->children[link][!goes_left];
             }
-            cast_votes(forest, (size_t)~link, block->totals + row * forest->target_count, is_wide);
+            int32_t leaf = ~link;
+            cast_votes(forest, (size_t)leaf, block->totals + row * forest->target_count, is_wide);
             if (must_stop(block, &steps,
-                          1 + forest->votes.starts[~link + 1] - forest->votes.starts[~link])) {
+                          1 + forest->votes.starts[leaf + 1] - forest->votes.starts[leaf])) {
                 return;
             }
         }

@@ -210,6 +210,13 @@ def test_a_pipeline_keeps_its_strings_and_keys_in_every_form(tmp_path):
     assert json.dumps(json.dumps(KEYS, ensure_ascii=False), ensure_ascii=False) in text.read_text()
 
 
+@pytest.mark.parametrize("words", [OTHERS[1], WORDS])
+def test_strings_of_no_stated_rank(words):
+    nodes = [node("LabelEncoder", "x", "y", keys_strings=["re"], values_int64s=[4], **ML)]
+    content = model(graph(nodes, [value("x", str)], "y"))
+    assert_same(run_model(content, dict(x=words)), np.where(words == "re", 4, -1))
+
+
 def test_numbers_are_not_taken_for_strings():
     done, _ = attempt_model(PIPELINE, dict(colour=np.uint8([[65]])))
     assert "expected strings, but found uint8" in done.stderr

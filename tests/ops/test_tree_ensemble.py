@@ -32,6 +32,17 @@ def test_scores():
         assert_same(run(*way), np.float32([[2, 0.5], [1, 0.5], [11, 100.5], [2, 0.5]]))
 
 
+@pytest.mark.parametrize("flags", [[], ["-O0"]])
+def test_a_deep_subtree_that_many_trees_share_can_be_stopped(flags):
+    """One row takes 10**10 steps."""
+    count = 100_000
+    children = np.repeat([*range(1, count), -1], 2).reshape(count, 2)
+    tables = {name: np.zeros(count, TABLES[name].dtype) for name in list(TABLES)[:4]}
+    way = next(ways(TABLES | tables | dict(children=np.int32(children))))
+    done, _ = attempt(*way, flags=[*flags, "--timeout", 0.05])
+    assert "timeout" in done.stderr
+
+
 @pytest.mark.parametrize(
     "name, table, mentions",
     [

@@ -238,8 +238,20 @@ static void read_tensor_type(Message message, Arena *arena, ValueInfoProto *info
     }
 }
 
-enum { TENSOR_TYPE = 1, SEQUENCE_TYPE = 4, DENOTATION = 6, OPTIONAL_TYPE = 9 };
+enum { TENSOR_TYPE = 1, SEQUENCE_TYPE = 4, MAP_TYPE, DENOTATION = 6, OPTIONAL_TYPE = 9 };
 enum { TYPE_LEVELS = 3 }; // an optional sequence of tensors
+
+static void read_map_type(Message map, Arena *arena, ValueInfoProto *info) {
+    for (Field field; message_next(&map, &field);) {
+        info->key_type = field.number == 1 ? field_int(&field) : info->key_type;
+        Message values = field.number == 2 ? field_message(&field) : (Message){map.reader};
+        for (Field kind; message_next(&values, &kind);) {
+            if (kind.number == TENSOR_TYPE) {
+                read_tensor_type(field_message(&kind), arena, info);
+            }
+        }
+    }
+}
 
 // `kinds` has the field that the type was last given as, and then those of the types within it.
 // Another kind replaces what was read.
@@ -258,6 +270,8 @@ static void read_type(Message type, Arena *arena, ValueInfoProto *info, uint32_t
         info->is_sequence = kinds[info->is_optional] == SEQUENCE_TYPE;
         if (field.number == TENSOR_TYPE) {
             read_tensor_type(field_message(&field), arena, info);
+        } else if (field.number == MAP_TYPE && depth == 0) {
+            read_map_type(field_message(&field), arena, info);
         } else if (depth < info->is_optional + info->is_sequence) {
             Message wrapper = field_message(&field);
             for (Field element; message_next(&wrapper, &element);) {

@@ -80,6 +80,7 @@ typedef struct ValueInfoProto {
     bool is_sequence;
     bool is_optional;
     bool has_shape;
+    int64_t key_type; // of a map, whose values the rest describes; otherwise 0
     int64_t data_type;
     ARRAY(Dimension) dims;
 } ValueInfoProto;
