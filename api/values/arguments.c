@@ -34,9 +34,11 @@ static const char *parameter_name(const ArgumentCheck *check) {
 __attribute__((noinline)) static bool fail_to_fit(const ArgumentCheck *check, const Type *type,
                                                   Value value, bool is_part) {
     const Type *own_type = value_own_type(value);
-    return fail(check->arena->context, STATUS_INPUT, "expected %s%%%s to be %s, but found %s",
+    bool has_strings = type->kind == TYPE_TENSOR && type->tensor.dtype == DTYPE_UTF8;
+    return fail(check->arena->context, STATUS_INPUT, "expected %s%%%s to be %s, but found %s%s",
                 is_part ? "a part of " : "", parameter_name(check), type_label(type).text,
-                own_type ? type_label(own_type).text : value_label(value).text);
+                own_type ? type_label(own_type).text : value_label(value).text,
+                has_strings ? "; the last axis of each holds the bytes of one string" : "");
 }
 
 static bool check_names(ArgumentCheck *check, const Type *type, const Tensor *tensor) {

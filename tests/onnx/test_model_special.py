@@ -95,6 +95,8 @@ def test_ngrams(mode, expected):
     options.update(min_gram_length=1, max_gram_length=2, max_skip_count=1, weights=[0.5, 1.0, 2.0])
     words = np.int32([1, 1, 2, 2, 3])
     check_node("TfIdfVectorizer", [words], np.float32(expected), mode=mode, **options)
+    options["pool_strings"] = list(map(str, options.pop("pool_int64s")))
+    check_node("TfIdfVectorizer", [words.astype(str)], np.float32(expected), mode=mode, **options)
 
 
 def test_faults():

@@ -5,7 +5,8 @@
 
 // The keys become a property of the module (properties.c).
 static IrValue *translate_zip_map(OnnxNode *node) {
-    int64_t count = read_classes(node, "classlabels_int64s").count;
+    int64_t count = max_int(node_ints(node, "classlabels_int64s").count,
+                            (int64_t)node_strings(node, "classlabels_strings").count);
     IrValue *scores = build_samples(node, dtype_of(node->in[0]));
     if (dims_differ(dim_of(scores, 1), count)) {
         return node_refuse(node,

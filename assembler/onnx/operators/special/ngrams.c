@@ -1,7 +1,7 @@
-// TfIdfVectorizer, on integers.
+// TfIdfVectorizer.
 #include <stdlib.h>
 
-#include "assembler/onnx/build.h"
+#include "assembler/onnx/operators/domains/lookup.h"
 
 typedef struct Gram {
     const int64_t *items;
@@ -58,8 +58,22 @@ static int64_t result_width(OnnxNode *node, Ints places) {
     return dim_add(last, 1);
 }
 
+// Strings, in the pool and in the input, are replaced with numbers.
+static Ints read_pool(OnnxNode *node) {
+    if (!is_strings(node->in[0])) {
+        node_required(node, "pool_int64s", ATTRIBUTE_INTS);
+        return node_ints(node, "pool_int64s");
+    }
+    IrValue *numbers = NULL;
+    node->in[0] =
+        build_lookup(node, node->in[0], one_list(node, CHOICES("pool_strings")), &numbers);
+    Ints pool;
+    node_constant_ints(node, numbers, &pool);
+    return pool;
+}
+
 static IrValue *count_all_grams(OnnxNode *node, Ints places, int64_t width) {
-    Ints pool = node_ints(node, "pool_int64s");
+    Ints pool = read_pool(node);
     Ints starts = node_ints(node, "ngram_counts");
     int64_t shortest = node_int(node, "min_gram_length", 0);
     int64_t longest = min_int(node_int(node, "max_gram_length", 0), starts.count);
@@ -69,8 +83,7 @@ static IrValue *count_all_grams(OnnxNode *node, Ints places, int64_t width) {
         int64_t end = length < starts.count ? starts.items[length] : pool.count;
         if (begin < 0 || begin > end || end > pool.count || (end - begin) % length ||
             earlier + (end - begin) / length > places.count) {
-            return node_refuse(node,
-                               "expected ngram_counts that fit pool_int64s and ngram_indexes");
+            return node_refuse(node, "expected ngram_counts that fit the pool and ngram_indexes");
         }
         int count = (int)((end - begin) / length);
         if (count && length >= shortest) {
@@ -85,7 +98,6 @@ static IrValue *count_all_grams(OnnxNode *node, Ints places, int64_t width) {
 
 static IrValue *translate_tf_idf_vectorizer(OnnxNode *node) {
     enum { TF, IDF, TFIDF };
-    node_required(node, "pool_int64s", ATTRIBUTE_INTS);
     int mode = node_choice(node, "mode", CHOICES("TF", "IDF", "TFIDF"));
     Ints places = node_ints(node, "ngram_indexes");
     IrValue *weights = build_attribute(node, "weights", DTYPE_FLOAT32);
@@ -106,6 +118,6 @@ static IrValue *translate_tf_idf_vectorizer(OnnxNode *node) {
 }
 
 const Translation ngrams_translations[] = {
-    {"TfIdfVectorizer", 9, 1, translate_tf_idf_vectorizer},
+    {"TfIdfVectorizer", 9, 1, translate_tf_idf_vectorizer, .takes_strings = true},
     {0},
 };
