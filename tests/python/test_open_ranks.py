@@ -104,10 +104,11 @@ def test_too_many_combinations_are_refused_with_a_remedy():
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (2, 1, 3), (1, 1, 3), (2, 1, 1), (0, 1, 1)])
-def test_squeeze_without_axes(shape):
+@pytest.mark.parametrize("middle", [1, None])
+def test_squeeze_without_axes(shape, middle):
     nodes = [node("Squeeze", "x", "y"), node("Shape", "y", "sizes"), node("Size", "sizes", "rank")]
     x = floats(*shape)
-    y, rank = build(nodes, [value("x", "float32", ["n", 1, None])], "y rank")(x)
+    y, rank = build(nodes, [value("x", "float32", ["n", middle, None])], "y rank")(x)
     assert_same(y, x.squeeze())
     assert rank == x.squeeze().ndim
 

@@ -28,8 +28,10 @@ static tl_status make_tensor(tl_vm *vm, const tl_type *type, Recipe recipe, tl_v
     tl_tensor tensor = {0};
     tl_status status = tl_type_view(vm, type, &tensor);
     int64_t dims[MAX_RANK];
+    bool has_rank = tensor.rank >= 0;
+    tensor.rank = has_rank ? tensor.rank : 2;
     for (int i = 0; i < tensor.rank; i++) {
-        dims[i] = tensor.dims[i] < 0 ? recipe.unknown_size : tensor.dims[i];
+        dims[i] = !has_rank || tensor.dims[i] < 0 ? recipe.unknown_size : tensor.dims[i];
     }
     tensor.dims = dims;
     status = status ? status : tl_tensor_create(vm, &tensor, out_value);
@@ -47,19 +49,22 @@ static void release_all(tl_value **values, size_t count) {
 }
 
 static tl_status make_value(tl_vm *vm, const tl_type *type, Recipe recipe, tl_value **out_value) {
-    if (tl_type_kind(type) != TL_TUPLE) {
+    bool is_sequence = tl_type_kind(type) == TL_SEQUENCE;
+    if (tl_type_kind(type) != TL_TUPLE && !is_sequence) {
         return make_tensor(vm, type, recipe, out_value);
     }
-    size_t count = 0;
+    size_t count = is_sequence ? 3 : 0;
     while (tl_type_item(type, count)) {
         count++;
     }
     tl_value **fields = calloc(count + 1, sizeof(tl_value *));
     tl_status status = TL_OK;
     for (size_t i = 0; i < count && status == TL_OK; i++) {
-        status = make_value(vm, tl_type_item(type, i), recipe, &fields[i]);
+        status = make_value(vm, tl_type_item(type, is_sequence ? 0 : i), recipe, &fields[i]);
     }
-    status = status ? status : tl_tuple_create(vm, fields, count, out_value);
+    status =
+        status ? status
+               : (is_sequence ? tl_sequence_create : tl_tuple_create)(vm, fields, count, out_value);
     release_all(fields, count);
     return status;
 }

@@ -31,50 +31,22 @@ BRANCHES = {
 STEP = graph([node("If", "going", "after", **BRANCHES)], "i going before", "going after after")
 CONTROL = [node("Loop", "count go x", "last y", body=STEP)]
 TWICE = [node("LeakyRelu", "p", "q", alpha=Reference("slope")), node("Add", "q q", "r")]
-EACH = graph([node("Squeeze", "p", "q")], "p", "q")
 OPEN = [
-    node("SplitToSequence", "x", "rows"),
-    node("SequenceMap", "rows", "squeezed", body=EACH),
     node("Squeeze", "x", "flat"),
-    node("Transpose", "flat", "turned", perm=[1, 0, 2]),
-    node("SequenceInsert", "squeezed turned", "y"),
-]
-
-ML = dict(domain="ai.onnx.ml")
-TREE = dict(
-    nodes_treeids=[0] * 5, nodes_nodeids=[0, 2, 1, 3, 4], nodes_featureids=[0] * 5,
-    nodes_modes=["BRANCH_EQ", "BRANCH_EQ", "LEAF", "LEAF", "LEAF"],
-    nodes_values=[1.0, 2.0, 0.0, 0.0, 0.0],
-    nodes_truenodeids=[1, 3, 0, 0, 0], nodes_falsenodeids=[2, 4, 0, 0, 0], class_treeids=[0] * 3,
-    class_nodeids=[1, 3, 4], class_ids=[0, 0, 2], class_weights=[1.0] * 3, **ML,
-)  # fmt: skip
-MACHINE = dict(
-    classlabels_ints=[0, 1], vectors_per_class=[1, 1], support_vectors=[1.0, 0.0, 2.0] * 2,
-    coefficients=[1.0, -1.0], rho=[0.5], prob_a=[-1.0], prob_b=[0.0], **ML,
-)  # fmt: skip
-TABULAR = [
-    node(
-        "TreeEnsembleClassifier", "x", "label scores", classlabels_strings=["a", "bb", "é"], **TREE
-    ),
-    node("Concat", "label words", "all", axis=0),
-    node(
-        "LabelEncoder",
-        "all",
-        "codes",
-        keys_strings=["é", "a"],
-        values_strings=["1", "2.5"],
-        default_string="0",
-        **ML,
-    ),
-    node("Cast", "codes", "numbers", to=1),
-    node("ReduceSum", "numbers", "sum"),
-    node("Add", "scores sum", "rows"),
-    node("SVMClassifier", "rows", "winner chances", **MACHINE),
-    node("ZipMap", "chances", "y", classlabels_int64s=[0, 1], **ML),
+    node("Concat", "flat x", "joined", axis=0),
+    node("Squeeze", "joined", "either"),
+    node("SequenceConstruct", "either", "y"),
 ]
 
 MODELS = {
-    "open": sample(OPEN, [None, 2, 3]),
+    "open": sample(OPEN, [None, 2]),
+    "sequences": model(
+        graph(
+            [node("Identity", "x", "y"), node("Optional", [], "none")],
+            [value("x", "float32", [2], "sequence optional")],
+            "y none",
+        )
+    ),
     "tabular": sample(TABULAR, [None, 2], {"words": np.array(["a"])}),
     "layers": sample(LAYERS, ["batch", 1, 2, 3], {"w": ones(2, 1, 2, 2), "m": ones(3, 4)}),
     "shapes": sample(SHAPES, [None, 2], {"order": np.int64([1, 0])}),

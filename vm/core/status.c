@@ -69,6 +69,9 @@ static void blame_node(Status *status) {
     const char *operands = name + length + 1;
     int size = (int)strlen(operands) - 1;
     snprintf(text, sizeof text, "with %.*s%s", size, operands, size ? "" : "no operands");
+    if (strncmp(name, "require(", length + 1) == 0) {
+        snprintf(text, sizeof text, "in a check of the node's operands");
+    }
     memcpy(call, text, sizeof text);
 }
 

@@ -60,6 +60,20 @@ bool ask_dim_is(OnnxNode *node, IrValue *value, int axis, int64_t size) {
     return answer && answer->truth;
 }
 
+int ask_count(OnnxNode *node, IrValue *count, int lowest, int highest, const IrValue *source) {
+    for (int guess = lowest; guess < highest; guess++) {
+        QuestionKey key = {(intptr_t)source, 1 + guess};
+        const Answer *answer = find_answer(node, key);
+        if (!answer) {
+            ask(node, (Question){key, build_with_real(node, "equal", count, guess)});
+        }
+        if (!answer || answer->truth) {
+            return guess;
+        }
+    }
+    return highest;
+}
+
 IrValue *ask_length(OnnxNode *node, IrValue *vector) {
     if (rank_of(vector) != 1 || dim_is_known(dim_of(vector, 0))) {
         return vector;

@@ -10,7 +10,7 @@
 // Questions with equal keys have the same answer.
 typedef struct QuestionKey {
     int64_t subject; // a symbol, or a value's address
-    int64_t size;
+    int64_t detail;
 } QuestionKey;
 
 struct Question {
@@ -30,6 +30,10 @@ struct Answer {
 bool ask_truth(OnnxNode *node, IrValue *input);
 
 bool ask_dim_is(OnnxNode *node, IrValue *value, int axis, int64_t size);
+
+// The value of an int64 scalar, which lies in this range. `source` is the node's input from which
+// the translation always works it out.
+int ask_count(OnnxNode *node, IrValue *count, int lowest, int highest, const IrValue *source);
 
 // A vector of sizes or axes, with its length in its type. NULL stays NULL.
 IrValue *ask_length(OnnxNode *node, IrValue *vector);

@@ -76,12 +76,38 @@ static IrValue *translate_flatten(OnnxNode *node) {
     return build_matrix(node, node->in[0], axis == rank ? rank : node_axis(node, axis, rank));
 }
 
-static Shape axes_of_size_one(OnnxNode *node, IrValue *data) {
-    Shape ones = {0};
+static IrValue *squeeze_axes(OnnxNode *node, IrValue *data, Ints axes) {
+    return axes.count ? APPLY_WITH(node, "squeeze",
+                                   NAMED({"axis", LIST_VALUE(axes.items, axes.count)}), data)
+                      : data;
+}
+
+// Asking which dimensions are 1 keeps what is known of the others, but doubles the cases with each
+// question. So for more than a few, it asks only how many are.
+static IrValue *squeeze_all(OnnxNode *node, IrValue *data) {
+    enum { FEW_QUESTIONS = 2 };
+    int kept = 0;
+    int unknown = 0;
     for (int i = 0; i < rank_of(data); i++) {
-        shape_extend(&ones, &(int64_t){i}, ask_dim_is(node, data, i, 1));
+        kept += dim_is_known(dim_of(data, i)) && dim_of(data, i) != 1;
+        unknown += !dim_is_known(dim_of(data, i));
     }
-    return ones;
+    if (unknown <= FEW_QUESTIONS) {
+        Shape ones = {0};
+        for (int i = 0; i < rank_of(data); i++) {
+            shape_extend(&ones, &(int64_t){i}, ask_dim_is(node, data, i, 1));
+        }
+        return squeeze_axes(node, data, (Ints){ones.dims, ones.rank});
+    }
+    IrValue *shape = build_shape(node, data);
+    IrValue *axes = APPLY(node, "argwhere", build_with_real(node, "not_equal", shape, 1));
+    int rank =
+        ask_count(node, build_dim(node, axes, 0), kept, kept + unknown, node->given[0].value);
+    if (rank == 0) {
+        return build_scalar(node, data);
+    }
+    IrValue *sizes = build_reshape(node, build_take(node, shape, axes, 0), INT_LIST(rank));
+    return reshape_dynamically(node, data, sizes, true);
 }
 
 static IrValue *translate_squeeze(OnnxNode *node) {
@@ -92,11 +118,7 @@ static IrValue *translate_squeeze(OnnxNode *node) {
         return APPLY(node, "dyn.squeeze", data, axes);
     }
     note_read(axes);
-    Shape ones = list.count ? (Shape){0} : axes_of_size_one(node, data);
-    list = list.count ? list : (Ints){ones.dims, ones.rank};
-    return list.count ? APPLY_WITH(node, "squeeze",
-                                   NAMED({"axis", LIST_VALUE(list.items, list.count)}), data)
-                      : data;
+    return list.count ? squeeze_axes(node, data, list) : squeeze_all(node, data);
 }
 
 // Each axis of the result takes the data's next dimension, or the 1 that is put in front of those.
