@@ -31,6 +31,12 @@ static double probit(double probability) {
 void post_transform(PostTransform transform, double *scores, int64_t count) {
     if (transform == TRANSFORM_SOFTMAX || transform == TRANSFORM_SOFTMAX_ZERO) {
         softmax(scores, count, transform == TRANSFORM_SOFTMAX ? 0 : 1e-7);
+    } else if (transform == TRANSFORM_LOGISTIC && count == 2 && scores[0] == -scores[1]) {
+        // Two classes with one margin share an exponential.
+        int higher = scores[1] > 0;
+        double odds = exp(-fabs(scores[1]));
+        scores[higher] = 1 / (1 + odds);
+        scores[!higher] = odds * scores[higher];
     } else if (transform != TRANSFORM_NONE) {
         for (int64_t i = 0; i < count; i++) {
             scores[i] =

@@ -6,6 +6,10 @@
 
 #define EACH_DESCENT _Pragma("GCC unroll 16") for (size_t i = 0; i < DESCENTS; i++)
 
+// Has the compiler work a value out here. It would otherwise keep its parts, in the registers that
+// the descents need.
+#define PIN(value) __asm__("" : "+r"(value))
+
 enum { STEPS_BETWEEN_POLLS = 1 << 20 };
 
 static bool must_stop(const RowBlock *block, int64_t *steps, int64_t more) {
@@ -101,22 +105,25 @@ ALWAYS_INLINE void store_keys(const RowBlock *block, int64_t first, size_t count
 ALWAYS_INLINE void descend(const RowBlock *block, int64_t row, size_t row_step, uint32_t depth,
                            size_t nodes[DESCENTS], Form form) {
     const PackedTrees *packed = block->forest->packed;
-    const void *words = packed->words;
+    const char *words = packed->words;
     bool is_wide = form.is_wide;
-    const void *keys = form.stores_keys ? keys_at(block, row, is_wide) : NULL;
+    size_t size = is_wide ? sizeof(uint64_t) : sizeof(uint32_t);
+    const char *keys = form.stores_keys ? keys_at(block, row, is_wide) : NULL;
+    PIN(keys);
     for (uint64_t any_branch = 1; any_branch && depth; depth--) {
         any_branch = 0;
         EACH_DESCENT {
-            size_t column = word_at(words, nodes[i] + NODE_COLUMN, is_wide);
+            size_t column = word_at(words + NODE_COLUMN * size, nodes[i], is_wide);
             uint64_t key =
                 form.stores_keys
-                    ? word_at(keys, column + i * row_step, is_wide)
+                    ? word_at(keys + i * row_step * size, column, is_wide)
                     : make_key(row_at(block, row + (int64_t)(i * row_step), is_wide),
                                (const KeyColumn *)((const char *)packed->columns + column),
                                is_wide);
             any_branch |= column;
-            nodes[i] = word_at(words, nodes[i] + NODE_NEXT, is_wide) +
-                       (word_at(words, nodes[i] + NODE_KEY, is_wide) < key);
+            PIN(any_branch);
+            nodes[i] = word_at(words + NODE_NEXT * size, nodes[i], is_wide) +
+                       (word_at(words + NODE_KEY * size, nodes[i], is_wide) < key);
         }
     }
 }

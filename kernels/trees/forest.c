@@ -71,6 +71,27 @@ static int64_t finish_row(const Job *job, double *totals) {
     return best;
 }
 
+static void finish_block(const Job *job, const RowBlock *block, int64_t first) {
+    const Forest *forest = job->forest;
+    int64_t targets = forest->target_count;
+    double *totals = block->totals;
+    settle_totals(forest, totals, block->row_count * targets);
+    // Finishing a row in general takes as long as descending a tree.
+    if (targets == 1 && !forest->labels && forest->transform == TRANSFORM_NONE) {
+        double base = real_at(forest->base_values, 0, forest->dtype == DTYPE_FLOAT64);
+        for (int64_t row = 0, end = block->row_count; row < end; row++) {
+            totals[row] += base;
+        }
+        return;
+    }
+    for (int64_t row = 0; row < block->row_count; row++) {
+        int64_t best = finish_row(job, totals + row * targets);
+        if (forest->labels) {
+            job->labels[first + row] = forest->labels[best];
+        }
+    }
+}
+
 static void score_blocks(void *data, int64_t begin, int64_t end, int worker) {
     const Job *job = data;
     const Forest *forest = job->forest;
@@ -88,13 +109,7 @@ static void score_blocks(void *data, int64_t begin, int64_t end, int worker) {
             block.totals[i] = initial;
         }
         (forest->packed ? descend_packed : descend_plainly)(&block);
-        settle_totals(forest, block.totals, block.row_count * targets);
-        for (int64_t row = 0; row < block.row_count; row++) {
-            int64_t best = finish_row(job, block.totals + row * targets);
-            if (forest->labels) {
-                job->labels[first + row] = forest->labels[best];
-            }
-        }
+        finish_block(job, &block, first);
         dtype_convert(
             (char *)job->scores->data + first * targets * (int64_t)dtype_size(job->scores->dtype),
             job->scores->dtype, block.totals, DTYPE_FLOAT64, (size_t)(block.row_count * targets));

@@ -207,6 +207,14 @@ def test_a_tied_vote_goes_to_the_first_class():
     )
 
 
+def test_a_margin_becomes_two_probabilities():
+    options = forest("LT", "class", [0] * 4, [-40.0, 0.0, 0.25, 0.0])
+    margins = np.array([-40, 0, 0.25])[leaves(operator.lt)]
+    expected = [np.int64(margins[:, 0] > 0), np.float32(1 / (1 + np.exp(margins * [1, -1])))]
+    options |= dict(classlabels_int64s=[0, 1], post_transform="LOGISTIC")
+    check_node("TreeEnsembleClassifier", [SAMPLES], expected, atol=0, **options)
+
+
 def test_two_base_values_for_one_score():
     options = forest("LT", "class", [0] * 4, [-1.0, 0.0, 1.0, 0.0])
     first = np.float32(leaves(operator.lt) - 0.5)
