@@ -27,7 +27,8 @@ PORTABLE_HEADERS = {
     "ctype.h", "errno.h", "fenv.h", "float.h", "inttypes.h", "limits.h", "locale.h", "math.h",
     "stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h", "stdio.h",
     "stdlib.h", "string.h", "strings.h", "tgmath.h",
-    "arm_neon.h", "cpuid.h", "immintrin.h", "xmmintrin.h", "sanitizer/asan_interface.h",
+    "arm_neon.h", "cpuid.h", "emmintrin.h", "immintrin.h", "xmmintrin.h",
+    "sanitizer/asan_interface.h",
     "cJSON.h", "dlpack/dlpack.h", "ffi.h", "pb.h", "pb_decode.h", "sleef.h", "xxhash.h", "zip.h",
 }  # fmt: skip
 

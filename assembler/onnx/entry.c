@@ -50,7 +50,7 @@ static const Type *tensor_input_type(OnnxNode *node, const ValueInfoProto *input
     }
     done = !given || input_shape_apply(context, given, &shape);
     for (int i = 0; done && i < shape.rank; i++) {
-        const char *name = input->has_shape ? input->dims.items[i].name : "";
+        const char *name = (size_t)i < input->dims.count ? input->dims.items[i].name : "";
         done = shape.dims[i] >= 0 || symbols_add(&importer->symbols, name, &shape.dims[i]);
     }
     if (done && dtype == DTYPE_UTF8) {
