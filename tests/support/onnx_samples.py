@@ -38,6 +38,39 @@ OPEN = [
     node("SequenceConstruct", "either", "y"),
 ]
 
+ML = dict(domain="ai.onnx.ml")
+TREE = dict(
+    nodes_treeids=[0] * 5, nodes_nodeids=[0, 2, 1, 3, 4], nodes_featureids=[0] * 5,
+    nodes_modes=["BRANCH_EQ", "BRANCH_EQ", "LEAF", "LEAF", "LEAF"],
+    nodes_values=[1.0, 2.0, 0.0, 0.0, 0.0],
+    nodes_truenodeids=[1, 3, 0, 0, 0], nodes_falsenodeids=[2, 4, 0, 0, 0], class_treeids=[0] * 3,
+    class_nodeids=[1, 3, 4], class_ids=[0, 0, 2], class_weights=[1.0] * 3, **ML,
+)  # fmt: skip
+MACHINE = dict(
+    classlabels_ints=[0, 1], vectors_per_class=[1, 1], support_vectors=[1.0, 0.0, 2.0] * 2,
+    coefficients=[1.0, -1.0], rho=[0.5], prob_a=[-1.0], prob_b=[0.0], **ML,
+)  # fmt: skip
+TABULAR = [
+    node(
+        "TreeEnsembleClassifier", "x", "label scores", classlabels_strings=["a", "bb", "é"], **TREE
+    ),
+    node("Concat", "label words", "all", axis=0),
+    node(
+        "LabelEncoder",
+        "all",
+        "codes",
+        keys_strings=["é", "a"],
+        values_strings=["1", "2.5"],
+        default_string="0",
+        **ML,
+    ),
+    node("Cast", "codes", "numbers", to=1),
+    node("ReduceSum", "numbers", "sum"),
+    node("Add", "scores sum", "rows"),
+    node("SVMClassifier", "rows", "winner chances", **MACHINE),
+    node("ZipMap", "chances", "y", classlabels_int64s=[0, 1], **ML),
+]
+
 MODELS = {
     "open": sample(OPEN, [None, 2]),
     "sequences": model(
