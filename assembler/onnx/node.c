@@ -243,8 +243,19 @@ IrValue *node_apply(OnnxNode *node, const char *op, const NamedAttr *attrs,
     for (size_t i = 0; i < count; i++) {
         note_read(operands[i]);
     }
-    return node->failed ? NULL
-                        : node_check(node, ir_apply(&node->builder, op, operands, count, attrs));
+    if (node->failed) {
+        return NULL;
+    }
+    IrValue *result = ir_apply(&node->builder, op, operands, count, attrs);
+    // An attribute is refused in the operator's name, which the model does not use.
+    const Status *status = &node->builder.program->context->status;
+    const char *cause = status->frames[0].message;
+    size_t length = strlen(op);
+    if (!result && status->count == 1 && status->code == STATUS_PROGRAM &&
+        strncmp(cause, op, length) == 0 && cause[length] == ' ') {
+        return node_refuse(node, "%s", cause + length + 1);
+    }
+    return node_check(node, result);
 }
 
 IrValue *translate_directly(OnnxNode *node) {

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 from command import EXIT_REFUSED, tvmlite
-from onnx_model import attempt_model, field, graph, model, node, values_like
+from onnx_model import attempt_model, check_node_fails, field, graph, model, node, values_like
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,11 @@ def test_an_error_speaks_of_the_node(op_type, internal, second, dynamic):
     assert "with Tensor[(2, 3), float32]" in done.stderr
 
 
+def test_a_bad_attribute_is_refused_in_the_nodes_name():
+    x = np.zeros((1, 4, 1, 1), "float32")
+    check_node_fails("DepthToSpace", [x], "error: DepthToSpace expected the attribute", blocksize=0)
+
+
 def pytorch_archive():
     entry = zipfile.ZipInfo("archive/data.pkl")
     entry.extra = b"FB\x02\0ZZ"
@@ -65,8 +70,9 @@ def pytorch_archive():
         (b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.", "is a PyTorch file"),
         (b"\x1c\0\0\0TFL3" + bytes(16), "TensorFlow Lite"),
         (b"\x14\0\0\0ORTM" + bytes(16), ".ort format"),
+        (b'\x08\0\0\0\0\0\0\0{"a":{}}', "is a .safetensors file"),
     ],
-    ids=["gguf", "pytorch", "old pytorch", "tflite", "ort"],
+    ids=["gguf", "pytorch", "old pytorch", "tflite", "ort", "safetensors"],
 )
 def test_a_model_in_another_format_is_told_what_it_is(tmp_path, name, content, mentions):
     (tmp_path / name).write_bytes(content)

@@ -236,6 +236,9 @@ bool reader_refuse_lookalike(Reader *reader) {
                  "ONNX export"},
         {"ORTM", "is in ONNX Runtime's .ort format: use the .onnx file that it was made from", 4},
         {"TFL3", "is a TensorFlow Lite model: convert it to ONNX with tf2onnx", 4},
+        {"{\"",
+         "is a .safetensors file, which has weights and no program: use the model's ONNX export",
+         8},
         {"\x89HDF", "is an HDF5 file: if it holds a Keras model, convert that to ONNX"},
         {"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46", PYTORCH},
         {"\x80\x02", PICKLE},
@@ -253,7 +256,7 @@ bool reader_refuse_lookalike(Reader *reader) {
         start = (Bytes){start.data + 1, start.size - 1};
     }
     for (size_t i = 0; i < COUNT_OF(LOOKALIKES); i++) {
-        // FlatBuffers name their format after an offset, whose last byte no text has.
+        // Some formats begin with a size, whose last byte no text has.
         size_t offset = LOOKALIKES[i].offset;
         bool has_offset = offset && whole.size > offset && !whole.data[offset - 1];
         if ((has_offset || !offset) &&

@@ -302,7 +302,9 @@ static TensorObject *load_external(const Expected *expected) {
 static TensorObject *load_sparse(const TensorProto *proto) {
     if (sub_byte_bits(proto->data_type) || proto->data_type == ONNX_STRING) {
         reader_report(proto->reader, "has the sparse tensor \"%s\" of %s, which is not supported",
-                      proto->name, proto->data_type == ONNX_STRING ? "strings" : "integers narrower than a byte");
+                      proto->name,
+                      proto->data_type == ONNX_STRING ? "strings"
+                                                      : "integers narrower than a byte");
         return NULL;
     }
     TensorObject *values = tensor_proto_load(proto->values);
