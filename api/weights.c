@@ -5,6 +5,7 @@
 #include "api/values/values.h"
 #include "ops/quantize/quantize.h"
 #include "vm/plan/listing.h"
+#include "vm/value/open_types.h"
 
 bool api_check_not_planning(Context *context, const tl_module *module) {
     return module->planning_thread != system_current_thread() ||
@@ -133,8 +134,14 @@ static bool bind_parameter(tl_vm *vm, tl_function *function, const char *name, V
         !find_parameter(context, function, name, &parameter)) {
         return false;
     }
+    const Type *type = check.function->type->items[parameter];
+    if (type_is_open(type, OPEN_UNION) || type_is_open(type, OPEN_SEQUENCE)) {
+        return fail(context, STATUS_INPUT,
+                    "cannot bind %%%s, which is %s: a weight is one tensor of a known rank", name,
+                    type_label(type).text);
+    }
     if (!argument_check(&check, parameter, value)) {
-        return is_placeholder(check.function->type->items[parameter]) &&
+        return is_placeholder(type) &&
                fail_within(
                    context,
                    "a weight that has been quantised has this type, and cannot be replaced");

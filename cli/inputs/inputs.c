@@ -139,6 +139,7 @@ static bool assign_by_member(Slots *slots, const Members *members) {
 }
 
 static bool assign_to_sequence(Slots *slots, const Members *members, Slot *slot) {
+    slot->is_weight = members->are_weights;
     bool done = true;
     for (size_t i = 0; done && i < members->count; i++) {
         done = assign_item(slots, members, i, slot, i);
@@ -198,6 +199,7 @@ static bool assign_sequence_literal(Session *session, Slot *slot, const char *te
 
 static bool assign_literal(Slots *slots, const SlotRange *range, const char *text, bool is_weight) {
     if (range->count == 1 && is_sequence(&slots->items[range->first])) {
+        slots->items[range->first].is_weight = is_weight;
         return assign_sequence_literal(slots->session, &slots->items[range->first], text);
     }
     Session *session = slots->session;

@@ -66,6 +66,14 @@ def test_shape_fixes_an_input():
     assert done.returncode == EXIT_INPUT and "--shape x=" in done.stderr
 
 
+def test_a_weight_needs_a_rank():
+    write([node("Identity", "x", "y")], [value("x", "int32")])
+    assert "of a known rank" in tvmlite("run", "model.onnx", "-w", "x=[1]").stderr
+    assert output("run", "model.onnx", "-w", "x=[1]", "--shape", "x=?") == "[1]"
+    write([node("Identity", "x", "y")], [value("x", "int32", [], "sequence")])
+    assert "cannot bind" in tvmlite("build", "model.onnx", "-w", "x=(1,2)", "-o", "a.tbc").stderr
+
+
 def test_shape_applies_to_text():
     Path("add.tir").write_text(
         "def @main(%a: Tensor[(n, ?), int32], %b: Tensor[(?, n), int32]) { %a + transpose(%b) }"

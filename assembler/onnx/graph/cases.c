@@ -145,13 +145,13 @@ static Case *open_side(const Case *split, const Question *question, bool truth) 
 }
 
 static bool split_case(Walk *walk, Case *whole, const Question *question) {
-    whole->condition = question->condition;
     whole->asker = &walk->graph->nodes.items[walk->position];
     if (!walk->importer->splits_left--) {
         OnnxNode node = node_in(whole, whole);
         walk->importer->is_hopeless = true;
-        return node_refuse(&node, "makes too many combinations of ranks; give the shapes of the "
-                                  "model's inputs, as with --shape NAME=1x3x224x224");
+        node_refuse(&node, "makes too many combinations of ranks; give the shapes of the "
+                           "model's inputs, as with --shape NAME=1x3x224x224");
+        return false;
     }
     for (int i = 0; i < 2; i++) {
         whole->sides[i] = open_side(whole, question, i == 0);
@@ -159,6 +159,7 @@ static bool split_case(Walk *walk, Case *whole, const Question *question) {
             return false;
         }
     }
+    whole->condition = question->condition;
     return walk->last_mentions.count || find_last_mentions(walk);
 }
 
