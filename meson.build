@@ -31,9 +31,36 @@ if get_option('fuzzers')
   add_project_arguments('-fsanitize-coverage=inline-8bit-counters,pc-table', language: 'c')
 endif
 
+# All that is missing is named at once, since pip shows only the end of a failed build.
+missing = []
+if not find_program('pkg-config', 'pkgconf', required: false).found()
+  missing += 'pkg-config'
+endif
+foreach name : ['libcjson', 'libedit', 'libffi', 'libxxhash', 'libzip', 'sleef']
+  if not dependency(name, required: false).found()
+    missing += (name.startswith('lib') ? '' : 'lib') + name + '-dev'
+  endif
+endforeach
+foreach header, package : {'dlpack/dlpack.h': 'libdlpack-dev', 'pb_decode.h': 'libnanopb-dev'}
+  if not cc.has_header(header)
+    missing += package
+  endif
+endforeach
+if get_option('python') != ''
+  # Under pip, meson-python names the interpreter in a machine file, which takes precedence.
+  python = import('python').find_installation(get_option('python'), pure: false)
+  if not import('fs').exists(python.get_path('include') / 'Python.h')
+    missing += 'python3-dev'
+  endif
+endif
+if missing.length() > 0
+  error('tvmlite needs packages that are missing. On Debian or Ubuntu: apt install', ' '.join(missing))
+endif
+
 root = include_directories('.')
 runtime_dependencies = [
   cc.find_library('m'),
+  dependency('dl'),
   dependency('threads'),
   dependency('libffi'),
   dependency('libxxhash'),
@@ -54,7 +81,7 @@ subdir('api')
 subdir('cli')
 
 # Declared here, so that it lands at the top of the build folder.
-executable(
+command = executable(
   'tvmlite',
   cli_sources,
   include_directories: root,

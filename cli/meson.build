@@ -28,5 +28,9 @@ cli_sources = files(
   'top.c',
   'trial.c',
 )
-cli_dependencies = [dependency('libcjson'), dependency('libedit')]
+cli_dependencies = [dependency('libcjson'), dependency('libedit', static: get_option('static_libedit'))]
+if get_option('static_libedit')
+  # libedit's libbsd needs it, which pkg-config does not say.
+  cli_dependencies += dependency('libmd', static: true)
+endif
 install_man('tvmlite.1')

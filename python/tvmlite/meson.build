@@ -1,3 +1,5 @@
+# Older versions of Meson name the file after one interpreter, and are not used for wheels.
+abi3 = meson.version().version_compare('>= 1.3') ? {'limited_api': '3.11'} : {}
 python.extension_module(
   '_native',
   native_sources,
@@ -8,6 +10,16 @@ python.extension_module(
   link_args: '-Wl,--exclude-libs,ALL',
   subdir: 'tvmlite',
   install: true,
+  install_tag: 'python-runtime',
+  kwargs: abi3,
+)
+
+custom_target(
+  input: command,
+  output: '_command',
+  command: ['cp', '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: python.get_install_dir() / 'tvmlite',
   install_tag: 'python-runtime',
 )
 
