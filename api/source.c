@@ -5,6 +5,7 @@
 #include "assembler/onnx/file/external_files.h"
 #include "assembler/onnx/importer.h"
 #include "assembler/onnx/text.h"
+#include "formats/shards.h"
 #include "ops/table.h"
 #include "vm/bytecode/verify.h"
 
@@ -70,8 +71,11 @@ static bool visit_data_files(Context *context, const char *model_path, HostVisit
         return true;
     }
     Reader reader;
-    bool done = reader_open(&reader, context, model_path) &&
-                (!onnx_recognise(&reader) || visit_external_files(&reader, show_to_host, &host));
+    bool done =
+        reader_open(&reader, context, model_path) &&
+        (shards_recognise(reader_start(&reader))
+             ? shards_visit(&reader, show_to_host, &host)
+             : !onnx_recognise(&reader) || visit_external_files(&reader, show_to_host, &host));
     reader_close(&reader);
     return done;
 }

@@ -36,7 +36,14 @@ static Record *tuple_of_list(Context *context, const TensorList *list,
     Record *tuple = names ? record_create(context, VALUE_TUPLE, count, (Object *)owner) : NULL;
     object_release((Object *)owner);
     for (size_t i = 0; tuple && i < count; i++) {
-        tuple->fields[i] = value_retain(value_of_tensor(list->members.items[i].tensor));
+        const NamedTensor *member = &list->members.items[i];
+        Object *field = member->tensor ? object_retain(&member->tensor->object)
+                                       : (Object *)refused_field_create(context, member->refusal);
+        if (!field) {
+            object_release(&tuple->object);
+            return NULL;
+        }
+        tuple->fields[i] = value_adopt(field);
     }
     if (tuple && out_names) {
         *out_names = names;

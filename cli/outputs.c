@@ -48,13 +48,17 @@ static void add_data_file(void *user, const char *path) {
         files->failed || !sources_add(files->session, files->sources, SOURCE_WEIGHTS, path);
 }
 
-bool sources_add_program(Session *session, Source **sources, const char *path) {
+static bool add_data_files(Session *session, Source **sources, const char *path) {
     DataFiles files = {session, sources};
     tl_status status = tl_import_data_files(session->vm, path, add_data_file, &files);
     // Loading says better what is wrong with a file that cannot be read, and then nothing is
     // written.
     bool will_not_load = status == TL_PROGRAM_ERROR || status == TL_INPUT_ERROR;
-    return (will_not_load || succeeded(session, status)) && !files.failed &&
+    return (will_not_load || succeeded(session, status)) && !files.failed;
+}
+
+bool sources_add_program(Session *session, Source **sources, const char *path) {
+    return add_data_files(session, sources, path) &&
            sources_add(session, sources, SOURCE_PROGRAM, path);
 }
 
@@ -62,7 +66,8 @@ bool sources_add_program(Session *session, Source **sources, const char *path) {
 static bool add_given(Session *session, Source **sources, const Given *given) {
     SourceKind kind = given->is_weight ? SOURCE_WEIGHTS : SOURCE_TENSORS;
     for (const char *path = given->text;; path++) {
-        if (access(path, F_OK) == 0 && !sources_add(session, sources, kind, path)) {
+        if (access(path, F_OK) == 0 && !(sources_add(session, sources, kind, path) &&
+                                         add_data_files(session, sources, path))) {
             return false;
         }
         path = strchr(path, '=');

@@ -33,6 +33,7 @@ typedef struct Header {
     int64_t characters; // in each string
     bool is_big_endian;
     bool is_fortran;
+    bool is_unsupported;
     Shape shape;
 } Header;
 
@@ -86,6 +87,7 @@ static bool parse_dtype(Header *header) {
         "expected bools, integers or floats of up to 64 bits, or unicode strings";
     const char *description;
     if (accept(header, "[")) {
+        header->is_unsupported = true;
         return reader_fail(header->reader, "holds a structured array; %s", EXPECTED);
     }
     if (!parse_string(header, &description)) {
@@ -103,6 +105,7 @@ static bool parse_dtype(Header *header) {
             return true;
         }
     }
+    header->is_unsupported = true;
     return reader_fail(header->reader, "holds %s ('%.20s'); %s", describe_unsupported(code[0]),
                        description, EXPECTED);
 }
@@ -267,16 +270,17 @@ static TensorObject *read_strings(Reader *reader, const Header *header) {
     return strings;
 }
 
-TensorObject *npy_read_tensor(Reader *reader) {
-    Header header;
+TensorObject *npy_read_tensor(Reader *reader, bool *out_is_unsupported) {
+    Header header = {0};
     if (!read_header(reader, &header)) {
+        *out_is_unsupported = header.is_unsupported;
         return NULL;
     }
     return header.dtype == DTYPE_UTF8 ? read_strings(reader, &header) : read_array(reader, header);
 }
 
 bool npy_read(Reader *reader, TensorList *list) {
-    return tensor_list_adopt(list, reader, "arr_0", npy_read_tensor(reader));
+    return tensor_list_adopt(list, reader, "arr_0", npy_read_tensor(reader, &(bool){false}));
 }
 
 static bool encode_header(Arena *arena, const char *code, const Tensor *tensor, Bytes *out_header) {

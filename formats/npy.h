@@ -4,8 +4,10 @@
 #include "formats/tensor_list.h"
 
 bool npy_recognise(Bytes start);
-TensorObject *npy_read_tensor(Reader *reader);
 bool npy_read(Reader *reader, TensorList *list);
+
+// After a failure, `out_is_unsupported` tells whether the array's dtype was the cause.
+TensorObject *npy_read_tensor(Reader *reader, bool *out_is_unsupported);
 
 // A file's two parts. NumPy has no bfloat16, so that becomes float32, which holds it exactly.
 typedef struct NpyImage {

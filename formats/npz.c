@@ -117,7 +117,8 @@ static bool fetch_member(Reader *reader, uint64_t offset, void *to, size_t size)
            (offset + size < reader->size || unzip(reader, &beyond, 1, 0));
 }
 
-static TensorObject *read_member(Archive *archive, const zip_stat_t *entry) {
+static TensorObject *read_member(Archive *archive, const zip_stat_t *entry,
+                                 bool *out_is_unsupported) {
     Member member = {archive, zip_fopen_index(archive->zip, entry->index, 0)};
     if (!member.file) {
         fail_to_unzip(archive->reader, zip_get_error(archive->zip));
@@ -130,7 +131,7 @@ static TensorObject *read_member(Archive *archive, const zip_stat_t *entry) {
         reader_open_source(&reader, archive->reader->context, name.text, entry->size, fetch_member,
                            &member) &&
         (npy_recognise(reader_start(&reader)) || reader_fail(&reader, "is not a .npy array"));
-    TensorObject *tensor = is_array ? npy_read_tensor(&reader) : NULL;
+    TensorObject *tensor = is_array ? npy_read_tensor(&reader, out_is_unsupported) : NULL;
     reader_close(&reader);
     zip_fclose(member.file);
     return tensor;
@@ -177,7 +178,10 @@ static bool add_member(Archive *archive, const zip_stat_t *entry, TensorList *li
         return true;
     }
     const char *name = arena_string(&list->arena, entry->name, stem_length(entry->name, EXTENSION));
-    return name && tensor_list_adopt(list, archive->reader, name, read_member(archive, entry));
+    bool is_unsupported = false;
+    TensorObject *tensor = name ? read_member(archive, entry, &is_unsupported) : NULL;
+    return is_unsupported ? tensor_list_pass_over(list, archive->reader, name)
+                          : tensor_list_adopt(list, archive->reader, name, tensor);
 }
 
 bool npz_recognise(Bytes start) {

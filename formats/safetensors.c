@@ -28,7 +28,8 @@ static const char *const DTYPE_CODES[DTYPE_COUNT] = {
 typedef struct Entry {
     const char *name;
     size_t index; // in the header
-    DType dtype;
+    const char *code;
+    DType dtype; // DTYPE_COUNT if it is not supported
     Shape shape;
     int64_t begin;
     int64_t end;
@@ -59,12 +60,12 @@ static bool parse_entry(Reader *reader, const cJSON *json, Entry *entry) {
     }
     entry->begin = offsets.dims[0];
     entry->end = offsets.dims[1];
-    for (entry->dtype = 0; entry->dtype < DTYPE_UTF8; entry->dtype++) {
-        if (strcmp(DTYPE_CODES[entry->dtype], code) == 0) {
-            return true;
-        }
+    entry->code = code;
+    entry->dtype = DTYPE_COUNT;
+    for (DType dtype = 0; dtype < DTYPE_UTF8; dtype++) {
+        entry->dtype = strcmp(DTYPE_CODES[dtype], code) == 0 ? dtype : entry->dtype;
     }
-    return reader_fail(reader, "gives %s the dtype %s, which is not supported", entry->name, code);
+    return true;
 }
 
 static int compare_places(const void *left, const void *right) {
@@ -87,19 +88,32 @@ static bool check_layout(Reader *reader, const Entry *entries, size_t count) {
         if (!reader_check_rank(reader, (uint64_t)shape->rank)) {
             return false;
         }
-        int64_t size =
-            dim_multiply(dims_product(shape->dims, shape->rank), (int64_t)dtype_size(entry->dtype));
+        int64_t size = entry->dtype == DTYPE_COUNT
+                           ? max_int(entry->end - entry->begin, 0)
+                           : dim_multiply(dims_product(shape->dims, shape->rank),
+                                          (int64_t)dtype_size(entry->dtype));
         if (entry->begin != end || entry->end - entry->begin != size) {
-            return reader_fail(
-                reader,
-                "is damaged: expected %s (%s %s) to take %" PRId64 " bytes from offset %" PRId64
-                ", but its data_offsets are [%" PRId64 ", %" PRId64 "]",
-                entry->name, dtype_name(entry->dtype), dims_label(shape->dims, shape->rank).text,
-                size, end, entry->begin, entry->end);
+            return reader_fail(reader,
+                               "is damaged: expected %s (%s %s) to take %" PRId64
+                               " bytes from offset %" PRId64 ", but its data_offsets are [%" PRId64
+                               ", %" PRId64 "]",
+                               entry->name, entry->code, dims_label(shape->dims, shape->rank).text,
+                               size, end, entry->begin, entry->end);
         }
         end = entry->end;
     }
     return reader_expect(reader, (uint64_t)end, 1, "the tensors");
+}
+
+static bool read_member(Reader *reader, const Entry *entry, TensorList *list) {
+    if (entry->dtype != DTYPE_COUNT) {
+        return tensor_list_adopt(list, reader, entry->name,
+                                 reader_tensor(reader, entry->dtype, &entry->shape, entry->name));
+    }
+    reader->position += (uint64_t)(entry->end - entry->begin);
+    reader_report(reader, "gives %s the dtype %s, which is not supported", entry->name,
+                  entry->code);
+    return tensor_list_pass_over(list, reader, entry->name);
 }
 
 static bool read_tensors(Reader *reader, const cJSON *header, Arena *arena, TensorList *list) {
@@ -117,9 +131,7 @@ static bool read_tensors(Reader *reader, const cJSON *header, Arena *arena, Tens
     qsort(entries.items, entries.count, sizeof(Entry), compare_places);
     bool going = check_layout(reader, entries.items, entries.count);
     for (size_t i = 0; going && i < entries.count; i++) {
-        const Entry *entry = &entries.items[i];
-        going = tensor_list_adopt(list, reader, entry->name,
-                                  reader_tensor(reader, entry->dtype, &entry->shape, entry->name));
+        going = read_member(reader, &entries.items[i], list);
     }
     return going;
 }

@@ -5,6 +5,7 @@
 #include "formats/npy.h"
 #include "formats/npz.h"
 #include "formats/safetensors.h"
+#include "formats/shards.h"
 #include "formats/tvm_params.h"
 
 typedef struct Format {
@@ -14,13 +15,14 @@ typedef struct Format {
     bool (*write)(Writer *writer, const NamedTensor *tensors, size_t count);
 } Format;
 
-enum { NPY, NPZ, PARAMS, SAFETENSORS };
+enum { NPY, NPZ, PARAMS, SHARDS, SAFETENSORS };
 
 // Safetensors has no magic number, so it is tried last.
 static const Format FORMATS[] = {
     [NPY] = {".npy", npy_recognise, npy_read, npy_write},
     [NPZ] = {".npz", npz_recognise, npz_read, npz_write},
     [PARAMS] = {".params", tvm_params_recognise, tvm_params_read, NULL},
+    [SHARDS] = {".json", shards_recognise, shards_read, NULL},
     [SAFETENSORS] = {".safetensors", safetensors_recognise, safetensors_read, safetensors_write},
 };
 

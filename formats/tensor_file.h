@@ -1,4 +1,4 @@
-// Tensor files of any format: .npy, .npz, .safetensors and TVM's .params.
+// Tensor files of any format: .npy, .npz, .safetensors, an index of those, and TVM's .params.
 #pragma once
 
 #include "formats/tensor_list.h"

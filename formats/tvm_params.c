@@ -8,7 +8,7 @@ static const char LIST_MAGIC[] = "\xb7\x9c\x04\x05\x4f\x8d\xe5\xf7";
 static const uint64_t RECORD_MAGIC = 0xdd5e40f096b4a13f;
 
 // A DLPack type code, a width in bits and a number of lanes.
-static bool read_dtype(Reader *reader, DType *out_dtype) {
+static Label read_dtype_name(Reader *reader) {
     static const char *const KINDS[] = {"int",    "uint",    "float", "handle",
                                         "bfloat", "complex", "bool"};
     unsigned code = (unsigned)reader_number(reader, 1);
@@ -19,25 +19,30 @@ static bool read_dtype(Reader *reader, DType *out_dtype) {
     if (lanes != 1) {
         label_append(&name, "x%u", lanes);
     }
-    *out_dtype = DTYPE_BOOL;
-    return strcmp(name.text, "uint1") == 0 || strcmp(name.text, "bool8") == 0 ||
-           dtype_from_name(name.text, strlen(name.text), out_dtype) ||
-           reader_fail(reader, "has a tensor of dtype %s, which is not supported", name.text);
+    return strcmp(name.text, "uint1") == 0 || strcmp(name.text, "bool8") == 0 ? (Label){"bool"}
+                                                                              : name;
 }
 
-static TensorObject *read_record(Reader *reader, const char *what) {
+static TensorObject *read_record(Reader *reader, const char *what, bool *out_is_unsupported) {
     if (reader_number(reader, 8) != RECORD_MAGIC) {
         reader_report(reader, "is damaged: %s does not start as a TVM NDArray does", what);
     }
     reader_number(reader, 8); // reserved
     reader_number(reader, 8); // the device, which is always the CPU
     uint64_t rank = reader_number(reader, 4);
-    DType dtype;
+    Label name = read_dtype_name(reader);
     Shape shape;
-    if (!read_dtype(reader, &dtype) || !reader_shape(reader, rank, &shape)) {
+    if (!reader_shape(reader, rank, &shape)) {
         return NULL;
     }
     uint64_t size = reader_number(reader, 8);
+    DType dtype;
+    if (!dtype_from_name(name.text, strlen(name.text), &dtype)) {
+        *out_is_unsupported = !reader->failed && reader_expect(reader, size, 1, what);
+        reader->position += *out_is_unsupported ? size : 0;
+        reader_report(reader, "gives %s the dtype %s, which is not supported", what, name.text);
+        return NULL;
+    }
     int64_t needed = dim_multiply(dims_product(shape.dims, shape.rank), (int64_t)dtype_size(dtype));
     if (size != (uint64_t)needed) {
         reader_report(reader,
@@ -50,7 +55,7 @@ static TensorObject *read_record(Reader *reader, const char *what) {
 TensorObject *tvm_ndarray_read(Context *context, const void *bytes, size_t size) {
     Reader reader = reader_of_bytes(context, "a constant", bytes, size);
     reader.blame = STATUS_PROGRAM;
-    TensorObject *tensor = read_record(&reader, "its tensor");
+    TensorObject *tensor = read_record(&reader, "its tensor", &(bool){false});
     if (!reader_expect_end(&reader)) {
         tensor_release(tensor);
         return NULL;
@@ -79,7 +84,10 @@ static bool read_members(Reader *reader, TensorList *list, Arena *arena) {
     }
     bool going = !reader->failed;
     for (size_t i = 0; going && i < count; i++) {
-        going = tensor_list_adopt(list, reader, names[i], read_record(reader, names[i]));
+        bool is_unsupported = false;
+        TensorObject *tensor = read_record(reader, names[i], &is_unsupported);
+        going = is_unsupported ? tensor_list_pass_over(list, reader, names[i])
+                               : tensor_list_adopt(list, reader, names[i], tensor);
     }
     return going;
 }

@@ -385,12 +385,13 @@ tl_status tl_state_truncate(tl_vm *vm, tl_state *state, int64_t length);
 tl_status tl_import_onnx(tl_vm *vm, const char *model_path, const char *text_path,
                          const char *weights_path);
 
-// Calls `visit(user, path)` for each file in which an ONNX model keeps external data. Any other
-// program has none.
+// Calls `visit(user, path)` for each file in which an ONNX model keeps external data, or that an
+// index of shards names. Any other file has none.
 tl_status tl_import_data_files(tl_vm *vm, const char *model_path,
                                void (*visit)(void *user, const char *path), void *user);
 
-// Reads a .npy, .npz, .safetensors or .params file as a tuple. `out_names` may be NULL.
+// Reads a .npy, .npz, .safetensors or .params file, or an index of shards, as a tuple. `out_names`
+// may be NULL. A member whose type is not supported keeps its place, and tl_field_get refuses it.
 tl_status tl_tensors_load(tl_vm *vm, const char *path, tl_value **out_tuple,
                           const char *const **out_names);
 

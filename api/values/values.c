@@ -178,13 +178,42 @@ size_t tl_field_count(const tl_value *value) {
     return value && has_fields(object_of(value)->kind) ? ((const Record *)value)->count : 0;
 }
 
+typedef struct Refusal {
+    Resource resource;
+    char message[];
+} Refusal;
+
+// Its address is what marks a Refusal.
+static void dispose_refusal(Resource *resource) { ((Refusal *)resource)->message[0] = '\0'; }
+
+Record *refused_field_create(Context *context, const char *message) {
+    size_t size = strlen(message) + 1;
+    Refusal *refusal = resource_create(context, sizeof *refusal + size, dispose_refusal);
+    if (!refusal) {
+        return NULL;
+    }
+    memcpy(refusal->message, message, size);
+    Record *field = record_create(context, VALUE_TUPLE, 0, (Object *)refusal);
+    object_release((Object *)refusal);
+    return field;
+}
+
+static Object *give_field(Context *context, Value field) {
+    const Object *owner = field.kind == VALUE_TUPLE ? field.object->owner : NULL;
+    if (owner && owner->kind == VALUE_RESOURCE && ((Resource *)owner)->dispose == dispose_refusal) {
+        context_report(context, STATUS_INPUT, "%s", ((Refusal *)owner)->message);
+        return NULL;
+    }
+    return value_box(context, field);
+}
+
 static Object *get_field(Context *context, const tl_value *value, size_t index) {
     if (index >= tl_field_count(value)) {
         context_report(context, STATUS_USAGE, "%s has no field %zu",
                        value_label(value_borrow(object_of(value))).text, index);
         return NULL;
     }
-    return value_box(context, ((const Record *)value)->fields[index]);
+    return give_field(context, ((const Record *)value)->fields[index]);
 }
 
 tl_status tl_field_get(tl_vm *vm, const tl_value *value, size_t index, tl_value **out_field) {

@@ -35,6 +35,9 @@ TensorObject *tensor_over_host(Context *context, const Tensor *view, void (*rele
 
 bool tensor_is_over_host(const TensorObject *tensor);
 
+// Stands in a tuple for a field that tl_field_get refuses with this message. To all else it is ().
+Record *refused_field_create(Context *context, const char *message);
+
 // Visits a value and the fields of its tuples and data values, depth first and without recursion.
 typedef struct WalkLevel {
     Record *record;

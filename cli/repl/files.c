@@ -76,8 +76,10 @@ static bool bind_members(Scope *scope, const char *path, tl_value *tensors,
         tl_value *tensor = NULL;
         going = name;
         if (name && (strcmp(name + 1, member) == 0) == (turn < count)) {
-            going = succeeded(session, tl_field_get(session->vm, tensors, i, &tensor)) &&
-                    bind_member(scope, name, i, tensor);
+            // A member of an unsupported type is reported, and the others are still bound.
+            tl_status status = tl_field_get(session->vm, tensors, i, &tensor);
+            going = succeeded(session, status) ? bind_member(scope, name, i, tensor)
+                                               : status == TL_INPUT_ERROR;
         }
         tl_value_release(tensor);
         free(name);

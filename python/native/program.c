@@ -188,6 +188,17 @@ static void program_dealloc(Program *program) {
     free_instance(&program->object);
 }
 
+// A capsule, or the error that says why the member cannot be used.
+static PyObject *read_member(tl_vm *vm, const tl_value *tuple, size_t index) {
+    tl_value *tensor;
+    tl_status status = tl_field_get(vm, tuple, index, &tensor);
+    tl_frame cause;
+    if (status == TL_INPUT_ERROR && tl_error_frame(vm, 0, &cause)) {
+        return apply(package.InputError, string_of(cause.message));
+    }
+    return succeeded(vm, status) ? capsule_of(tensor) : NULL;
+}
+
 static PyObject *read_tensors(Program *program, tl_vm *vm, PyObject *arguments) {
     (void)program;
     const char *path;
@@ -197,15 +208,13 @@ static PyObject *read_tensors(Program *program, tl_vm *vm, PyObject *arguments) 
                    WITHOUT_GIL(vm, tl_tensors_load(vm, path, &tuple, &names));
     PyObject *tensors = is_read ? PyDict_New() : NULL;
     for (size_t i = 0; tensors && i < tl_field_count(tuple); i++) {
-        tl_value *tensor;
-        PyObject *capsule =
-            succeeded(vm, tl_field_get(vm, tuple, i, &tensor)) ? capsule_of(tensor) : NULL;
-        PyObject *name = capsule ? string_of(names[i]) : NULL;
-        if (!name || PyDict_SetItem(tensors, name, capsule) < 0) {
+        PyObject *member = read_member(vm, tuple, i);
+        PyObject *name = member ? string_of(names[i]) : NULL;
+        if (!name || PyDict_SetItem(tensors, name, member) < 0) {
             Py_CLEAR(tensors);
         }
         Py_XDECREF(name);
-        Py_XDECREF(capsule);
+        Py_XDECREF(member);
     }
     tl_value_release(tuple);
     return tensors;

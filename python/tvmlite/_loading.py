@@ -130,4 +130,7 @@ def _bind(program: Program, function: Function, weights: Mapping[str, Any]) -> N
             f"the first is {next(iter(weights))!r}"
         )
     for name in names:
-        program.bind_weight(function.name, *places[name], weights[name])
+        weight = weights[name]
+        if isinstance(weight, InputError):
+            raise weight
+        program.bind_weight(function.name, *places[name], weight)

@@ -267,3 +267,67 @@ def test_a_bad_file_is_named_with_its_cause(convert, mentions, contents):
     assert "/given" in message
     assert mentions in message
     assert not path.exists()
+
+
+def with_float8(arrays):
+    return safetensors(arrays).replace(b'"I8"', b'"F8"')
+
+
+UNSUPPORTED_FIRST = [
+    ("object array", npz({"odd": np.array([{}, 1]), "x": X})),
+    ("structured", npz({"odd": np.zeros(2, "i4,f4"), "x": X}, np.savez_compressed)),
+    ("complex64", params({"odd": np.ones(5000, np.complex64), "x": X})),
+    ("dtype F8", with_float8({"odd": np.ones(50001, np.int8), "x": X})),
+]
+
+
+@pytest.mark.parametrize(("cause", "contents"), UNSUPPORTED_FIRST, ids=range(4))
+def test_an_unsupported_member_is_an_error_only_if_it_is_used(convert, cause, contents):
+    done, path = convert(contents, identity({"x": X}))
+    assert done.returncode == 0, done.stderr
+    assert_same([np.load(path)["arr_0"]], X)
+    done, _ = convert(contents, identity({"x": X, "odd": X}))
+    assert done.returncode == EXIT_INPUT
+    assert cause in done.stderr
+
+
+@pytest.fixture
+def run_shards(tmp_path):
+    (tmp_path / "one.safetensors").write_bytes(with_float8({"x": X, "odd": np.int8([1])}))
+    (tmp_path / "two.safetensors").write_bytes(safetensors({"x": -X, "y": X + 1}))
+
+    def run(weight_map, output="out.npz"):
+        index = tmp_path / "model.safetensors.index.json"
+        index.write_text(json.dumps({"metadata": {}, "weight_map": weight_map}, indent=2))
+        program = identity({"x": X, "y": X})
+        return tvmlite("run", "-", "-w", index, "-o", tmp_path / output, stdin=program)
+
+    return run
+
+
+def test_an_index_says_which_shard_has_each_tensor(run_shards, tmp_path):
+    weight_map = {"y": "two.safetensors", "odd": "one.safetensors", "x": "one.safetensors"}
+    done = run_shards(weight_map)
+    assert done.returncode == 0, done.stderr
+    assert_same(list(np.load(tmp_path / "out.npz").values()), [X, X + 1])
+    done = run_shards(weight_map, output="two.safetensors")
+    assert done.returncode == EXIT_USAGE
+    assert "would overwrite" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("weight_map", "mentions"),
+    [
+        ({"y": "one.safetensors"}, "puts y in one.safetensors"),
+        ({"x": "three.safetensors"}, "three.safetensors"),
+        ({"x": "../one.safetensors"}, "a file beside it"),
+        ({"x": 1}, "a file beside it"),
+        ({"x": ".."}, "not a regular file"),
+        ({"x": "model.safetensors.index.json"}, "holds JSON"),
+        (None, "weight_map"),
+    ],
+)
+def test_a_bad_index_is_refused(run_shards, weight_map, mentions):
+    done = run_shards(weight_map)
+    assert done.returncode == EXIT_INPUT
+    assert mentions in done.stderr

@@ -170,3 +170,11 @@ def test_a_stored_weight_is_replaced_by_any_name_that_the_command_takes(tmp_path
     program = "def @main(%v: int32, %p: (int32, int32), %w: int32) { %v + %p.0 + %w }"
     tvmlite.compile(program, weights=dict(w=1)).save(tmp_path / "m.tbc")
     assert tvmlite.load(tmp_path / "m.tbc", weights={"v": 100, name: 5})((20, 0)) == 125
+
+
+def test_an_unsupported_weight_is_an_error_only_if_it_is_used(tmp_path):
+    path = tmp_path / "weights.npz"
+    np.savez(path, odd=np.complex64(1), w=np.int32(3))
+    assert tvmlite.compile("def @main(%w: int32) { -%w }", weights=path)() == -3
+    with pytest.raises(tvmlite.InputError, match="odd.npy .* complex"):
+        tvmlite.compile("def @main(%odd: int32) { %odd }", weights=path)

@@ -122,6 +122,15 @@ bool reader_open(Reader *reader, Context *context, const char *path) {
     return !reader->failed;
 }
 
+bool reader_open_regular(Reader *reader, Context *context, const char *path) {
+    FileInfo file;
+    if (system_describe_path(path, &file) && !file.is_regular) {
+        *reader = reader_of_bytes(context, path, NULL, 0);
+        return reader_fail(reader, "is not a regular file");
+    }
+    return reader_open(reader, context, path);
+}
+
 void reader_close(Reader *reader) {
     if (reader->descriptor >= 0) {
         system_close(reader->descriptor);

@@ -41,6 +41,9 @@ Reader reader_of_bytes(Context *context, const char *name, const void *bytes, si
 // A regular file is read piece by piece, and a pipe whole. Close the reader either way.
 bool reader_open(Reader *reader, Context *context, const char *path);
 
+// The same for a path that another file gives: a pipe or a device could keep it waiting for ever.
+bool reader_open_regular(Reader *reader, Context *context, const char *path);
+
 // Reads through `fetch`, which is asked for bytes in order unless the position is moved.
 bool reader_open_source(Reader *reader, Context *context, const char *name, uint64_t size,
                         ReaderFetch *fetch, void *source);

@@ -245,19 +245,12 @@ static bool parse_size(const char *digits, uint64_t *number) {
     return !digits[strspn(digits, "0123456789")] && !errno && *number <= INT64_MAX;
 }
 
-// A pipe or a device could keep the reader waiting for ever.
-static bool expect_regular(Context *context, const char *path) {
-    FileInfo file;
-    return !system_describe_path(path, &file) || file.is_regular ||
-           fail(context, STATUS_INPUT, "%s is not a regular file", path);
-}
-
 static TensorObject *load_from_file(const Expected *expected, const char *path, uint64_t offset,
                                     uint64_t length) {
     Context *context = expected->proto->reader->context;
     TensorObject *tensor = NULL;
-    Reader reader = reader_of_bytes(context, path, NULL, 0);
-    if (expect_regular(context, path) && reader_open(&reader, context, path) &&
+    Reader reader;
+    if (reader_open_regular(&reader, context, path) &&
         reader_expect(&reader, offset + length, 1, expected->what.text)) {
         tensor = load_raw(expected, (Message){&reader, offset, offset + length});
     } else {
