@@ -6,6 +6,7 @@
 #include "api/float_mode.h"
 #include "include/tvmlite.h"
 #include "vm/bytecode/input_shapes.h"
+#include "vm/bytecode/results.h"
 #include "vm/run/vm.h"
 
 struct tl_vm {
@@ -15,6 +16,8 @@ struct tl_vm {
     int weight_bits; // 0 unless modules are to be quantised
     InputShapes shapes;
     Arena shapes_arena;
+    ResultNames results;
+    Arena results_arena;
     atomic_bool is_busy;
     bool is_released; // by a callback, so the operation that is under way ends by freeing the VM
     Heartbeat heartbeat;

@@ -53,9 +53,10 @@ static bool is_bytecode(const Reader *reader) {
     return tbc_recognise(reader_start(reader)) || (extension && strcmp(extension, ".tbc") == 0);
 }
 
-static Module *load_bytecode(Reader *reader, const InputShapes *shapes) {
+static Module *load_bytecode(const tl_vm *vm, Reader *reader) {
     Module *code = tbc_load(reader, &OP_TABLE);
-    if (code && !module_fix_shapes(reader->context, code, shapes)) {
+    if (code && !(module_fix_shapes(reader->context, code, &vm->shapes) &&
+                  module_select_results(reader->context, code, &vm->results))) {
         module_release(code);
         return NULL;
     }
@@ -64,8 +65,9 @@ static Module *load_bytecode(Reader *reader, const InputShapes *shapes) {
 
 static tl_module *load(tl_vm *vm, Reader *reader) {
     heap_set_caching(reader->context->heap, false);
-    Module *code = is_bytecode(reader) ? load_bytecode(reader, &vm->shapes)
-                                       : source_load(reader, &vm->shapes, vm->optimise);
+    Module *code = is_bytecode(reader)
+                       ? load_bytecode(vm, reader)
+                       : source_load(reader, &vm->shapes, &vm->results, vm->optimise);
     return code ? create_handle(vm, code) : NULL;
 }
 

@@ -9,7 +9,7 @@
 #include "ops/table.h"
 #include "vm/bytecode/verify.h"
 
-static Module *assemble_text(Reader *reader, bool optimise) {
+static Module *assemble_text(Reader *reader, const ResultNames *results, bool optimise) {
     Context *context = reader->context;
     size_t size = reader->size;
     // A file of weights may be too large to read for nothing.
@@ -17,16 +17,17 @@ static Module *assemble_text(Reader *reader, bool optimise) {
     start.blame = STATUS_PROGRAM;
     char *text = !size || reader_refuse_lookalike(&start) ? context_allocate(context, size) : NULL;
     Module *module = text && reader_read(reader, text, size)
-                         ? assemble(context, &OP_TABLE, reader->name, text, size, optimise)
+                         ? assemble(context, &OP_TABLE, reader->name, text, size, results, optimise)
                          : NULL;
     heap_free(text);
     return module;
 }
 
-Module *source_load(Reader *reader, const InputShapes *shapes, bool optimise) {
+Module *source_load(Reader *reader, const InputShapes *shapes, const ResultNames *results,
+                    bool optimise) {
     bool is_onnx = onnx_recognise(reader);
-    Module *module = is_onnx ? assemble_onnx(reader, &OP_TABLE, shapes, optimise)
-                             : assemble_text(reader, optimise);
+    Module *module = is_onnx ? assemble_onnx(reader, &OP_TABLE, shapes, results, optimise)
+                             : assemble_text(reader, results, optimise);
     if (module && !(module_verify(reader->context, module) &&
                     (is_onnx || module_fix_shapes(reader->context, module, shapes)))) {
         module_release(module);
@@ -40,9 +41,9 @@ static bool import_onnx(tl_vm *vm, const char *model_path, const char *text_path
     Context *context = &vm->machine.context;
     heap_set_caching(context->heap, false);
     Reader reader;
-    bool done =
-        reader_open(&reader, context, model_path) &&
-        onnx_write_text(&reader, &OP_TABLE, &vm->shapes, vm->optimise, text_path, weights_path);
+    bool done = reader_open(&reader, context, model_path) &&
+                onnx_write_text(&reader, &OP_TABLE, &vm->shapes, &vm->results, vm->optimise,
+                                text_path, weights_path);
     reader_close(&reader);
     return done;
 }

@@ -41,6 +41,7 @@ tl_status tl_vm_create(const tl_allocator *allocator, tl_vm **out_vm) {
 void api_free_vm(tl_vm *vm) {
     text_release(&vm->text);
     arena_release(&vm->shapes_arena);
+    arena_release(&vm->results_arena);
     vm_close(&vm->machine);
     if (vm->c_locale) {
         freelocale(vm->c_locale);
@@ -183,6 +184,28 @@ static bool set_shapes(tl_vm *vm, const tl_shape *shapes, size_t count) {
 
 tl_status tl_set_shapes(tl_vm *vm, const tl_shape *shapes, size_t count) {
     API_RUN(vm, (!count || REQUIRE(shapes)) && set_shapes(vm, shapes, count));
+}
+
+static bool set_results(tl_vm *vm, const char *const *names, size_t count) {
+    Context *context = &vm->machine.context;
+    Arena arena = {.context = context};
+    ResultNames copies = {0};
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++) {
+        const char *copy =
+            REQUIRE(names[i]) ? arena_string(&arena, names[i], strlen(names[i])) : NULL;
+        done = copy && ARRAY_PUSH(&arena, &copies, copy);
+    }
+    arena_release(done ? &vm->results_arena : &arena);
+    if (done) {
+        vm->results_arena = arena;
+        vm->results = copies;
+    }
+    return done;
+}
+
+tl_status tl_set_results(tl_vm *vm, const char *const *names, size_t count) {
+    API_RUN(vm, (!count || REQUIRE(names)) && set_results(vm, names, count));
 }
 
 double tl_get(const tl_vm *vm, tl_setting setting) {

@@ -4,6 +4,7 @@
 #include "assembler/infer/infer.h"
 #include "assembler/onnx/importer.h"
 #include "assembler/passes/passes.h"
+#include "assembler/syntax/results.h"
 
 static bool starts_with(const Source *source, const char *prefix) {
     return source->size >= strlen(prefix) && memcmp(source->text, prefix, strlen(prefix)) == 0;
@@ -40,11 +41,13 @@ static bool prepare_source(Context *context, Source *source) {
     return true;
 }
 
-bool read_program(IrProgram *program) {
+bool read_program(IrProgram *program, const ResultNames *results) {
     Arena arena = {.context = program->context};
     Tree tree;
     bool done = prepare_source(program->context, &program->source) &&
-                parse_program(program, &arena, &tree) && infer_program(program, &arena, &tree);
+                parse_program(program, &arena, &tree) &&
+                (!results->count || tree_select_results(program, &arena, &tree, results)) &&
+                infer_program(program, &arena, &tree);
     arena_release(&arena);
     return done;
 }
@@ -58,15 +61,15 @@ static Module *finish(IrProgram *program, bool is_read, bool optimise) {
 }
 
 Module *assemble(Context *context, const OpTable *ops, const char *name, const char *text,
-                 size_t size, bool optimise) {
+                 size_t size, const ResultNames *results, bool optimise) {
     IrProgram program;
     ir_open(&program, context, ops, (Source){name, size ? text : "", size});
-    return finish(&program, read_program(&program), optimise);
+    return finish(&program, read_program(&program, results), optimise);
 }
 
 Module *assemble_onnx(Reader *reader, const OpTable *ops, const InputShapes *shapes,
-                      bool optimise) {
+                      const ResultNames *results, bool optimise) {
     IrProgram program;
     ir_open(&program, reader->context, ops, (Source){reader->name});
-    return finish(&program, onnx_import(&program, reader, shapes, NULL), optimise);
+    return finish(&program, onnx_import(&program, reader, shapes, results, NULL), optimise);
 }

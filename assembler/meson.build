@@ -48,6 +48,7 @@ assembler_libraries = [
     'syntax/literals.c',
     'syntax/parser.c',
     'syntax/program.c',
+    'syntax/results.c',
     'syntax/scope.c',
     'syntax/types.c',
     include_directories: root,

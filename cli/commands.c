@@ -8,6 +8,7 @@
 #include "cli/comparison.h"
 #include "cli/inspect/inspect.h"
 #include "cli/outputs.h"
+#include "cli/results.h"
 #include "cli/terminal.h"
 #include "cli/top.h"
 
@@ -27,7 +28,7 @@ static bool deliver(Session *session, tl_value *result) {
     }
     if (options->output) {
         progress_show("writing the result");
-        return succeeded(session, tl_tensors_save(session->vm, options->output, result, NULL));
+        return results_save(session, result);
     }
     const char *text;
     if (!options->top && succeeded(session, tl_value_format(session->vm, result, &text))) {

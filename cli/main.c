@@ -10,6 +10,7 @@
 
 #include "cli/commands.h"
 #include "cli/inputs/shapes.h"
+#include "cli/results.h"
 #include "cli/terminal.h"
 
 static const Command COMMANDS[] = {
@@ -151,6 +152,7 @@ int main(int count, char **words) {
     free(session.options.given);
     free(session.options.libraries);
     shapes_release(&session.options);
+    results_release(&session.options);
     tl_value_release(session.piped);
     tl_module_release(session.module);
     tl_vm_release(session.vm);

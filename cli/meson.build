@@ -23,6 +23,7 @@ cli_sources = files(
   'repl/repl.c',
   'repl/scan.c',
   'repl/scope.c',
+  'results.c',
   'session.c',
   'terminal.c',
   'top.c',

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "cli/inputs/shapes.h"
+#include "cli/results.h"
 #include "cli/session.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -18,6 +19,7 @@ enum {
     FLAG_ENTRY = UCHAR_MAX + 1,
     FLAG_FILL,
     FLAG_SHAPE,
+    FLAG_RESULTS,
     FLAG_TOP,
     FLAG_LABELS,
     FLAG_JSON,
@@ -48,6 +50,8 @@ static const Flag FLAGS[] = {
     {FLAG_FILL, FLAGS_CALL | FLAGS_INPUT, "fill", "KIND",
      "make up missing inputs: random, zeros or ones"},
     {FLAG_SHAPE, FLAGS_LOAD, "shape", "NAME=DIMS", "fix an input's shape, such as x=1x3x224x224"},
+    {FLAG_RESULTS, FLAGS_LOAD, "results", "NAME,...",
+     "only these results or inner values, or all, by name"},
     {FLAG_LINK, FLAGS_CALL | FLAGS_INPUT | FLAGS_REPL | FLAGS_PLAN, "link", "LIBRARY",
      "a shared library that defines extern functions"},
     {FLAG_TOP, FLAGS_TOP, "top", "K", "show the K best classes in each row of the result"},
@@ -177,6 +181,8 @@ static bool apply(Session *session, const Flag *flag, const char *text) {
         return parse_quantize(session, text);
     case FLAG_SHAPE:
         return shapes_parse(session, text);
+    case FLAG_RESULTS:
+        return results_parse(session, text);
     case FLAG_TOP:
         return parse_top(session, text);
     case FLAG_LABELS:

@@ -40,6 +40,11 @@ typedef struct Given {
     bool is_weight;
 } Given;
 
+typedef struct Names {
+    char **items;
+    size_t count;
+} Names;
+
 typedef struct Options {
     char **operands;
     int operand_count;
@@ -49,6 +54,8 @@ typedef struct Options {
     int library_count;
     tl_shape *shapes; // for `shapes_release`
     size_t shape_count;
+    Names results; // for `results_release`
+    bool names_results;
     const char *entry;
     const char *output;
     const char *labels;

@@ -94,9 +94,14 @@ bool session_link(Session *session, tl_module *module) {
 
 bool session_load_entry(Session *session) {
     const char *name = session->options.entry;
+    name += *name == '@';
+    if (session->options.results.count && strcmp(name, "main") != 0) {
+        return fail(session, EXIT_USAGE, "--results chooses from @main, but the entry is @%s",
+                    name);
+    }
     return session_load(session) && session_link(session, session->module) &&
-           succeeded(session, tl_function_find(session->vm, session->module, name + (*name == '@'),
-                                               &session->entry));
+           succeeded(session,
+                     tl_function_find(session->vm, session->module, name, &session->entry));
 }
 
 const char *session_type_text(Session *session, const tl_type *type) {

@@ -1,5 +1,6 @@
 #include "cli/top.h"
 
+#include <cjson/cJSON.h>
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
@@ -19,7 +20,7 @@ typedef struct Class {
 typedef struct Ranking {
     size_t class_count;
     Class *classes;
-    char **labels; // NULL without --labels
+    char **labels; // NULL without --labels or a ZipMap
 } Ranking;
 
 static bool read_lines(Session *session, FILE *file, const Ranking *ranking) {
@@ -65,6 +66,26 @@ static bool read_labels(Session *session, Ranking *ranking) {
     return done;
 }
 
+// The keys of a ZipMap result are its classes' names.
+static bool take_keys(Session *session, Ranking *ranking, size_t result) {
+    char property[64];
+    snprintf(property, sizeof property, "result.%zu.keys", result);
+    bool is_named = tl_result_name(session->entry, result);
+    cJSON *keys = is_named ? cJSON_Parse(tl_property(session->module, property)) : NULL;
+    bool done = true;
+    if ((size_t)cJSON_GetArraySize(keys) == ranking->class_count) {
+        ranking->labels = session_allocate(session, ranking->class_count, sizeof *ranking->labels);
+        done = ranking->labels;
+        char **label = ranking->labels;
+        for (const cJSON *key = keys->child; done && key; key = key->next, label++) {
+            *label = cJSON_IsString(key) ? strdup(key->valuestring) : cJSON_PrintUnformatted(key);
+            done = *label || fail(session, EXIT_RUNTIME, "out of memory");
+        }
+    }
+    cJSON_Delete(keys);
+    return done;
+}
+
 // Best first. NaN ranks above everything, and ties keep their order.
 static int compare_classes(const void *left, const void *right) {
     const Class *a = left;
@@ -92,7 +113,7 @@ static void print_row(const Ranking *ranking, const double *scores, size_t top) 
     print_text("\n");
 }
 
-static bool print_rows(Session *session, const tl_tensor *scores) {
+static bool print_rows(Session *session, const tl_tensor *scores, size_t result) {
     if (scores->rank == 0) {
         return fail(session, EXIT_USAGE,
                     "--top needs an axis of classes, but the result is a scalar");
@@ -107,7 +128,8 @@ static bool print_rows(Session *session, const tl_tensor *scores) {
     }
     Ranking ranking = {.class_count = (size_t)scores->dims[axis]};
     ranking.classes = session_allocate(session, ranking.class_count, sizeof *ranking.classes);
-    bool done = ranking.classes && (!session->options.labels || read_labels(session, &ranking));
+    bool done = ranking.classes && (session->options.labels ? read_labels(session, &ranking)
+                                                            : take_keys(session, &ranking, result));
     for (size_t start = 0; done && start < (size_t)scores->count; start += ranking.class_count) {
         print_row(&ranking, (const double *)scores->data + start, session->options.top);
     }
@@ -119,18 +141,49 @@ static bool print_rows(Session *session, const tl_tensor *scores) {
     return done;
 }
 
+// Its rank is -1 unless the field is a tensor. The dimensions last only as long as `*out_field`.
+static tl_tensor view_field(tl_vm *vm, const tl_value *tuple, size_t index, tl_value **out_field) {
+    tl_tensor view;
+    bool is_tensor = tl_field_get(vm, tuple, index, out_field) == TL_OK &&
+                     tl_tensor_view(vm, *out_field, &view) == TL_OK;
+    return is_tensor ? view : (tl_tensor){.rank = -1};
+}
+
+static bool is_float(tl_dtype dtype) { return dtype >= TL_FLOAT16 && dtype <= TL_FLOAT64; }
+
+// A classifier may first give a label for each row. Its scores are then the floats with those rows.
+static size_t find_scores(tl_vm *vm, const tl_value *tuple) {
+    tl_value *first;
+    tl_tensor labels = view_field(vm, tuple, 0, &first);
+    int rank = labels.rank - (labels.dtype == TL_UTF8);
+    bool are_labels =
+        !is_float(labels.dtype) && (rank == 0 || rank == 1 || (rank == 2 && labels.dims[1] == 1));
+    size_t found = 0;
+    for (size_t i = 1; are_labels && !found && i < tl_field_count(tuple); i++) {
+        tl_value *field;
+        tl_tensor scores = view_field(vm, tuple, i, &field);
+        bool has_rows =
+            rank ? scores.rank >= 2 && scores.dims[0] == labels.dims[0] : scores.rank >= 1;
+        found = has_rows && is_float(scores.dtype) ? i : 0;
+        tl_value_release(field);
+    }
+    tl_value_release(first);
+    return found;
+}
+
 bool print_top(Session *session, tl_value *result) {
     tl_vm *vm = session->vm;
-    tl_value *first = NULL;
+    tl_value *field = NULL;
     tl_value *reals = NULL;
     tl_tensor scores;
     bool is_tuple = tl_value_kind(result) == TL_TUPLE;
+    size_t index = is_tuple ? find_scores(vm, result) : 0;
     bool done =
-        (!is_tuple || succeeded(session, tl_field_get(vm, result, 0, &first))) &&
-        succeeded(session, tl_tensor_convert(vm, is_tuple ? first : result, TL_FLOAT64, &reals)) &&
+        (!is_tuple || succeeded(session, tl_field_get(vm, result, index, &field))) &&
+        succeeded(session, tl_tensor_convert(vm, is_tuple ? field : result, TL_FLOAT64, &reals)) &&
         succeeded(session, tl_tensor_view(vm, reals, &scores));
-    done = done ? print_rows(session, &scores) : fail_within("in the scores for --top");
-    tl_value_release(first);
+    done = done ? print_rows(session, &scores, index) : fail_within("in the scores for --top");
+    tl_value_release(field);
     tl_value_release(reals);
     return done;
 }

@@ -3,6 +3,7 @@
 
 #include "assembler/ir/ir.h"
 #include "vm/bytecode/input_shapes.h"
+#include "vm/bytecode/results.h"
 #include "vm/file/reader.h"
 
 // Whether a file that has only just been opened is meant as a model, by its name or first bytes.
@@ -21,4 +22,5 @@ bool onnx_is_weight_name(const char *name);
 
 // Fills a program that has just been opened with the model's graph, as @main. `names` is NULL
 // unless the program will be written as text.
-bool onnx_import(IrProgram *program, Reader *reader, const InputShapes *shapes, OnnxNames *names);
+bool onnx_import(IrProgram *program, Reader *reader, const InputShapes *shapes,
+                 const ResultNames *results, OnnxNames *names);

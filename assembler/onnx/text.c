@@ -87,8 +87,9 @@ static bool extract_weights(Extraction *extraction, IrProgram *program) {
            ir_declare_result(&extraction->main, type_result(main->value->type));
 }
 
-bool onnx_write_text(Reader *model, const OpTable *ops, const InputShapes *shapes, bool optimise,
-                     const char *text_path, const char *weights_path) {
+bool onnx_write_text(Reader *model, const OpTable *ops, const InputShapes *shapes,
+                     const ResultNames *results, bool optimise, const char *text_path,
+                     const char *weights_path) {
     IrProgram program;
     ir_open(&program, model->context, ops, (Source){model->name});
     OnnxNames names = {0};
@@ -96,7 +97,7 @@ bool onnx_write_text(Reader *model, const OpTable *ops, const InputShapes *shape
     Text text = {.context = model->context};
     bool done =
         tensor_file_check_path(model->context, weights_path) &&
-        onnx_import(&program, model, shapes, &names) &&
+        onnx_import(&program, model, shapes, results, &names) &&
         (optimise ? optimise_program(&program) : remove_dead_code(&program)) &&
         extract_weights(&extraction, &program) && print_program(&program, &names.nodes, &text) &&
         save_imported(model, &(ImportedFiles){text_path, &text, weights_path,

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "vm/bytecode/input_shapes.h"
+#include "vm/bytecode/results.h"
 #include "vm/file/reader.h"
 
 // The weights become parameters of @main, after the inputs.
-bool onnx_write_text(Reader *model, const OpTable *ops, const InputShapes *shapes, bool optimise,
-                     const char *text_path, const char *weights_path);
+bool onnx_write_text(Reader *model, const OpTable *ops, const InputShapes *shapes,
+                     const ResultNames *results, bool optimise, const char *text_path,
+                     const char *weights_path);

@@ -49,7 +49,24 @@ static bool apply_shapes(tl_vm *vm, PyObject *list) {
     return done;
 }
 
+// A tuple of strings.
+static bool apply_results(tl_vm *vm, PyObject *tuple) {
+    Py_ssize_t count = PyTuple_Size(tuple);
+    const char **names = count < 0 ? NULL : PyMem_Calloc((size_t)count, sizeof *names);
+    bool done = names || (count >= 0 && PyErr_NoMemory());
+    for (Py_ssize_t i = 0; names && done && i < count; i++) {
+        names[i] = text_of(PyTuple_GetItem(tuple, i));
+        done = names[i];
+    }
+    done = done && succeeded(vm, tl_set_results(vm, names, (size_t)count));
+    PyMem_Free(names);
+    return done;
+}
+
 static bool apply_setting(tl_vm *vm, PyObject *name, PyObject *value) {
+    if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "results") == 0) {
+        return apply_results(vm, value);
+    }
     if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "shapes") == 0) {
         return apply_shapes(vm, value);
     }

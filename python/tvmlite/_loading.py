@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol, TypedDict, Unpack, runtime_checkable
 
-from tvmlite._errors import ArgumentTypeError, InputError
+from tvmlite._errors import ArgumentTypeError, InputError, UsageError
 from tvmlite._module import Function, Module, Path, Program, Type, check_name, encode_path
 from tvmlite._values import show
 
@@ -26,6 +26,7 @@ class Settings(TypedDict, total=False):
     threads: int | None
     optimise: bool | None
     shapes: Shapes | None
+    results: Sequence[str] | None
     quantize: Literal["int8", "int4"] | None
     max_memory: int | None
     max_call_depth: int | None
@@ -78,7 +79,16 @@ def _encode(settings: Settings) -> dict[str, Any]:
     for name, _ in encoded:
         if not isinstance(name, str) or "\0" in name:
             raise ArgumentTypeError(f"expected an input's name, but found {show(name)}")
-    return {**settings, "shapes": encoded}
+    return {**settings, "shapes": encoded, "results": _result_names(settings.get("results"))}
+
+
+def _result_names(names: Sequence[str] | None) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    is_list = isinstance(names, Sequence) and not isinstance(names, str) and names
+    if not is_list or not all(isinstance(name, str) and "\0" not in name for name in names):
+        raise ArgumentTypeError(f"expected a list of results' names, but found {show(names)}")
+    return tuple(names)
 
 
 def _name_and_contents(source: Any) -> tuple[bytes, bytes | None]:
@@ -91,6 +101,8 @@ def _name_and_contents(source: Any) -> tuple[bytes, bytes | None]:
 
 def _prepare(program: Program, weights: Weights | None, entry: str) -> Module:
     entry = check_name(entry)
+    if entry != "main" and program.settings()["results"]:
+        raise UsageError(f"`results` chooses from @main, but the entry is @{entry}")
     if isinstance(weights, Mapping):
         _bind(program, Function(program, entry), weights)
     elif weights is not None:

@@ -108,6 +108,13 @@ def test_files_that_cannot_be_written():
     assert "absent/out.npy" in error_of(EXIT_INPUT, "def @main() { 1 }", "-o", "absent/out.npy")
 
 
+@pytest.mark.parametrize(("keys", "best"), [("[]", "1"), ("[5, 9]", "9"), (r"[\"a\", \"b\"]", "b")])
+def test_top_passes_over_a_classifiers_labels(keys, best):
+    program = f"""#[property "result.1" = "scores"] #[property "result.1.keys" = "{keys}"]
+        def @main(%x: Tensor[(1, 2), float32]) {{ (argmax(%x, axis=[1]), %x) }}"""
+    assert output_of(program, "-i", "x=[[0.25, 0.75]]", "--top", 1) == f"{best} (0.7500)"
+
+
 def test_top_ranks_each_row():
     program = identity("Tensor[(2, 3, 1), float32]")
     scores = "x=[[[0.25], [0.5], [0.25]], [[1], [-2], [nan]]]"

@@ -84,7 +84,13 @@ static bool has_parameter(const Function *function, const char *name) {
     return has;
 }
 
-// There are two functions of the name if the model has default inputs.
+bool module_is_main(const Module *module, size_t index) {
+    const Function *function = &module->functions.items[index];
+    bool is_twin = module->defaults.count && index == module->defaults.unfolded;
+    return strcmp(function->name, "main") == 0 && !function->is_extern &&
+           (function->is_public || is_twin);
+}
+
 bool module_fix_shapes(Context *context, Module *module, const InputShapes *shapes) {
     if (!shapes->count) {
         return true;
@@ -93,9 +99,7 @@ bool module_fix_shapes(Context *context, Module *module, const InputShapes *shap
     const Function *entry = NULL;
     for (size_t i = 0; i < module->functions.count; i++) {
         Function *function = &module->functions.items[i];
-        bool is_twin = module->defaults.count && i == module->defaults.unfolded;
-        if (strcmp(function->name, "main") == 0 && !function->is_extern &&
-            (function->is_public || is_twin)) {
+        if (module_is_main(module, i)) {
             entry = function->is_public ? function : entry;
             if (!fix_function(module, function, shapes)) {
                 return false;

@@ -18,5 +18,8 @@ bool fail_to_find_input(Context *context, const char *name);
 // Puts the given sizes into the stated shape. Fails if the two differ in what both know.
 bool input_shape_apply(Context *context, const InputShape *given, Shape *stated);
 
+// Whether a function is @main. There are two if the model has default inputs.
+bool module_is_main(const Module *module, size_t index);
+
 // Narrows the parameters of a module that has just been loaded, and verifies it again.
 bool module_fix_shapes(Context *context, Module *module, const InputShapes *shapes);

@@ -5,6 +5,7 @@ vm_sources += files(
   'module.c',
   'opcode.c',
   'properties.c',
+  'results.c',
   'verifier/structure.c',
   'verifier/tables.c',
   'verifier/typing.c',

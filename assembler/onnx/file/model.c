@@ -203,6 +203,7 @@ static void add_node(const Field *whole, Arena *arena, GraphProto *graph) {
         }
     }
     message.reader->failed = message.reader->failed || !context_poll(arena->context);
+    node.position = graph->nodes.count;
     KEEP(message, arena, &graph->nodes, node);
 }
 

@@ -65,7 +65,8 @@ typedef struct NodeProto {
     Strings inputs; // an empty name leaves one out
     Strings outputs;
     Attributes attributes;
-    Span span; // its line in the model's listing
+    size_t position; // among its graph's nodes in the file
+    Span span;       // its line in the model's listing
 } NodeProto;
 
 typedef struct Dimension {

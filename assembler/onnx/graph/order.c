@@ -80,21 +80,26 @@ static bool place_nodes(Sorting *sorting) {
     return done;
 }
 
-// Reading the model has limited the depth.
-static bool order_graph(Arena *arena, GraphProto *graph, Strings *outer_names) {
-    Sorting sorting = {arena, graph, arena_new(arena, graph->nodes.count, sizeof(Vertex)),
-                       .outer_names = outer_names};
-    bool done = sorting.vertices;
+static bool add_vertices(Sorting *sorting) {
+    const GraphProto *graph = sorting->graph;
+    sorting->vertices = arena_new(sorting->arena, graph->nodes.count, sizeof(Vertex));
+    bool done = sorting->vertices;
     for (size_t i = 0; done && i < graph->inputs.count; i++) {
-        done = add_producer(&sorting, graph->inputs.items[i].name, NULL);
+        done = add_producer(sorting, graph->inputs.items[i].name, NULL);
     }
     for (size_t i = 0; done && i < graph->initializers.count; i++) {
-        done = add_producer(&sorting, graph->initializers.items[i].name, NULL);
+        done = add_producer(sorting, graph->initializers.items[i].name, NULL);
     }
     for (size_t i = 0; done && i < graph->nodes.count; i++) {
-        done = add_vertex(&sorting, &graph->nodes.items[i], &sorting.vertices[i]);
+        done = add_vertex(sorting, &graph->nodes.items[i], &sorting->vertices[i]);
     }
-    done = done && (!graph->nodes.count || place_nodes(&sorting));
+    return done;
+}
+
+// Reading the model has limited the depth.
+static bool order_graph(Arena *arena, GraphProto *graph, Strings *outer_names) {
+    Sorting sorting = {arena, graph, .outer_names = outer_names};
+    bool done = add_vertices(&sorting) && (!graph->nodes.count || place_nodes(&sorting));
     for (size_t i = 0; done && i < graph->outputs.count; i++) {
         done = find_producer(&sorting, graph->outputs.items[i].name, &(Vertex *){0});
     }
@@ -108,6 +113,37 @@ bool order_nodes(Context *context, ModelProto *model) {
     for (size_t i = 0; done && i < model->functions.count; i++) {
         done = order_graph(&arena, &model->functions.items[i].body, &undefined);
     }
+    arena_release(&arena);
+    return done;
+}
+
+bool remove_unneeded_nodes(Context *context, GraphProto *graph, const char **out_unknown) {
+    Arena arena = {.context = context};
+    Sorting sorting = {&arena, graph, .outer_names = &(Strings){0}};
+    Strings needs = {0};
+    bool done = add_vertices(&sorting);
+    for (size_t i = 0; done && i < graph->outputs.count; i++) {
+        const char *name = graph->outputs.items[i].name;
+        *out_unknown = map_find(&sorting.producers, name, strlen(name)) ? *out_unknown : name;
+        done = ARRAY_PUSH(&arena, &needs, name);
+    }
+    while (done && needs.count) {
+        Vertex *vertex;
+        done = find_producer(&sorting, needs.items[--needs.count], &vertex);
+        for (; done && vertex && vertex->next < vertex->needs.count; vertex->next++) {
+            done = ARRAY_PUSH(&arena, &needs, vertex->needs.items[vertex->next]);
+        }
+        if (vertex) {
+            vertex->is_seen = true;
+        }
+    }
+    size_t count = 0;
+    for (size_t i = 0; done && i < graph->nodes.count; i++) {
+        if (sorting.vertices[i].is_seen) {
+            graph->nodes.items[count++] = graph->nodes.items[i];
+        }
+    }
+    graph->nodes.count = count;
     arena_release(&arena);
     return done;
 }

@@ -27,12 +27,12 @@ static void append_names(Label *line, const Strings *names) {
 }
 
 // Div node "half": x, two -> y
-static void list_node(Survey *survey, NodeProto *node, size_t index) {
+static void list_node(Survey *survey, NodeProto *node) {
     Label line = {""};
     if (node->name[0]) {
         label_append(&line, "%s node \"%s\": ", node->op_type, node->name);
     } else {
-        label_append(&line, "%s node %zu: ", node->op_type, index);
+        label_append(&line, "%s node %zu: ", node->op_type, node->position);
     }
     append_names(&line, &node->inputs);
     label_append(&line, " -> ");
@@ -95,7 +95,7 @@ static bool survey_graph(Survey *survey, const GraphProto *graph, int opset) {
     }
     bool done = true;
     for (size_t i = 0; done && i < graph->nodes.count; i++) {
-        list_node(survey, &graph->nodes.items[i], i);
+        list_node(survey, &graph->nodes.items[i]);
         done = !survey->listing.failed && context_poll(context) &&
                survey_node(survey, &graph->nodes.items[i], opset);
     }
