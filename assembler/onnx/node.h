@@ -58,7 +58,6 @@ typedef struct Translation {
     unsigned defers;      // a bit for each input that may be deferred, and is then NULL in `in`
     bool takes_sequences; // otherwise every input is certain to be a tensor
     bool takes_unions;  // as they are (unions.h). Otherwise it is translated for each alternative.
-    bool has_one_rank;  // all its inputs have
     bool takes_strings; // as they are (string_forms.h)
 } Translation;
 

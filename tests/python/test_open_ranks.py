@@ -193,6 +193,21 @@ def test_sizes_and_axes_of_unknown_length():
         assert_same(module(x, np.int64(listed)), expected)
 
 
+def test_the_length_of_coordinates_decides_a_rank():
+    inputs = [value("x", "float32", [2, 3, 4]), value("at", "int64", [None, None])]
+    module = build([node("GatherND", "x at", "y")], inputs)
+    x = floats(2, 3, 4)
+    for at in [1], [1, 2], [1, 2, 3]:
+        assert_same(module(x, [at]), x[tuple(at)][None])
+
+
+def test_an_operator_with_many_inputs_of_open_rank():
+    names = ["x", "scale", "bias", "mean", "variance"]
+    module = build([node("BatchNormalization", names, "y")], list(map(open_input, names)))
+    x, (scale, bias, mean) = floats(4, 2), floats(3, 2)
+    assert_same(module(x, scale, bias, mean, [4, 4]), (x - mean) / 2 * scale + bias)
+
+
 def test_sixteen_bit_floats_meet_in_their_own_dtype():
     nodes = [node("Exp", "x", "e"), node("Squeeze", "e", "s"), node("Sqrt", "s", "y")]
     module = build(nodes, [value("x", "float16", [None, 2])])

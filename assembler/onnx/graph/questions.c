@@ -3,6 +3,7 @@
 #include "assembler/ir/sizes.h"
 #include "assembler/onnx/graph/graph.h"
 #include "assembler/onnx/unions.h"
+#include "assembler/syntax/lexer.h"
 
 static const Answer *find_answer(const OnnxNode *node, QuestionKey key) {
     const Answer *answer = node->scope->answers;
@@ -74,21 +75,31 @@ int ask_count(OnnxNode *node, IrValue *count, int lowest, int highest, const IrV
     return highest;
 }
 
-IrValue *ask_length(OnnxNode *node, IrValue *vector) {
-    if (rank_of(vector) != 1 || dim_is_known(dim_of(vector, 0))) {
-        return vector;
+static IrValue *ask_last_dim(OnnxNode *node, IrValue *value) {
+    if (!rank_of(value) || dim_is_known(dim_of(value, -1))) {
+        return value;
     }
-    note_read(vector);
-    for (int64_t length = 0; length <= MAX_OPEN_RANK; length++) {
-        if (ask_dim_is(node, vector, 0, length)) {
-            Tensor sized = tensor_view(dtype_of(vector), 1, &length, &length);
-            const Type *type = type_tensor(&node->builder.program->types, sized.dtype, 1, &length);
-            return length ? node_check(node, ir_ascribe(&node->builder, vector, type))
-                          : build_constant(node, sized);
+    note_read(value);
+    int last = rank_of(value) - 1;
+    int64_t dims[MAX_RANK];
+    for (int i = 0; i < last; i++) {
+        dims[i] = dim_is_known(dim_of(value, i)) ? dim_of(value, i) : DIM_ANY;
+    }
+    for (dims[last] = 0; dims[last] <= MAX_OPEN_RANK; dims[last]++) {
+        if (ask_dim_is(node, value, last, dims[last])) {
+            TypeTable *types = &node->builder.program->types;
+            const Type *type = type_tensor(types, dtype_of(value), last + 1, dims);
+            return last || dims[0]
+                       ? node_check(node, ir_ascribe(&node->builder, value, type))
+                       : build_constant(node, tensor_view(dtype_of(value), 1, dims, dims));
         }
     }
     return node_refuse(node, "expected up to %d sizes or axes, where only the run tells how many",
                        MAX_OPEN_RANK);
+}
+
+IrValue *ask_length(OnnxNode *node, IrValue *vector) {
+    return rank_of(vector) == 1 ? ask_last_dim(node, vector) : vector;
 }
 
 IrValue *ask_alternative(OnnxNode *node, IrValue *value, const IrValue *source) {
@@ -104,25 +115,70 @@ IrValue *ask_alternative(OnnxNode *node, IrValue *value, const IrValue *source) 
     return value;
 }
 
-// Refusing a rank at once spares the questions about the inputs after it.
-static void expect_one_rank(OnnxNode *node, const IrValue *input) {
-    const IrValue *first = node->given[0].value;
-    if (first && input && rank_of(first) != rank_of(input)) {
-        node_refuse(node, "expected inputs of one rank, but found the ranks %d and %d",
-                    rank_of(first), rank_of(input));
+// What an operator needs of its inputs, with a letter for each. The last stands for any further
+// ones too. Refusing a rank at once spares the questions about the inputs after it.
+//
+//     1 to 4   that rank        s   rank 0 or 1         h   rank 3 or 4
+//     =        the first's      n   a known last size   .   nothing
+static const struct {
+    const char *op_type;
+    const char *letters;
+} NEEDS[] = {
+    {"AffineGrid", "3n"},
+    {"Attention", "h==.44s"},
+    {"BatchNormalization", ".1"},
+    {"Col2Im", "3n"},
+    {"Concat", "="},
+    {"DeformConv", ".==1="},
+    {"GRU", "333213"},
+    {"GatherND", ".n"},
+    {"LSTM", "33321332"},
+    {"LinearAttention", "333."},
+    {"MaxUnpool", ".=n"},
+    {"MelWeightMatrix", "s"},
+    {"NonMaxSuppression", "33s"},
+    {"QLinearConv", ".ss=s"},
+    {"QLinearMatMul", ".ss.s"},
+    {"RNN", "333213"},
+    {"ScatterND", ".n."},
+    {"Slice", ".s"},
+};
+
+static const char *needs_of(const OnnxNode *node) {
+    for (size_t i = 0; i < COUNT_OF(NEEDS); i++) {
+        if (strcmp(NEEDS[i].op_type, node->translation->op_type) == 0) {
+            return NEEDS[i].letters;
+        }
+    }
+    return ".";
+}
+
+static bool has_needed_rank(const OnnxNode *node, int rank, char need) {
+    switch (need) {
+    case '=':
+        return !node->given[0].value || rank == rank_of(node->given[0].value);
+    case 's':
+        return rank <= 1;
+    case 'h':
+        return rank == 3 || rank == 4;
+    default:
+        return !is_digit(need) || rank == need - '0';
     }
 }
 
 bool ask_inputs(OnnxNode *node) {
-    const Translation *row = node->translation;
-    for (size_t i = 0; !node->failed && !row->takes_unions && i < node->in_count; i++) {
-        IrValue *input = node->given[i].value;
-        if (is_open(input, OPEN_UNION)) {
-            node->given[i] = exact_value(ask_alternative(node, input, input));
-            if (row->has_one_rank) {
-                expect_one_rank(node, node->given[i].value);
+    const char *need = needs_of(node);
+    for (size_t i = 0; !node->failed && !node->translation->takes_unions && i < node->in_count;
+         i++, need += need[1] != '\0') {
+        OnnxValue *input = &node->given[i];
+        if (is_open(input->value, OPEN_UNION)) {
+            *input = exact_value(ask_alternative(node, input->value, input->value));
+            if (!has_needed_rank(node, rank_of(input->value), *need)) {
+                node_refuse(node, "cannot take a tensor of rank %d as input %zu",
+                            rank_of(input->value), i);
             }
         }
+        input->value = *need == 'n' ? ask_last_dim(node, input->value) : input->value;
     }
     return !node->failed;
 }

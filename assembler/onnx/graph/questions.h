@@ -42,5 +42,6 @@ IrValue *ask_length(OnnxNode *node, IrValue *vector);
 // or else the node's input from which the translation always takes it.
 IrValue *ask_alternative(OnnxNode *node, IrValue *value, const IrValue *source);
 
-// Replaces the unions among the node's inputs with their alternatives.
+// Replaces the unions among the node's inputs with their alternatives, and settles the sizes that
+// decide its results' ranks.
 bool ask_inputs(OnnxNode *node);

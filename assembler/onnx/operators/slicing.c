@@ -255,7 +255,7 @@ static IrValue *translate_reverse_sequence(OnnxNode *node) {
 }
 
 const Translation slicing_translations[] = {
-    {"Concat", 4, 1, translate_concat, .precision = MOVES_DATA, .has_one_rank = true},
+    {"Concat", 4, 1, translate_concat, .precision = MOVES_DATA},
     {"Pad", 2, 1, translate_pad, .precision = MOVES_DATA},
     {"ReverseSequence", 10, 2, translate_reverse_sequence, .precision = MOVES_DATA},
     {"Slice", 1, 1, translate_slice, .precision = MOVES_DATA},
