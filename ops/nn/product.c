@@ -141,7 +141,7 @@ static Product with_operands_swapped(const Product *product) {
 bool product_suits_bytes(const OpCall *call, const Product *product, const Tensor *a,
                          const Tensor *b, DType result) {
     return call->tuned && dtype_in(a->dtype, BYTES) && dtype_in(b->dtype, BYTES) &&
-           sum_dtype(result) == DTYPE_INT32 && product->depth > 0;
+           sum_dtype(result) == DTYPE_INT32 && result != DTYPE_BOOL && product->depth > 0;
 }
 
 bool product_of_bytes(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,

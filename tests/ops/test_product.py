@@ -39,6 +39,11 @@ def test_operands_are_cast_to_out_dtype():
     check_each(cases, x=x, w=w)
 
 
+def test_bytes_that_cancel_are_still_true_as_bools():
+    x, w = np.uint8([[1, 1], [0, 0]]), np.int8([[1, -1]])
+    check_each({'nn.dense(%x, %w, out_dtype="bool")': np.array([[True], [False]])}, x=x, w=w)
+
+
 def test_an_empty_sum_is_zero():
     x, w = np.ones((2, 0), "float32"), np.ones((3, 0), "float32")
     check("nn.dense(%x, %w)", np.zeros((2, 3), "float32"), x=x, w=w)

@@ -1,6 +1,7 @@
 """Statically quantised convolutions and products run in integers, on every instruction set."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -88,7 +89,7 @@ def multiplies_int16():
     weights = {"w": np.ones((8, 8), "int8")}
     product = 'qnn.dense(%x, %w, 0, 0, 1f, 1f, units=8, out_dtype="int32")'
     steps = plan_of(main_of(product, {"x": weights["w"], **weights}), weights, "avx2")
-    return "dotprod" not in "".join(steps)
+    return not re.search("dotprod|vnni", "".join(steps))
 
 
 @pytest.mark.parametrize(("channels", "is_winograd"), [(917, True), (918, False)])

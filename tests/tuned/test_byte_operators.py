@@ -186,7 +186,7 @@ def test_empty_batches():
         graph.quantize(Reals(use.format(y.reals.text), y.reals.values), "int8", 0) for use in uses
     ]
     program = graph.program(results, unknown=[0])
-    assert_planned(plan_of(program, graph.weights), ["by rows", "byte_means", "[sliding"])
+    assert_planned(plan_of(program, graph.weights), ["by rows", "byte_means", "max_pool2d*int8]"])
     graph.inputs = {name: array[:0] for name, array in graph.inputs.items()}
     assert_same(graph.run(program), graph.run(program, flags=["-O0"]))
 
