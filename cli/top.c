@@ -73,7 +73,7 @@ static bool take_keys(Session *session, Ranking *ranking, size_t result) {
     bool is_named = tl_result_name(session->entry, result);
     cJSON *keys = is_named ? cJSON_Parse(tl_property(session->module, property)) : NULL;
     bool done = true;
-    if ((size_t)cJSON_GetArraySize(keys) == ranking->class_count) {
+    if (keys && (size_t)cJSON_GetArraySize(keys) == ranking->class_count) {
         ranking->labels = session_allocate(session, ranking->class_count, sizeof *ranking->labels);
         done = ranking->labels;
         char **label = ranking->labels;

@@ -50,7 +50,7 @@ static bool add_shard(Index *index, const cJSON *entry) {
     if (!shard) {
         return false;
     }
-    memcpy(mempcpy(path, reader->name, folder_length), name, strlen(name));
+    memcpy(mempcpy(path, reader->name, folder_length), name, strlen(name) + 1);
     *shard = (Shard){path, {.arena.context = reader->context}};
     known->pointer = shard;
     return ARRAY_PUSH(&index->arena, &index->shards, shard);

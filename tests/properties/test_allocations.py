@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from command import BUILD, ROOT
+from onnx_model import graph, model, node, value
 from onnx_samples import MODELS
 
 SWEEP = BUILD / "tests" / "unit" / "proof" / "allocation_sweep"
@@ -33,3 +34,13 @@ def test_the_same_without_optimisation(program):
 def test_the_same_for_onnx(name, tmp_path):
     (tmp_path / "model.onnx").write_bytes(MODELS[name])
     sweep(tmp_path / "model.onnx")
+
+
+def test_chosen_results(tmp_path):
+    nodes = [node("Exp", "x", "inner"), node("Neg", "inner", "y"), node("Sin", "x", "z")]
+    (tmp_path / "m.onnx").write_bytes(model(graph(nodes, [value("x", "float32", [2])], ["y", "z"])))
+    (tmp_path / "m.tir").write_text(
+        '#[property "result.0" = "y"] def @main(%x: float32) { let %inner = -%x; (-%inner, %x) }'
+    )
+    for name in "m.onnx", "m.tir":
+        sweep(tmp_path / name, "inner", "y")

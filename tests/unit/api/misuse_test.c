@@ -92,6 +92,8 @@ START_TEST(value_functions_refuse_null) {
     REFUSES_NULL(tl_value_format(vm, NULL, &text));
     REFUSES_NULL(tl_type_view(vm, NULL, &view));
     REFUSES_NULL(tl_type_format(vm, NULL, &text));
+    REFUSES_NULL(tl_set_results(vm, NULL, 1));
+    REFUSES_NULL(tl_set_results(vm, (const char *[]){NULL}, 1));
     REFUSES_NULL(tl_tensors_load(vm, NULL, &value, NULL));
     REFUSES_NULL(tl_tensors_save(vm, NULL, one, NULL));
     REFUSES_NULL(tl_tensors_save(vm, "x.npy", NULL, NULL));

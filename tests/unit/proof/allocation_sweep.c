@@ -127,13 +127,21 @@ static bool perform(Job *job, size_t stage) {
     return went_on;
 }
 
+typedef struct Request {
+    const char *path;
+    bool optimise;
+    const char *const *results;
+    size_t result_count;
+} Request;
+
 // The first run refuses nothing, and sets the result that the others must give.
-static bool run_stages(const char *path, bool optimise, long first_refused, long last_refused) {
+static bool run_stages(const Request *request, long first_refused, long last_refused) {
     static char *expected;
-    Job job = {path};
+    Job job = {request->path};
     faults.first_refused = faults.last_refused = 0;
     tl_vm_create(&COUNTING_ALLOCATOR, &job.vm);
-    tl_set(job.vm, TL_OPTIMISE, optimise);
+    tl_set(job.vm, TL_OPTIMISE, request->optimise);
+    tl_set_results(job.vm, request->results, request->result_count);
     tl_set(job.vm, TL_THREADS, 2);
     tl_set(job.vm, TL_INSTRUCTION_LIMIT,
            1e4); // a refusal that is overlooked may make a loop endless
@@ -157,15 +165,17 @@ static bool run_stages(const char *path, bool optimise, long first_refused, long
 
 int main(int argc, char **argv) {
     if (argc < 2) {
-        fputs("usage: allocation_sweep PROGRAM [-O0]\n", stderr);
+        fputs("usage: allocation_sweep PROGRAM [-O0] [RESULT]...\n", stderr);
         return EXIT_FAILURE;
     }
-    bool optimise = argc == 2;
-    run_stages(argv[1], optimise, 0, 0);
+    bool is_plain = argc > 2 && strcmp(argv[2], "-O0") == 0;
+    Request request = {argv[1], !is_plain, (const char *const *)argv + 2 + is_plain,
+                       (size_t)(argc - 2 - is_plain)};
+    run_stages(&request, 0, 0);
     for (long turn = 1, count = faults.requests; turn <= count; turn++) {
         // Refusing the later ones too only differs if there are any.
-        if (run_stages(argv[1], optimise, turn, turn)) {
-            run_stages(argv[1], optimise, turn, INT32_MAX);
+        if (run_stages(&request, turn, turn)) {
+            run_stages(&request, turn, INT32_MAX);
         }
     }
     return EXIT_SUCCESS;
