@@ -142,6 +142,8 @@ static const struct {
     {"RNN", "333213"},
     {"ScatterND", ".n."},
     {"Slice", ".s"},
+    {"com.microsoft.GroupQueryAttention", "33344."},
+    {"com.microsoft.MultiHeadAttention", "......44."},
 };
 
 static const char *needs_of(const OnnxNode *node) {
