@@ -23,13 +23,19 @@ static Module *assemble_text(Reader *reader, const ResultNames *results, bool op
     return module;
 }
 
+static bool fit_text(Context *context, Module *module, const InputShapes *shapes,
+                     const ResultNames *results) {
+    return module_fix_shapes(context, module, shapes) &&
+           (results->count != 1 || module_select_results(context, module, results));
+}
+
 Module *source_load(Reader *reader, const InputShapes *shapes, const ResultNames *results,
                     bool optimise) {
     bool is_onnx = onnx_recognise(reader);
     Module *module = is_onnx ? assemble_onnx(reader, &OP_TABLE, shapes, results, optimise)
                              : assemble_text(reader, results, optimise);
     if (module && !(module_verify(reader->context, module) &&
-                    (is_onnx || module_fix_shapes(reader->context, module, shapes)))) {
+                    (is_onnx || fit_text(reader->context, module, shapes, results)))) {
         module_release(module);
         return NULL;
     }

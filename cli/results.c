@@ -117,7 +117,7 @@ static bool name_result(Session *session, Names *names, size_t index, tl_value *
 
 bool results_save(Session *session, tl_value *result) {
     const Options *options = &session->options;
-    bool is_tuple = tl_value_kind(result) == TL_TUPLE && options->results.count != 1;
+    bool is_tuple = tl_value_kind(result) == TL_TUPLE;
     size_t count = !options->names_results ? 0 : is_tuple ? tl_field_count(result) : 1;
     Names names = {0};
     bool done = true;

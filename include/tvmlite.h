@@ -101,9 +101,9 @@ typedef struct tl_shape {
 // lacks one of the inputs. They are copied, and replace the earlier ones.
 tl_status tl_set_shapes(tl_vm *vm, const tl_shape *shapes, size_t count);
 
-// Likewise makes @main compute only the results of these names, in this order. One comes by itself,
-// and more as a tuple. Except in bytecode, a name may be an inner value's. None gives the usual
-// ones.
+// Likewise makes @main compute only the results of these names, in this order, or with no names its
+// usual ones. They come as a tuple, but one that is no tuple comes by itself. Except in bytecode, a
+// name may be an inner value's.
 tl_status tl_set_results(tl_vm *vm, const char *const *names, size_t count);
 
 // Asks the VM to stop, from any thread or a signal handler. The request stands until an operation

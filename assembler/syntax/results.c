@@ -105,9 +105,7 @@ bool tree_select_results(IrProgram *program, Arena *arena, Tree *tree, const Res
     if (!statements) {
         return false;
     }
-    const Expr *result = names->count == 1
-                             ? fields[0]
-                             : make(&selection, (Expr){EXPR_TUPLE, (uint32_t)names->count, fields});
+    const Expr *result = make(&selection, (Expr){EXPR_TUPLE, (uint32_t)names->count, fields});
     main->body = make(&selection, (Expr){EXPR_BLOCK, 1, &result, .statements = statements});
     main->result = NULL;
     return main->body && properties_select_results(&program->properties, &program->arena, names);

@@ -96,6 +96,8 @@ def test_every_way_out_of_main_gives_the_chosen_results(tmp_path, suffix):
     path.write_text(BRANCHES) if suffix == ".tir" else tvmlite.compile(BRANCHES).save(path)
     module = tvmlite.load(path, results=["second", "first"])
     assert (module(2), module(-1)) == (((8, 9), 7), ((-2, -3), -1))
+    lone = pickle.loads(pickle.dumps(tvmlite.load(path, results=["second"])))
+    assert lone(2)["second"] == (8, 9)
     succeed("run", path, "-i", "n=1", "--results", "second", "-o", tmp_path / "out.npz")
     assert dict(np.load(tmp_path / "out.npz")) == {"second.0": 8, "second.1": 9}
 

@@ -113,7 +113,8 @@ static bool rewrite_exit(Rewrite *rewrite, Instruction exit) {
         return false;
     }
     Instruction tuple = {OPCODE_TUPLE, .site = exit.site, rewrite->count, fields};
-    uint32_t result = rewrite->count == 1 ? fields[0] : add(rewrite, tuple, rewrite->type);
+    uint32_t result =
+        rewrite->type->kind != TYPE_TUPLE ? fields[0] : add(rewrite, tuple, rewrite->type);
     return result != NO_INDEX &&
            add(rewrite, (Instruction){OPCODE_RETURN, .site = exit.site, 1, &result}, NULL) == 0;
 }
@@ -164,8 +165,10 @@ static bool select_in(Module *module, Function *function, const uint32_t *positi
         }
         fields[i] = function_result_type(function, positions[i]);
     }
-    items[arity] =
-        count == 1 ? fields[0] : type_compound(&module->types, TYPE_TUPLE, fields, count);
+    // A lone tuple stays wrapped, or its fields would be taken for the results.
+    items[arity] = count == 1 && fields[0]->kind != TYPE_TUPLE
+                       ? fields[0]
+                       : type_compound(&module->types, TYPE_TUPLE, fields, count);
     Rewrite rewrite = {module, function, positions, count, items[arity]};
     const Type *type = rewrite.type && rewrite_code(&rewrite)
                            ? type_compound(&module->types, TYPE_FUNCTION, items, arity + 1)
