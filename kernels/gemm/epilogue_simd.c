@@ -1,7 +1,7 @@
 #include "kernels/gemm/epilogue_lanes.h"
 
 static void add_rows(float *out, const float *const *rows, int64_t count, int64_t columns,
-                   const Epilogue *epilogue) {
+                     const Epilogue *epilogue) {
     for (int64_t column = 0; column < columns; column += LANES) {
         int lanes = lanes_left(columns - column);
         Floats sum = {0};

@@ -1,7 +1,6 @@
 // Einstein summation, as a series of batched matrix products.
 #include "kernels/copy/strided.h"
 #include "ops/nn/product.h"
-#include "ops/nn/product.h"
 #include "ops/table.h"
 
 enum { MAX_LABELS = 64, MAX_TERMS = 64 };

@@ -6,7 +6,7 @@ bool scratch_tensor(Context *context, DType dtype, const Shape *shape, Tensor *o
     const char *fault = dims_fault(dtype, shape->rank, shape->dims);
     if (fault) {
         return fail(context, STATUS_RUNTIME, "would make a tensor of shape %s, which %s",
-dims_label(shape->dims, shape->rank).text, fault);
+                    dims_label(shape->dims, shape->rank).text, fault);
     }
     const int64_t *dims =
         arena_copy(&context->scratch, shape->dims, (size_t)shape->rank, sizeof *dims);

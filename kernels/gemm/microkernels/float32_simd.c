@@ -10,6 +10,12 @@ ALWAYS_INLINE Lanes load_weights(const void *from) { return load(from); }
 #include "kernels/gemm/microkernels/gemv_loop.h"
 #include "kernels/gemm/microkernels/unpacked_loops.h"
 
-const Microkernel SIMD_SYMBOL(float32_microkernel) = {
-    WEIGHTS_FLOAT32, TILE_SHAPE, .a_dtype = DTYPE_FLOAT32, .b_dtype = DTYPE_FLOAT32,
-    .c_dtype = DTYPE_FLOAT32, .gemm = gemm, .gemv = gemv, .strided = strided, .dots = dots};
+const Microkernel SIMD_SYMBOL(float32_microkernel) = {WEIGHTS_FLOAT32,
+                                                      TILE_SHAPE,
+                                                      .a_dtype = DTYPE_FLOAT32,
+                                                      .b_dtype = DTYPE_FLOAT32,
+                                                      .c_dtype = DTYPE_FLOAT32,
+                                                      .gemm = gemm,
+                                                      .gemv = gemv,
+                                                      .strided = strided,
+                                                      .dots = dots};

@@ -25,7 +25,8 @@ static bool forward_geometry(const OpCall *call, Conv *conv) {
     conv->shape.in_channels = data.dims[AXIS_CHANNEL];
     conv->shape.out_channels =
         attr_is_set(call, "channels") ? attr_int(call, "channels") : gradient.dims[AXIS_CHANNEL];
-    Shape expected = window_result(&conv->shape.window, conv->shape.batch, conv->shape.out_channels);
+    Shape expected =
+        window_result(&conv->shape.window, conv->shape.batch, conv->shape.out_channels);
     return expect_gradient(call, &expected, &gradient) && conv_check_groups(call, conv);
 }
 
@@ -35,7 +36,8 @@ static bool backward_weight_shape(OpCall *call) {
         return false;
     }
     Shape logical = {4,
-                     {conv.shape.out_channels, dim_divide(conv.shape.in_channels, conv.shape.groups),
+                     {conv.shape.out_channels,
+                      dim_divide(conv.shape.in_channels, conv.shape.groups),
                       conv.shape.window.axes[0].kernel, conv.shape.window.axes[1].kernel}};
     Shape stored;
     return layout_stored_shape(call, &conv.weight, &logical, &stored) &&
@@ -76,15 +78,16 @@ static bool backward_weight_kernel(OpCall *call) {
     for (int i = 0; i < forward.shape.window.rank; i++) {
         WindowAxis axis = forward.shape.window.axes[i];
         backward.shape.window.axes[i] = (WindowAxis){axis.in,
-                                               .out = axis.kernel,
-                                               .kernel = axis.out,
-                                               .stride = axis.dilation,
-                                               .dilation = axis.stride,
-                                               .pad_before = axis.pad_before};
+                                                     .out = axis.kernel,
+                                                     .kernel = axis.out,
+                                                     .stride = axis.dilation,
+                                                     .dilation = axis.stride,
+                                                     .pad_before = axis.pad_before};
     }
     const void *data = swapped_operand(call, DATA, &forward.data, forward.shape.groups);
     const void *gradient = data ? swapped_operand(call, GRADIENT, &forward.result, 1) : NULL;
-    Shape shape = window_result(&backward.shape.window, backward.shape.batch, backward.shape.out_channels);
+    Shape shape =
+        window_result(&backward.shape.window, backward.shape.batch, backward.shape.out_channels);
     Tensor sums;
     Tensor weight;
     if (!gradient || !op_temporary(call, sum_dtype(out->dtype), &shape, &sums)) {
