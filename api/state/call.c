@@ -49,6 +49,7 @@ static TensorObject *open_cell(const StateCall *call, size_t index, tl_value *co
     if (tensor && is_lent) {
         bool may_grow = pairing->pairs.items[index].length_axis != NO_AXIS && !cell->is_steady;
         vm_lend(machine, tensor, may_grow ? LOAN_MOVABLE : LOAN_FIXED);
+        tensor->zero_rows = cell->zero_rows;
     }
     return tensor;
 }
@@ -130,7 +131,8 @@ static void finish(const StateCall *call, bool succeeded) {
         Cell *cell = &call->state->cells[i];
         TensorObject *before = call->before[i];
         bool is_changed = call->after[i] != before || before->loan == LOAN_OVERWRITTEN;
-        if (before->loan != LOAN_NONE) {
+        bool is_lent = before->loan != LOAN_NONE;
+        if (is_lent) {
             before->loan = LOAN_NONE;
         }
         if (succeeded) {
@@ -138,6 +140,7 @@ static void finish(const StateCall *call, bool succeeded) {
                 is_changed && pair->length_axis == NO_AXIS && !pair->is_written_once;
             cell->is_steady =
                 call->after[i] != before && call->after[i]->tensor.count == before->tensor.count;
+            cell->zero_rows = is_lent && call->after[i] == before ? before->zero_rows : 0;
             cell->tensor = call->after[i];
         } else {
             tensor_release(call->after[i]);

@@ -31,7 +31,8 @@ typedef struct Pairing {
 typedef struct Cell {
     TensorObject *tensor; // NULL until the first call, whose arguments give its unknown sizes
     bool is_overwritten;  // by a call, so that nothing shows what it held at a shorter length
-    bool is_steady; // the last call did not lengthen it, as with a sliding window that is full
+    bool is_steady;    // the last call did not lengthen it, as with a sliding window that is full
+    int64_t zero_rows; // as in OpCall
 } Cell;
 
 // Its owner is the pairing.

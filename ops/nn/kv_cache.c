@@ -33,11 +33,13 @@ static bool is_zero_row(const View *sequence, int64_t row) {
     return !bits;
 }
 
-// A cache that is on loan is cleared only this far, so that its spare rows cost a token nothing.
-// Earlier updates have left zeros in the rest.
-static int64_t find_zero_row(const View *sequence, int64_t row) {
-    while (row < sequence->axes[LENGTH].size && !is_zero_row(sequence, row)) {
-        row++;
+// Where the rows after `end` that need clearing stop. A cache that is on loan remembers its zeros,
+// so that its spare rows cost a token nothing.
+static int64_t find_stale_end(const OpCall *call, const View *sequence, int64_t end) {
+    int64_t length = sequence->axes[LENGTH].size;
+    int64_t row = max_int(length - call->given_zero_rows, min_int(end, length));
+    while (call->journal && row > end && is_zero_row(sequence, row - 1)) {
+        row--;
     }
     return row;
 }
@@ -50,7 +52,7 @@ static bool clear_rows(const OpCall *call, const View *sequence, int64_t begin, 
     return view_fill(call->context, &rows, &(Element){0});
 }
 
-static bool update_sequence(const OpCall *call, int64_t index) {
+static bool update_sequence(OpCall *call, int64_t index) {
     int64_t start = ((const int64_t *)call->in[STARTS].data)[index];
     int64_t count = call->in[ROWS].dims[LENGTH];
     int64_t capacity = call->out[0].dims[LENGTH];
@@ -68,13 +70,14 @@ static bool update_sequence(const OpCall *call, int64_t index) {
         view_slice(&views[i], BATCH, index, 1, 1);
     }
     int64_t end = start + count;
+    call->left_zero_rows = min_int(call->left_zero_rows, capacity - end);
     int64_t length = call->in[CACHE].dims[LENGTH];
     View old = view_part(&views[1], LENGTH, 0, start);
     View kept = view_part(&views[0], LENGTH, 0, start);
     if (call->out[0].data != call->in[CACHE].data && !view_copy(call->context, &kept, &old)) {
         return false;
     }
-    int64_t stale_end = call->journal ? find_zero_row(&views[1], min_int(end, length)) : length;
+    int64_t stale_end = find_stale_end(call, &views[1], end);
     View overwritten = view_part(&views[0], LENGTH, start, stale_end - start);
     View rows = view_part(&views[0], LENGTH, start, count);
     return save_view(call, &overwritten) && view_copy(call->context, &rows, &views[2]) &&
@@ -84,6 +87,7 @@ static bool update_sequence(const OpCall *call, int64_t index) {
 
 static bool update_cache(OpCall *call) {
     bool done = true;
+    call->left_zero_rows = call->out[0].dims[LENGTH];
     for (int64_t i = 0; done && i < call->in[STARTS].count; i++) {
         done = update_sequence(call, i) && context_poll(call->context);
     }

@@ -92,6 +92,30 @@ def test_sequences_of_different_lengths_share_a_cache():
     assert_array_equal(state.state[PAST[0]], expected)
 
 
+@pytest.mark.parametrize("length", [12, "past"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cache_has_only_zeros_after_its_last_token(seed, length):
+    """Even if it had rows of zeros before others, and a call goes back or skips ahead."""
+    draw, tokens = np.random.default_rng(seed), random_tokens(2, 12)
+    for name in "kv":
+        tokens[name][:, ::3] = 0
+    state = tvmlite.compile(decoder("GroupQueryAttention", length=length)).stateful()
+    for turn in range(40):
+        if turn % 10 == 0:
+            state.state[PAST[0]] = state.state[PAST[1]] = expected = by_heads(tokens["k"]).copy()
+        lasts = draw.integers(0, draw.integers(1, 13), 2)
+        step = {name: array[[0, 1], lasts, None] for name, array in tokens.items()}
+        if draw.random() < 0.2:
+            with pytest.raises(tvmlite.RunError, match="sequence 1"):
+                state(**step, lasts=[0, 99], total=12)
+        state = state.copy() if draw.random() < 0.2 else state
+        state(**step, lasts=lasts, total=12)
+        for i, last in enumerate(lasts):
+            expected[i, :, last:] = 0
+            expected[i, :, last] = by_heads(tokens["k"])[i, :, last]
+        assert_array_equal(state.state[PAST[0]], expected)
+
+
 def test_a_growing_cache_is_never_held_twice():
     layers, shape, turns = range(16), (KEY_HEADS, 64, DEPTH), 40
     declared = f"Tensor[({KEY_HEADS}, ?, {DEPTH}), float32]"

@@ -32,6 +32,9 @@ typedef struct OpCall {
     const struct ElementRun *epilogue;
     uint32_t site;    // in the module, for errors
     Journal *journal; // may be NULL; see OP_UPDATES
+    // For a cache on loan: how many of its last rows are known to be zeros, before and after.
+    int64_t given_zero_rows;
+    int64_t left_zero_rows;
 } OpCall;
 
 // Checks the operands and yields the results' types. It runs on whatever is known: during inference

@@ -17,6 +17,7 @@ enum { JOURNAL_ALLOWANCE = 64 << 10 };
 
 void vm_lend(Vm *vm, TensorObject *tensor, Loan loan) {
     tensor->loan = loan;
+    tensor->zero_rows = 0;
     vm->lent_bytes += tensor_bytes(&tensor->tensor);
     vm->has_loans = true;
 }
@@ -145,8 +146,10 @@ bool update_loan(const Activation *at, OpCall *call) {
     *(Tensor *)&call->in[0] = tensor->tensor;
     tensor_lay_over(out, &tensor->tensor);
     call->journal = journal;
+    call->given_zero_rows = tensor->zero_rows;
     size_t saved = journal->bytes;
     bool done = call->op->kernel(call);
+    tensor->zero_rows = call->left_zero_rows;
     // The journal now points into the elements.
     tensor->loan = journal->bytes == saved ? tensor->loan : LOAN_OVERWRITTEN;
     Value *result = &at->registers[slots[call->in_count].index];

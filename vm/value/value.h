@@ -59,6 +59,7 @@ typedef struct TensorObject {
     size_t capacity; // the bytes that its elements may grow to; 0 unless an append made it
     size_t hidden;   // for a view of a part: the other bytes that it keeps alive
     Loan loan;
+    int64_t zero_rows; // only during a loan: as in OpCall
 } TensorObject;
 
 typedef struct Record Record;
