@@ -90,6 +90,5 @@ void attention_define_row(const AttentionInputs *inputs, AttentionRow row, doubl
                           void *out);
 int64_t attention_scratch_count(const Attention *attention);
 
-// All of the result, as (batch, queries, heads, value_depth). `in` holds the operands.
-bool attention_compute(Context *context, const AttentionInputs *inputs, const Tensor *in,
-                       void *out);
+// All of the result, as (batch, queries, heads, value_depth).
+bool attention_compute(Context *context, const AttentionInputs *inputs, void *out);

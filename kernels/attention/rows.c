@@ -1,12 +1,19 @@
 #include "kernels/attention/rows.h"
 
-// NULL if there is no such mask.
-static const void *mask_from(const AttentionInputs *inputs, int operand, AttentionRow row,
-                             int64_t key) {
+// A row of a mask, from some key on.
+typedef struct MaskRow {
+    const void *data; // NULL if there is no such mask
+    bool is_uniform;  // one element stands for every key
+} MaskRow;
+
+static MaskRow mask_from(const AttentionInputs *inputs, int operand, AttentionRow row,
+                         int64_t key) {
     const View *view = &inputs->in[operand];
-    return view->data ? (const char *)attention_row_at(view, row.batch, row.head, row.query) +
-                            key * view->element_size
-                      : NULL;
+    if (!view->data) {
+        return (MaskRow){0};
+    }
+    const char *first = attention_row_at(view, row.batch, row.head, row.query);
+    return (MaskRow){first + key * view->axes[3].stride, view->axes[3].stride == 0};
 }
 
 SoftmaxSum exponentiate_scores(const TunedAttention *call, AttentionRow row, KeySpan keys,
@@ -14,19 +21,23 @@ SoftmaxSum exponentiate_scores(const TunedAttention *call, AttentionRow row, Key
     const AttentionInputs *inputs = &call->inputs;
     const Attention *a = &inputs->attention;
     const ScoreKernels *kernels = call->kernels;
-    const uint8_t *keep = mask_from(inputs, ATTENTION_KEEP, row, keys.begin);
+    MaskRow keep = mask_from(inputs, ATTENTION_KEEP, row, keys.begin);
+    MaskRow mask = mask_from(inputs, ATTENTION_MASK, row, keys.begin);
     int64_t count = keys.end - keys.begin;
     double scale = a->scale;
     if (a->softcap != 0) {
         kernels->squash(scores, count, a->scale / a->softcap);
         scale = a->softcap;
     }
-    if (keep) {
-        kernels->select(scores, count, scale, keep, a->fill);
+    if (keep.data && !(keep.is_uniform && *(const uint8_t *)keep.data)) {
+        kernels->select(scores, count, scale, keep.is_uniform ? NULL : keep.data, a->fill);
         scale = 1;
     }
-    return kernels->exponentiate(scores, count, scale,
-                                 mask_from(inputs, ATTENTION_MASK, row, keys.begin));
+    if (mask.is_uniform) {
+        kernels->shift(scores, count, scale, mask.data);
+        return kernels->exponentiate(scores, count, 1, NULL);
+    }
+    return kernels->exponentiate(scores, count, scale, mask.data);
 }
 
 bool is_masked_out(const TunedAttention *call, AttentionRow row, double total) {

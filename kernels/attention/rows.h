@@ -9,7 +9,7 @@
 
 typedef struct TunedAttention {
     const Context *context;
-    AttentionInputs inputs; // each row of a mask is contiguous
+    AttentionInputs inputs;
     char *out;
     int64_t element_size;
     const ScoreKernels *kernels;

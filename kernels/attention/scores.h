@@ -50,8 +50,10 @@ typedef struct ScoreKernels {
     void (*accumulate)(double *totals, const Rows *rows, double factor);
     // scores = tanh(scores * scale)
     void (*squash)(void *scores, int64_t count, double scale);
-    // scores = keep ? scores * scale : fill
+    // scores = keep ? scores * scale : fill. A NULL mask keeps none.
     void (*select)(void *scores, int64_t count, double scale, const uint8_t *keep, double fill);
+    // scores = scores * scale + *term
+    void (*shift)(void *scores, int64_t count, double scale, const void *term);
 } ScoreKernels;
 
 typedef struct AttentionKernels {

@@ -332,9 +332,22 @@ static void squash_doubles(void *scores, int64_t count, double scale) {
     static void select_##Real(void *data, int64_t count, double scale, const uint8_t *keep,        \
                               double fill) {                                                       \
         Real *scores = data;                                                                       \
+        if (!keep) {                                                                               \
+            for (int64_t i = 0; i < count; i++) {                                                  \
+                scores[i] = (Real)fill;                                                            \
+            }                                                                                      \
+            return;                                                                                \
+        }                                                                                          \
         _Pragma("omp simd simdlen(16)") for (int64_t i = 0; i < count; i++) {                      \
             Real scaled = scores[i] * (Real)scale;                                                 \
             scores[i] = keep[i] ? scaled : (Real)fill;                                             \
+        }                                                                                          \
+    }                                                                                              \
+    static void shift_##Real(void *data, int64_t count, double scale, const void *term) {          \
+        Real *scores = data;                                                                       \
+        Real bias = *(const Real *)term;                                                           \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++) {                                  \
+            scores[i] = scores[i] * (Real)scale + bias;                                            \
         }                                                                                          \
     }
 PLAIN_LOOPS(float)
@@ -356,8 +369,9 @@ static void rotate_halves(float *out, const float *row, const float *cos, const 
 }
 
 const AttentionKernels SIMD_SYMBOL(attention_kernels) = {
-    {dot_rows, weigh_rows, exponentiate, scale_rows, accumulate_float, squash, select_float},
+    {dot_rows, weigh_rows, exponentiate, scale_rows, accumulate_float, squash, select_float,
+     shift_float},
     {dot_doubles, weigh_doubles, exponentiate_doubles, scale_doubles, accumulate_double,
-     squash_doubles, select_double},
+     squash_doubles, select_double, shift_double},
     rotate_halves,
 };

@@ -18,7 +18,7 @@ static bool attention_kernel(OpCall *call) {
         is_swapped[i] = stand_in->operands[i].axes;
     }
     attention_view_inputs(&inputs, call->in, call->in_count, is_swapped);
-    return attention_compute(call->context, &inputs, call->in, call->out[0].data);
+    return attention_compute(call->context, &inputs, call->out[0].data);
 }
 
 static Label describe_attention(const OpCall *call) {

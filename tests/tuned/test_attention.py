@@ -110,6 +110,25 @@ def test_keys_outside_the_window_are_never_used(queries, left, right):
     check_tuned(body, expected, inputs, {}, [BLOCKS])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("queries", [2, 16_000])
+def test_masks_that_are_alike_for_all_keys_are_not_spread(queries, dtype):
+    random = np.random.RandomState(0)
+    q, k, v = floats(random, 3, 1, 1, queries, 4).astype(dtype)
+    mask = random.choice([0, 2, -np.inf], (queries, 1)).astype(dtype)
+    keep = np.arange(queries)[:, None] % 3 > 0
+    # A query sees its own key and the one before. One that keeps neither weighs them alike.
+    lead = (q * (k - np.roll(k, 1, 2))).sum(-1, keepdims=True) * keep
+    share = 1 / (1 + np.exp(-lead))
+    share[..., 0, :] = 1
+    expected = (share * v + (1 - share) * np.roll(v, 1, 2)) * np.isfinite(mask)
+    inputs = dict(q=q, k=k, v=v, mask=mask, keep=keep)
+    body = """nn.attention(%q, %k, %v, %mask, %keep, left_window=1, right_window=0, fill=-3f,
+      zero_nan=True)"""
+    (result,) = run(main_of(body, inputs), inputs, {}, ["--max-memory", "32M"])
+    np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
 def test_extreme_offsets_and_windows():
     q, k, v = floats(np.random.RandomState(0), 3, 2, 1, 4, 8)
     most = 2**63 - 1
