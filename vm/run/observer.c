@@ -32,10 +32,33 @@ static bool pack_rows(Arena *scratch, Tensor *tensor) {
     return data;
 }
 
+// Holding what an append adds to would force a copy, so it is found again in the result.
+static bool is_append(const Step *step) {
+    return step->op->traits & OP_APPENDS && !tensor_is_static(&step->views[0]);
+}
+
+// Gives the operand the elements with which the dense result starts, along the axis that grew.
+static void find_in_result(Tensor *operand, const Tensor *result) {
+    tensor_lay_over(operand, result);
+    for (int axis = 1; operand->count && axis < result->rank; axis++) {
+        if (operand->dims[axis] != result->dims[axis] && dims_product(result->dims, axis) > 1) {
+            operand->row_stride = dims_product(result->dims + axis, result->rank - axis);
+            operand->row_axes = result->rank - 1 - axis;
+        }
+    }
+}
+
 static bool observe(Activation *at, StepRunner *run, Tensor *tensors, Value *held) {
     const Step *step = at->step;
     for (uint32_t i = 0; i < step->in_count; i++) {
         tensors[i] = hold_tensor(at, i, &held[i]);
+    }
+    bool extends = is_append(step);
+    Shape extended;
+    if (extends) {
+        extended = tensor_shape(&tensors[0]);
+        tensors[0].dims = extended.dims;
+        value_clear(&held[0]);
     }
     double start = monotonic_seconds();
     if (!run(at)) {
@@ -45,7 +68,10 @@ static bool observe(Activation *at, StepRunner *run, Tensor *tensors, Value *hel
     for (uint32_t i = step->in_count; i < step->in_count + step->out_count; i++) {
         tensors[i] = hold_tensor(at, i, &held[i]);
     }
-    for (uint32_t i = 0; i < step->in_count + step->out_count; i++) {
+    for (uint32_t i = step->in_count + step->out_count; i-- > 0;) {
+        if (extends && i == 0) {
+            find_in_result(&tensors[0], &tensors[step->in_count]);
+        }
         if (!pack_rows(&at->vm->context.scratch, &tensors[i])) {
             return false;
         }

@@ -69,6 +69,35 @@ START_TEST(an_observer_can_stop_a_call) {
     ck_assert_int_eq(count, 3);
 }
 
+typedef struct Moves {
+    uintptr_t address;
+    int count;
+} Moves;
+
+static const char *count_moves(void *user, const tl_step *step) {
+    Moves *moves = user;
+    if (strcmp(step->name, "concatenate") == 0) {
+        const tl_tensor *old = &step->operands[0];
+        ck_assert_int_eq(old->dims[0] + 1, step->results[0].dims[0]);
+        ck_assert_int_eq(((const int32_t *)old->data)[old->dims[0] - 1], old->dims[0]);
+        moves->count += moves->address != (uintptr_t)step->results[0].data;
+        moves->address = (uintptr_t)step->results[0].data;
+    }
+    return NULL;
+}
+
+START_TEST(an_observed_append_is_still_in_place) {
+    const tl_function *function =
+        compile_main("def @grow(%all: Tensor[(?), int32], %n: int32) -> int32 {"
+                     "  if (%n > 1000) { sum(%all) }"
+                     "  else { @grow(concatenate((%all, reshape(%n, newshape=[1]))), %n + 1) } }"
+                     "def @main(%n: int32) { @grow(reshape(%n, newshape=[1]), %n + 1) }");
+    Moves moves = {0};
+    OK(tl_observe(vm, count_moves, &moves));
+    CHECK_TEXT(call(function, VALUES(integer(1))), "500500");
+    ck_assert(moves.count > 0 && moves.count < 30);
+}
+
 static bool link_draw_and_observe(tl_vm *own, tl_value *argument) {
     tl_module *module = NULL;
     tl_value *result = NULL;
@@ -105,5 +134,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, another_modules_function);
     tcase_add_test(tests, functions_that_do_not_fit);
     tcase_add_test(tests, an_observer_can_stop_a_call);
+    tcase_add_test(tests, an_observed_append_is_still_in_place);
     tcase_add_test(tests, each_allocation_can_fail);
 }
