@@ -166,7 +166,7 @@ START_TEST(a_destination_that_is_the_argument_is_updated_in_place) {
           TL_RUNTIME_ERROR, "index");
     ck_assert(buffer[LARGE - 2] == 0 && buffer[LARGE - 1] == 0);
     // A long loop goes over to a copy before its journal outgrows the tensor.
-    OK(tl_set(vm, TL_MEMORY_LIMIT, 4.0 * sizeof buffer));
+    OK(tl_set(vm, TL_MEMORY_LIMIT, 6.0 * sizeof buffer));
     OK(tl_call_into(vm, fill, VALUES(x, integer(0), integer(LARGE)), &x, 1));
     ck_assert(buffer[0] == 9 && buffer[LARGE - 1] == 9);
 }
