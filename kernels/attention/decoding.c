@@ -98,10 +98,7 @@ static void merge_row(const DecodingJob *job, AttentionRow row, int64_t place, i
         has_keys = true;
     }
     char *out = result_row(call, row);
-    if (!has_keys || is_masked_out(call, row, total)) {
-        memset(out, 0, (size_t)(width * call->element_size));
-        return;
-    }
+    total = !has_keys || is_masked_out(call, row, total) ? 1 : total;
     dtype_convert(out, call->inputs.dtype, totals, DTYPE_FLOAT64, (size_t)width);
     if (!call->kernels->scale_rows(out, 0, 1, width, &(double){1 / total})) {
         mend_row(call, row, totals);

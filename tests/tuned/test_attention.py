@@ -72,6 +72,15 @@ def test_a_row_with_every_key_masked_is_zero(mask_shape, dtype):
     check(body, attention(q, k, v, mask).astype(dtype), q=q, k=k, v=v, mask=mask)
 
 
+@pytest.mark.parametrize("queries", [1, 5])
+def test_zero_weights_still_meet_a_value_that_is_nan(queries):
+    q, k = np.ones((1, 1, queries, 8), "float32"), np.ones((1, 1, 7, 8), "float32")
+    v, mask = k.copy(), np.full(7, -np.inf, "float32")
+    v[..., 3, 2] = np.nan
+    body = "nn.attention(%q, %k, %v, %mask, scale=0.3f, zero_nan=True)"
+    check_rows(body, attention(q, k, v, mask), q=q, k=k, v=v, mask=mask)
+
+
 def test_heads_must_divide():
     q, k = np.zeros((1, 4, 2, 8), "float32"), np.zeros((1, 3, 2, 8), "float32")
     check_fails("nn.attention(%q, %k, %k)", EXIT_REFUSED, "heads", q=q, k=k)
