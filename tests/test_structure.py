@@ -26,7 +26,7 @@ LIBRARY = [folder for folder in MAY_INCLUDE if folder not in ("cli", "python")]
 PORTABLE_HEADERS = {
     "ctype.h", "errno.h", "fenv.h", "float.h", "inttypes.h", "limits.h", "locale.h", "math.h",
     "stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h", "stdio.h",
-    "stdlib.h", "string.h", "strings.h", "tgmath.h",
+    "stdlib.h", "string.h", "strings.h", "tgmath.h", "wchar.h", "wctype.h",
     "arm_neon.h", "cpuid.h", "emmintrin.h", "immintrin.h", "xmmintrin.h",
     "sanitizer/asan_interface.h",
     "cJSON.h", "dlpack/dlpack.h", "ffi.h", "pb.h", "pb_decode.h", "sleef.h", "xxhash.h", "zip.h",

@@ -38,6 +38,7 @@ onnx_families += [
   'special/packing',
   'special/random',
   'special/signal',
+  'special/words',
   'vision/detection',
   'vision/resize',
   'vision/sampling',

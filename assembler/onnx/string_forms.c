@@ -62,11 +62,22 @@ static IrValue *measure_strings(OnnxNode *node) {
     return take_positions(node) ? node->translation->translate(node) : NULL;
 }
 
+// Whether the operator moves the elements of this input.
+static bool is_moved(const char *op_type, size_t input) {
+    return strcmp(op_type, "Concat") == 0 ||
+           (strcmp(op_type, "Where") == 0 ? input > 0
+            : strcmp(op_type, "OneHot") == 0
+                ? input == 2
+                : input == 0 ||
+                      (input == 2 && strncmp(op_type, "Scatter", strlen("Scatter")) == 0));
+}
+
 static IrValue *move_strings(OnnxNode *node) {
-    bool all_are_strings = strcmp(node->proto->op_type, "Concat") == 0;
-    size_t first = strcmp(node->proto->op_type, "Where") == 0;
+    if (node_has(node, "reduction") && strcmp(node_string(node, "reduction", ""), "none") != 0) {
+        return node_refuse(node, "cannot reduce strings");
+    }
     for (size_t i = 0; i < node->in_count; i++) {
-        bool is_data = all_are_strings || (first ? i > 0 : i == 0);
+        bool is_data = is_moved(node->proto->op_type, i);
         if (node->in[i] && is_strings(node->in[i]) != is_data) {
             return node_refuse(node, "expected input %zu to have %s", i,
                                is_data ? "strings" : "numbers");
@@ -102,17 +113,32 @@ Translator *choose_translator(OnnxNode *node) {
         const char *op_type;
         Translator *translate;
     } FORMS[] = {
-        {"Cast", cast_strings},           {"CastLike", cast_strings},
-        {"Equal", compare_strings},       {"Shape", measure_strings},
-        {"Size", measure_strings},        {"Compress", move_strings},
-        {"Concat", move_strings},         {"Expand", move_strings},
-        {"Flatten", move_strings},        {"Gather", move_strings},
-        {"GatherElements", move_strings}, {"GatherND", move_strings},
-        {"Reshape", move_strings},        {"ReverseSequence", move_strings},
-        {"Slice", move_strings},          {"Split", move_strings},
-        {"Squeeze", move_strings},        {"Tile", move_strings},
-        {"Transpose", move_strings},      {"Unsqueeze", move_strings},
-        {"Where", move_strings},          {"ai.onnx.ml.ArrayFeatureExtractor", move_strings},
+        {"Cast", cast_strings},
+        {"CastLike", cast_strings},
+        {"Equal", compare_strings},
+        {"Shape", measure_strings},
+        {"Size", measure_strings},
+        {"Compress", move_strings},
+        {"Concat", move_strings},
+        {"Expand", move_strings},
+        {"Flatten", move_strings},
+        {"Gather", move_strings},
+        {"GatherElements", move_strings},
+        {"GatherND", move_strings},
+        {"Reshape", move_strings},
+        {"ReverseSequence", move_strings},
+        {"Slice", move_strings},
+        {"Split", move_strings},
+        {"Squeeze", move_strings},
+        {"Tile", move_strings},
+        {"Transpose", move_strings},
+        {"Unsqueeze", move_strings},
+        {"OneHot", move_strings},
+        {"Scatter", move_strings},
+        {"ScatterElements", move_strings},
+        {"ScatterND", move_strings},
+        {"Where", move_strings},
+        {"ai.onnx.ml.ArrayFeatureExtractor", move_strings},
     };
     const Translation *row = node->translation;
     bool has_strings = strcmp(row->op_type, "Cast") == 0 && node_int(node, "to", 0) == ONNX_STRING;

@@ -1,41 +1,34 @@
 // The operators on tensors of strings. Any other moves strings by moving their positions.
-#include "vm/value/string_tensor.h"
+#include "ops/tabular/strings.h"
 
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "vm/op/authoring.h"
-
 enum { LONGEST_NUMBER = 20, POLL_INTERVAL = 1 << 10 };
 
-static Shape outline_of(const Tensor *strings) {
+Shape outline_of(const Tensor *strings) {
     Tensor outline = strings_outline(strings);
     return tensor_shape(&outline);
 }
 
-static bool yield_strings(OpCall *call, Shape outline, int64_t width) {
+bool yield_strings(OpCall *call, Shape outline, int64_t width) {
     shape_push(&outline, width);
     return op_yield(call, DTYPE_UTF8, &outline);
 }
 
-// The result must have room for both.
-static void set_string(const Tensor *strings, int64_t index, String head, String tail) {
+void set_string(const Tensor *strings, int64_t index, String head, String tail) {
     char *to = (char *)strings->data + index * strings_width(strings);
     memcpy(to, head.bytes, head.size);
     memcpy(to + head.size, tail.bytes, tail.size);
     memset(to + head.size + tail.size, 0, (size_t)strings_width(strings) - head.size - tail.size);
 }
 
-static const String EMPTY = {""};
-
-// Runs `visit` for each of so many strings, on this thread, whose locale is C's.
-static bool for_each_string(OpCall *call, int64_t count,
-                            bool (*visit)(OpCall *call, int64_t index)) {
+bool for_each_string(OpCall *call, int64_t count, StringVisitor *visit, void *state) {
     bool done = true;
     for (int64_t i = 0; done && i < count; i++) {
-        done = visit(call, i) && ((i + 1) % POLL_INTERVAL || context_poll(call->context));
+        done = visit(call, i, state) && ((i + 1) % POLL_INTERVAL || context_poll(call->context));
     }
     return done;
 }
@@ -71,19 +64,20 @@ static bool take_shape(OpCall *call) {
     return yield_strings(call, tensor_shape(&call->in[call->in_count - 1]), width);
 }
 
-static bool take_string(OpCall *call, int64_t index) {
+static bool take_string(OpCall *call, int64_t index, void *state) {
+    (void)state;
     int sources = call->in_count - 1;
     int64_t position = ((const int64_t *)call->in[sources].data)[index];
     const Tensor *source = position < 0 ? NULL : &call->in[position % sources];
     if (!source || position / sources >= source->count / strings_width(source)) {
         return op_fail(call, "has no string at position %" PRId64, position);
     }
-    set_string(&call->out[0], index, string_at(source, position / sources), EMPTY);
+    set_string(&call->out[0], index, string_at(source, position / sources), EMPTY_STRING);
     return true;
 }
 
 static bool take_kernel(OpCall *call) {
-    return for_each_string(call, call->in[call->in_count - 1].count, take_string);
+    return for_each_string(call, call->in[call->in_count - 1].count, take_string, NULL);
 }
 
 enum { EQUAL, CONCATENATE };
@@ -112,7 +106,8 @@ static String broadcast_string(const OpCall *call, int operand, int64_t index) {
     return string_at(strings, offset);
 }
 
-static bool combine_pair(OpCall *call, int64_t index) {
+static bool combine_pair(OpCall *call, int64_t index, void *state) {
+    (void)state;
     String a = broadcast_string(call, 0, index);
     String b = broadcast_string(call, 1, index);
     if (call->op->variant == EQUAL) {
@@ -125,8 +120,9 @@ static bool combine_pair(OpCall *call, int64_t index) {
 
 static bool pairs_kernel(OpCall *call) {
     const Tensor *out = &call->out[0];
-    return for_each_string(
-        call, call->op->variant == EQUAL ? out->count : strings_outline(out).count, combine_pair);
+    return for_each_string(call,
+                           call->op->variant == EQUAL ? out->count : strings_outline(out).count,
+                           combine_pair, NULL);
 }
 
 static bool format_shape(OpCall *call) {
@@ -134,7 +130,8 @@ static bool format_shape(OpCall *call) {
 }
 
 // Eight digits, and these words, are ONNX Runtime's.
-static bool format_number(OpCall *call, int64_t index) {
+static bool format_number(OpCall *call, int64_t index, void *state) {
+    (void)state;
     const Tensor *numbers = &call->in[0];
     char text[LONGEST_NUMBER + 1];
     double real = element_as_real(numbers->data, numbers->dtype, index);
@@ -147,12 +144,12 @@ static bool format_number(OpCall *call, int64_t index) {
                                     isnan(real) ? "NaN"
                                                        : real > 0  ? "INF"
                                                                    : "-INF");
-    set_string(&call->out[0], index, (String){text, (size_t)size}, EMPTY);
+    set_string(&call->out[0], index, (String){text, (size_t)size}, EMPTY_STRING);
     return true;
 }
 
 static bool format_kernel(OpCall *call) {
-    return for_each_string(call, call->in[0].count, format_number);
+    return for_each_string(call, call->in[0].count, format_number, NULL);
 }
 
 static bool parse_shape(OpCall *call) {
@@ -165,7 +162,8 @@ static bool is_whole(const char *text, size_t size, const char *end) {
 }
 
 // Integers keep all their digits. Anything else is read as float64, and then cast.
-static bool parse_number(OpCall *call, int64_t index) {
+static bool parse_number(OpCall *call, int64_t index, void *state) {
+    (void)state;
     const Tensor *out = &call->out[0];
     String string = string_at(&call->in[0], index);
     Arena mark = call->context->scratch;
@@ -191,7 +189,7 @@ static bool parse_number(OpCall *call, int64_t index) {
 }
 
 static bool parse_kernel(OpCall *call) {
-    return for_each_string(call, call->out[0].count, parse_number);
+    return for_each_string(call, call->out[0].count, parse_number, NULL);
 }
 
 const Op strings_ops[] = {

@@ -43,6 +43,8 @@ MASK = np.array([True, False, True])
         ("Shape", [WORDS], np.int64([2, 3]), {}),
         ("Equal", [WORDS[..., None], OTHERS], WORDS[..., None] == OTHERS, {}),
         ("StringConcat", [WORDS, OTHERS], np.char.add(WORDS, OTHERS), {}),
+        ("ScatterND", [OTHERS, np.int64([[1]]), WORDS[1, 1:2]], np.where(MASK, OTHERS, "天"), {}),
+        ("OneHot", [np.int64(1), np.int64(3), OTHERS[:2]], OTHERS[[0, 1, 0]], {}),
         ("ArrayFeatureExtractor", [WORDS, np.int64([2])], WORDS[:, 2:], ML),
         ("Cast", [np.int64([-(2**63), 7])], np.array([str(-(2**63)), "7"]), dict(to=STRING)),
         ("Cast", [np.float32([0.5, 2, np.nan])], np.array(["0.5", "2", "NaN"]), dict(to=STRING)),
@@ -58,6 +60,9 @@ def test_operators_on_strings(op_type, inputs, expected, attributes):
     "op_type, inputs, mentions, attributes",
     [
         ("Add", [WORDS, WORDS], "not supported with strings", {}),
+        ("ScatterElements", [OTHERS, np.int64([0, 0, 0]), OTHERS], "reduce", dict(reduction="add")),
+        ("StringNormalizer", [WORDS], "one row", dict(stopwords=["re"])),
+        ("StringNormalizer", [OTHERS], "tr_TR", dict(locale="tr_TR")),
         ("Equal", [WORDS, np.int64(1)], "strings with numbers", {}),
         ("Concat", [OTHERS, np.int64([1])], "input 1 to have strings", dict(axis=0)),
         ("Cast", [OTHERS], 'element [0] to be a number, but found "a much', dict(to=1)),
@@ -74,6 +79,34 @@ def test_operators_on_strings(op_type, inputs, expected, attributes):
 )
 def test_faults(op_type, inputs, mentions, attributes):
     check_node_fails(op_type, inputs, mentions, **attributes)
+
+
+@pytest.mark.parametrize(
+    "delimiter, most", [("", -1), ("", 1), ("-", -1), ("--", -1), ("-", 0), ("天", 1)]
+)
+def test_splitting(delimiter, most):
+    texts = np.array([["a-b---c-", " x \t y天天 z"], ["-", "plain"]])
+    parts = [text.split(delimiter or None, most) for text in texts.ravel().tolist()]
+    counts = np.int64([len(part) for part in parts])
+    padded = np.array([part + [""] * (counts.max() - len(part)) for part in parts])
+    expected = [padded.reshape(2, 2, -1), counts.reshape(2, 2)]
+    check_node("StringSplit", [texts], expected, delimiter=delimiter, maxsplit=most)
+
+
+def test_splitting_nothing():
+    check_node("StringSplit", [np.array(["", "  "])], [np.empty((2, 0), str), np.int64([0, 0])])
+
+
+@pytest.mark.parametrize("is_sensitive", [0, 1])
+@pytest.mark.parametrize("action, change", dict(NONE=str, LOWER=str.lower, UPPER=str.upper).items())
+def test_normalising(action, change, is_sensitive):
+    words = ["Über", "ȺȺȺȺȺ", "über", "", "the", "天x"]
+    stop_words = ["über", "The"]
+    key = str if is_sensitive else str.lower
+    kept = [change(word) for word in words if key(word) not in map(key, stop_words)]
+    options = dict(stopwords=stop_words, case_change_action=action, is_case_sensitive=is_sensitive)
+    check_node("StringNormalizer", [np.array([words])], np.array([kept]), **options)
+    check_node("StringNormalizer", [np.array(stop_words)], np.array([""]), **options)
 
 
 LISTS = dict(

@@ -18,7 +18,6 @@ static const struct {
     {"ai.onnx.preview.training.", TRAINS},
     {"ai.onnx.training.", TRAINS},
     {"RegexFullMatch", READS_TEXT},
-    {"String", READS_TEXT},
     {"com.microsoft.Tokenizer", READS_TEXT},
     {"ImageDecoder", DECODES},
     {"ai.onnx.contrib.DecodeImage", DECODES},

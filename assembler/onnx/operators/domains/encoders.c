@@ -89,17 +89,10 @@ static IrValue *translate_murmur_hash(OnnxNode *node) {
                       node_int(node, "positive", 1) == 1 ? DTYPE_UINT32 : DTYPE_INT32);
 }
 
-static IrValue *translate_string_concat(OnnxNode *node) {
-    return is_strings(node->in[0]) && is_strings(node->in[1])
-               ? APPLY(node, "strings.concatenate", node->in[0], node->in[1])
-               : node_refuse(node, "expected strings, but found numbers");
-}
-
 const Translation encoders_translations[] = {
     {"ai.onnx.ml.CategoryMapper", 0, 1, translate_category_mapper, .takes_strings = true},
     {"ai.onnx.ml.LabelEncoder", 0, 1, translate_label_encoder, .takes_strings = true},
     {"ai.onnx.ml.OneHotEncoder", 0, 1, translate_one_hot_encoder, .takes_strings = true},
     {"com.microsoft.MurmurHash3", 0, 1, translate_murmur_hash, .takes_strings = true},
-    {"StringConcat", 20, 2, translate_string_concat, .takes_strings = true},
     {0},
 };
