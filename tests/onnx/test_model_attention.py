@@ -277,6 +277,12 @@ def test_unidirectional_cross_attention(queries, keys):
     check_node("MultiHeadAttention", inputs, expected, **options, **MICROSOFT)
 
 
+def test_a_bias_for_each_projection():
+    parts, bias = floats(3, 2, 4, 6), floats(3, 6)
+    expected = merge(attend(*(split(part + row, 2) for part, row in zip(parts, bias)))[0])
+    check_node("MultiHeadAttention", [*parts, bias.ravel()], expected, num_heads=2, **MICROSOFT)
+
+
 def test_queries_that_see_only_padding_weigh_all_keys_alike():
     q, k, v = floats(3, 2, 4, 6)
     padding = np.int32([[0, 0, 1, 1], [1, 1, 1, 0]])

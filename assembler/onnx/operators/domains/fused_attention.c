@@ -194,17 +194,17 @@ static IrValue *attend_heads(OnnxNode *node, const HeadInputs *inputs) {
     IrValue *const *in = node->in;
     IrValue *bias = in[inputs->bias];
     Fused fused = {.padding = in[inputs->padding], .bias = in[inputs->score_bias]};
-    int64_t width = dim_of(in[QUERY], 2);
-    if (bias && width < 1) {
-        return node_refuse(node, "takes a bias only for queries of a fixed width");
-    }
+    IrValue *width = bias ? build_unsqueeze(node, build_dim(node, in[QUERY], -1), 0, 1) : NULL;
     for (int i = 0; i < PARTS; i++) {
         IrValue *part = in[i];
         // Keys and values that are split into heads have had their bias.
         if (bias && rank_of(part) == 3) {
-            int64_t end = i == VALUE ? INT64_MAX : dim_multiply(width, i + 1);
-            part =
-                APPLY(node, "add", part, build_slice(node, bias, 0, dim_multiply(width, i), end));
+            IrValue *begin = build_with_real(node, "multiply", width, i);
+            IrValue *end = i == VALUE ? build_ints(node, INT_LIST(INT64_MAX))
+                                      : APPLY(node, "add", begin, width);
+            part = APPLY(node, "add", part,
+                         build_standard(node, (Standard){"Slice", 0, &(Attributes){0}},
+                                        IR_VALUES(bias, begin, end)));
         }
         fused.heads[i] = build_split_heads(node, part, "num_heads");
     }
