@@ -164,8 +164,9 @@ static IrValue **step_stack(const Loop *loop, IrValue *index, IrValue *const *ca
 
 static IrValue **step_concatenate(const Loop *loop, IrValue *index, IrValue *const *carried) {
     IrValue *part = part_of_step(loop->node, loop->state, index);
-    return unconditional_step(loop->node,
-                              IR_VALUES(build_concat(loop->node, 0, IR_VALUES(carried[0], part))));
+    IrValue *joined = APPLY_WITH(loop->node, "concatenate", NAMED({"skip_empty", BOOL_VALUE(true)}),
+                                 build_tuple(loop->node, IR_VALUES(carried[0], part)));
+    return unconditional_step(loop->node, &joined, 1);
 }
 
 IrValue *build_joined(OnnxNode *node, IrValue *sequence, const Type *item, int axis, bool stacks) {

@@ -85,6 +85,24 @@ def test_appending_and_reading_take_few_steps_each():
     assert module(x, 0)[1] == []
 
 
+def test_a_long_chain_of_insertions_loads_in_little_memory():
+    count = 3000
+    nodes = [node("SequenceEmpty", [], "s0")]
+    nodes += [node("SequenceInsert", f"s{i} x", f"s{i + 1}") for i in range(count)]
+    nodes += [node("ConcatFromSequence", f"s{count}", "y", axis=0)]
+    module = build(nodes, [value("x", "int32", [2])], max_memory=128 << 20)
+    assert module([1, 2]).tolist() == [1, 2] * count
+
+
+def test_concatenating_passes_over_empty_items():
+    block, empty = np.int32([[1, 2, 3], [4, 5, 6]]), np.zeros((0, 0), "int32")
+    join = node("ConcatFromSequence", "s", "y", axis=1)
+    given = build([join], [value("s", "int32", None, "sequence")])
+    inputs = [value(name, "int32", [None, None]) for name in "ab"]
+    made = build([node("SequenceConstruct", "a b a b", "s"), join], inputs)
+    assert_items([given([empty, block] * 2), made(empty, block)], [np.tile(block, 2)] * 2)
+
+
 @pytest.mark.parametrize("shape", [None, [None, None]])
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_concatenating_and_stacking(axis, shape):

@@ -1,7 +1,11 @@
 // Sequences and optionals. A sequence stays a tuple while its length is known before the run.
 #include "assembler/onnx/graph/graph.h"
 #include "assembler/onnx/graph/questions.h"
+#include "assembler/onnx/graph/standard.h"
 #include "assembler/onnx/sequences.h"
+
+// Editing a tuple copies its fields, so one this long becomes an open sequence.
+enum { LONG_TUPLE = 256 };
 
 static bool is_tuple(const IrValue *value) { return value && value->type->kind == TYPE_TUPLE; }
 
@@ -72,7 +76,8 @@ static IrValue *edit_sequence(OnnxNode *node, IrValue *item, size_t position_ind
     }
     IrValue *position = position_input(node, position_index, sequence, item);
     size_t index;
-    if (!position || is_static(sequence, position, &index)) {
+    if (!position ||
+        (is_static(sequence, position, &index) && sequence->type->count < LONG_TUPLE)) {
         return position ? edited_tuple(node, sequence, index, item) : NULL;
     }
     if (!item && !sequence->type->count) {
@@ -118,6 +123,15 @@ static IrValue *translate_sequence_at(OnnxNode *node) {
                                                  : build_item(node, sequence, position);
 }
 
+static IrValue *concatenate_tuple(OnnxNode *node, IrValue *tuple, int64_t axis) {
+    IrValue **parts = node_allocate(node, tuple->type->count, sizeof(IrValue *));
+    for (size_t i = 0; parts && i < tuple->type->count; i++) {
+        parts[i] = build_field(node, tuple, i);
+    }
+    Standard concat = {"Concat", .attributes = ATTRIBUTES(int_attribute("axis", axis))};
+    return build_standard(node, concat, parts, tuple->type->count);
+}
+
 static IrValue *translate_concat_from_sequence(OnnxNode *node) {
     node_required(node, "axis", ATTRIBUTE_INT);
     int64_t axis = node_int(node, "axis", 0);
@@ -130,8 +144,8 @@ static IrValue *translate_concat_from_sequence(OnnxNode *node) {
         return node_refuse(node, "is not supported with strings");
     }
     if (given->type->is_plain) {
-        return APPLY_WITH(node, stacks ? "stack" : "concatenate", NAMED({"axis", INT_VALUE(axis)}),
-                          given);
+        return stacks ? APPLY_WITH(node, "stack", NAMED({"axis", INT_VALUE(axis)}), given)
+                      : concatenate_tuple(node, given, axis);
     }
     IrValue *sequence = build_open_sequence(node, given, NULL);
     build_require(node, build_is(node, sequence, SEQUENCE_CELL), "was given an empty sequence");
