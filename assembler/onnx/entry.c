@@ -199,7 +199,7 @@ static IrFunction *translate_main(Importer *importer, const DefaultInputList *de
     importer->splits_left = importer->node_count + MAX_SPLITS;
     importer->fault_count = 0;
     importer->failed_node = NULL;
-    importer->is_hopeless = false;
+    importer->is_hopeless = importer->lacks_support = importer->has_several_faults = false;
     OnnxScope scope = {importer, .opset = importer->model.opset};
     IrBuilder body;
     IrFunction *main = ir_global(&(IrBuilder){importer->program}, "main", &body);

@@ -3,7 +3,8 @@
 #include "assembler/onnx/loop.h"
 
 #include "assembler/ir/types.h"
-#include "assembler/onnx/graph/graph.h"
+#include "assembler/onnx/file/tensors.h"
+#include "assembler/onnx/graph/cases.h"
 #include "assembler/onnx/sequences.h"
 
 static void enter_branch(OnnxNode *node, const Conditional *conditional) {
@@ -83,6 +84,10 @@ static bool widen_types(Closure *closure, IrValue *const *next) {
 static IrValue *push_scanned(const Closure *closure, IrValue *scanned) {
     OnnxNode *node = closure->loop->node;
     expect_tensor(node, scanned, "an output of its body");
+    if (!node->failed && !closure->loop->collects &&
+        type_alternative(scanned->type, 0)->tensor.dtype == DTYPE_UTF8) {
+        return node_refuse(node, "cannot stack strings: carry them, or a sequence of them");
+    }
     if (!node->failed && (closure->loop->collects || is_open(scanned, OPEN_UNION))) {
         const Type *type = open_type_of(node, OPEN_SEQUENCE, &scanned->type);
         return build_append(node, add_parameter(node, "items", type), scanned);
@@ -293,12 +298,7 @@ static IrValue *stack_like(OnnxNode *node, IrValue *item, const void *sequence) 
 }
 
 // After no steps, the items count as having the rank that the model declares, or else their lowest.
-static IrValue *stack_sequence(const Loop *loop, size_t index, IrValue *sequence) {
-    OnnxNode *node = loop->node;
-    Conditional has_items = begin_if(node, build_is(node, sequence, SEQUENCE_CELL));
-    IrValue *last = build_data_field(node, sequence, SEQUENCE_CELL, CELL_ITEM);
-    begin_else(node, &has_items, build_match(node, last, stack_like, sequence));
-    const Tensor *lowest = &type_alternative(sequence->type->items[0], 0)->tensor;
+static IrValue *stack_of_nothing(const Loop *loop, size_t index, const Tensor *lowest) {
     const ValueInfoProto *declared = loop->declared ? &loop->declared[index] : NULL;
     int64_t rank = declared && declared->has_shape ? (int64_t)declared->dims.count : lowest->rank;
     Shape shape = {0};
@@ -306,7 +306,16 @@ static IrValue *stack_sequence(const Loop *loop, size_t index, IrValue *sequence
         shape_push(&shape, DIM_ANY);
     }
     Tensor stack = tensor_view(lowest->dtype, shape.rank, shape.dims, NULL);
-    return end_uniting_if(node, &has_items, build_empty_stack(loop, index, &stack));
+    return build_empty_stack(loop, index, &stack);
+}
+
+static IrValue *stack_sequence(const Loop *loop, size_t index, IrValue *sequence) {
+    OnnxNode *node = loop->node;
+    Conditional has_items = begin_if(node, build_is(node, sequence, SEQUENCE_CELL));
+    IrValue *last = build_data_field(node, sequence, SEQUENCE_CELL, CELL_ITEM);
+    begin_else(node, &has_items, build_match(node, last, stack_like, sequence));
+    const Tensor *lowest = &type_alternative(sequence->type->items[0], 0)->tensor;
+    return end_uniting_if(node, &has_items, stack_of_nothing(loop, index, lowest));
 }
 
 IrValue **build_loop(const Loop *loop) {
@@ -332,6 +341,54 @@ IrValue **build_loop(const Loop *loop) {
         }
     }
     return node->failed ? NULL : results + 1;
+}
+
+static bool declares_dtypes(const Loop *loop) {
+    bool does = true;
+    for (size_t i = 0; i < loop->scanned_count; i++) {
+        does &= loop->declared[i].is_tensor && loop->declared[i].data_type;
+    }
+    return does;
+}
+
+static IrValue **results_of_no_steps(const Loop *loop) {
+    OnnxNode *node = loop->node;
+    IrValue **results = node_allocate(node, result_count(loop), sizeof(IrValue *));
+    for (size_t i = 0; !node->failed && i < loop->carried_count; i++) {
+        results[i] = loop->initial[i];
+    }
+    for (size_t i = 0; !node->failed && i < loop->scanned_count; i++) {
+        Tensor scalar = {0};
+        node->failed = !dtype_from_onnx(node->builder.program->context, loop->declared[i].data_type,
+                                        &scalar.dtype);
+        results[loop->carried_count + i] = stack_of_nothing(loop, i, &scalar);
+    }
+    return node->failed ? NULL : results;
+}
+
+IrValue **build_model_loop(const Loop *loop) {
+    OnnxNode *node = loop->node;
+    Importer *importer = node->scope->importer;
+    IrValue *starts = may_step(loop, loop->condition, build_int(node, 0));
+    bool truth;
+    if (node->failed || (ir_is_decided(starts, &truth) && truth) || !declares_dtypes(loop)) {
+        return node->failed ? NULL : build_loop(loop);
+    }
+    // A block of its own can be dropped with whatever was half built.
+    Conditional draft = begin_if(node, starts);
+    IrValue **results = node->failed ? NULL : build_loop(loop);
+    const IrBlock *block = node->builder.block;
+    node->builder = draft.outer;
+    Fault fault;
+    if (results) {
+        return ir_splice(&node->builder, block) ? results : (void *)node_check(node, NULL);
+    }
+    if (importer->lacks_support || !take_fault(importer, &fault)) {
+        return NULL;
+    }
+    node->failed = false;
+    require_against(node, APPLY(node, "logical_not", starts), fault);
+    return results_of_no_steps(loop);
 }
 
 IrValue *loop_result(const Loop *loop) {

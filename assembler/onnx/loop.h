@@ -36,6 +36,9 @@ struct Loop {
 // Gives the final carried values, then each scanned one stacked along a new first axis. Or NULL.
 IrValue **build_loop(const Loop *loop);
 
+// The same for a body that the model wrote. If that fails, so do only the runs that take a step.
+IrValue **build_model_loop(const Loop *loop);
+
 // The first of those.
 IrValue *loop_result(const Loop *loop);
 

@@ -165,6 +165,45 @@ def test_a_shape_error_waits_for_its_branch():
         build([choice("c", "y", [node("Neg", "nowhere", "r")], [node("Neg", "x", "r")])], inputs)
 
 
+def test_a_shape_error_waits_for_a_loop_to_take_a_step():
+    def looping(count):
+        step = [node("Add", "v w", "next", name="broken")]
+        body = graph(step, "i c v", ["c", "next", value("w", "float32", [2])])
+        inputs = [value("n", "int64", []), value("x", "float32", [3])]
+        constants = dict(w=floats(2), one=np.int64(1))
+        return build([node("Loop", [count, "", "x"], "y z", body=body)], inputs, "y z", constants)
+
+    module = looping("n")
+    y, z = module(0, floats(3))
+    assert_same(y, floats(3))
+    assert_same(z, floats(0, 2))
+    with pytest.raises(tvmlite.Error, match='Add node "broken"'):
+        module(1, floats(3))
+    with pytest.raises(tvmlite.ProgramError):
+        looping("one")
+
+
+def test_an_attribute_in_a_loop_is_refused_before_the_run():
+    body = graph([node("Neg", "v", "next", twice=1)], "i c v", "c next")
+    inputs = [value("n", "int64", []), value("x", "float32", [3])]
+    with pytest.raises(tvmlite.ProgramError, match="twice"):
+        build([node("Loop", ["n", "", "x"], "y", body=body)], inputs)
+
+
+def test_an_error_for_another_rank_is_given_as_an_example():
+    scorer = node("LinearRegressor", "x", "y", domain="ai.onnx.ml", coefficients=[1.0, 2.0])
+    with pytest.raises(tvmlite.Error, match="for example, LinearRegressor expected a vector"):
+        build([scorer], [open_input("x")])(floats(1, 1, 2))
+
+
+@pytest.mark.parametrize("op_type, reduce", [("ReduceSum", np.sum), ("ReduceMax", np.max)])
+def test_a_scalar_has_a_last_axis_to_reduce(op_type, reduce):
+    nodes = [node(op_type, "x last", "y", keepdims=0)]
+    module = build(nodes, [open_input("x")], constants=dict(last=np.int64([-1])))
+    for x in floats(), floats(2, 3):
+        assert_same(module(x), reduce(x, -1))
+
+
 @pytest.mark.parametrize("steps", [0, 1, 3])
 def test_a_loop_changes_ranks(steps):
     step = [node("Add", "v w", "v2"), node("Unsqueeze", "u zero", "u2"), node("Squeeze", "w", "s")]

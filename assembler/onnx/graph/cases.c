@@ -1,5 +1,7 @@
 #include "assembler/onnx/graph/cases.h"
 
+#include <stdio.h>
+
 #include "assembler/ir/types.h"
 #include "assembler/onnx/graph/deferred.h"
 #include "assembler/onnx/graph/precision.h"
@@ -26,12 +28,6 @@ typedef struct Walk {
     size_t position;   // of the node that is being translated
     Map last_mentions; // the position for each name, from the first split on
 } Walk;
-
-// A refusal that is left for the run.
-typedef struct Fault {
-    const char *message;
-    Span span;
-} Fault;
 
 typedef bool NameVisitor(void *state, const char *name);
 
@@ -168,30 +164,44 @@ static bool define_in(Case *where, const char *name, OnnxValue value) {
            ARRAY_PUSH(where->scope->importer->arena, &where->names, name);
 }
 
-// Takes the failure that has just been reported, unless no run could do without what failed.
-static bool take_fault(Importer *importer, Fault *out_fault) {
+bool take_fault(Importer *importer, Fault *out_fault) {
     Status *status = &importer->program->context->status;
-    if (status->code != STATUS_PROGRAM || importer->is_hopeless || importer->reader->failed) {
+    if (status->code != STATUS_PROGRAM || !importer->failed_node || importer->is_hopeless ||
+        importer->reader->failed) {
         return false;
     }
-    const char *message = status->frames[0].message;
-    *out_fault = (Fault){arena_string(importer->arena, message, strlen(message)),
-                         importer->failed_node->span};
-    if (out_fault->message) {
+    const char *cause = status->frames[0].message;
+    const char *message = arena_string(importer->arena, cause, strlen(cause));
+    *out_fault = (Fault){message, importer->failed_node->span, importer->has_several_faults};
+    if (message) {
         status_clear(status);
+        importer->has_several_faults = importer->lacks_support = false;
         importer->failed_node = NULL;
         importer->fault_count++;
     }
-    return out_fault->message;
+    return message;
+}
+
+void require_against(OnnxNode *node, IrValue *condition, Fault fault) {
+    static const char CAVEAT[] =
+        "the model cannot run with these ranks, nor with some others; for example, ";
+    size_t size = sizeof CAVEAT + strlen(fault.message);
+    char *message = node_allocate(node, size, 1);
+    if (message) {
+        snprintf(message, size, "%s%s", fault.is_one_of_several ? CAVEAT : "", fault.message);
+        Span span = node->builder.span;
+        node->builder.span = fault.span;
+        build_require_verbatim(node, condition, message);
+        node->builder.span = span;
+    }
 }
 
 // The other side has failed, so this one needs no branch: it goes on after a check.
 static bool keep_side(Case *split, int index, Fault fault) {
     const Case *side = split->sides[index];
     OnnxNode node = node_in(split, split);
-    node.builder.span = fault.span;
     IrValue *condition = index ? APPLY(&node, "logical_not", split->condition) : split->condition;
-    build_require_verbatim(&node, condition, fault.message);
+    require_against(&node, condition, fault);
     bool done = !node.failed && ir_splice(&split->builder, side->builder.block);
     for (size_t i = 0; done && i < side->names.count; i++) {
         const char *name = side->names.items[i];
@@ -314,13 +324,23 @@ static bool advance(Walk *walk, Case *current);
 
 // If both sides fail, the second one's failure stands.
 static bool advance_sides(Walk *walk, Case *split) {
+    Importer *importer = walk->importer;
     Fault fault = {0};
     if (!advance(walk, split->sides[0])) {
-        return take_fault(walk->importer, &fault) && advance(walk, split->sides[1]) &&
-               keep_side(split, 1, fault);
+        if (!take_fault(importer, &fault)) {
+            return false;
+        }
+        if (advance(walk, split->sides[1])) {
+            return keep_side(split, 1, fault);
+        }
+        const Status *status = &importer->program->context->status;
+        importer->has_several_faults |=
+            fault.is_one_of_several || (status->code == STATUS_PROGRAM &&
+                                        strcmp(status->frames[0].message, fault.message) != 0);
+        return false;
     }
     if (!advance(walk, split->sides[1])) {
-        return take_fault(walk->importer, &fault) && keep_side(split, 0, fault);
+        return take_fault(importer, &fault) && keep_side(split, 0, fault);
     }
     return !can_merge(walk, split) || merge(walk, split);
 }

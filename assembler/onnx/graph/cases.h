@@ -9,5 +9,18 @@
 
 #include "assembler/onnx/graph/graph.h"
 
+// A refusal that is left for the run.
+typedef struct Fault {
+    const char *message;
+    Span span;
+    bool is_one_of_several; // the run that meets it may be in a case that failed in another way
+} Fault;
+
+// Takes the failure of a node that has just been reported, unless no run could do without it.
+bool take_fault(Importer *importer, Fault *out_fault);
+
+// Fails the run with the fault unless the condition holds.
+void require_against(OnnxNode *node, IrValue *condition, Fault fault);
+
 // Afterwards the scope has the names of the graph's outputs.
 bool translate_in_cases(OnnxScope *scope, const IrBuilder *builder, const GraphProto *graph);

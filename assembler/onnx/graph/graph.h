@@ -33,6 +33,8 @@ typedef struct Importer {
     size_t fault_count;           // of the refusals that were left for the run
     const NodeProto *failed_node; // the innermost
     bool is_hopeless;             // the failure is the model's, whichever case met it
+    bool lacks_support;           // the failure is an attribute or input that is not handled
+    bool has_several_faults;      // the failure stands for those of several cases
 } Importer;
 
 // The names of one graph, or of one call of a local function.

@@ -1,5 +1,7 @@
 #include "assembler/onnx/graph/unread.h"
 
+#include "assembler/onnx/graph/graph.h"
+
 // Equal constants are one value, so the use of another would pass for the use of this input.
 static IrValue *own_constant(OnnxNode *node, IrValue *constant) {
     IrValue *copy = arena_copy(&node->builder.program->code, constant, 1, sizeof *constant);
@@ -43,6 +45,7 @@ void watch_inputs(OnnxNode *node) {
 }
 
 static void refuse_input(OnnxNode *node, size_t index) {
+    node->scope->importer->lacks_support |= !node->failed;
     node_refuse(node, "is not supported with input %zu, \"%s\"", index,
                 node->proto->inputs.items[index]);
 }
@@ -53,6 +56,7 @@ static void refuse_unread_attributes(OnnxNode *node) {
         const AttributeProto *attribute = &node->proto->attributes.items[i];
         if (!node->has_read[i] && strncmp(attribute->name, "__", 2) != 0 && !node->failed &&
             node_has(node, attribute->name)) {
+            node->scope->importer->lacks_support = true;
             node_refuse(node, "is not supported with the attribute %s", attribute->name);
         }
     }

@@ -93,7 +93,7 @@ static IrValue **run_body(Loop *loop) {
     if (loop->scanned_count) {
         loop->declared = &body->outputs.items[body->outputs.count - loop->scanned_count];
     }
-    return build_loop(loop);
+    return build_model_loop(loop);
 }
 
 static IrValue *translate_loop(OnnxNode *node) {

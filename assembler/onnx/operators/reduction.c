@@ -7,19 +7,23 @@ static Ints distinct_axes(OnnxNode *node, Ints list, int rank) {
     int64_t *axes = node_allocate(node, MAX_RANK, sizeof *axes);
     bool is_listed[MAX_RANK] = {0};
     int count = 0;
-    for (int i = 0; axes && rank && i < list.count; i++) {
+    for (int i = 0; axes && i < list.count; i++) {
         int axis = node_axis(node, list.items[i], rank);
         if (!is_listed[axis]) {
             is_listed[axis] = true;
             axes[count++] = axis;
         }
     }
-    return rank ? (Ints){axes, count} : list;
+    return (Ints){axes, count};
 }
 
 // Applies a reduction such as "sum" over the node's axes.
 static IrValue *reduce(OnnxNode *node, const char *op, IrValue *data, bool keeps_dims) {
     IrValue *axes = node_input_or_ints(node, 1, "axes");
+    // As in ONNX Runtime, a scalar may be reduced along its last axis.
+    if (axes && data && !rank_of(data)) {
+        return build_scalar(node, reduce(node, op, build_unsqueeze(node, data, 0, 1), true));
+    }
     axes = keeps_dims ? axes : ask_length(node, axes);
     bool has_none = !axes || axes->type->tensor.count == 0;
     note_read(axes);
