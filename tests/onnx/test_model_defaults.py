@@ -109,6 +109,18 @@ def test_axes_stay_constant_beside_inputs_that_need_not():
     check_refused("m.onnx --fill ones -i axes=[1]", "axes")
 
 
+def test_defaults_stand_beside_inputs_of_open_types():
+    nodes = [node("SequenceAt", "s zero", "first"), node("Sum", "x first w", "y")]
+    inputs = [value("x", "int32"), value("s", "int32", [2], "sequence"), value("w", "int32", [2])]
+    constants = dict(zero=np.int64(0), w=np.int32([100, 200]))
+    Path("open.onnx").write_bytes(model(graph(nodes, inputs, "y", constants)))
+    succeed("build open.onnx -o open.tbc")
+    for name in "open.onnx", "open.tbc":
+        for given, expected in ("", 111), ("-i w=[300,0]", 311), ("-w w=[500,0]", 511):
+            succeed(f"run {name} -i x=1 -i s=([10,20],[0,0]) {given} -o y.npy")
+            assert np.load("y.npy")[0] == expected
+
+
 def test_a_subgraph_sees_the_given_value():
     turn = graph([node("Add", "v step", "w")], "i go v", "go w")
     nodes = [node("Loop", ["n", "", "start"], "y", body=turn)]

@@ -255,8 +255,7 @@ static bool is_twin(const Function *twin, const Function *entry, uint32_t extra_
                 strcmp(twin->name, entry->name) == 0 &&
                 function_arity(twin) == (uint64_t)count + extra_count;
     for (uint32_t i = 0; fits && i < function_arity(twin); i++) {
-        fits = i < count ? twin->type->items[i]->kind == TYPE_TENSOR &&
-                               types_agree(twin->type->items[i], entry->type->items[i])
+        fits = i < count ? types_agree(twin->type->items[i], entry->type->items[i])
                          : twin->bindings[i] != NO_INDEX;
     }
     return fits;
