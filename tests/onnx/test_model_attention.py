@@ -112,9 +112,9 @@ def test_rotary_embedding(interleaved, pairs):
     options = dict(interleaved=interleaved, rotary_embedding_dim=2 * pairs, num_heads=2)
     check_node("RotaryEmbedding", [x, cos, sin, places], merge(turned), 23, **options)
     inputs = [split(x, 2), places, cos, sin]
-    check_node("RotaryEmbedding", inputs, turned, fixed=[2, 3], **options, **MICROSOFT)
+    check_node("RotaryEmbedding", inputs, turned, **options, **MICROSOFT)
     inputs[2:] = (np.hstack([table, floats(9, 4 - pairs)]) for table in (cos, sin))
-    check_node("RotaryEmbedding", inputs, turned, fixed=[2, 3], **options, **MICROSOFT)
+    check_node("RotaryEmbedding", inputs, turned, **options, **MICROSOFT)
 
 
 @pytest.mark.parametrize("rule", ["linear", "gated", "delta", "gated_delta"])

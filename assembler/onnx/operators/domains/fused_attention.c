@@ -289,18 +289,22 @@ static IrValue *translate_qattention(OnnxNode *node) {
 IrValue *build_rotated_heads(OnnxNode *node, IrValue *value, IrValue *const tables[2],
                              IrValue *places, int64_t width, bool is_interleaved) {
     int64_t pairs = dim_of(tables[0], 1);
-    if (pairs < 1) {
-        return node_refuse(node, "expected a cos_cache of a fixed width");
+    if (!dim_is_known(pairs) && !width) {
+        IrValue *turned = build_with_real(node, "multiply", build_dim(node, tables[0], 1), 2);
+        build_require(node, APPLY(node, "equal", turned, build_dim(node, value, -1)),
+                      "rotates part of a head only with a cos_cache of a fixed width");
+    } else if (!pairs) {
+        return node_refuse(node, "expected a cos_cache that is not empty");
     }
     IrValue *rows[2];
     for (int i = 0; i < 2; i++) {
         rows[i] = build_unsqueeze(node, build_take(node, tables[i], places, 0), 1, 1);
-        if (width > 0 && width / 2 < pairs) {
+        if (width > 0 && width / 2 != pairs) {
             rows[i] = build_slice(node, rows[i], -1, 0, width / 2);
         }
     }
-    return build_rotation(node, value, rows[0], rows[1], width ? width : dim_multiply(pairs, 2),
-                          is_interleaved);
+    return build_rotation(node, value, rows[0], rows[1],
+                          width ? width : dim_multiply(max_int(pairs, 0), 2), is_interleaved);
 }
 
 IrValue *build_places_from(OnnxNode *node, IrValue *starts, IrValue *query) {
