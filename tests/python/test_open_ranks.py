@@ -190,6 +190,12 @@ def test_an_attribute_in_a_loop_is_refused_before_the_run():
         build([node("Loop", ["n", "", "x"], "y", body=body)], inputs)
 
 
+def test_a_refusal_names_the_cause_that_is_not_a_rank():
+    scorer = node("LinearRegressor", "x", "y", domain="ai.onnx.ml", coefficients=[1.0], odd=1)
+    with pytest.raises(tvmlite.ProgramError, match="attribute odd"):
+        build([scorer], [open_input("x")])
+
+
 def test_an_error_for_another_rank_is_given_as_an_example():
     scorer = node("LinearRegressor", "x", "y", domain="ai.onnx.ml", coefficients=[1.0, 2.0])
     with pytest.raises(tvmlite.Error, match="for example, LinearRegressor expected a vector"):

@@ -172,7 +172,7 @@ bool take_fault(Importer *importer, Fault *out_fault) {
     }
     const char *cause = status->frames[0].message;
     const char *message = arena_string(importer->arena, cause, strlen(cause));
-    *out_fault = (Fault){message, importer->failed_node->span, importer->has_several_faults};
+    *out_fault = (Fault){message, importer->failed_node, importer->has_several_faults};
     if (message) {
         status_clear(status);
         importer->has_several_faults = importer->lacks_support = false;
@@ -190,7 +190,7 @@ void require_against(OnnxNode *node, IrValue *condition, Fault fault) {
     if (message) {
         snprintf(message, size, "%s%s", fault.is_one_of_several ? CAVEAT : "", fault.message);
         Span span = node->builder.span;
-        node->builder.span = fault.span;
+        node->builder.span = fault.node->span;
         build_require_verbatim(node, condition, message);
         node->builder.span = span;
     }
@@ -322,7 +322,28 @@ static bool merge(const Walk *walk, Case *split) {
 
 static bool advance(Walk *walk, Case *current);
 
-// If both sides fail, the second one's failure stands.
+// The second side's failure has just been reported. It stands, unless it is only about a rank and
+// the first one's is not: that is likely the case that the model was meant for.
+static bool fail_for_both(const Case *split, Fault first) {
+    Importer *importer = split->scope->importer;
+    const Status *status = &importer->program->context->status;
+    if (status->code != STATUS_PROGRAM) {
+        return false;
+    }
+    const char *message = status->frames[0].message;
+    bool are_several = importer->has_several_faults || first.is_one_of_several ||
+                       strcmp(message, first.message) != 0;
+    if (strstr(message, " rank") && !strstr(first.message, " rank") &&
+        take_fault(importer, &(Fault){0})) {
+        IrBuilder builder = split->builder;
+        builder.span = first.node->span;
+        ir_refuse(&builder, "%s", first.message);
+        importer->failed_node = first.node;
+    }
+    importer->has_several_faults = are_several;
+    return false;
+}
+
 static bool advance_sides(Walk *walk, Case *split) {
     Importer *importer = walk->importer;
     Fault fault = {0};
@@ -330,14 +351,8 @@ static bool advance_sides(Walk *walk, Case *split) {
         if (!take_fault(importer, &fault)) {
             return false;
         }
-        if (advance(walk, split->sides[1])) {
-            return keep_side(split, 1, fault);
-        }
-        const Status *status = &importer->program->context->status;
-        importer->has_several_faults |=
-            fault.is_one_of_several || (status->code == STATUS_PROGRAM &&
-                                        strcmp(status->frames[0].message, fault.message) != 0);
-        return false;
+        return advance(walk, split->sides[1]) ? keep_side(split, 1, fault)
+                                              : fail_for_both(split, fault);
     }
     if (!advance(walk, split->sides[1])) {
         return take_fault(importer, &fault) && keep_side(split, 0, fault);

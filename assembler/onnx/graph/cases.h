@@ -12,7 +12,7 @@
 // A refusal that is left for the run.
 typedef struct Fault {
     const char *message;
-    Span span;
+    const NodeProto *node;
     bool is_one_of_several; // the run that meets it may be in a case that failed in another way
 } Fault;
 
