@@ -176,19 +176,42 @@ static PyObject *caller_for(const Caller *caller, PyObject *keywords) {
     return Py_NewRef(Py_None);
 }
 
-static PyObject *caller_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
-    Caller *caller = (Caller *)self;
+// `stop` may be NULL.
+static PyObject *call_until(Caller *caller, const char *stop, PyObject *arguments,
+                            PyObject *keywords) {
     tl_vm *vm = program_take_vm(caller->program);
     bool is_found = vm && (caller->function || find_function(caller, vm));
     PyObject *other = is_found ? caller_for(caller, keywords) : NULL;
     PyObject *result = NULL;
-    if (other == Py_None) {
+    if (other == Py_None && stop) {
+        Watcher watcher = {vm, stop};
+        watch_for_stop(&watcher);
+        result = call(caller, vm, arguments, keywords);
+        end_watch(&watcher);
+    } else if (other == Py_None) {
         result = call(caller, vm, arguments, keywords);
     } else if (other) {
-        result = PyObject_Call(other, arguments, keywords);
+        result = call_until((Caller *)other, stop, arguments, keywords);
     }
     Py_XDECREF(other);
     program_return_vm(caller->program, vm);
+    return result;
+}
+
+static PyObject *caller_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    return call_until((Caller *)self, NULL, arguments, keywords);
+}
+
+static PyObject *call_until_method(PyObject *self, PyObject *arguments, PyObject *keywords) {
+    Py_buffer stop;
+    if (!PyArg_ParseTuple(arguments, "w*", &stop)) {
+        return NULL;
+    }
+    PyObject *none =
+        stop.len == 1 ? PyTuple_New(0) : PyErr_Format(package.UsageError, "expected one byte");
+    PyObject *result = none ? call_until((Caller *)self, stop.buf, none, keywords) : NULL;
+    Py_XDECREF(none);
+    PyBuffer_Release(&stop);
     return result;
 }
 
@@ -219,7 +242,13 @@ static void caller_dealloc(Caller *caller) {
     free_instance(&caller->object);
 }
 
+static PyMethodDef caller_methods[] = {
+    {"_call_until", (PyCFunction)(void (*)(void))call_until_method, METH_VARARGS | METH_KEYWORDS},
+    {0},
+};
+
 static PyType_Slot caller_slots[] = {
+    {Py_tp_methods, caller_methods},
     {Py_tp_new, caller_new},
     {Py_tp_dealloc, caller_dealloc},
     {Py_tp_call, caller_call},

@@ -96,6 +96,15 @@ void free_instance(PyObject *object);
 tl_vm *program_take_vm(Program *program);
 void program_return_vm(Program *program, tl_vm *vm);
 
+// Stops a VM's work once another thread has set a byte.
+typedef struct Watcher {
+    tl_vm *vm;
+    const char *stop;
+} Watcher;
+
+void watch_for_stop(Watcher *watcher);
+void end_watch(const Watcher *watcher);
+
 // Defines NAME_method, which calls NAME with one of the VMs of `program`, an expression of `self`.
 #define DEFINE_METHOD(name, program)                                                               \
     static PyObject *name##_method(PyObject *self, PyObject *arguments) {                          \

@@ -104,6 +104,21 @@ static void handle_signals(void *vm) {
     }
 }
 
+static void handle_stop(void *user) {
+    const Watcher *watcher = user;
+    if (__atomic_load_n(watcher->stop, __ATOMIC_RELAXED)) {
+        tl_interrupt(watcher->vm);
+    }
+    handle_signals(watcher->vm);
+}
+
+void watch_for_stop(Watcher *watcher) { tl_set_heartbeat(watcher->vm, handle_stop, watcher); }
+
+void end_watch(const Watcher *watcher) {
+    tl_set_heartbeat(watcher->vm, handle_signals, watcher->vm);
+    tl_withdraw_interrupt(watcher->vm);
+}
+
 // `settings` may be NULL.
 static tl_vm *create_vm(PyObject *settings) {
     tl_vm *vm;

@@ -33,6 +33,7 @@ package_files = [
   '_state.py',
   '_strings.py',
   '_values.py',
+  'backend.py',
   'py.typed',
 ]
 python.install_sources(package_files, subdir: 'tvmlite')
@@ -41,3 +42,34 @@ python.install_sources(package_files, subdir: 'tvmlite')
 foreach name : package_files
   import('fs').copyfile(name)
 endforeach
+
+python.install_sources(
+  'onnxruntime/__init__.py',
+  'onnxruntime/__main__.py',
+  'onnxruntime/_binding.py',
+  'onnxruntime/_install.py',
+  'onnxruntime/_options.py',
+  'onnxruntime/_path/__init__.py',
+  'onnxruntime/_path/onnxruntime.py',
+  'onnxruntime/_runtime.py',
+  'onnxruntime/_session.py',
+  'onnxruntime/_status.py',
+  'onnxruntime/_types.py',
+  'onnxruntime/_value.py',
+  'onnxruntime/backend.py',
+  'onnxruntime/capi/__init__.py',
+  'onnxruntime/capi/_pybind_state.py',
+  'onnxruntime/capi/onnxruntime_inference_collection.py',
+  'onnxruntime/capi/onnxruntime_pybind11_state.py',
+  'onnxruntime/transformers/__init__.py',
+  'onnxruntime/transformers/io_binding_helper.py',
+  subdir: 'tvmlite',
+  preserve_path: true,
+)
+
+# Meson copies no file into a folder below this one.
+custom_target(
+  output: 'onnxruntime',
+  command: ['ln', '-sfn', meson.current_source_dir() / 'onnxruntime', '@OUTPUT@'],
+  build_by_default: true,
+)

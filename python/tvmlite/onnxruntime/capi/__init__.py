@@ -1,0 +1,9 @@
+"""The inner modules of ONNX Runtime that packages import from."""
+
+from tvmlite.onnxruntime.capi import (
+    _pybind_state,
+    onnxruntime_inference_collection,
+    onnxruntime_pybind11_state,
+)
+
+__all__ = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]
