@@ -2,6 +2,7 @@
 
 #include "assembler/onnx/file/tensors.h"
 #include "assembler/onnx/graph/unused_reshapes.h"
+#include "assembler/onnx/properties.h"
 #include "assembler/onnx/sequences.h"
 
 // How many more cases may be split than the file has nodes.
@@ -214,6 +215,7 @@ static IrFunction *translate_main(Importer *importer, const DefaultInputList *de
                 ir_return(&body, count == 1 ? outputs[0] : ir_tuple(&body, outputs, count)) &&
                 check_unused_reshapes(&importer->symbols.sizes, main) &&
                 hint_outputs(&importer->symbols, graph, outputs) &&
+                keep_declared_sizes(importer->program, graph, outputs) &&
                 symbols_remove(&importer->symbols, main);
     return done ? main : NULL;
 }

@@ -103,3 +103,48 @@ bool keep_properties(IrProgram *program, const ModelProto *model) {
            keep(program, "graph_description", graph->description) &&
            keep_metadata(program, model) && keep_keys(program, graph);
 }
+
+// True if the declaration agrees with what was inferred, and has a size that was not.
+static bool adds_sizes(const ValueInfoProto *declared, const IrValue *output) {
+    if (output->type->kind != TYPE_TENSOR) {
+        return declared->is_tensor && !declared->is_sequence && !declared->key_type &&
+               declared->dims.count;
+    }
+    const Tensor *inferred = &output->type->tensor;
+    bool agrees = declared->dims.count + (inferred->dtype == DTYPE_UTF8) == (size_t)inferred->rank;
+    bool adds = false;
+    for (size_t i = 0; agrees && i < declared->dims.count; i++) {
+        int64_t size = declared->dims.items[i].size;
+        bool is_known = dim_is_known(inferred->dims[i]);
+        agrees = size < 0 || !is_known || size == inferred->dims[i];
+        adds |= size >= 0 && !is_known;
+    }
+    return agrees && adds;
+}
+
+bool keep_declared_sizes(IrProgram *program, const GraphProto *graph, IrValue *const *outputs) {
+    Text text = {.context = program->context};
+    bool done = true;
+    for (size_t i = 0; done && i < graph->outputs.count; i++) {
+        const ValueInfoProto *declared = &graph->outputs.items[i];
+        if (!adds_sizes(declared, outputs[i])) {
+            continue;
+        }
+        text.size = 0;
+        for (size_t axis = 0; axis < declared->dims.count; axis++) {
+            int64_t size = declared->dims.items[axis].size;
+            text_format(&text, "%s", axis ? ", " : "[");
+            if (size < 0) {
+                text_format(&text, "null");
+            } else {
+                text_format(&text, "%" PRId64, size);
+            }
+        }
+        text_format(&text, "]");
+        Label key = result_name_key(i);
+        label_append(&key, ".sizes");
+        done = !text.failed && keep(program, key.text, text.data);
+    }
+    text_release(&text);
+    return done;
+}

@@ -5,3 +5,6 @@
 #include "assembler/onnx/file/model.h"
 
 bool keep_properties(IrProgram *program, const ModelProto *model);
+
+// Keeps the sizes that the graph states for its outputs, where they say more than `outputs` do.
+bool keep_declared_sizes(IrProgram *program, const GraphProto *graph, IrValue *const *outputs);

@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from bench.features.contest import Feature, Host, timed
 from bench.features.programs import session
 from bench.runtimes.interface import Failure, Timer
 from bench.runtimes.native import create
-from bench.tensors import save_tensors
+from bench.tensors import Array, save_tensors
 from bench.workloads.graph import Graph
 
 TIMED_LINES = 200
@@ -71,17 +72,30 @@ def foreign_calls(host: Host, size: int) -> list[Timer]:
     return [timed(ours), timed(theirs)]
 
 
-def python_call(host: Host, size: int) -> list[Timer]:
+def sum_model(host: Host, size: int) -> tuple[Path, dict[str, Array]]:
     if not importlib.util.find_spec("tvmlite"):
         raise Failure("the Python package is not installed: run `pip install .`")
     graph = Graph()
     graph.op("Sum", *(graph.input(4) for _ in range(size)))
-    model = host.folder / "sum.onnx"
-    graph.save(model)
+    graph.save(host.folder / "sum.onnx")
+    return host.folder / "sum.onnx", graph.inputs
+
+
+def python_call(host: Host, size: int) -> list[Timer]:
+    model, inputs = sum_model(host, size)
     ours = importlib.import_module("tvmlite").load(model, threads=1)
     theirs = session(model)
-    arrays = list(graph.inputs.values())
-    return [timed(lambda: ours(*arrays)), timed(lambda: theirs.run(None, graph.inputs))]
+    arrays = list(inputs.values())
+    return [timed(lambda: ours(*arrays)), timed(lambda: theirs.run(None, inputs))]
+
+
+def session_run(host: Host, size: int) -> list[Timer]:
+    model, inputs = sum_model(host, size)
+    stand_in = importlib.import_module("tvmlite.onnxruntime")
+    options = stand_in.SessionOptions()
+    options.intra_op_num_threads = 1
+    sessions = stand_in.InferenceSession(model, options), session(model)
+    return [timed(partial(each.run, None, inputs)) for each in sessions]
 
 
 FEATURES = [
@@ -90,4 +104,5 @@ FEATURES = [
     Feature("A REPL line after {} others", 1000, repl_line),
     Feature("A loop of {} foreign calls", 10_000, foreign_calls, "ctypes"),
     Feature("A Python call with {} arrays", 2, python_call, "onnxruntime"),
+    Feature("InferenceSession.run with {} arrays", 2, session_run, "onnxruntime"),
 ]

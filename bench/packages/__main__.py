@@ -19,7 +19,8 @@ PAUSE_SECONDS = 0.2
 
 
 def check_answers(workers: list[Executor], title: str) -> None:
-    ours, theirs = (started.result() for started in [w.submit(worker.start, title) for w in workers])
+    # The peer goes first, and exports any model that both need.
+    theirs, ours = (process.submit(worker.start, title).result() for process in workers[::-1])
     for found, expected in zip(map(np.asarray, ours), map(np.asarray, theirs), strict=True):
         if not expected.size or expected.dtype == object:
             raise AssertionError("the package found nothing to compare")

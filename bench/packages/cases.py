@@ -5,6 +5,7 @@ The imports are inside the cases, since they must follow the choice of a runtime
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ Call = Callable[[], list[Any]]
 MINILM = "Xenova/all-MiniLM-L6-v2"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 T5 = "google-t5/t5-small"
+EXPORTS = Path.home() / ".cache/tvmlite/optimum"
 SAMPLE_RATE = 16_000
 SENTENCES = [
     "The ferry leaves at half past nine.",
@@ -88,12 +90,20 @@ def optimum_features(use_io_binding: bool) -> Call:
     return lambda: [model(**tokens).last_hidden_state.numpy()]
 
 
-def optimum_generation(class_name: str, name: str, prompt: str, **files: str) -> Call:
+def optimum_generation(class_name: str, name: str, prompt: str) -> Call:
+    from huggingface_hub import snapshot_download
     from optimum import onnxruntime
     from transformers import AutoTokenizer
 
-    tokens = AutoTokenizer.from_pretrained(name)(prompt, return_tensors="pt")
-    model = getattr(onnxruntime, class_name).from_pretrained(name, subfolder="onnx", **files)
+    model_class = getattr(onnxruntime, class_name)
+    checkpoint = snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
+    exported = EXPORTS / name
+    if not exported.exists():
+        unfinished = EXPORTS / f"{name}.unfinished"
+        model_class.from_pretrained(checkpoint, export=True).save_pretrained(unfinished)
+        unfinished.rename(exported)
+    tokens = AutoTokenizer.from_pretrained(checkpoint)(prompt, return_tensors="pt")
+    model = model_class.from_pretrained(exported)
     return lambda: [model.generate(**tokens, max_new_tokens=12, do_sample=False).numpy()]
 
 
@@ -104,7 +114,7 @@ CASES: dict[str, Callable[[], Call]] = {
     "Optimum: MiniLM": partial(optimum_features, False),
     "Optimum: MiniLM with IOBinding": partial(optimum_features, True),
     "Optimum: 12 tokens of SmolLM2": partial(
-        optimum_generation, "ORTModelForCausalLM", SMOLLM, SENTENCES[0], file_name="model.onnx"
+        optimum_generation, "ORTModelForCausalLM", SMOLLM, "Once upon a time"
     ),
     "Optimum: a translation by T5": partial(
         optimum_generation,

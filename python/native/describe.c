@@ -24,17 +24,19 @@ static PyObject *describe_shape(const tl_type *type, const tl_tensor *view) {
     return shape;
 }
 
-// (text, dtype, shape, fields). The recursion is bounded by the depth that a type may have.
+// (text, dtype, shape, fields, is_optional). The recursion is bounded by the depth that a type may
+// have.
 static PyObject *describe_type(tl_vm *vm, const tl_type *type) {
     const char *text;
     if (!succeeded(vm, tl_type_format(vm, type, &text))) {
         return NULL;
     }
+    PyObject *is_optional = tl_type_is_optional(type) ? Py_True : Py_False;
     if (tl_type_kind(type) == TL_TENSOR) {
         tl_tensor view;
         return succeeded(vm, tl_type_view(vm, type, &view))
-                   ? Py_BuildValue("NsN[]", string_of(text), tl_dtype_name(view.dtype),
-                                   describe_shape(type, &view))
+                   ? Py_BuildValue("NsN[]O", string_of(text), tl_dtype_name(view.dtype),
+                                   describe_shape(type, &view), is_optional)
                    : NULL;
     }
     PyObject *name = string_of(text); // before the fields' text replaces it
@@ -43,7 +45,7 @@ static PyObject *describe_type(tl_vm *vm, const tl_type *type) {
     for (size_t i = 0; fields && has_fields && tl_type_item(type, i); i++) {
         fields = append(fields, describe_type(vm, tl_type_item(type, i)));
     }
-    return Py_BuildValue("NOON", name, Py_None, Py_None, fields);
+    return Py_BuildValue("NOONO", name, Py_None, Py_None, fields, is_optional);
 }
 
 static PyObject *describe_defaults(tl_vm *vm, const tl_function *function) {

@@ -42,6 +42,7 @@ class Type(NamedTuple):
     dtype: str | None
     shape: tuple[int | str | None, ...] | None
     fields: tuple["Type", ...]
+    is_optional: bool = False
 
     def __str__(self) -> str:
         return self.text
@@ -56,8 +57,9 @@ class Parameter(NamedTuple):
 
 
 def _type_of(description: "_native.TypeDescription") -> Type:
-    text, dtype, shape, fields = description
-    return Type(text, dtype, None if shape is None else tuple(shape), tuple(map(_type_of, fields)))
+    text, dtype, shape, fields, is_optional = description
+    dims = None if shape is None else tuple(shape)
+    return Type(text, dtype, dims, tuple(map(_type_of, fields)), is_optional)
 
 
 class Program(_native.Program):

@@ -3,7 +3,7 @@
 from typing import Any, Self, TypeAlias
 
 TypeDescription: TypeAlias = tuple[
-    str, str | None, list[int | str | None] | None, list[TypeDescription]
+    str, str | None, list[int | str | None] | None, list[TypeDescription], bool
 ]
 
 version: str

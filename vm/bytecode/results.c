@@ -33,9 +33,11 @@ bool fail_to_find_result(Context *context, const Properties *properties, const c
                 others, name, known.text[0] ? "are " : "have no names", known.text);
 }
 
-static Label keys_key(size_t position) {
+static const char *const RESULT_SUFFIXES[] = {".keys", ".sizes"};
+
+static Label suffixed_key(size_t position, const char *suffix) {
     Label key = result_name_key(position);
-    label_append(&key, ".keys");
+    label_append(&key, "%s", suffix);
     return key;
 }
 
@@ -43,10 +45,13 @@ bool properties_select_results(Properties *properties, Arena *arena, const Resul
     Properties selected = {0};
     bool done = true;
     for (size_t i = 0; done && i < names->count; i++) {
-        const char *keys =
-            properties_get(properties, keys_key(result_position(properties, names->items[i])).text);
-        done = properties_set(&selected, arena, result_name_key(i).text, names->items[i]) &&
-               (!keys || properties_set(&selected, arena, keys_key(i).text, keys));
+        uint32_t position = result_position(properties, names->items[i]);
+        done = properties_set(&selected, arena, result_name_key(i).text, names->items[i]);
+        for (size_t j = 0; done && j < sizeof RESULT_SUFFIXES / sizeof *RESULT_SUFFIXES; j++) {
+            const char *suffix = RESULT_SUFFIXES[j];
+            const char *value = properties_get(properties, suffixed_key(position, suffix).text);
+            done = !value || properties_set(&selected, arena, suffixed_key(i, suffix).text, value);
+        }
     }
     for (size_t i = 0; done && i < properties->list.count; i++) {
         const Property *property = &properties->list.items[i];

@@ -21,7 +21,7 @@ def _value_at(address: int, element_type: Any, shape: Sequence[int]) -> OrtValue
     size = math.prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0 or (size and not address):
         raise RuntimeError(f"cannot bind a buffer of the shape {shape} at the address {address}")
-    memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size else bytearray()
     return OrtValue(np.ndarray(tuple(shape), dtype, memory))
 
 

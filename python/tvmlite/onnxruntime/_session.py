@@ -1,5 +1,6 @@
 """InferenceSession, over a tvmlite module."""
 
+import json
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +21,7 @@ from tvmlite.onnxruntime._status import (
     run_status,
     unsupported,
 )
-from tvmlite.onnxruntime._types import NodeArg, describe, from_result, is_optional, to_argument
+from tvmlite.onnxruntime._types import NodeArg, describe, from_result, to_argument
 from tvmlite.onnxruntime._value import OrtValue
 
 _MOST_THREADS = 256
@@ -92,20 +93,22 @@ class InferenceSession:
     def _read_signature(self, main: tvmlite.Function) -> None:
         inputs = {name: declared for name, declared, is_bound in main.parameters if not is_bound}
         self._parameters = main.default_inputs | inputs
-        self._required = [name for name in inputs if not is_optional(inputs[name])]
+        self._required = [name for name in inputs if not inputs[name].is_optional]
         self._inputs_meta = [describe(*item) for item in inputs.items()]
         self._overridable_initializers = [describe(*item) for item in main.default_inputs.items()]
         # An array of this dtype and rank needs no conversion.
         self._plain_forms = {
             name: (np.dtype(dtype), len(shape))
-            for name, (_, dtype, shape, _) in self._parameters.items()
+            for name, (_, dtype, shape, *_) in self._parameters.items()
             if dtype not in (None, "utf8", "bfloat16") and shape is not None
         }
         names = [name or f"output_{i}" for i, name in enumerate(main.result_names)]
         self._has_one_output = len(names) == 1
         types = [main.result] if self._has_one_output else main.result.fields
         keys = list(map(self._module.result_keys.get, names))
-        self._outputs_meta = list(map(describe, names, types, keys))
+        properties = self._module.properties
+        sizes = [json.loads(properties.get(f"result.{i}.sizes", "[]")) for i in range(len(names))]
+        self._outputs_meta = list(map(describe, names, types, keys, sizes))
         self._positions = {name: position for position, name in enumerate(names)}
         self._converted_outputs = [
             (position, keys[position])

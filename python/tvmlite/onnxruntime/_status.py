@@ -68,14 +68,13 @@ def load_status(error: tvmlite.Error, source: str | bytes) -> Status:
         return NoSuchFile(str(error))
     if not isinstance(error, tvmlite.ProgramError):
         return Fail(str(error))
-    cause = error.frames[0]
-    # What does not start like a model is read as Relay text, whose errors have lines.
-    if re.search("is damaged|not an ONNX model", cause.message) or cause.file.endswith("XX"):
-        return InvalidProtobuf(str(error))
-    return InvalidGraph(str(error))
+    # The file "is damaged" or "is a GGUF file"; or it was read as Relay text, which has lines.
+    name = re.escape(source) if isinstance(source, str) else "<bytes>"
+    is_no_model = re.search(rf"^{name} is |--> {name}:\d+:\d+\n", str(error))
+    return (InvalidProtobuf if is_no_model else InvalidGraph)(str(error))
 
 
 def run_status(error: tvmlite.Error) -> Status:
-    is_bad_index = re.match(r"(the )?index .* is outside", str(error))
+    is_bad_index = re.match(r".*index -?\d+ is outside", str(error))
     is_invalid = isinstance(error, tvmlite.InputError) or is_bad_index
     return (InvalidArgument if is_invalid else Fail)(str(error))

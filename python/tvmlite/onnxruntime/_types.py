@@ -1,6 +1,8 @@
 """Inputs and outputs as ONNX Runtime describes them, takes them and returns them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -41,23 +43,19 @@ def _type_name(declared: Type) -> str:
     return f"seq({''.join(map(_type_name, declared.fields))})"
 
 
-def is_optional(declared: Type) -> bool:
-    return declared.text.startswith("Optional[")
-
-
-def describe(name: str, declared: Type, keys: Keys | None = None) -> NodeArg:
-    """`keys` are those of a ZipMap's result."""
+def describe(
+    name: str, declared: Type, keys: Keys | None = None, sizes: Sequence[int | None] = ()
+) -> NodeArg:
+    """`keys` are those of a ZipMap's result, and `sizes` those that the model states for it."""
     text = _type_name(declared)
     if keys is not None:
         key_type = "string" if keys and isinstance(keys[0], str) else "int64"
         return NodeArg(name, f"seq(map({key_type},{text}))", ())
     shape = declared.shape or ()
-    return NodeArg(
-        name,
-        f"optional({text})" if is_optional(declared) else text,
-        # tvmlite's strings have an axis of bytes.
-        shape[:-1] if declared.dtype == "utf8" else shape,
-    )
+    if declared.dtype == "utf8":
+        shape = shape[:-1]  # tvmlite's strings have an axis of bytes
+    shape = tuple(dim if size is None else size for dim, size in zip_longest(shape, sizes))
+    return NodeArg(name, f"optional({text})" if declared.is_optional else text, shape)
 
 
 def to_argument(value: Any, name: str, declared: Type) -> Any:
