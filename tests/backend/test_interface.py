@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from onnx_model import graph, model, node, value
 
+pytest.importorskip("onnx.helper")  # the folder tests/onnx would pass for `onnx` itself
 onnx = pytest.importorskip("onnx")
 tvmlite = pytest.importorskip("tvmlite")
 backend = pytest.importorskip("tvmlite.backend")

@@ -13,7 +13,7 @@ FAILING = {
     "nor integers of 2 or 4 bits as inputs or outputs": r"(cast|quantizelinear).*(?i:int[24])_",
     "it does not train": r"_(adagrad|adam|(nesterov_)?momentum)_"
     r"|training_dropout_(default_)?(mask_)?cpu",
-    "it lacks these operators": r"_(image_decoder|regex_full_match|string_split|strnormalizer)_"
+    "it lacks these operators": r"_(image_decoder|regex_full_match)_"
     r"|flexattention(?!.*expanded)",
     "the case expects each step to be rounded to float16": r"attention_4d_causal_fp16_expanded",
     "the case expects 2e-7 where the exact result is 0": r"dft_inverse(_opset19)?_cpu",
