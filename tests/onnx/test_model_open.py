@@ -66,6 +66,13 @@ def test_shape_fixes_an_input():
     assert done.returncode == EXIT_INPUT and "--shape x=" in done.stderr
 
 
+def test_a_shape_need_not_fit_the_branches_that_it_rules_out():
+    write([node("Squeeze", "x", "y")], [value("x", "int32", ["a", "b"])])
+    for name in all_forms():
+        assert output("run", name, "--fill", "ones", "--shape", "x=1x3") == "[1 1 1]"
+        assert tvmlite("run", name, "-i", "x=[[1]]", "--shape", "x=1x3").returncode == EXIT_INPUT
+
+
 def test_a_weight_needs_a_rank():
     write([node("Identity", "x", "y")], [value("x", "int32")])
     assert "of a known rank" in tvmlite("run", "model.onnx", "-w", "x=[1]").stderr

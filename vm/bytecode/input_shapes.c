@@ -56,6 +56,31 @@ static bool fix_type(Module *module, const InputShape *given, const Type **type)
     return *type;
 }
 
+static bool has_branch(const Function *function) {
+    bool has = false;
+    for (uint32_t i = 0; i < function->instruction_count; i++) {
+        has |= function->instructions[i].opcode == OPCODE_BRANCH;
+    }
+    return has;
+}
+
+// A branch that these shapes never take need not fit them. The code then keeps the types that it
+// had, and only the signature has the shapes.
+static bool narrow_registers(Module *module, Function *function, const Type **narrowed) {
+    Context *context = module->arena.context;
+    const Type *const *stated = function->register_types;
+    function->register_types = narrowed;
+    if (module_verify(context, module)) {
+        return true;
+    }
+    if (context->status.code != STATUS_PROGRAM || !has_branch(function)) {
+        return false;
+    }
+    status_clear(&context->status);
+    function->register_types = stated;
+    return module_verify(context, module);
+}
+
 static bool fix_function(Module *module, Function *function, const InputShapes *shapes) {
     Arena *arena = &module->arena;
     uint32_t arity = function_arity(function);
@@ -71,9 +96,8 @@ static bool fix_function(Module *module, Function *function, const InputShapes *
     const Type *type = done ? type_compound(&module->types, TYPE_FUNCTION, items, arity + 1) : NULL;
     if (type) {
         function->type = type;
-        function->register_types = registers;
     }
-    return type;
+    return type && narrow_registers(module, function, registers);
 }
 
 static bool has_parameter(const Function *function, const char *name) {
@@ -111,5 +135,5 @@ bool module_fix_shapes(Context *context, Module *module, const InputShapes *shap
             return fail_to_find_input(context, shapes->items[i].name);
         }
     }
-    return module_verify(context, module);
+    return true;
 }
