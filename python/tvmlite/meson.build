@@ -46,6 +46,7 @@ endforeach
 python.install_sources(
   'onnxruntime/__init__.py',
   'onnxruntime/__main__.py',
+  'onnxruntime/_allocators.py',
   'onnxruntime/_binding.py',
   'onnxruntime/_install.py',
   'onnxruntime/_options.py',

@@ -161,7 +161,10 @@ def test_sequences_and_optionals():
     assert [session.run(None, feed)[0] for feed in ({}, {"x": None}, {"x": W})] == [0, 0, 1]
 
 
-def test_options_that_are_honoured():
+def test_options_that_are_honoured_or_only_tune():
+    arena = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = ort.OrtMemoryInfo("Cpu", arena, 0, ort.OrtMemType.DEFAULT)
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg(0, -1, -1, -1))
     options = ort.SessionOptions()
     options.intra_op_num_threads = 3
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

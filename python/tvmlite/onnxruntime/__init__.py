@@ -1,6 +1,13 @@
 """ONNX Runtime's Python interface, on tvmlite: `import tvmlite.onnxruntime as ort`."""
 
 from tvmlite.onnxruntime import capi
+from tvmlite.onnxruntime._allocators import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtMemoryInfo,
+    OrtMemType,
+    create_and_register_allocator,
+)
 from tvmlite.onnxruntime._binding import IOBinding
 from tvmlite.onnxruntime._install import install
 from tvmlite.onnxruntime._options import (
@@ -39,11 +46,16 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtMemType",
+    "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
     "SessionOptions",
     "__version__",
     "capi",
+    "create_and_register_allocator",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
