@@ -53,12 +53,13 @@ static bool fill_tensor(const Slots *slots, Slot *slot, uint32_t seed) {
                     slot->name, slot->name);
     }
     const int64_t *stated = wanted.dims;
-    bool has_shape = shape && (!stated || shape->rank == wanted.rank);
-    wanted.rank = has_shape ? shape->rank : wanted.rank;
+    int byte_axes = wanted.dtype == TL_UTF8;
+    bool has_shape = shape && (!stated || shape->rank + byte_axes == wanted.rank);
+    wanted.rank = has_shape ? shape->rank + byte_axes : wanted.rank;
     int64_t *dims = session_allocate(session, (size_t)wanted.rank, sizeof *dims);
     for (int i = 0; dims && i < wanted.rank; i++) {
-        dims[i] = has_shape && shape->dims[i] >= 0 ? shape->dims[i]
-                  : stated && stated[i] >= 0       ? stated[i]
+        dims[i] = has_shape && i < shape->rank && shape->dims[i] >= 0 ? shape->dims[i]
+                  : stated && stated[i] >= 0                          ? stated[i]
                                              : size_of_name(slots, tl_type_dim_name(slot->type, i));
     }
     tl_tensor draft = {wanted.dtype == TL_UTF8        ? TL_UTF8

@@ -73,6 +73,13 @@ def test_a_shape_need_not_fit_the_branches_that_it_rules_out():
         assert tvmlite("run", name, "-i", "x=[[1]]", "--shape", "x=1x3").returncode == EXIT_INPUT
 
 
+@pytest.mark.parametrize("stated", [None, ["n"]])
+def test_a_shape_counts_strings(stated):
+    write([node("Identity", "x", "y")], [value("x", str, stated)])
+    for name in all_forms():
+        assert output("run", name, "--fill", "zeros", "--shape", "x=2") == "['' '']"
+
+
 def test_a_weight_needs_a_rank():
     write([node("Identity", "x", "y")], [value("x", "int32")])
     assert "of a known rank" in tvmlite("run", "model.onnx", "-w", "x=[1]").stderr

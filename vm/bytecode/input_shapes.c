@@ -46,9 +46,11 @@ static bool fix_type(Module *module, const InputShape *given, const Type **type)
     }
     const Tensor *stated = &(*type)->tensor;
     Shape shape = tensor_shape(stated);
+    shape.rank -= stated->dtype == DTYPE_UTF8; // a shape counts strings, and not their bytes
     if (!input_shape_apply(context, given, &shape)) {
         return false;
     }
+    shape.rank = stated->rank;
     for (int i = 0; !module->names_are_hints && i < shape.rank; i++) {
         shape.dims[i] = dim_is_named(stated->dims[i]) ? stated->dims[i] : shape.dims[i];
     }
