@@ -44,9 +44,11 @@ static const Type *tensor_input_type(OnnxNode *node, const ValueInfoProto *input
     if (!done || (!input->has_shape && !given)) {
         return done ? any_rank(node, dtype) : NULL;
     }
-    Shape shape = {input->has_shape ? (int)input->dims.count : given->shape.rank};
+    // Exporters also write a shape without dimensions where they know none.
+    bool has_rank = !given || input->dims.count;
+    Shape shape = {has_rank ? (int)input->dims.count : given->shape.rank};
     for (int i = 0; i < shape.rank; i++) {
-        shape.dims[i] = input->has_shape ? input->dims.items[i].size : DIM_ANY;
+        shape.dims[i] = has_rank ? input->dims.items[i].size : DIM_ANY;
         shape.dims[i] = shape.dims[i] < 0 ? DIM_ANY : shape.dims[i];
     }
     done = !given || input_shape_apply(context, given, &shape);

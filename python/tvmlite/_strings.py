@@ -12,12 +12,14 @@ from tvmlite._values import as_array, show
 def _of_objects(objects: NDArray[Any], parameter: str) -> NDArray[Any]:
     """NumPy would turn None and NaN, which mark missing values, into words."""
     items = objects.ravel().tolist()
-    if set(map(type, items)) <= {str}:
+    if set(map(type, items)) <= {str} and "\0" not in "".join(items):
         return objects.astype(str)
     for item in items:
         if not isinstance(item, str | bytes):
             raise ArgumentTypeError(f"expected strings for %{parameter}, but found {show(item)}")
     encoded = [item.encode() if isinstance(item, str) else item for item in items]
+    if any(item.endswith(b"\0") for item in encoded):
+        raise InputError(f"a string of %{parameter} ends with a null character, which is padding")
     return np.array(encoded, bytes).reshape(objects.shape)
 
 

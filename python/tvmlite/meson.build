@@ -49,6 +49,7 @@ python.install_sources(
   'onnxruntime/_allocators.py',
   'onnxruntime/_binding.py',
   'onnxruntime/_install.py',
+  'onnxruntime/_model.py',
   'onnxruntime/_options.py',
   'onnxruntime/_path/__init__.py',
   'onnxruntime/_path/onnxruntime.py',

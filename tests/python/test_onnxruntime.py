@@ -86,7 +86,73 @@ def test_the_forms_of_an_input(session, x):
 
 @pytest.mark.parametrize("scalar", [np.int64([3]), np.array(3), [3]])
 def test_a_scalar_may_be_a_vector_of_one(scalar):
-    assert lone("Neg", {"x": ("int64", [])}).run(None, {"x": scalar}) == [-3]
+    (result,) = lone("Neg", {"x": ("int64", [])}).run(None, {"x": scalar})
+    assert_array_equal(result, np.negative(scalar), strict=True)
+
+
+def test_the_axes_of_a_declared_scalar_reach_the_result():
+    session = lone("Gather", {"x": ("float32", [3, 2]), "i": ("int64", [])})
+    for index in [1], 2, [[0]], [2, 0], [0, 1, 1], [2]:
+        (result,) = session.run(None, {"x": X, "i": np.int64(index)})
+        assert_array_equal(result, X[np.int64(index)], strict=True)
+    assert lone("Identity", {"x": ("U", [])}).run(None, {"x": ["a"]})[0].tolist() == ["a"]
+
+
+@pytest.mark.parametrize("replacement", [None, "Identity"])
+def test_a_session_keeps_its_model_when_the_file_goes(tmp_path, replacement):
+    def write(op_type):
+        path.write_bytes(model(graph([node(op_type, "x", "y")], [value("x", "int64", [])], "y")))
+
+    path = tmp_path / "m.onnx"
+    write("Neg")
+    session = ort.InferenceSession(path)
+    path.unlink()
+    if replacement:
+        write(replacement)
+    assert session.run(None, {"x": np.int64([3])}) == [-3]
+
+
+def test_a_dimension_of_strings_is_overridden():
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name("n", 2)
+    source = model(graph([node("Identity", "x", "y")], [value("x", "U", ["n"])], "y"))
+    session = ort.InferenceSession(source, options)
+    assert session.get_inputs()[0].shape == [2]
+    assert session.run(None, {"x": ["a", "bcd"]})[0].tolist() == ["a", "bcd"]
+
+
+@pytest.mark.parametrize("text", ["a\0", b"a\0"])
+def test_a_string_is_not_cut_short(text):
+    session = lone("Identity", {"x": ("U", [1])})
+    assert session.run(None, {"x": ["a\0b"]})[0].tolist() == ["a\0b"]
+    with pytest.raises(status.InvalidArgument, match="null character"):
+        session.run(None, {"x": [text]})
+
+
+def test_maps_are_sorted_by_key():
+    zipped = lone(
+        "ZipMap", {"x": ("float32", [3, 2])}, domain="ai.onnx.ml", classlabels_int64s=[5, 3]
+    )
+    assert list(zipped.run(None, {"x": X})[0][0].items()) == [(3, 2), (5, 1)]
+
+
+def test_later_runs_fill_the_output_that_a_binding_made(session):
+    binding = session.io_binding()
+    binding.bind_output("sum")
+    held = []
+    for x in X, -X, X[:1]:
+        binding.bind_cpu_input("x", x)
+        session.run_with_iobinding(binding)
+        held += binding.get_outputs()
+    assert_array_equal(held[0].numpy(), W - X)
+    assert_array_equal(held[2].numpy(), W + X[:1])
+
+
+def test_an_ort_value_tells_the_type_of_its_memory():
+    (result,) = lone("Cast", {"x": ("float32", [2])}, to=16).run_with_ort_values(None, {"x": W})
+    assert (result.data_type(), result.numpy().dtype) == ("tensor(float)", np.float32)
+    with pytest.raises(RuntimeError, match="int16 as float32"):
+        ort.OrtValue.ortvalue_from_numpy_with_onnx_type(np.int16([1, 2]), 1)
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, each run gives the result new memory."""
+        """Without `buffer_ptr`, a run makes a buffer, which later runs fill while it fits."""
         check_device(device_type)
         if buffer_ptr is None:
             self._buffers[name], self._outputs[name] = None, OrtValue(None)
@@ -104,10 +104,14 @@ class IOBinding:
         except (Status, ValueError) as error:
             raise RuntimeError(f"Error in execution: {error}") from error
         for (name, buffer), result in zip(self._buffers.items(), results):
-            if buffer is None:
+            output = self._outputs[name]
+            if output.is_tensor() and result.is_tensor() and output.shape() == result.shape():
+                # A result of that type has been widened to float32.
+                is_narrow = result._data_type == output.data_type() == "tensor(bfloat16)"
+                array = result.numpy()
+                output.update_inplace(array.astype(output.numpy().dtype) if is_narrow else array)
+            elif buffer is None:
                 self._outputs[name] = result
-            elif buffer.shape() == result.shape():
-                buffer.update_inplace(result)
             else:
                 raise RuntimeError(
                     f"Error in execution: the output {name} has the shape {result.shape()}, "

@@ -11,20 +11,13 @@ import numpy as np
 
 import tvmlite
 from tvmlite.onnxruntime._binding import IOBinding
+from tvmlite.onnxruntime._model import Model
 from tvmlite.onnxruntime._options import RunOptions, SessionOptions
-from tvmlite.onnxruntime._runtime import CPU_PROVIDER, Providers, default_settings, warn_of_missing
-from tvmlite.onnxruntime._status import (
-    Fail,
-    InvalidArgument,
-    Status,
-    load_status,
-    run_status,
-    unsupported,
-)
+from tvmlite.onnxruntime._runtime import CPU_PROVIDER, Providers, warn_of_missing
+from tvmlite.onnxruntime._status import Fail, InvalidArgument, Status, load_status, run_status
 from tvmlite.onnxruntime._types import NodeArg, describe, from_result, to_argument
 from tvmlite.onnxruntime._value import OrtValue
 
-_MOST_THREADS = 256
 _NO_VERSION = 2**63 - 1
 _TERMINATED = "Exiting due to terminate flag being set to true."
 
@@ -38,27 +31,6 @@ class ModelMetadata:
     description: str
     version: int
     custom_metadata_map: dict[str, str]
-
-
-def _load(source: str | bytes, options: SessionOptions) -> tvmlite.Module:
-    options._check()
-    settings = default_settings.copy()
-    if options.intra_op_num_threads > 0:
-        settings["threads"] = min(options.intra_op_num_threads, _MOST_THREADS)
-    module = tvmlite.load(source, **settings)
-    sizes, weights = options._dimensions, options._initializers
-    # Only the model can tell which inputs those two options are about.
-    settings["shapes"] = {
-        name: [sizes.get(dim) for dim in declared.shape]
-        for name, declared, _ in module["main"].parameters
-        if declared.shape and sizes.keys() & declared.shape
-    }
-    for name in sorted(weights.keys() - module["main"].default_inputs.keys()):
-        raise unsupported(f"replacing the initializer {name}, which is not an input of the graph")
-    if not settings["shapes"] and not weights:
-        return module
-    del module
-    return tvmlite.load(source, weights=weights, **settings)
 
 
 class InferenceSession:
@@ -83,7 +55,8 @@ class InferenceSession:
         self._providers = self.get_providers()
         self._provider_options = self.get_provider_options()
         try:
-            self._module = _load(source, self._sess_options)
+            self._model = Model(source, self._sess_options)
+            self._module = self._model.module
             self._read_signature(self._module["main"])
         except Status:
             raise
@@ -123,18 +96,19 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Any]:
         """The outputs of those names, or all of them."""
-        forms = self._plain_forms
+        forms, module = self._plain_forms, self._module
         for name, value in input_feed.items():
             if type(value) is not np.ndarray or (value.dtype, value.ndim) != forms.get(name):
                 input_feed = self._arguments(input_feed)
+                module = self._model.module_for(input_feed)
                 break
         try:
             if run_options is None:
-                returned = self._module(**input_feed)
+                returned = module(**input_feed)
             elif run_options.terminate:
                 raise Fail(_TERMINATED)
             else:
-                returned = self._module._call_until(run_options._stop, **input_feed)
+                returned = module._call_until(run_options._stop, **input_feed)
         except tvmlite.Error as error:
             self._check_required(input_feed)
             is_terminated = run_options and run_options.terminate

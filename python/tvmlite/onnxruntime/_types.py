@@ -43,6 +43,11 @@ def _type_name(declared: Type) -> str:
     return f"seq({''.join(map(_type_name, declared.fields))})"
 
 
+def onnx_shape(declared: Type) -> tuple[int | str | None, ...] | None:
+    """tvmlite's strings have an axis of bytes, and ONNX's do not."""
+    return declared.shape[:-1] if declared.shape and declared.dtype == "utf8" else declared.shape
+
+
 def describe(
     name: str, declared: Type, keys: Keys | None = None, sizes: Sequence[int | None] = ()
 ) -> NodeArg:
@@ -51,9 +56,7 @@ def describe(
     if keys is not None:
         key_type = "string" if keys and isinstance(keys[0], str) else "int64"
         return NodeArg(name, f"seq(map({key_type},{text}))", ())
-    shape = declared.shape or ()
-    if declared.dtype == "utf8":
-        shape = shape[:-1]  # tvmlite's strings have an axis of bytes
+    shape = onnx_shape(declared) or ()
     shape = tuple(dim if size is None else size for dim, size in zip_longest(shape, sizes))
     return NodeArg(name, f"optional({text})" if declared.is_optional else text, shape)
 
@@ -76,7 +79,9 @@ def to_argument(value: Any, name: str, declared: Type) -> Any:
 
 def _to_tensor(value: Any, name: str, declared: Type) -> Any:
     # NumPy has neither of these, so tvmlite's own rules apply.
-    if declared.dtype in ("utf8", "bfloat16"):
+    if declared.dtype == "utf8":
+        return np.array(value, object) if isinstance(value, list | tuple) else value
+    if declared.dtype == "bfloat16":
         return value
     is_literal = isinstance(value, list | tuple) or type(value) in (bool, int, float)
     try:
@@ -88,14 +93,21 @@ def _to_tensor(value: Any, name: str, declared: Type) -> Any:
             f"Unexpected input data type. Actual: (tensor({element_name(dtype_name(array))})) , "
             f"expected: ({_type_name(declared)}) for {name}"
         )
-    return array.reshape(()) if declared.shape == () and array.size == 1 else array
+    return array
+
+
+def _maps(keys: Sequence[Any], rows: Any) -> list[dict[Any, Any]]:
+    """ONNX Runtime's maps are sorted by key, and callers rely on it in `list(map.values())`."""
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    keys = [keys[i] for i in order]
+    return [dict(zip(keys, row)) for row in np.atleast_2d(rows)[:, order].tolist()]
 
 
 def from_result(result: Any, keys: Keys | None) -> Any:
     if keys is not None:
-        return [dict(zip(keys, row)) for row in np.atleast_2d(result).tolist()]
+        return _maps(keys, result)
     if isinstance(result, list):
         return [from_result(item, None) for item in result]
     if isinstance(result, tuple):
-        return dict(zip(result[0].tolist(), result[1].tolist()))
+        return _maps(result[0].tolist(), result[1])[0]
     return result.astype(object) if result is not None and result.dtype.kind == "U" else result

@@ -65,7 +65,10 @@ class OrtValue:
     def ortvalue_from_numpy_with_onnx_type(
         cls, data: NDArray[Any], onnx_element_type: int
     ) -> "OrtValue":
-        return cls(np.asarray(data, order="C").view(numeric_dtype(onnx_element_type)))
+        dtype = numeric_dtype(onnx_element_type)
+        if data.itemsize != dtype.itemsize:
+            raise RuntimeError(f"cannot view elements of {data.dtype} as {dtype}")
+        return cls(np.asarray(data, order="C").view(dtype))
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -113,7 +116,9 @@ class OrtValue:
         return self.numpy().ctypes.data
 
     def data_type(self) -> str:
-        return self._data_type or f"tensor({element_name(dtype_name(self.numpy()))})"
+        if self._data_type and not self.is_tensor():
+            return self._data_type
+        return f"tensor({element_name(dtype_name(self.numpy()))})"
 
     def element_type(self) -> int:
         return ELEMENT_TYPES[dtype_name(self.numpy())]
