@@ -152,10 +152,12 @@ static bool read_part(const OpCall *call, int part, Quantization *out_from, Quan
            quantization_read(call, 3 * parts, NULL, 0, out_to);
 }
 
-// The plain operator has the same attributes.
+// Its attributes are NULL if memory ran out.
 static OpCall plain_concatenation(const OpCall *call, const Tensor *parts) {
     OpCall plain = *call;
-    plain.op = op_find(&OP_TABLE, "concatenate");
+    plain.op = op_with_id(&OP_TABLE, OP_CONCATENATE);
+    plain.attrs =
+        op_attrs(&call->context->scratch, plain.op, NAMED({"axis", *attr_get(call, "axis")}));
     plain.in = parts;
     plain.in_count = part_count(call);
     return plain;
@@ -170,7 +172,8 @@ static bool concatenate_shape(OpCall *call) {
         }
     }
     OpCall plain = plain_concatenation(call, call->in);
-    return op_infer(&plain) && op_yield_like(call, plain.out[0].dtype, &plain.out[0]);
+    return plain.attrs && op_infer(&plain) &&
+           op_yield_like(call, plain.out[0].dtype, &plain.out[0]);
 }
 
 static bool requantize_part(const OpCall *call, int part, Tensor *out_part) {
@@ -196,7 +199,7 @@ static bool concatenate_kernel(OpCall *call) {
         ready = requantize_part(call, i, &parts[i]);
     }
     OpCall plain = plain_concatenation(call, parts);
-    return ready && plain.op->kernel(&plain);
+    return ready && plain.attrs && plain.op->kernel(&plain);
 }
 
 static const OperandSpec WEIGHTED_OPERANDS[] = {

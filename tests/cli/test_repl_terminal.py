@@ -42,12 +42,16 @@ class Terminal:
 
     def wait_for_prompt(self, prompt=">>> "):
         shown = self.wait_for(prompt)
-        # Keys that arrive before the editor has taken the terminal are echoed, or lost.
+        # Keys that arrive before the editor has taken the terminal are echoed, or lost, and so is
+        # a Ctrl-C before it is waiting for one.
         deadline = time.monotonic() + PATIENCE
-        while termios.tcgetattr(self.screen)[3] & termios.ICANON:
+        while termios.tcgetattr(self.screen)[3] & termios.ICANON or not self.is_asleep():
             assert time.monotonic() < deadline
             time.sleep(0.001)
         return shown
+
+    def is_asleep(self):
+        return ") S " in Path(f"/proc/{self.process.pid}/stat").read_text()
 
     def press(self, keys):
         os.write(self.screen, keys.encode())

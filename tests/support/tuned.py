@@ -80,9 +80,11 @@ def check_tuned(body, expected, inputs, weights, plan=None):
     for name in INSTRUCTION_SETS:
         results = run(program, inputs, weights, ["--threads", 1], {"TVMLITE_SIMD": name})
         assert_close(results, expected)
+    assert_close(run(program, {**inputs, **weights}), expected)
+    if EMULATOR:
+        return  # The rest reaches no other kernel.
     for got, single in zip(run(program, inputs, weights, ["--threads", 3]), results):
         assert got.tobytes() == single.tobytes(), "the thread count changed the result"
-    assert_close(run(program, {**inputs, **weights}), expected)
     assert_close(run(with_unknown_batch(program, inputs), inputs, weights), expected)
 
 

@@ -75,7 +75,8 @@ bool window_slide(const OpCall *call, Window *window, bool ceil_mode) {
         int64_t span = window_span(axis);
         int64_t padding = axis->pad_before + axis->pad_after;
         int64_t overhang = ceil_mode ? axis->stride - 1 : 0;
-        int64_t missing = axis->in > 0 ? dim_subtract(span - padding, axis->in) : 0;
+        int64_t missing =
+            axis->in > 0 && dim_is_known(span) ? dim_subtract(span - padding, axis->in) : 0;
         if (missing > 0 && missing < axis->stride && attr_is_set(call, "short_data")) {
             axis->pad_after += attr_is(call, "short_data", "pad") ? missing : 0;
             overhang = attr_is(call, "short_data", "refuse") ? overhang : missing;
