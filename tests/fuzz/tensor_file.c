@@ -11,7 +11,8 @@ static bool read_file(Context *context, const uint8_t *bytes, size_t size) {
     bool is_read = !RECOGNISE(reader_start(&reader)) || READ(&reader, &list);
     // Copying shows the sanitizer whether each tensor is as large as it says.
     for (size_t i = 0; is_read && i < list.members.count; i++) {
-        tensor_release(tensor_clone(context, &list.members.items[i].tensor->tensor));
+        const TensorObject *member = list.members.items[i].tensor;
+        tensor_release(member ? tensor_clone(context, &member->tensor) : NULL);
     }
     tensor_list_release(&list);
     return is_read;

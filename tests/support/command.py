@@ -18,8 +18,12 @@ EXIT_RUNTIME, EXIT_USAGE, EXIT_REFUSED, EXIT_INPUT = 1, 2, 3, 4
 
 def tvmlite(*words, stdin="", **options):
     command = [*EMULATOR, TVMLITE, *map(str, words)]
+    # The sanitizer that Python is given would clash with the command's own.
+    environment = dict(options.pop("env", None) or os.environ)
+    environment.pop("LD_PRELOAD", None)
     return subprocess.run(
         command,
+        env=environment,
         input=stdin,
         capture_output=True,
         text=True,
