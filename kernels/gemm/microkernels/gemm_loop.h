@@ -9,15 +9,6 @@ typedef struct Prefetch {
     size_t stride;
 } Prefetch;
 
-// A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.
-ALWAYS_INLINE void prefetch_tile(const Tile *tile, const void *matrix, int64_t stride) {
-    EACH_SUM(tile) {
-        if (v * VECTOR_BYTES % LINE == 0) {
-            __builtin_prefetch(tile_address(tile, matrix, stride, r, v));
-        }
-    }
-}
-
 ALWAYS_INLINE void accumulate(Tile *tile, const GemmBlock *block, Prefetch *prefetch) {
     const char *b = block->b;
     uintptr_t ahead = prefetch->address;

@@ -66,6 +66,15 @@ ALWAYS_INLINE float *tile_address(const Tile *tile, const void *matrix, int64_t 
     return as_base((const float *)matrix + element * (STEP_BYTES / 4)) + v * LANES;
 }
 
+// A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.
+ALWAYS_INLINE void prefetch_tile(const Tile *tile, const void *matrix, int64_t stride) {
+    EACH_SUM(tile) {
+        if (v * VECTOR_BYTES % LINE == 0) {
+            __builtin_prefetch(tile_address(tile, matrix, stride, r, v));
+        }
+    }
+}
+
 // With AVX-512, a mask costs less than the test for needing one.
 ALWAYS_INLINE Floats load_part(const Tile *tile, const void *matrix, int64_t stride, int r, int v) {
     const float *from = tile_address(tile, matrix, stride, r, v);
