@@ -50,7 +50,7 @@ def start_model(
     bytecode = scratch / "model.tbc"
     command = [options.build / "tvmlite", "build", model, *quantize_flags(workload)]
     subprocess.run([*command, "-o", bytecode], check=True)
-    trial = Trial(Reference(model, workload.unquantised), workload.inputs)
+    trial = Trial(Reference(model, workload.unquantised), workload.inputs, workload.tolerance)
     entries = [Entry("onnxruntime", model, options.threads, options.build)] + [
         Entry("tvmlite", file, options.threads, options.build, bits=workload.bits)
         for file in (model, bytecode)

@@ -9,6 +9,8 @@ import onnxruntime
 
 from bench.tensors import Array, Tensors, relative_error, rms_error
 
+# Of each output's largest element.
+TOLERANCE = 1e-4
 # Quantised runs round differently at every layer, so each has noise of its own, of a similar size.
 NOISE_MARGIN = 1.5
 # The margin's own limit, without which a very noisy model would pass with any result.
@@ -69,5 +71,6 @@ class Reference:
             name: size
             for declared in self.session.get_inputs()
             for name, size in zip(declared.shape, inputs[declared.name].shape)
-            if isinstance(name, str)
+            # Paddle names every unknown size "?", equal or not.
+            if isinstance(name, str) and name != "?"
         }

@@ -84,7 +84,7 @@ def contestants(
     row: Row, workload: Workload, threads: int, options: argparse.Namespace
 ) -> Iterator[tuple[Entry, Trial]]:
     for model in workload.models:
-        trial = Trial(Reference(model, workload.unquantised), workload.inputs)
+        trial = Trial(Reference(model, workload.unquantised), workload.inputs, workload.tolerance)
         yield from ((entry, trial) for entry in entries(row, workload, model, threads, options))
     if workload.unquantised:
         trial = Trial(Reference(workload.unquantised), workload.inputs)

@@ -3,11 +3,9 @@
 import numpy as np
 
 from bench.contest import Session, Worker
-from bench.reference import QUANTIZE_TOLERANCE, Approximation, Reference
+from bench.reference import QUANTIZE_TOLERANCE, TOLERANCE, Approximation, Reference
 from bench.runtimes.interface import Entry, Failure, Job
 from bench.tensors import Tensors
-
-TOLERANCE = 1e-4
 
 
 def blank(outputs: Tensors) -> Tensors:
@@ -17,8 +15,8 @@ def blank(outputs: Tensors) -> Tensors:
 
 
 class Trial:
-    def __init__(self, reference: Reference, inputs: Tensors) -> None:
-        self.expected = reference.expect(inputs, TOLERANCE)
+    def __init__(self, reference: Reference, inputs: Tensors, tolerance: float = TOLERANCE) -> None:
+        self.expected = reference.expect(inputs, tolerance)
         self.job = Job(inputs, blank(self.expected.outputs), reference.dimensions(inputs))
 
     def check(self, worker: Worker, entry: Entry) -> bool:

@@ -8,6 +8,8 @@ import argparse
 import os
 from pathlib import Path
 
+from bench.models import zoo
+
 
 class Recipe:
     """A float model, and the function in quantise.py that is applied to it, with its options."""
@@ -50,7 +52,7 @@ QUANTISED = {
         "gpt2", "blocks", bits=8, is_symmetric=True, accuracy_level=4, embedding=True
     ),
 }
-NAMES = [*PUBLISHED, *EXPORTED, *QUANTISED]
+NAMES = [*PUBLISHED, *EXPORTED, *QUANTISED, *zoo.MODELS]
 # These have no samples, and are fetched only by name, since they need llama.cpp.
 GENERATORS = {
     f"smollm2-{size.lower()}-{precision}": (f"HuggingFaceTB/SmolLM2-{size}-Instruct", precision)

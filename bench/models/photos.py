@@ -19,6 +19,14 @@ FILES = {
 }
 
 
+def originals() -> list[Image.Image]:
+    return [
+        Image.open(str(distribution(package).locate_file(f"{folder}/{name}"))).convert("RGB")
+        for (package, folder), names in FILES.items()
+        for name in names
+    ]
+
+
 def crop(photo: Image.Image, random: np.random.Generator) -> Array:
     """A square of at least 60% of the shorter side, as channels of values from 0 to 1."""
     side = min(photo.size) * random.uniform(0.6, 1)
@@ -31,12 +39,7 @@ def crop(photo: Image.Image, random: np.random.Generator) -> Array:
 
 def crops(count: int, seed: int, mean: Sequence[float], deviation: Sequence[float]) -> list[Array]:
     """Normalised batches of one, from each photograph in turn."""
-    photos = [
-        Image.open(str(distribution(package).locate_file(f"{folder}/{name}"))).convert("RGB")
-        for (package, folder), names in FILES.items()
-        for name in names
-    ]
     random = np.random.default_rng(seed)
-    pixels = np.stack([crop(photo, random) for photo in islice(cycle(photos), count)])
+    pixels = np.stack([crop(photo, random) for photo in islice(cycle(originals()), count)])
     normalised = (pixels - np.reshape(mean, (3, 1, 1))) / np.reshape(deviation, (3, 1, 1))
     return np.split(np.ascontiguousarray(normalised, np.float32), count)

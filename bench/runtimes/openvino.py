@@ -7,7 +7,7 @@ from bench.runtimes.interface import Entry, Job, Timer
 from bench.runtimes.native import Library, array_of, create, pointer, timer, wheel_file
 from bench.tensors import Array, Tensors
 
-DTYPES = {"float32": 4, "int64": 10}
+DTYPES = {"float32": 4, "int32": 9, "int64": 10}
 PROPERTIES = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
 
 
@@ -43,6 +43,8 @@ class OpenVino:
         return self.api.text("ov_get_last_err_msg")
 
     def reshape(self, model: c_void_p, inputs: Tensors) -> None:
+        # The C API cannot describe a scalar's shape, which is fixed in any case.
+        inputs = {name: array for name, array in inputs.items() if array.ndim}
         shapes = (PartialShape * len(inputs))()
         for array, shape in zip(inputs.values(), shapes):
             self.api.ov_shape_to_partial_shape(shape_of(array), byref(shape))

@@ -1,11 +1,14 @@
 """The table of workloads."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from bench.models import zoo
 from bench.models.catalog import input_files, model_files, unquantised
+from bench.reference import TOLERANCE
 from bench.tensors import Tensors, load_tensors
 from bench.workloads import networks, synthetic, tabular
 from bench.workloads.graph import Graph
@@ -25,6 +28,7 @@ class Workload:
     # What tvmlite runs instead of the models, and the weights that it binds.
     relay: Path | None = None
     weights: Tensors = field(default_factory=dict)
+    tolerance: float = TOLERANCE
 
 
 @dataclass
@@ -41,6 +45,14 @@ class Real:
         [sample] = input_files(models / self.model, stem=self.sample)
         original = unquantised(models, self.model)
         return Workload(files, load_tensors(sample), self.work, original, self.bits)
+
+
+class ZooRow(Real):
+    def workload(self, models: Path, scratch: Path) -> Workload:
+        workload = super().workload(models, scratch)
+        workload.work = json.loads((models / self.model / zoo.WORK).read_text())
+        workload.tolerance = zoo.MODELS[self.model].tolerance or TOLERANCE
+        return workload
 
 
 @dataclass
@@ -175,9 +187,14 @@ ON_LOAD = {
     "gpt2+int8": Real("GPT-2, one token, --quantize int8", "gpt2", "cached128", bits=8),
 }
 
+ZOO: dict[str, Row] = {name: ZooRow(x.title, name, zoo.SAMPLE) for name, x in zoo.MODELS.items()}
+
 QUANTISED_SUITES = {"quantised": QUANTISED, "on-load": ON_LOAD}
 QUANTISED_ROWS = QUANTISED | ON_LOAD
 SUITES: dict[str, Mapping[str, Row]] = {
+    "zoo": ZOO,
+    "zoo-tuned": {name: ZOO[name] for name in zoo.TUNED},
+    "zoo-held-out": {name: ZOO[name] for name in zoo.HELD_OUT},
     **{"main": MODELS | KERNELS, "models": MODELS, "relay": RELAY, "odd": ODD},
     "tabular": TABULAR,
     **QUANTISED_SUITES,
