@@ -9,6 +9,11 @@
 #include "vm/bytecode/results.h"
 #include "vm/run/vm.h"
 
+typedef ARRAY(tl_link) Links;
+
+// NULL if there is none.
+const tl_link *links_find(const Links *links, const char *name);
+
 struct tl_vm {
     Vm machine;
     tl_allocator allocator; // of this struct; zeroed for malloc
@@ -18,6 +23,8 @@ struct tl_vm {
     Arena shapes_arena;
     ResultNames results;
     Arena results_arena;
+    Links links;
+    Arena links_arena;
     atomic_bool is_busy;
     bool is_released; // by a callback, so the operation that is under way ends by freeing the VM
     Heartbeat heartbeat;

@@ -1,9 +1,50 @@
-// Gives a module's extern functions their code: C functions, libraries, or other modules.
+// Gives a module's extern functions their code: files, C functions, libraries, or other modules.
 
 #include "api/entry.h"
 #include "vm/plan/foreign.h"
 
 _Static_assert((int)TL_ERROR_SIZE == FOREIGN_MESSAGE_SIZE, "hosts are told the message's size");
+
+const tl_link *links_find(const Links *links, const char *name) {
+    for (size_t i = 0; i < links->count; i++) {
+        if (strcmp(links->items[i].name, name) == 0) {
+            return &links->items[i];
+        }
+    }
+    return NULL;
+}
+
+static bool add_link(Arena *arena, Links *links, const tl_link *link) {
+    Context *context = arena->context;
+    if (!REQUIRE(link->name) || !REQUIRE(link->path)) {
+        return false;
+    }
+    if (links_find(links, link->name)) {
+        return fail(context, STATUS_USAGE, "@%s is linked to two files", link->name);
+    }
+    tl_link copy = {arena_string(arena, link->name, strlen(link->name)),
+                    arena_string(arena, link->path, strlen(link->path)), link->is_optional};
+    return copy.name && copy.path && ARRAY_PUSH(arena, links, copy);
+}
+
+static bool set_links(tl_vm *vm, const tl_link *links, size_t count) {
+    Arena arena = {.context = &vm->machine.context};
+    Links copies = {0};
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++) {
+        done = add_link(&arena, &copies, &links[i]);
+    }
+    arena_release(done ? &vm->links_arena : &arena);
+    if (done) {
+        vm->links_arena = arena;
+        vm->links = copies;
+    }
+    return done;
+}
+
+tl_status tl_set_links(tl_vm *vm, const tl_link *links, size_t count) {
+    API_RUN(vm, (!count || REQUIRE(links)) && set_links(vm, links, count));
+}
 
 static bool check_unplanned(Context *context, const tl_module *module) {
     return api_check_unplanned(context, module, "link it");

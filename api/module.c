@@ -1,8 +1,7 @@
 // Modules: loading and saving them, and describing their functions.
 #include "api/entry.h"
-#include "api/source.h"
+#include "api/loader.h"
 #include "api/values/values.h"
-#include "ops/table.h"
 #include "vm/bytecode/disassemble.h"
 #include "vm/bytecode/dot.h"
 #include "vm/tbc/tbc.h"
@@ -47,27 +46,9 @@ static tl_module *create_handle(tl_vm *vm, Module *code) {
     return module;
 }
 
-static bool is_bytecode(const Reader *reader) {
-    // The name counts too, so that a damaged file is not taken for text.
-    const char *extension = strrchr(reader->name, '.');
-    return tbc_recognise(reader_start(reader)) || (extension && strcmp(extension, ".tbc") == 0);
-}
-
-static Module *load_bytecode(const tl_vm *vm, Reader *reader) {
-    Module *code = tbc_load(reader, &OP_TABLE);
-    if (code && !(module_fix_shapes(reader->context, code, &vm->shapes) &&
-                  module_select_results(reader->context, code, &vm->results))) {
-        module_release(code);
-        return NULL;
-    }
-    return code;
-}
-
 static tl_module *load(tl_vm *vm, Reader *reader) {
     heap_set_caching(reader->context->heap, false);
-    Module *code = is_bytecode(reader)
-                       ? load_bytecode(vm, reader)
-                       : source_load(reader, &vm->shapes, &vm->results, vm->optimise);
+    Module *code = load_program(vm, reader);
     return code ? create_handle(vm, code) : NULL;
 }
 
@@ -256,6 +237,5 @@ const tl_type *tl_parameter_type(const tl_function *function, size_t index) {
 }
 
 bool tl_parameter_is_bound(const tl_function *function, size_t index) {
-    return index < tl_parameter_count(function) && function->code->bindings &&
-           function->code->bindings[index] != NO_INDEX;
+    return index < tl_parameter_count(function) && function_binds(function->code, index);
 }

@@ -14,12 +14,15 @@ static const LineIndex *lines_of(tl_vm *vm, const Source *source) {
 }
 
 static bool describe_place(tl_vm *vm, const Module *module, uint32_t site, Label *place) {
-    const Source *source = &module->source;
+    const Source *source = module_source_at(module, site);
     const LineIndex *lines = lines_of(vm, source);
     const Line *line = lines ? line_index_find(lines, module->sites.items[site].span.offset) : NULL;
     if (line && source->is_listing) {
         bool is_last = line == &lines->items[lines->count - 1];
         const char *end = is_last ? source->text + source->size : line[1].start - 1;
+        if (source != &module->source) {
+            label_append(place, "%s: ", basename(source->name));
+        }
         label_append(place, "%.*s", (int)(end - line->start), line->start);
     } else if (line) {
         const char *slash = memrchr(line->file, '/', (size_t)line->file_length);

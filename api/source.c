@@ -7,9 +7,8 @@
 #include "assembler/onnx/text.h"
 #include "formats/shards.h"
 #include "ops/table.h"
-#include "vm/bytecode/verify.h"
 
-static Module *assemble_text(Reader *reader, const ResultNames *results, bool optimise) {
+static Module *assemble_text(Reader *reader, const LoadRequest *request) {
     Context *context = reader->context;
     size_t size = reader->size;
     // A file of weights may be too large to read for nothing.
@@ -17,27 +16,24 @@ static Module *assemble_text(Reader *reader, const ResultNames *results, bool op
     start.blame = STATUS_PROGRAM;
     char *text = !size || reader_refuse_lookalike(&start) ? context_allocate(context, size) : NULL;
     Module *module = text && reader_read(reader, text, size)
-                         ? assemble(context, &OP_TABLE, reader->name, text, size, results, optimise)
+                         ? assemble(context, &OP_TABLE, reader->name, text, size, &request->results,
+                                    request->resolver, request->optimise)
                          : NULL;
     heap_free(text);
     return module;
 }
 
-static bool fit_text(Context *context, Module *module, const InputShapes *shapes,
-                     const ResultNames *results) {
-    return module_fix_shapes(context, module, shapes) &&
-           (results->count != 1 || module_select_results(context, module, results));
-}
-
-Module *source_load(Reader *reader, const InputShapes *shapes, const ResultNames *results,
-                    bool optimise) {
-    bool is_onnx = onnx_recognise(reader);
-    Module *module = is_onnx ? assemble_onnx(reader, &OP_TABLE, shapes, results, optimise)
-                             : assemble_text(reader, results, optimise);
-    if (module && !(module_verify(reader->context, module) &&
-                    (is_onnx || fit_text(reader->context, module, shapes, results)))) {
-        module_release(module);
-        return NULL;
+Module *source_load(Reader *reader, LoadRequest *request) {
+    request->is_model = onnx_recognise(reader);
+    Module *module = request->is_model ? assemble_onnx(reader, &OP_TABLE, &request->shapes,
+                                                       &request->results, request->optimise)
+                                       : assemble_text(reader, request);
+    if (request->is_model) {
+        request->shapes.count = 0;
+    }
+    // Text gives even one result as a tuple, from which the bytecode then takes it.
+    if (request->is_model || request->results.count != 1) {
+        request->results.count = 0;
     }
     return module;
 }

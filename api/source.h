@@ -5,7 +5,16 @@
 #include "vm/bytecode/input_shapes.h"
 #include "vm/bytecode/results.h"
 #include "vm/file/reader.h"
+#include "vm/link/signature.h"
 
-// A verified module, from a reader that has only just been opened.
-Module *source_load(Reader *reader, const InputShapes *shapes, const ResultNames *results,
-                    bool optimise);
+typedef struct LoadRequest {
+    InputShapes shapes;
+    ResultNames results;
+    bool optimise;
+    Resolver *resolver;
+    bool is_model; // set for an ONNX model
+} LoadRequest;
+
+// A module that is not verified yet, from a reader that has only just been opened. Empties the
+// request's shapes and results, unless those are left for the bytecode.
+Module *source_load(Reader *reader, LoadRequest *request);

@@ -42,6 +42,7 @@ void api_free_vm(tl_vm *vm) {
     text_release(&vm->text);
     arena_release(&vm->shapes_arena);
     arena_release(&vm->results_arena);
+    arena_release(&vm->links_arena);
     vm_close(&vm->machine);
     if (vm->c_locale) {
         freelocale(vm->c_locale);

@@ -4,6 +4,7 @@
 #include "assembler/infer/infer.h"
 #include "assembler/onnx/importer.h"
 #include "assembler/passes/passes.h"
+#include "assembler/syntax/externs.h"
 #include "assembler/syntax/results.h"
 
 static bool starts_with(const Source *source, const char *prefix) {
@@ -41,11 +42,12 @@ static bool prepare_source(Context *context, Source *source) {
     return true;
 }
 
-bool read_program(IrProgram *program, const ResultNames *results) {
+bool read_program(IrProgram *program, const ResultNames *results, Resolver *resolver) {
     Arena arena = {.context = program->context};
     Tree tree;
     bool done = prepare_source(program->context, &program->source) &&
                 parse_program(program, &arena, &tree) &&
+                tree_resolve_externs(program, &arena, &tree, resolver) &&
                 (!results->count || tree_select_results(program, &arena, &tree, results)) &&
                 infer_program(program, &arena, &tree);
     arena_release(&arena);
@@ -61,10 +63,10 @@ static Module *finish(IrProgram *program, bool is_read, bool optimise) {
 }
 
 Module *assemble(Context *context, const OpTable *ops, const char *name, const char *text,
-                 size_t size, const ResultNames *results, bool optimise) {
+                 size_t size, const ResultNames *results, Resolver *resolver, bool optimise) {
     IrProgram program;
     ir_open(&program, context, ops, (Source){name, size ? text : "", size});
-    return finish(&program, read_program(&program, results), optimise);
+    return finish(&program, read_program(&program, results, resolver), optimise);
 }
 
 Module *assemble_onnx(Reader *reader, const OpTable *ops, const InputShapes *shapes,

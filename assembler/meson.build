@@ -44,6 +44,7 @@ assembler_libraries = [
     'syntax/blocks.c',
     'syntax/constants.c',
     'syntax/expressions.c',
+    'syntax/externs.c',
     'syntax/lexer.c',
     'syntax/literals.c',
     'syntax/parser.c',

@@ -152,7 +152,7 @@ static void print_properties(const tl_module *module) {
 }
 
 bool command_check(Session *session) {
-    if (!session_load(session)) {
+    if (!session_load(session) || !session_link(session, session->module)) {
         return false;
     }
     const tl_function *function;

@@ -10,6 +10,7 @@
 
 #include "cli/commands.h"
 #include "cli/inputs/shapes.h"
+#include "cli/links.h"
 #include "cli/results.h"
 #include "cli/terminal.h"
 
@@ -20,38 +21,40 @@ static const Command COMMANDS[] = {
      "  tvmlite run model.tir -w weights.safetensors -i image=cat.npy --top 5\n"
      "  tvmlite run model.tbc --fill random -o result.npz\n"
      "  tvmlite run model.tir -i inputs.npz --check-nan\n"
+     "  tvmlite run pipeline.tir --link net=model.onnx -i x=a.npy\n"
      "  tvmlite run cbrt.tir -i x=8 --link libm.so.6\n"
      "  echo 'def @main() { 6 * 7 }' | tvmlite run -\n",
      FLAGS_LOAD | FLAGS_BIND | FLAGS_CALL | FLAGS_OUTPUT | FLAGS_TOP | FLAGS_INSPECT |
-         FLAGS_PROFILE,
+         FLAGS_PROFILE | FLAGS_LINK,
      command_run},
     {"check", "PROG", "Verify a program, and print each function's signature",
-     "  tvmlite check model.tir\n", FLAGS_LOAD, command_check},
+     "  tvmlite check model.tir\n", FLAGS_LOAD | FLAGS_LINK, command_check},
     {"build", "PROG -o FILE.tbc [-w WEIGHTS]...", "Save a program and its weights as bytecode",
      "  tvmlite build model.tir -w weights.npz -o model.tbc\n"
      "  tvmlite build model.onnx --quantize int8 -i sample.npz -o small.tbc\n",
-     FLAGS_LOAD | FLAGS_BIND | FLAGS_INPUT | FLAGS_OUTPUT, command_build},
+     FLAGS_LOAD | FLAGS_BIND | FLAGS_INPUT | FLAGS_OUTPUT | FLAGS_LINK, command_build},
     {"dis", "PROG [--plan] [-w WEIGHTS]...", "List a program's bytecode, or its plan",
      "  tvmlite dis model.tbc\n"
      "  tvmlite dis -O0 model.tir\n"
      "  tvmlite dis --plan model.tir -w weights.npz\n",
-     FLAGS_LOAD | FLAGS_BIND | FLAGS_PLAN, command_dis},
+     FLAGS_LOAD | FLAGS_BIND | FLAGS_PLAN | FLAGS_LINK, command_dis},
     {"import", "MODEL.onnx -o FILE.tir",
      "Write an ONNX model as Relay text, with its weights in FILE.safetensors",
      "  tvmlite import model.onnx -o model.tir\n"
      "  tvmlite run model.tir -w model.safetensors -i inputs.npz\n",
      FLAGS_LOAD | FLAGS_OUTPUT, command_import},
     {"graph", "PROG", "Draw a program, as DOT for Graphviz",
-     "  tvmlite graph model.tir | dot -Tsvg -o model.svg\n", FLAGS_LOAD, command_graph},
+     "  tvmlite graph model.tir | dot -Tsvg -o model.svg\n", FLAGS_LOAD | FLAGS_LINK,
+     command_graph},
     {"bench", "PROG [-i INPUT]... [-w WEIGHTS]...", "Time a program's warm calls",
      "  tvmlite bench model.tir -w weights.npz --fill random\n"
      "  tvmlite bench model.tbc -i x=batch.npy --threads 1 --json\n"
      "  tvmlite bench model.tbc --fill random --profile\n",
-     FLAGS_LOAD | FLAGS_BIND | FLAGS_CALL | FLAGS_JSON | FLAGS_PROFILE, command_bench},
+     FLAGS_LOAD | FLAGS_BIND | FLAGS_CALL | FLAGS_JSON | FLAGS_PROFILE | FLAGS_LINK, command_bench},
     {"repl", "[FILE]...", "Evaluate lines as they are typed, which tvmlite alone does too",
      "  tvmlite repl model.tir weights.npz\n"
      "  printf 'let %x = 6;\\n%x * 7\\n' | tvmlite repl\n",
-     FLAGS_REPL, command_repl},
+     FLAGS_REPL | FLAGS_LINK, command_repl},
     {"ops", "[OPERATOR]...", "List the operators, or describe some",
      "  tvmlite ops\n"
      "  tvmlite ops nn.conv2d\n",
@@ -150,7 +153,7 @@ int main(int count, char **words) {
     progress_hide();
     interruptible = NULL;
     free(session.options.given);
-    free(session.options.libraries);
+    links_release(&session.options);
     shapes_release(&session.options);
     results_release(&session.options);
     tl_value_release(session.piped);

@@ -11,6 +11,7 @@ cli_sources = files(
   'inspect/inspect.c',
   'inspect/profile.c',
   'inspect/shapes.c',
+  'links.c',
   'main.c',
   'options.c',
   'outputs.c',

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "cli/inputs/shapes.h"
+#include "cli/links.h"
 #include "cli/results.h"
 #include "cli/session.h"
 
@@ -52,8 +53,7 @@ static const Flag FLAGS[] = {
     {FLAG_SHAPE, FLAGS_LOAD, "shape", "NAME=DIMS", "fix an input's shape, such as x=1x3x224x224"},
     {FLAG_RESULTS, FLAGS_LOAD, "results", "NAME,...",
      "only these results or inner values, or all, by name"},
-    {FLAG_LINK, FLAGS_CALL | FLAGS_INPUT | FLAGS_REPL | FLAGS_PLAN, "link", "LIBRARY",
-     "a shared library that defines extern functions"},
+    {FLAG_LINK, FLAGS_LINK, "link", "NAME=FILE", "a program for extern def @NAME, or a C LIBRARY"},
     {FLAG_TOP, FLAGS_TOP, "top", "K", "show the K best classes in each row of the result"},
     {FLAG_LABELS, FLAGS_TOP, "labels", "FILE", "names for those classes, one a line"},
     {FLAG_JSON, FLAGS_JSON, "json", NULL, "print the measurements as JSON"},
@@ -195,8 +195,7 @@ static bool apply(Session *session, const Flag *flag, const char *text) {
         options->wants_plan = true;
         return true;
     case FLAG_LINK:
-        options->libraries[options->library_count++] = text;
-        return true;
+        return links_parse(session, text);
     case FLAG_CHECK_NAN:
         options->checks_nan = true;
         return true;

@@ -21,6 +21,7 @@ enum FlagGroup {
     FLAGS_REPL = 256,
     FLAGS_PLAN = 512,
     FLAGS_INPUT = 1024,
+    FLAGS_LINK = 2048,
 };
 
 typedef struct Command {
@@ -50,8 +51,10 @@ typedef struct Options {
     int operand_count;
     Given *given; // for `free`
     int given_count;
-    const char **libraries; // for `free`
+    const char **libraries; // for `links_release`
     int library_count;
+    tl_link *links; // likewise
+    size_t link_count;
     tl_shape *shapes; // for `shapes_release`
     size_t shape_count;
     Names results; // for `results_release`

@@ -62,6 +62,11 @@ bool sources_add_program(Session *session, Source **sources, const char *path) {
            sources_add(session, sources, SOURCE_PROGRAM, path);
 }
 
+bool sources_add_linked(Session *session, Source **sources, const char *path) {
+    return add_data_files(session, sources, path) &&
+           sources_add(session, sources, SOURCE_LINKED, path);
+}
+
 // Both a parameter's name and a path may hold an equals sign, so each reading that exists counts.
 static bool add_given(Session *session, Source **sources, const Given *given) {
     SourceKind kind = given->is_weight ? SOURCE_WEIGHTS : SOURCE_TENSORS;
@@ -85,6 +90,9 @@ bool sources_add_options(Session *session, Source **sources) {
     }
     for (int i = 0; going && i < options->library_count; i++) {
         going = sources_add(session, sources, SOURCE_LIBRARY, options->libraries[i]);
+    }
+    for (size_t i = 0; going && i < options->link_count; i++) {
+        going = sources_add_linked(session, sources, options->links[i].path);
     }
     return going;
 }
@@ -160,6 +168,7 @@ static const char *describe_kind(SourceKind kind) {
            : kind == SOURCE_WEIGHTS ? "the weights"
            : kind == SOURCE_LABELS  ? "the labels"
            : kind == SOURCE_LIBRARY ? "the library"
+           : kind == SOURCE_LINKED  ? "the linked program"
            : kind == SOURCE_OUTPUT  ? "the other output"
                                     : "the program's file";
 }

@@ -11,6 +11,7 @@ typedef enum SourceKind {
     SOURCE_LABELS = 16,
     SOURCE_LIBRARY = 32,
     SOURCE_OUTPUT = 64,
+    SOURCE_LINKED = 128,
 } SourceKind;
 
 // A list of the files that are in use. NULL is empty.
@@ -20,6 +21,9 @@ bool sources_add(Session *session, Source **sources, SourceKind kind, const char
 
 // Adds a program, with its external data.
 bool sources_add_program(Session *session, Source **sources, const char *path);
+
+// The same for a program that is linked to another, which no output may replace.
+bool sources_add_linked(Session *session, Source **sources, const char *path);
 
 // Adds the files that the command line names for reading, apart from the REPL's operands.
 bool sources_add_options(Session *session, Source **sources);

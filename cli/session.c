@@ -65,7 +65,13 @@ static bool load_piped(Session *session) {
 }
 
 bool session_load(Session *session) {
-    const char *path = session->options.operands[0];
+    const Options *options = &session->options;
+    const char *path = options->operands[0];
+    // The bytecode of a piped program has its links in it already.
+    size_t link_count = session->piped ? 0 : options->link_count;
+    if (!succeeded(session, tl_set_links(session->vm, options->links, link_count))) {
+        return false;
+    }
     if (strcmp(path, "-") == 0) {
         return load_piped(session);
     }

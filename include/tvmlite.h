@@ -187,6 +187,16 @@ tl_status tl_disassemble_plan(tl_vm *vm, tl_module *module, const char **out_tex
 
 // ---- Extern functions -------------------------------------------------------------------------
 
+typedef struct tl_link {
+    const char *name; // without the `@`
+    const char *path; // of Relay text, bytecode or an ONNX model
+    bool is_optional; // otherwise a program that does not declare the name fails to load
+} tl_link;
+
+// In what the VM loads from now on, `extern def @name` is the file's @main, without its bound
+// parameters. The file becomes part of the module. Links are copied, and replace the earlier ones.
+tl_status tl_set_links(tl_vm *vm, const tl_link *links, size_t count);
+
 // These give code to those `extern def`s that have none yet, before the module is planned. An offer
 // that the program has no use for is passed over.
 

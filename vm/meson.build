@@ -49,6 +49,7 @@ vm_sources = files(
   'tbc/decode.c',
   'tbc/load.c',
   'tbc/save.c',
+  'value/contents.c',
   'value/convert.c',
   'value/dlpack.c',
   'value/dtype.c',
@@ -59,9 +60,11 @@ vm_sources = files(
   'value/tensor.c',
   'value/tensor_reader.c',
   'value/type.c',
+  'value/type_copier.c',
   'value/value.c',
 )
 subdir('bytecode')
+subdir('link')
 
 vm_library = static_library(
   'vm',

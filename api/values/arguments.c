@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "api/values/common_types.h"
 #include "api/values/values.h"
 #include "vm/core/processor.h"
+#include "vm/value/type_copier.h"
 
 enum { CELLS_BETWEEN_POLLS = 1024 };
 
@@ -21,7 +21,10 @@ typedef struct Cell {
 // Data values are as long as they like and may share their tails, so they wait in a list, and a
 // shared one is looked at once.
 struct DataCheck {
-    CommonTypes common;
+    // A module's own table is shared between threads and cannot grow, so types meet in this one.
+    TypeTable types;
+    Map data_types;
+    TypeCopier common;
     ARRAY(Cell) waiting;
     Map seen;
 };
@@ -93,15 +96,13 @@ static bool check_tensor(ArgumentCheck *check, const Type *type, Value value, bo
             check_names(check, type, &tensor));
 }
 
-static CommonTypes *common_types(ArgumentCheck *check) {
-    if (!check->data) {
-        check->data = arena_new(check->arena, 1, sizeof *check->data);
+static TypeCopier *common_types(ArgumentCheck *check) {
+    if (!check->data && (check->data = arena_new(check->arena, 1, sizeof *check->data))) {
+        check->data->types.arena = check->arena;
+        check->data->common = (TypeCopier){&check->data->types, check->arena,
+                                           &check->data->data_types, STATUS_INPUT, true};
     }
-    if (!check->data) {
-        return NULL;
-    }
-    check->data->common.table.arena = check->arena;
-    return &check->data->common;
+    return check->data ? &check->data->common : NULL;
 }
 
 // Closures and references are opaque, and carry the type that their own module verified.
@@ -110,17 +111,17 @@ static bool check_opaque(ArgumentCheck *check, const Type *type, Value value, bo
     if (own_type == type) {
         return true;
     }
-    CommonTypes *common = common_types(check);
-    const Type *expected = common ? common_type(common, type) : NULL;
-    const Type *found = expected ? common_type(common, own_type) : NULL;
+    TypeCopier *common = common_types(check);
+    const Type *expected = common ? type_copy(common, type) : NULL;
+    const Type *found = expected ? type_copy(common, own_type) : NULL;
     return found && (types_agree(expected, found) || fail_to_fit(check, type, value, is_part));
 }
 
 static bool check_data(ArgumentCheck *check, const Type *type, Value value, bool is_part) {
-    CommonTypes *common = common_types(check);
-    Cell cell = {value.record, common ? common_type(common, type) : NULL};
+    TypeCopier *common = common_types(check);
+    Cell cell = {value.record, common ? type_copy(common, type) : NULL};
     const DataDeclaration *declaration =
-        cell.type ? common_declaration(common, value.record->constructor->declaration) : NULL;
+        cell.type ? declaration_copy(common, value.record->constructor->declaration) : NULL;
     if (!declaration || declaration != cell.type->declaration) {
         return declaration && fail_to_fit(check, type, value, is_part);
     }
@@ -163,7 +164,7 @@ static bool check_fields(ArgumentCheck *check, Cell cell) {
         &cell.type->declaration->constructors[cell.record->constructor->tag];
     bool fits = true;
     for (uint32_t i = 0; fits && i < constructor->field_count; i++) {
-        const Type *type = type_of_field(&check->data->common.table, cell.type, constructor, i);
+        const Type *type = type_of_field(&check->data->types, cell.type, constructor, i);
         fits = type && check_value(check, type, cell.record->fields[i], true);
     }
     return fits;

@@ -209,7 +209,12 @@ static bool can_be_tail(const Emitter *emitter, const IrValue *value) {
     if (value->kind != IR_CALL) {
         return value->kind == IR_IF;
     }
-    return value->operands[0] == emitter->function->value ||
+    // An extern function's errors name its caller.
+    const IrValue *callee = value->operands[0];
+    if (callee->kind == IR_FUNCTION && !callee->function->body) {
+        return false;
+    }
+    return callee == emitter->function->value ||
            !type_narrows(value->type, declared_result(emitter));
 }
 
@@ -359,6 +364,7 @@ Module *emit_module(IrProgram *program) {
     Module *module = module_create(context, program->ops);
     Emitter emitter = {context, {program, module, {.context = context}}};
     emitter.captures.arena = &emitter.tables.arena;
+    emitter.tables.types = (TypeCopier){module ? &module->types : NULL, &emitter.tables.arena};
     bool done = module;
     for (size_t i = 0; done && i < program->globals.count; i++) {
         IrFunction *global = program->globals.items[i];

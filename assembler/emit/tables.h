@@ -3,18 +3,17 @@
 
 #include "assembler/ir/ir.h"
 #include "vm/bytecode/module.h"
+#include "vm/value/type_copier.h"
 
 // Each map leads from a thing in the program to its counterpart in the module.
 typedef struct Tables {
     IrProgram *program;
     Module *module;
     Arena arena;
-    Map types;
-    Map declarations;
+    TypeCopier types;
     Map operations;
     Map constants;
     Map frames;
-    ARRAY(const DataDeclaration *) declared; // the program's, in the module's order
 } Tables;
 
 const Type *tables_type(Tables *tables, const Type *type);
@@ -23,5 +22,5 @@ bool tables_constant(Tables *tables, TensorObject *tensor, uint32_t *out_index);
 bool tables_site(Tables *tables, const IrFrame *frame, Span span, uint32_t *out_index);
 const char *tables_string(Tables *tables, const char *string);
 
-// Adds the source, and the constructors of the data types that were met.
+// Adds the source and the properties.
 bool tables_finish(Tables *tables);

@@ -39,6 +39,9 @@ static const Type *tensor_input_type(OnnxNode *node, const ValueInfoProto *input
                          MAX_RANK, input->is_tensor ? "a higher rank" : "another kind of value");
     }
     const InputShape *given = input_shape_find(importer->shapes, input->name);
+    if (!given && *input->name) {
+        given = input_shape_at(importer->shapes, node->builder.block->function->parameters.count);
+    }
     DType dtype;
     bool done = dtype_from_onnx(context, input->data_type, &dtype);
     if (!done || (!input->has_shape && !given)) {
@@ -92,8 +95,8 @@ static const Type *input_type(OnnxScope *scope, const IrBuilder *body,
 static bool check_given_shapes(const Importer *importer, const IrFunction *main) {
     for (size_t i = 0; i < importer->shapes->count; i++) {
         const char *name = importer->shapes->items[i].name;
-        bool is_input = false;
-        for (size_t j = 0; j < main->parameters.count; j++) {
+        bool is_input = !name;
+        for (size_t j = 0; name && j < main->parameters.count; j++) {
             is_input |= strcmp(main->parameters.items[j]->name, name) == 0;
         }
         if (!is_input) {

@@ -260,7 +260,8 @@ bool parse_function(Parser *parser, FunctionSyntax *function, bool has_body) {
         done = ARRAY_PUSH(parser->arena, &function->type_slots, slot);
     }
     parser->generic = function->type_slots.count ? function : NULL;
-    done = done && parse_parameters(parser, function, first_slot);
+    function->omits_parameters = !has_body && parser->token.kind != '(';
+    done = done && (function->omits_parameters || parse_parameters(parser, function, first_slot));
     parser->generic = NULL;
     if (done && parser_accept(parser, TOKEN_ARROW)) {
         function->result = parse_type(parser);

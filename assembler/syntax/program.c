@@ -18,18 +18,6 @@ static FunctionSyntax *define_global(Parser *parser, Symbol *symbol, Span span) 
     return function;
 }
 
-static bool check_extern(Parser *parser, const FunctionSyntax *function) {
-    bool is_complete = function->result && !function->result->has_parameters;
-    for (size_t i = 0; i < function->parameters.count; i++) {
-        is_complete &= !function->parameters.items[i]->annotation->has_parameters;
-    }
-    return (is_complete && !function->type_slots.count) ||
-           parser_fail(parser, function->span,
-                       "expected the extern function @%s to have a type for each parameter and for "
-                       "its result, and no type parameters",
-                       function->name);
-}
-
 static bool parse_definition(Parser *parser, bool is_extern) {
     Span span = parser->token.span;
     if (parser->token.kind != TOKEN_GLOBAL) {
@@ -37,7 +25,10 @@ static bool parse_definition(Parser *parser, bool is_extern) {
     }
     FunctionSyntax *function = define_global(parser, parse_symbol(parser, &parser->globals), span);
     return function && parse_function(parser, function, !is_extern) &&
-           (!is_extern || check_extern(parser, function));
+           (!is_extern || !function->type_slots.count ||
+            parser_fail(parser, function->span,
+                        "expected the extern function @%s to have no type parameters",
+                        function->name));
 }
 
 // An expression outside any definition is the body of @main. A `fn` there is @main itself.

@@ -92,8 +92,9 @@ struct FunctionSyntax {
     // Its type parameters and, if it has any, the types that its parameters leave out.
     ARRAY(uint32_t) type_slots;
     ARRAY(const Variable *) parameters;
-    const Type *result; // may be NULL
-    const Expr *body;   // NULL for `extern def`
+    const Type *result;    // may be NULL
+    const Expr *body;      // NULL for `extern def`
+    bool omits_parameters; // an `extern def` without brackets
 };
 
 typedef struct Tree {

@@ -16,7 +16,7 @@ typedef struct Listing {
     Text *text;
     const Module *module;
     Arena arena;
-    LineIndex lines; // of the source
+    LineIndex *lines; // for each source
     const Line *quoted_line;
     size_t output_line_start;
     const Function *function;
@@ -36,14 +36,21 @@ static void end_line(Listing *listing) {
 static Listing start_listing(Text *text, const Module *module) {
     Listing listing = {text, module, .arena.context = text->context};
     listing.output_line_start = text->size;
-    text->failed |= !line_index_build(&listing.lines, &listing.arena, &module->source);
+    size_t count = module->linked_sources.count + 1;
+    listing.lines = arena_new(&listing.arena, count, sizeof *listing.lines);
+    text->failed |= !listing.lines;
+    for (size_t i = 0; i < count && !text->failed; i++) {
+        text->failed =
+            !line_index_build(&listing.lines[i], &listing.arena, module_source(module, i));
+    }
     return listing;
 }
 
 static void quote_line(Listing *listing, uint32_t site) {
-    const Source *source = &listing->module->source;
+    size_t index = module_source_index(listing->module, site);
+    const Source *source = module_source(listing->module, index);
     const Line *line =
-        line_index_find(&listing->lines, listing->module->sites.items[site].span.offset);
+        line_index_find(&listing->lines[index], listing->module->sites.items[site].span.offset);
     if (!line || line == listing->quoted_line) {
         return;
     }
@@ -242,6 +249,10 @@ static void list_function(Listing *listing, uint32_t index) {
     const Function *function = &listing->module->functions.items[index];
     listing->function = function;
     listing->quoted_line = NULL;
+    if (module_source_index(listing->module, function->site)) {
+        text_format(text, "// from %s", module_source_at(listing->module, function->site)->name);
+        end_line(listing);
+    }
     text_format(text, "%sdef ", function->is_extern ? "extern " : "");
     function_print_name(text, listing->module, index);
     print_signature(text, function);

@@ -5,7 +5,16 @@
 
 const InputShape *input_shape_find(const InputShapes *shapes, const char *name) {
     for (size_t i = 0; i < shapes->count; i++) {
-        if (strcmp(shapes->items[i].name, name) == 0) {
+        if (shapes->items[i].name && strcmp(shapes->items[i].name, name) == 0) {
+            return &shapes->items[i];
+        }
+    }
+    return NULL;
+}
+
+const InputShape *input_shape_at(const InputShapes *shapes, size_t position) {
+    for (size_t i = 0; i < shapes->count; i++) {
+        if (!shapes->items[i].name && shapes->items[i].position == position) {
             return &shapes->items[i];
         }
     }
@@ -16,14 +25,19 @@ bool fail_to_find_input(Context *context, const char *name) {
     return fail(context, STATUS_INPUT, "@main has no input %%%s to give a shape", name);
 }
 
+static bool shape_fits(const Shape *given, const Shape *stated) {
+    bool fits = given->rank == stated->rank;
+    for (int i = 0; fits && i < given->rank; i++) {
+        fits = !dims_differ(given->dims[i], stated->dims[i]);
+    }
+    return fits;
+}
+
 bool input_shape_apply(Context *context, const InputShape *given, Shape *stated) {
     const Shape *shape = &given->shape;
-    bool fits = shape->rank == stated->rank;
-    for (int i = 0; fits && i < shape->rank; i++) {
-        fits = !dims_differ(shape->dims[i], stated->dims[i]);
-    }
-    if (!fits) {
-        return fail(context, STATUS_INPUT, "cannot give %%%s the shape %s, since it has %s",
+    if (!shape_fits(shape, stated)) {
+        return !given->name ||
+               fail(context, STATUS_INPUT, "cannot give %%%s the shape %s, since it has %s",
                     given->name, dims_label(shape->dims, shape->rank).text,
                     dims_label(stated->dims, stated->rank).text);
     }

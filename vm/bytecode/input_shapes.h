@@ -6,12 +6,15 @@
 typedef struct InputShape {
     const char *name;
     Shape shape; // a `?` leaves a dimension as the program has it
+    // Without a name: the input's place among a model's. The shape is passed over unless it fits.
+    uint32_t position;
 } InputShape;
 
 typedef ARRAY(InputShape) InputShapes;
 
 // NULL if there is none.
 const InputShape *input_shape_find(const InputShapes *shapes, const char *name);
+const InputShape *input_shape_at(const InputShapes *shapes, size_t position);
 
 bool fail_to_find_input(Context *context, const char *name);
 

@@ -113,6 +113,10 @@ static inline const Type *function_result_type(const Function *function, size_t 
     return type->kind == TYPE_TUPLE ? type->items[index] : type;
 }
 
+static inline bool function_binds(const Function *function, size_t parameter) {
+    return function->bindings && function->bindings[parameter] != NO_INDEX;
+}
+
 // Gives the function `bindings` that bind nothing, unless it has some.
 bool function_allow_bindings(Function *function, Arena *arena);
 
@@ -127,6 +131,14 @@ typedef struct DefaultInputs {
     const char *const *fixed_names;
 } DefaultInputs;
 
+// The source of a program that was linked into a module. The sites from `first_site` on lie in it,
+// as far as the next one's.
+typedef struct LinkedSource {
+    Source source;
+    bool names_are_hints;
+    uint32_t first_site;
+} LinkedSource;
+
 typedef struct Plan Plan;
 
 // Everything lives in the arena, apart from the constants. Whoever adds to a module first points
@@ -137,6 +149,7 @@ typedef struct Module {
     Arena arena;
     const OpTable *ops;
     Source source;
+    ARRAY(LinkedSource) linked_sources;
     TypeTable types;
     bool names_are_hints;            // named dimensions are not checked, as ONNX has it
     ARRAY(TensorObject *) constants; // once planning starts, see `module_read_constant`
@@ -157,6 +170,29 @@ static inline void module_release(Module *module) { object_release((Object *)mod
 
 // Adds a constant, and retains it.
 bool module_add_constant(Module *module, TensorObject *tensor, uint32_t *out_index);
+
+// The same, unless `pool` has the constant's address already. `pool` lives in the arena.
+bool module_pool_constant(Module *module, Arena *arena, Map *pool, TensorObject *tensor,
+                          uint32_t *out_index);
+
+// Adds an operator, with a copy of its attributes.
+bool module_add_operator(Module *module, const Op *op, const Attr *attrs);
+
+// For each function, whether any instruction names it. In the arena.
+bool *module_find_mentions(const Module *module, Arena *arena);
+
+// Which source a site lies in: 0 for the module's own, and from 1 for the linked ones.
+size_t module_source_index(const Module *module, uint32_t site);
+
+static inline const Source *module_source(const Module *module, size_t index) {
+    return index ? &module->linked_sources.items[index - 1].source : &module->source;
+}
+
+static inline const Source *module_source_at(const Module *module, uint32_t site) {
+    return module_source(module, module_source_index(module, site));
+}
+
+bool function_names_are_hints(const Module *module, const Function *function);
 
 // Places the newest status frame at a site, adds a frame for each function that the site is in,
 // and returns false.

@@ -188,26 +188,14 @@ static bool select_in(Module *module, Function *function, const uint32_t *positi
     return type;
 }
 
-static bool is_called(const Module *module, size_t index) {
-    bool found = false;
-    for (size_t i = 0; i < module->functions.count; i++) {
-        const Function *function = &module->functions.items[i];
-        for (uint32_t at = 0; at < function->instruction_count; at++) {
-            const Instruction *instruction = &function->instructions[at];
-            found |= OPCODE_FORMS[instruction->opcode].index == INDEX_FUNCTION &&
-                     instruction->index == index;
-        }
-    }
-    return found;
-}
-
 bool module_select_results(Context *context, Module *module, const ResultNames *names) {
     if (!names->count) {
         return true;
     }
     module->arena.context = context;
     uint32_t *positions = arena_new(&module->arena, names->count, sizeof *positions);
-    bool done = positions;
+    const bool *is_called = module_find_mentions(module, &module->arena);
+    bool done = positions && is_called;
     for (size_t i = 0; done && i < names->count; i++) {
         positions[i] = result_position(&module->properties, names->items[i]);
         done = context_poll(context) &&
@@ -218,7 +206,7 @@ bool module_select_results(Context *context, Module *module, const ResultNames *
     for (size_t i = 0; done && i < module->functions.count; i++) {
         if (module_is_main(module, i)) {
             done =
-                (!is_called(module, i) || fail_for_called_main(context)) &&
+                (!is_called[i] || fail_for_called_main(context)) &&
                 select_in(module, &module->functions.items[i], positions, (uint32_t)names->count);
         }
     }

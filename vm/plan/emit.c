@@ -141,7 +141,8 @@ static bool note_names(Emitter *emitter, const Type *type) {
 }
 
 static bool checks_names(const Emitter *emitter, const Type *type) {
-    return type->has_names && !emitter->routine->module->names_are_hints;
+    const Routine *routine = emitter->routine;
+    return type->has_names && !function_names_are_hints(routine->module, routine->function);
 }
 
 static bool emit_check(Emitter *emitter, Wire *wire, const Type *type, StepKind kind,

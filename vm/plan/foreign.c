@@ -189,13 +189,13 @@ bool plan_extern(Planner *planner, Routine *routine) {
     const Function *function = routine->function;
     Stub stub = {&planner->plan->arena, routine};
     routine->register_count = routine_input_count(routine);
-    bool planned = function->link.routine    ? call_routine(&stub, function->link.routine)
-                   : function->link.function ? call_c(&stub)
-                                             : fail(planner->context, STATUS_PROGRAM,
-                                                    "the extern function @%s is not linked: pass "
-                                                    "--link with a library that defines it, or "
-                                                    "register it from the host",
-                                                    function->name);
+    bool planned = function->link.routine ? call_routine(&stub, function->link.routine)
+                   : function->link.function
+                       ? call_c(&stub)
+                       : fail(planner->context, STATUS_PROGRAM,
+                              "the extern function @%s is not linked: pass --link %s=FILE, or "
+                              "--link with a library that defines it, or register it from the host",
+                              function->name, function->name);
     routine->names = stub.names.items;
     routine->name_count = (uint32_t)stub.names.count;
     routine->register_count += routine->name_count;

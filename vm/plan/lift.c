@@ -34,6 +34,20 @@ static bool lift_operator(Graph *graph, Node *node, OperatorUse *use, const Type
     return tuple && give_result(graph, tuple, type, out_wire);
 }
 
+// A linked program is planned once, as it would be alone: each copy would fold and pack its weights
+// again. So only the weights that the host has bound are built into it.
+static bool is_weight(const Lifter *lifter, const Function *callee, uint32_t input,
+                      const TensorObject *constant) {
+    const Module *module = lifter->module;
+    bool is_large = constant->tensor.count >= SMALLEST_WEIGHT;
+    if (module_source_index(module, callee->site) ==
+        module_source_index(module, lifter->graph->function->site)) {
+        return is_large;
+    }
+    return (input < function_arity(callee) && function_binds(callee, input)) ||
+           (is_large && map_find(&lifter->graph->planner->bound, &constant, sizeof constant));
+}
+
 // Chooses the routine for a call or a closure, whose operands are its parameters or its captures.
 // Weights are built into it, so that they are packed once even if they are passed around a loop.
 static bool choose_routine(const Lifter *lifter, Node *node, uint32_t index) {
@@ -49,7 +63,7 @@ static bool choose_routine(const Lifter *lifter, Node *node, uint32_t index) {
         graph_settle(graph, node->in[i]);
         TensorObject *constant = node->in[i]->constant;
         bool varies = callee == graph->function && lifter->request->known[first + i] != constant;
-        if (constant && constant->tensor.count >= SMALLEST_WEIGHT && !varies) {
+        if (constant && !varies && is_weight(lifter, callee, first + i, constant)) {
             known[first + i] = constant;
         }
     }

@@ -74,6 +74,9 @@ static bool request_entry(Planner *planner, uint32_t index) {
     for (uint32_t i = 0; known && function->bindings && i < function_arity(function); i++) {
         if (function->bindings[i] != NO_INDEX) {
             known[i] = module->constants.items[function->bindings[i]];
+            if (!map_insert(&planner->arena, &planner->bound, &known[i], sizeof(TensorObject *))) {
+                return false;
+            }
         }
     }
     planner->plan->entries[index] = known ? request(planner, function, known, false) : NULL;

@@ -17,6 +17,7 @@ struct Planner {
     Map routines;         // by function and known constants
     Map packs;            // by recipe
     Map constant_indices; // of the module's constants, by address
+    Map bound;            // the addresses of those that are bound to public functions
     ARRAY(Request) requests;
     const Op *operators[OP_ID_COUNT]; // those that were looked up so far
 

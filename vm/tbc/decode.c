@@ -7,8 +7,6 @@ typedef struct Decoder {
     Reader *reader;
     Module *module;
     Arena temporary;
-    bool has_defaults;
-    bool has_properties;
     ARRAY(const Type *) types; // as the file numbers them
 } Decoder;
 
@@ -71,17 +69,23 @@ static bool take_tensor_type(Decoder *decoder, DType *out_dtype, Shape *out_shap
     return reader_shape(decoder->reader, reader_number(decoder->reader, 1), out_shape);
 }
 
-static void decode_source(Decoder *decoder) {
+// Gives its flags.
+static uint32_t decode_source(Decoder *decoder, uint32_t all_flags, Source *source) {
+    uint32_t flags = take_below(decoder, 1, all_flags + 1, "set of flags");
+    source->is_listing = flags & FLAG_SOURCE_IS_LISTING;
+    source->name = take_name(decoder);
+    source->size = take_word(decoder);
+    source->text =
+        reader_string(decoder->reader, &decoder->module->arena, source->size, "the source text");
+    return flags;
+}
+
+static bool decode_linked_source(Decoder *decoder) {
     Module *module = decoder->module;
-    uint32_t flags = take_below(decoder, 1, ALL_MODULE_FLAGS + 1, "set of flags");
-    module->names_are_hints = flags & FLAG_NAMES_ARE_HINTS;
-    module->source.is_listing = flags & FLAG_SOURCE_IS_LISTING;
-    decoder->has_defaults = flags & FLAG_HAS_DEFAULTS;
-    decoder->has_properties = flags & FLAG_HAS_PROPERTIES;
-    module->source.name = take_name(decoder);
-    module->source.size = take_word(decoder);
-    module->source.text =
-        reader_string(decoder->reader, &module->arena, module->source.size, "the source text");
+    LinkedSource linked = {.first_site = take_word(decoder)};
+    linked.names_are_hints =
+        decode_source(decoder, ALL_SOURCE_FLAGS, &linked.source) & FLAG_NAMES_ARE_HINTS;
+    return ARRAY_PUSH(&module->arena, &module->linked_sources, linked);
 }
 
 static bool decode_dim_name(Decoder *decoder) {
@@ -288,7 +292,11 @@ static void decode_table(Decoder *decoder, bool (*decode_entry)(Decoder *decoder
 
 bool tbc_decode(Reader *body, Module *module) {
     Decoder decoder = {body, module, .temporary.context = body->context};
-    decode_source(&decoder);
+    uint32_t flags = decode_source(&decoder, ALL_MODULE_FLAGS, &module->source);
+    module->names_are_hints = flags & FLAG_NAMES_ARE_HINTS;
+    if (flags & FLAG_HAS_LINKED_SOURCES) {
+        decode_table(&decoder, decode_linked_source);
+    }
     decode_table(&decoder, decode_dim_name);
     decode_table(&decoder, decode_declaration);
     decode_table(&decoder, decode_type);
@@ -299,10 +307,10 @@ bool tbc_decode(Reader *body, Module *module) {
     decode_table(&decoder, decode_operator);
     decode_table(&decoder, decode_site);
     decode_table(&decoder, decode_function);
-    if (decoder.has_defaults) {
+    if (flags & FLAG_HAS_DEFAULTS) {
         decode_defaults(&decoder, &module->defaults);
     }
-    if (decoder.has_properties) {
+    if (flags & FLAG_HAS_PROPERTIES) {
         decode_table(&decoder, decode_property);
     }
     arena_release(&decoder.temporary);

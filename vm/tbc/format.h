@@ -12,7 +12,7 @@
 #define TBC_SIGNATURE "\x89TBC"
 #define TBC_MAGIC TBC_SIGNATURE "\r\n\x1a\n"
 
-// Version 2 adds the properties.
+// Version 2 adds the properties and the linked sources.
 enum { OLDEST_TBC_VERSION = 1, TBC_VERSION = 2 };
 
 typedef struct TbcHeader {
@@ -27,7 +27,9 @@ enum ModuleFlags {
     FLAG_SOURCE_IS_LISTING = 2,
     FLAG_HAS_DEFAULTS = 4,
     FLAG_HAS_PROPERTIES = 8,
-    ALL_MODULE_FLAGS = 15,
+    FLAG_HAS_LINKED_SOURCES = 16,
+    ALL_MODULE_FLAGS = 31,
+    ALL_SOURCE_FLAGS = FLAG_NAMES_ARE_HINTS | FLAG_SOURCE_IS_LISTING,
 };
 enum FunctionFlags { FLAG_PUBLIC = 1, FLAG_EXTERN = 2, ALL_FUNCTION_FLAGS = 3 };
 enum SiteFlags { FLAG_NAME_FOLLOWS = 1 };

@@ -1,6 +1,7 @@
 // Writes a module as a bytecode file. It mirrors decode.c.
 #include "vm/plan/weights.h"
 #include "vm/tbc/format.h"
+#include "vm/value/contents.h"
 
 typedef struct Encoder {
     XXH3_state_t hash;
@@ -45,13 +46,17 @@ static void put_tensor_type(Encoder *encoder, const Tensor *tensor) {
 }
 
 // The text as far as the last line that an error can quote, which leaves out `#[metadata]`.
-static size_t quotable_size(const Module *module) {
+static size_t quotable_size(const Module *module, size_t index) {
+    const Source *source = module_source(module, index);
+    const LinkedSource *linked = module->linked_sources.items;
+    size_t end =
+        index < module->linked_sources.count ? linked[index].first_site : module->sites.count;
     size_t size = 0;
-    for (size_t i = 0; i < module->sites.count; i++) {
+    for (size_t i = index ? linked[index - 1].first_site : 0; i < end; i++) {
         Span span = module->sites.items[i].span;
         size = (size_t)max_int(size, (int64_t)span.offset + span.length);
     }
-    while (size < module->source.size && module->source.text[size] != '\n') {
+    while (size < source->size && source->text[size] != '\n') {
         size++;
     }
     return size;
@@ -61,15 +66,29 @@ static bool has_defaults(const Module *module) {
     return module->defaults.count || module->defaults.fixed_count;
 }
 
-static void encode_source(Encoder *encoder) {
-    const Module *module = encoder->module;
-    put_byte(encoder, (module->names_are_hints ? FLAG_NAMES_ARE_HINTS : 0) |
-                          (module->source.is_listing ? FLAG_SOURCE_IS_LISTING : 0) |
-                          (has_defaults(module) ? FLAG_HAS_DEFAULTS : 0) |
-                          (module->properties.list.count ? FLAG_HAS_PROPERTIES : 0));
+static void encode_source(Encoder *encoder, size_t index, bool names_are_hints, unsigned flags) {
+    const Source *source = module_source(encoder->module, index);
+    put_byte(encoder, flags | (names_are_hints ? FLAG_NAMES_ARE_HINTS : 0) |
+                          (source->is_listing ? FLAG_SOURCE_IS_LISTING : 0));
     // Without its folder, so that the bytes do not depend on where the program was built.
-    put_string(encoder, module->source.name ? basename(module->source.name) : "");
-    put_list(encoder, module->source.text, quotable_size(module), 1);
+    put_string(encoder, source->name ? basename(source->name) : "");
+    put_list(encoder, source->text, quotable_size(encoder->module, index), 1);
+}
+
+static void encode_sources(Encoder *encoder) {
+    const Module *module = encoder->module;
+    size_t count = module->linked_sources.count;
+    encode_source(encoder, 0, module->names_are_hints,
+                  (has_defaults(module) ? FLAG_HAS_DEFAULTS : 0) |
+                      (module->properties.list.count ? FLAG_HAS_PROPERTIES : 0) |
+                      (count ? FLAG_HAS_LINKED_SOURCES : 0));
+    if (count) {
+        put_word(encoder, count);
+    }
+    for (size_t i = 0; i < count; i++) {
+        put_word(encoder, module->linked_sources.items[i].first_site);
+        encode_source(encoder, i + 1, module->linked_sources.items[i].names_are_hints, 0);
+    }
 }
 
 static void encode_type(Encoder *encoder, const Type *type) {
@@ -115,11 +134,6 @@ static void encode_type_table(Encoder *encoder, const TypeTable *table) {
     }
 }
 
-static bool tensors_equal(const Tensor *a, const Tensor *b) {
-    return a->dtype == b->dtype && tensor_same_dims(a, b) &&
-           (!a->count || memcmp(a->data, b->data, tensor_bytes(a)) == 0);
-}
-
 static bool pool_constant(Encoder *encoder, size_t index) {
     TensorObject *constant =
         module_read_constant(encoder->writer->context, encoder->module, (uint32_t)index);
@@ -128,13 +142,9 @@ static bool pool_constant(Encoder *encoder, size_t index) {
         return false;
     }
     const Tensor *tensor = &constant->tensor;
-    uint64_t fingerprint[] = {
-        tensor->dtype,
-        XXH3_64bits(tensor->dims, (size_t)tensor->rank * sizeof *tensor->dims),
-        XXH3_64bits(tensor->data, tensor_bytes(tensor)),
-    };
+    uint64_t fingerprint = tensor_fingerprint(tensor);
     MapEntry *entry =
-        map_insert(&encoder->temporary, &encoder->pool, fingerprint, sizeof fingerprint);
+        map_insert(&encoder->temporary, &encoder->pool, &fingerprint, sizeof fingerprint);
     if (!entry) {
         return false;
     }
@@ -282,7 +292,7 @@ static void encode_properties(Encoder *encoder, const Properties *properties) {
 
 static void encode_body(Encoder *encoder) {
     const Module *module = encoder->module;
-    encode_source(encoder);
+    encode_sources(encoder);
     encode_type_table(encoder, &module->types);
     put_word(encoder, encoder->pooled.count);
     for (size_t i = 0; i < encoder->pooled.count; i++) {

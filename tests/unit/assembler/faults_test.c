@@ -78,8 +78,8 @@ static void check_damaged(size_t size, size_t gap, size_t gap_end) {
     char *text = malloc(gap + rest);
     memcpy(text, TOUR, gap);
     memcpy(text + gap, TOUR + gap_end, rest);
-    Module *module =
-        assemble(&vm.context, &OP_TABLE, "test.tir", text, gap + rest, &(ResultNames){0}, true);
+    Module *module = assemble(&vm.context, &OP_TABLE, "test.tir", text, gap + rest,
+                              &(ResultNames){0}, NULL, true);
     const Status *status = &vm.context.status;
     require(module ? module_verify(&vm.context, module)
                    : status->code == STATUS_PROGRAM && status->frames[0].place.line,

@@ -76,7 +76,7 @@ Value run_module(Module *module, bool optimise, Value *arguments) {
 }
 
 Module *assemble_text(const char *text, bool optimise) {
-    return assemble(&vm.context, &OP_TABLE, "test.tir", text, strlen(text), &(ResultNames){0},
+    return assemble(&vm.context, &OP_TABLE, "test.tir", text, strlen(text), &(ResultNames){0}, NULL,
                     optimise);
 }
 
@@ -84,7 +84,7 @@ Text reprint(const char *text, bool optimise) {
     Text printed = {.context = &vm.context};
     IrProgram program;
     ir_open(&program, &vm.context, &OP_TABLE, (Source){"test.tir", text, strlen(text)});
-    printed.failed = !read_program(&program, &(ResultNames){0}) ||
+    printed.failed = !read_program(&program, &(ResultNames){0}, NULL) ||
                      !(optimise ? optimise_program(&program) : remove_dead_code(&program)) ||
                      !print_program(&program, NULL, &printed);
     ir_close(&program);

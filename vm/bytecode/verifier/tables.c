@@ -152,9 +152,19 @@ static bool verify_operator(Tables *tables, size_t index) {
     return is_sound;
 }
 
+static bool verify_linked_source(Tables *tables, size_t index) {
+    const LinkedSource *linked = &tables->module->linked_sources.items[index];
+    return verify_name(tables, linked->source.name) &&
+           verify_list(tables, linked->source.text, linked->source.size) &&
+           ((linked->first_site <= tables->module->sites.count &&
+             (!index || linked[-1].first_site <= linked->first_site)) ||
+            refuse(tables->verifier, "its first site is out of order"));
+}
+
 static bool verify_site(Tables *tables, size_t index) {
     const Site *site = &tables->module->sites.items[index];
-    if ((uint64_t)site->span.offset + site->span.length > tables->module->source.size) {
+    if ((uint64_t)site->span.offset + site->span.length >
+        module_source_at(tables->module, (uint32_t)index)->size) {
         return refuse(tables->verifier, "the position lies outside the source text");
     }
     return verify_name(tables, site->function) &&
@@ -308,6 +318,8 @@ bool verify_tables(Verifier *verifier) {
            verify_each(&tables, "data type", types->declarations.count, verify_declaration) &&
            verify_each(&tables, "constant", module->constants.count, verify_constant) &&
            verify_each(&tables, "operator", module->operators.count, verify_operator) &&
+           verify_each(&tables, "linked source", module->linked_sources.count,
+                       verify_linked_source) &&
            verify_each(&tables, "site", module->sites.count, verify_site) &&
            verify_each(&tables, "function", module->functions.count, verify_function) &&
            verify_defaults(&tables);

@@ -40,7 +40,8 @@ static bool fail_in_code(Verifier *verifier, const Function *function, uint32_t 
     }
     uint32_t site = function->instructions[at].site;
     if (site < module->sites.count) {
-        status_locate(&context->status, &module->source, module->sites.items[site].span);
+        status_locate(&context->status, module_source_at(module, site),
+                      module->sites.items[site].span);
     }
     return fail_within(context, "in instruction %u of @%s", at, function->name);
 }

@@ -1,0 +1,1 @@
+vm_sources += files('merge.c', 'signature.c', 'thunk.c')
