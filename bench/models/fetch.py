@@ -1,4 +1,4 @@
-"""Fetches models from Hugging Face and PyPI, and exports or quantises those that are not published so."""
+"""Fetches published models, and exports or quantises those that are not published as needed."""
 
 import shutil
 import sys
