@@ -21,6 +21,7 @@ vm_sources = files(
   'plan/fuse.c',
   'plan/fused.c',
   'plan/graph.c',
+  'plan/group.c',
   'plan/joins.c',
   'plan/lift.c',
   'plan/listing.c',

@@ -138,6 +138,20 @@ ODD: dict[str, Row] = {
     "odd-mlp": Generated("MLP 37-101-53-7", lambda: networks.perceptron(37, 101, 53, 7)),
     "odd-matmul": Generated("Matmul 333 x 777 x 555", lambda: synthetic.matmul(333, 777, 555)),
 }
+REDUCING_PROGRAMS: dict[str, tuple[str, Callable[..., Graph]]] = {
+    "unit": ("L2 normalisation", synthetic.unit_length),
+    "cosine": ("Cosine similarity", synthetic.cosine_similarity),
+    "logsumexp": ("Log-sum-exp", synthetic.log_sum_exp),
+    "zrows": ("Standardised rows", partial(synthetic.standardised, 1)),
+    "zcolumns": ("Standardised columns", partial(synthetic.standardised, 0)),
+    "pooled": ("Masked mean", partial(synthetic.masked_mean, 2)),
+    "mse": ("Mean squared error", synthetic.squared_error),
+}
+REDUCING: dict[str, Row] = {
+    f"{name}-{rows}": Generated(f"{title}, {rows} x {width}", partial(build, rows, width))
+    for name, (title, build) in REDUCING_PROGRAMS.items()
+    for rows, width in ((8, 100), (64, 384), (2000, 768))
+}
 TABULAR_MODELS: dict[str, tuple[str, Callable[[int], Graph]]] = {
     "xgboost": (
         "100 boosted trees of depth 6",
@@ -196,6 +210,7 @@ SUITES: dict[str, Mapping[str, Row]] = {
     "zoo-tuned": {name: ZOO[name] for name in zoo.TUNED},
     "zoo-held-out": {name: ZOO[name] for name in zoo.HELD_OUT},
     **{"main": MODELS | KERNELS, "models": MODELS, "relay": RELAY, "odd": ODD},
+    "reducing": REDUCING,
     "tabular": TABULAR,
     **QUANTISED_SUITES,
 }

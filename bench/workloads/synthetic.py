@@ -39,6 +39,56 @@ def layer_norm(*shape: int) -> Graph:
     return graph
 
 
+def reduce(graph: Graph, kind: str, x: str, axis: int = -1, keepdims: int = 1) -> str:
+    return graph.op(f"Reduce{kind}", x, graph.constant([axis], np.int64), keepdims=keepdims)
+
+
+def unit_length(*shape: int) -> Graph:
+    graph, x = streamed(*shape)
+    graph.op("Div", x, graph.op("Max", reduce(graph, "L2", x), graph.constant(1e-12)))
+    return graph
+
+
+def cosine_similarity(*shape: int) -> Graph:
+    graph = Graph()
+    x, y = graph.input(*shape), graph.input(*shape)
+    lengths = graph.op("Mul", *(reduce(graph, "L2", each, keepdims=0) for each in (x, y)))
+    graph.op("Div", reduce(graph, "Sum", graph.op("Mul", x, y), keepdims=0), lengths)
+    return graph
+
+
+def log_sum_exp(*shape: int) -> Graph:
+    graph = Graph()
+    x = graph.input(*shape)
+    peak = reduce(graph, "Max", x)
+    total = reduce(graph, "Sum", graph.op("Exp", graph.op("Sub", x, peak)))
+    graph.op("Add", graph.op("Log", total), peak)
+    return graph
+
+
+def standardised(axis: int, *shape: int) -> Graph:
+    graph, x = streamed(*shape)
+    centred = graph.op("Sub", x, reduce(graph, "Mean", x, axis))
+    variance = reduce(graph, "Mean", graph.op("Mul", centred, centred), axis)
+    graph.op("Div", centred, graph.op("Add", graph.op("Sqrt", variance), graph.constant(1e-6)))
+    return graph
+
+
+def masked_mean(batch: int, tokens: int, width: int) -> Graph:
+    graph = Graph()
+    x, mask = graph.input(batch, tokens, width), graph.op("Relu", graph.input(batch, tokens, 1))
+    count = graph.op("Max", reduce(graph, "Sum", mask, 1, 0), graph.constant(1e-9))
+    graph.op("Div", reduce(graph, "Sum", graph.op("Mul", x, mask), 1, 0), count)
+    return graph
+
+
+def squared_error(*shape: int) -> Graph:
+    graph = Graph()
+    error = graph.op("Sub", graph.input(*shape), graph.input(*shape))
+    graph.op("ReduceMean", graph.op("Mul", error, error), keepdims=0)
+    return graph
+
+
 def project(graph: Graph, x: str, rows: int, inputs: int, outputs: int) -> str:
     graph.count("flops", 2 * rows * inputs * outputs)
     return graph.op("MatMul", x, graph.weight(inputs, outputs, deviation=inputs**-0.5))

@@ -121,6 +121,26 @@ static void reduce_group(const Pass *pass, char *out, const char *in, AxisSplit 
     }
 }
 
+void reduce_tile(Reduction reduction, DType dtype, AxisSplit tile, const void *in, void *out,
+                 void *buffer) {
+    Pass pass; // Clearing the rest would take as long as a short row.
+    pass.combine.loop = reduction_combiner(reduction, dtype);
+    pass.vectors = reduce_loops()->reducers[dtype][reduction];
+    pass.size = (int64_t)dtype_size(dtype);
+    pass.split = tile;
+    const int64_t row_size = tile.inner * pass.size;
+    if (tile.length == 1) {
+        memcpy(out, in, (size_t)(tile.outer * row_size));
+    } else if (fills_vector(&pass, tile.inner) && tile.length <= VECTOR_STRIP_ROWS) {
+        for (int64_t i = 0; i < tile.outer; i++) {
+            reduce_strip(&pass, (char *)out + i * row_size,
+                         (const char *)in + i * tile.length * row_size, tile.length, tile.inner);
+        }
+    } else {
+        reduce_group(&pass, out, in, tile, buffer);
+    }
+}
+
 // How many slabs to reduce at once, or 0 if they are better reduced a chunk at a time.
 static int64_t group_length(const Pass *pass) {
     const AxisSplit split = pass->split;

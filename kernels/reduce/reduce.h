@@ -22,6 +22,11 @@ bool reduce_to_scratch(Context *context, bool tuned, Reduction reduction, const 
 
 enum { CHUNK_ELEMENTS = 4096 };
 
+// Reduces the middle axis of up to CHUNK_ELEMENTS elements, on the calling thread. The buffer has
+// room for them all.
+void reduce_tile(Reduction reduction, DType dtype, AxisSplit tile, const void *in, void *out,
+                 void *buffer);
+
 // The first level of the tree, for a tensor of shape (rows, length, 1): a result for each
 // CHUNK_ELEMENTS of a row.
 bool reduce_each_chunk(Context *context, bool tuned, Reduction reduction, const Tensor *tensor,

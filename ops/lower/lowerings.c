@@ -130,4 +130,5 @@ const Lowerings LOWERINGS = {
         [OP_RESAMPLE] = lower_by_axes,
     },
     lower_elementwise,
+    fuse_reductions,
 };

@@ -14,3 +14,5 @@ Lower lower_product;
 Lower lower_recurrence;
 Lower lower_svm;
 Lower lower_tree_ensemble;
+
+void fuse_reductions(Graph *graph);

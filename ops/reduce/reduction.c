@@ -1,4 +1,6 @@
 // Reductions along a set of axes.
+#include "ops/reduce/reduction.h"
+
 #include "kernels/reduce/arg_reduce.h"
 #include "kernels/reduce/reduce.h"
 #include "ops/elementwise/formula.h"
@@ -8,7 +10,7 @@
 #include "vm/op/halves.h"
 
 // The internal reductions have their axes as an operand.
-static bool reduced_axes(OpCall *call, Axes *out_axes) {
+bool reduced_axes(OpCall *call, Axes *out_axes) {
     int rank = call->in[0].rank;
     if (call->op->traits & OP_IS_INTERNAL) {
         Ints list;
@@ -74,6 +76,10 @@ static bool shape_extreme(OpCall *call) {
     Axes axes;
     return reduced_axes(call, &axes) && expect_elements(call, axes) &&
            yield_reduced(call, call->in[0].dtype, axes);
+}
+
+bool is_plain_reduction(const Op *op) {
+    return op->shape == shape_reduce || op->shape == shape_extreme;
 }
 
 static bool reduce(OpCall *call) {

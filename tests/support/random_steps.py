@@ -289,6 +289,29 @@ def reduce(p, x):
     return p.bind(p.pick("max", "min", "max" if x.is_float else "sum") + call, x, shape=shape)
 
 
+def around_reductions(p, x):
+    """Elementwise work on both sides of reductions along one axis, whose results may come back."""
+    if not x.rank or not x.count or x.dtype == "bool":
+        return None
+    axis, spelling = any_axis(p, x)
+    for left in reversed(range(p.pick(1, 1, 2, 3))):
+        terms = chain(p, x)
+        call = f"({terms.name}, axis=[{spelling}], keepdims=True)"
+        shape = with_size(x.shape, axis, 1)
+        if terms.may_be_rounded and p.chance(0.5):
+            line = p.rounded("mean" + call, terms, shape)
+        else:
+            line = p.bind(
+                p.pick("max", "min", "max" if x.is_float else "sum") + call, terms, shape=shape
+            )
+        line = chain(p, line) if p.chance(0.5) else line
+        if not left and p.chance(0.5):
+            return line
+        x = p.pick(x, terms)
+        x = p.bind(f"{p.pick('maximum', 'minimum')}({x.name}, {line.name})", merged(x, line))
+    return x
+
+
 def dense(p, x, units=None):
     if not x.may_be_rounded or not x.rank or x.shape[-1] > 2000:
         return None
@@ -380,7 +403,7 @@ def pool(p, x):
 
 STEPS = [chain] * 4 + [convolve] * 5 + [dense, pool, view, transpose] * 2
 STEPS += [per_channel, normalise, branch, closure, loop, reference, container]
-STEPS += [cast, stretch, concatenate, split, cut, pad, reduce]
+STEPS += [cast, stretch, concatenate, split, cut, pad, reduce, around_reductions, around_reductions]
 
 
 def first_tensor(p) -> Tensor:

@@ -1,5 +1,6 @@
 // Fusion: tuned operators absorb their consumers, and runs of elementwise operators become one.
 #include "vm/plan/fused.h"
+#include "vm/plan/group.h"
 #include "vm/plan/planner.h"
 
 enum { SHORT_LOOP_BYTES = 1024 };
@@ -57,43 +58,14 @@ static void absorb_consumers(Graph *graph) {
     }
 }
 
-// Elementwise nodes whose results, but for the root's, are used only among themselves.
-typedef struct Group {
-    Node *members[MAX_PROGRAM_STEPS]; // each after its consumers
-    int member_count;
-    Wire *inputs[MAX_PROGRAM_INPUTS];
-    int input_count;
-    Node *head;
-} Group;
-
-static void add_member(Group *group, Node *node) {
-    group->members[group->member_count++] = node;
-    for (int i = 0; i < node->in_count; i++) {
-        if (node->in[i]->uses_in_group++ == 0) {
-            group->inputs[group->input_count++] = node->in[i];
-        }
-    }
+// Whether the wire is as large as the group's result, so that no work is repeated.
+static bool is_full_size(const Group *group, const Wire *wire) {
+    return tensor_same_dims(&wire->tensor, &group->members[0]->out[0]->tensor);
 }
 
-// Whether the wire need not be stored, and is as large as the result, so no work is repeated.
-static bool is_inner(const Group *group, const Wire *wire) {
-    const Node *root = group->members[0];
-    return wire->producer && wire->producer->block == root->block &&
-           wire->uses == wire->uses_in_group &&
-           tensor_same_dims(&wire->tensor, &root->out[0]->tensor);
-}
-
-static void grow(Group *group) {
-    for (int i = 0; i < group->input_count && group->member_count < MAX_PROGRAM_STEPS; i++) {
-        Wire *wire = group->inputs[i];
-        if (is_inner(group, wire) && wire->producer->is_fusible &&
-            group->input_count - 1 + wire->producer->in_count <= MAX_PROGRAM_INPUTS) {
-            wire->uses_in_group = 0;
-            group->inputs[i] = group->inputs[--group->input_count];
-            add_member(group, wire->producer);
-            i = -1;
-        }
-    }
+static bool extends_run(const Group *group, const Node *node, const void *data) {
+    (void)data;
+    return node->is_fusible && is_full_size(group, node->out[0]);
 }
 
 static void choose_head(Group *group) {
@@ -101,30 +73,14 @@ static void choose_head(Group *group) {
     for (int i = 0; i < group->input_count && !group->head; i++) {
         Wire *wire = group->inputs[i];
         Node *head = tuned_producer(wire, root);
-        if (head && head->tuning->takes_epilogue && is_inner(group, wire) &&
+        if (head && head->tuning->takes_epilogue && group_owns(group, wire) &&
+            is_full_size(group, wire) &&
             dtype_size(wire->tensor.dtype) == dtype_size(root->out[0]->tensor.dtype)) {
             group->head = head;
             group->inputs[i] = group->inputs[0];
             group->inputs[0] = wire;
         }
     }
-}
-
-static uint8_t slot_of(const Group *group, const Wire *wire) {
-    for (int i = 0; i < group->input_count; i++) {
-        if (group->inputs[i] == wire) {
-            return (uint8_t)i;
-        }
-    }
-    int slot = group->input_count;
-    for (int i = group->member_count - 1; i > 0 && group->members[i]->out[0] != wire; i--) {
-        slot++;
-    }
-    return (uint8_t)slot;
-}
-
-static FusedMember as_member(const Node *node) {
-    return (FusedMember){node->op, node->attrs, node->site};
 }
 
 static Fused *compile(Graph *graph, const Group *group) {
@@ -140,18 +96,18 @@ static Fused *compile(Graph *graph, const Group *group) {
     fused->is_static = !group->head || group->head->is_static;
     Label name = {""};
     if (group->head) {
-        fused->head = as_member(group->head);
+        fused->head = fused_member_of(group->head);
         fused->head_state = group->head->state;
         fused->head_operand_count = group->head->in_count;
         label_append(&name, "%s", node_name(group->head));
     }
     for (size_t i = 0; i < count; i++) {
         const Node *node = group->members[count - 1 - i];
-        members[i] = as_member(node);
+        members[i] = fused_member_of(node);
         steps[i] = (ElementStep){node->element_kernel, node->out[0]->tensor.dtype,
                                  (uint8_t)node->in_count};
         for (int k = 0; k < node->in_count; k++) {
-            steps[i].operands[k] = slot_of(group, node->in[k]);
+            steps[i].operands[k] = group_slot(group, node->in[k]);
         }
         fused->is_static &= node->is_static;
         label_append(&name, "%s%s", name.text[0] ? "+" : "", node->op->name);
@@ -178,32 +134,13 @@ static bool replace(Graph *graph, const Group *group) {
     for (size_t i = 0; i < head_count + own_count; i++) {
         in[i] = i < head_count ? head->in[i] : group->inputs[i - head_count + (head != NULL)];
     }
-    for (int i = 1; i < group->member_count; i++) {
-        group->members[i]->is_dead = true;
-    }
-    Node *root = group->members[0];
-    if (head) {
-        group->head->is_dead = true;
-        root->site = head->site;
-    }
-    root->in = in;
-    root->in_count = (int)(head_count + own_count);
-    root->op = &fused->op;
-    root->attrs = NULL;
-    root->state = fused;
-    root->is_static = fused->is_static;
-    root->is_fusible = false;
+    group_replace(group, &fused->op, fused, in, (int)(head_count + own_count));
     return true;
 }
 
 static bool fuse_from(Graph *graph, Node *root) {
-    Group group = {0};
-    add_member(&group, root);
-    grow(&group);
+    Group group = group_grow(root, extends_run, NULL);
     choose_head(&group);
-    for (int i = 0; i < group.input_count; i++) {
-        group.inputs[i]->uses_in_group = 0;
-    }
     return (group.member_count == 1 && !group.head) || replace(graph, &group);
 }
 
@@ -222,6 +159,7 @@ bool graph_fuse(Graph *graph) {
             graph_settle(graph, node->out[0]);
         }
     }
+    graph->planner->module->ops->lowerings->fuse_reductions(graph);
     for (size_t i = graph->nodes.count; i-- > 0 && !graph->failed;) {
         Node *node = graph->nodes.items[i];
         graph->failed = !node->is_dead && node->is_fusible && !node_is_short_loop(node) &&

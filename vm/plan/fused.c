@@ -2,8 +2,8 @@
 
 #include "vm/op/authoring.h"
 
-static OpCall member_call(const OpCall *call, const FusedMember *member, const Tensor *in,
-                          int count) {
+OpCall fused_member_call(const OpCall *call, const FusedMember *member, const Tensor *in,
+                         int count) {
     return (OpCall){.context = call->context,
                     .op = member->op,
                     .attrs = member->attrs,
@@ -16,13 +16,12 @@ static OpCall member_call(const OpCall *call, const FusedMember *member, const T
 
 static OpCall head_call(const OpCall *call) {
     const Fused *fused = call->state;
-    OpCall head = member_call(call, &fused->head, call->in, fused->head_operand_count);
+    OpCall head = fused_member_call(call, &fused->head, call->in, fused->head_operand_count);
     head.state = fused->head_state;
     return head;
 }
 
-// On failure the member takes the place of the fused call, so that the error names the member.
-static bool infer_member(OpCall *call, OpCall *member, Tensor *out_result) {
+bool fused_infer_member(OpCall *call, OpCall *member, Tensor *out_result) {
     if (!op_infer(member)) {
         *call = *member;
         return false;
@@ -59,7 +58,7 @@ bool fused_shape(OpCall *call) {
     Tensor slots[MAX_PROGRAM_INPUTS + MAX_PROGRAM_STEPS];
     gather_inputs(call, slots);
     OpCall head = head_call(call);
-    if (head.op && !infer_member(call, &head, &slots[0])) {
+    if (head.op && !fused_infer_member(call, &head, &slots[0])) {
         return false;
     }
     DType dtype = program->steps[program->step_count - 1].dtype;
@@ -70,8 +69,8 @@ bool fused_shape(OpCall *call) {
         for (int k = 0; operands && k < step->operand_count; k++) {
             operands[k] = slots[step->operands[k]];
         }
-        OpCall member = member_call(call, &fused->members[i], operands, step->operand_count);
-        if (!operands || !infer_member(call, &member, &slots[program->input_count + i])) {
+        OpCall member = fused_member_call(call, &fused->members[i], operands, step->operand_count);
+        if (!operands || !fused_infer_member(call, &member, &slots[program->input_count + i])) {
             return false;
         }
         result = i + 1 == program->step_count ? &slots[program->input_count + i] : NULL;

@@ -79,6 +79,8 @@ typedef void Lower(Graph *graph, const Node *node, Wire **results);
 struct Lowerings {
     Lower *by_id[OP_ID_COUNT];
     Lower *elementwise; // for the fusible operators that have none of their own
+    // Fuses reductions with the elementwise operators around them, before those fuse alone.
+    void (*fuse_reductions)(Graph *graph);
 };
 
 struct Graph {

@@ -107,13 +107,17 @@ WIDE_LOOP(repeat_rows, 1, (const Repeats *rows, size_t size), (rows, size)) {
     SPECIALISE_BY_ELEMENT(size, repeat_sized, *rows, begin, end);
 }
 
+void repeat_elements(void *to, const void *elements, size_t size, int64_t rows, int64_t length) {
+    repeat_rows(&(Repeats){to, elements, (int64_t)size, (size_t)length}, size, rows);
+}
+
 // Repeats the run until a tile can start anywhere in its first period.
 static bool unroll_period(Context *context, ElementSource *source, size_t tile) {
     size_t period = (size_t)source->period;
     size_t count = tile + period - 1;
     char *unrolled = arena_buffer(&context->scratch, count + FILL_CHUNK, source->size);
     if (unrolled && period == 1) {
-        repeat_rows(&(Repeats){unrolled, source->data, 0, count}, source->size, 1);
+        repeat_elements(unrolled, source->data, source->size, 1, (int64_t)count);
     }
     for (size_t done = 0; unrolled && period > 1 && done < count;) {
         size_t length = (size_t)min_int((int64_t)(done ? done : period), (int64_t)(count - done));
@@ -149,7 +153,7 @@ static uint64_t link_step(ElementRun *run, int index) {
         run->links[index] = (ChainLink){0};
         return 1ULL << first | 1ULL << second | 1ULL << step->operands[step->operand_count / 2];
     }
-    int held = index && run->program->steps[index - 1].kernel.chain ? result - 1 : -1;
+    int held = index && step[-1].kernel.chain && !step[-1].is_exported ? result - 1 : -1;
     bool is_reversed = first != held && (second == held || is_uniform(run, first));
     uint8_t start = is_reversed ? second : first;
     uint8_t other = is_reversed ? first : second;
@@ -167,10 +171,11 @@ static uint64_t link_step(ElementRun *run, int index) {
 
 static uint64_t link_steps(ElementRun *run) {
     const ElementProgram *program = run->program;
-    uint64_t read = 1ULL << (program->input_count + program->step_count - 1);
+    uint64_t read = 0;
     for (int i = program->step_count - 1, length = 0; i >= 0; i--) {
-        read |= link_step(run, i);
-        length = program->steps[i].kernel.chain ? length + 1 : 0;
+        bool is_last = i == program->step_count - 1 || program->steps[i].is_exported;
+        read |= link_step(run, i) | (uint64_t)is_last << (program->input_count + i);
+        length = !program->steps[i].kernel.chain ? 0 : is_last ? 1 : length + 1;
         run->links[i].length = (uint8_t)length;
         run->links[i].is_kept = read >> (program->input_count + i) & 1;
     }
@@ -178,30 +183,38 @@ static uint64_t link_steps(ElementRun *run) {
 }
 
 // `read` has a bit for each slot that must be whole in memory.
-static bool provide_buffers(Context *context, ElementRun *run, uint64_t read) {
+static bool provide_buffers(Context *context, ElementRun *run, size_t widest, uint64_t read) {
     const ElementProgram *program = run->program;
-    // One loop or one chain that uses no buffer can take the whole range at once.
-    bool needs_tiles = program->step_count > max_int(run->links[0].length, 1) ||
-                       __builtin_popcountll(read >> program->input_count) > 1 || run->out_width;
+    run->slot_size = (size_t)round_up((int64_t)(run->tile * widest), CACHE_LINE);
     run->worker_size = (size_t)program->step_count * run->slot_size;
     for (int i = 0; i < program->input_count; i++) {
         ElementSource *source = &run->sources[i];
         source->is_read = read >> i & 1;
         source->buffer = run->worker_size;
-        run->worker_size += is_gathered(source) ? run->slot_size + CACHE_LINE : 0;
-        needs_tiles |= source->is_read && !source->is_dense;
-        if (source->period && source->is_read && !unroll_period(context, source, run->tile)) {
+        run->worker_size += is_gathered(source) || !source->data ? run->slot_size + CACHE_LINE : 0;
+        if (source->data && source->period && source->is_read &&
+            !unroll_period(context, source, run->tile)) {
             return false;
         }
     }
-    run->tile = needs_tiles ? run->tile : INT32_MAX;
     run->buffers = arena_buffer(&context->scratch, (size_t)context->thread_count, run->worker_size);
     return run->buffers;
 }
 
-bool element_run_prepare(Context *context, const ElementProgram *program, const Tensor *in,
-                         const Tensor *out, ElementRun *out_run) {
-    ElementRun *run = out_run;
+// One loop or one chain that uses no buffer can take the whole range at once.
+static bool needs_tiles(const ElementRun *run, uint64_t read) {
+    const ElementProgram *program = run->program;
+    bool needs = program->step_count > max_int(run->links[0].length, 1) ||
+                 __builtin_popcountll(read >> program->input_count) > 1 || run->out_width;
+    for (int i = 0; i < program->input_count; i++) {
+        needs |= run->sources[i].is_read && !run->sources[i].is_dense;
+    }
+    return needs;
+}
+
+// Gives the size of the widest element.
+static size_t bind_operands(ElementRun *run, const ElementProgram *program, const Tensor *in,
+                            const Tensor *out) {
     size_t widest = 1;
     bool broadcasts = false;
     run->program = program;
@@ -219,21 +232,42 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
         widest = source->size > widest ? source->size : widest;
     }
     for (int i = 0; i < program->step_count; i++) {
-        size_t size = dtype_size(program->steps[i].dtype);
+        const ElementStep *step = &program->steps[i];
+        size_t size = dtype_size(step->dtype);
         widest = size > widest ? size : widest;
-        run->cost += fmax(program->steps[i].kernel.cost, CHEAPEST_STEP_COST);
+        run->cost +=
+            step->kernel.cost > CHEAPEST_STEP_COST ? step->kernel.cost : CHEAPEST_STEP_COST;
     }
     run->rank = 0;
     if (broadcasts) {
         lay_out_axes(run, in, out);
     }
+    run->streams = out->data && tensor_bytes(out) >= STREAMED_BYTES && in[0].data != out->data &&
+                   !run->out_width;
+    return widest;
+}
+
+bool element_run_prepare(Context *context, const ElementProgram *program, const Tensor *in,
+                         const Tensor *out, ElementRun *out_run) {
+    ElementRun *run = out_run;
+    size_t widest = bind_operands(run, program, in, out);
     int64_t row = run->rank ? run->dims[run->rank - 1] : 0;
     run->row = row >= LONG_ROW_BYTES / (int64_t)widest ? row : 0;
-    run->streams =
-        tensor_bytes(out) >= STREAMED_BYTES && in[0].data != out->data && !run->out_width;
     run->tile = (size_t)min_int((int64_t)(TILE_BYTES / widest), out->count);
-    run->slot_size = (size_t)round_up((int64_t)(run->tile * widest), CACHE_LINE);
-    return provide_buffers(context, run, link_steps(run));
+    uint64_t read = link_steps(run);
+    if (!provide_buffers(context, run, widest, read)) {
+        return false;
+    }
+    run->tile = needs_tiles(run, read) ? run->tile : INT32_MAX;
+    return true;
+}
+
+bool element_run_open(Context *context, const ElementProgram *program, const Tensor *in,
+                      const Tensor *domain, int64_t tile, ElementRun *out_run) {
+    size_t widest = bind_operands(out_run, program, in, domain);
+    out_run->row = 0;
+    out_run->tile = (size_t)tile;
+    return provide_buffers(context, out_run, widest, link_steps(out_run));
 }
 
 // The offset of a broadcast input's element for one of the result's, and that one's coordinates.
@@ -259,8 +293,8 @@ static const void *row_tile(const ElementRun *run, const ElementSource *source, 
     }
     if (*held != from) {
         *held = from;
-        size_t length = (size_t)min_int(min_int((int64_t)run->tile, run->row), end - first);
-        repeat_rows(&(Repeats){buffer, from, 0, length}, source->size, 1);
+        int64_t length = min_int(min_int((int64_t)run->tile, run->row), end - first);
+        repeat_elements(buffer, from, source->size, 1, length);
     }
     return buffer;
 }
@@ -307,9 +341,20 @@ static const void *gather_tile(const ElementRun *run, const ElementSource *sourc
     return buffer;
 }
 
-static void run_steps(const ElementRun *run, const void *const *slots, size_t count) {
+const void *element_run_input(const ElementRun *run, int input, int64_t first, size_t count,
+                              char *buffers) {
+    const ElementSource *source = &run->sources[input];
+    if (is_gathered(source)) {
+        return gather_tile(run, source, first, count, buffers + source->buffer);
+    }
+    int64_t at = source->is_dense ? first : source->period > 1 ? first % source->period : 0;
+    return source->data + (size_t)at * source->size;
+}
+
+void element_run_steps(const ElementRun *run, const void *const *slots, int begin, int end,
+                       size_t count) {
     const ElementProgram *program = run->program;
-    for (int i = 0; i < program->step_count;) {
+    for (int i = begin; i < end;) {
         const ElementStep *step = &program->steps[i];
         int length = run->links[i].length;
         if (length) {
@@ -352,7 +397,7 @@ static void run_spaced(const ElementRun *run, const void **slots, int64_t first,
     bool spans_rows = column + count > run->out_width;
     slots[program->input_count + program->step_count - 1] =
         spans_rows ? buffer : row + column * size;
-    run_steps(run, slots, (size_t)count);
+    element_run_steps(run, slots, 0, program->step_count, (size_t)count);
     for (; spans_rows && count > 0; row += run->out_stride * size, column = 0) {
         int64_t length = min_int(count, run->out_width - column);
         copy_run(row + column * size, buffer, length * size);
@@ -366,7 +411,7 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
     const ElementProgram *program = run->program;
     int inputs = program->input_count;
     int last = program->step_count - 1;
-    char *buffers = run->buffers + (size_t)worker * run->worker_size;
+    char *buffers = element_run_buffers(run, worker);
     size_t out_size = dtype_size(program->steps[last].dtype);
     const void *slots[MAX_PROGRAM_INPUTS + MAX_PROGRAM_STEPS];
     for (int i = 0; i < last; i++) {
@@ -377,23 +422,15 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
         size_t count = tile_length(run, first, end, out_size);
         for (int i = 0; i < inputs; i++) {
             const ElementSource *source = &run->sources[i];
-            if (source->is_dense) {
-                slots[i] = source->data + (size_t)first * source->size;
-            } else if (source->period) {
-                slots[i] =
-                    source->data +
-                    (source->period > 1 ? (size_t)(first % source->period) * source->size : 0);
-            } else if (run->row) {
-                slots[i] = row_tile(run, source, first, end, buffers + source->buffer, &held[i]);
-            } else {
-                slots[i] = gather_tile(run, source, first, count, buffers + source->buffer);
-            }
+            slots[i] = run->row && is_gathered(source)
+                           ? row_tile(run, source, first, end, buffers + source->buffer, &held[i])
+                           : element_run_input(run, i, first, count, buffers);
         }
         if (run->out_width) {
             run_spaced(run, slots, first, (int64_t)count, buffers + (size_t)last * run->slot_size);
         } else {
             slots[inputs + last] = run->out + (size_t)first * out_size;
-            run_steps(run, slots, count);
+            element_run_steps(run, slots, 0, program->step_count, count);
         }
         first += (int64_t)count;
     }

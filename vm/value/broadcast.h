@@ -13,6 +13,7 @@ typedef struct ElementStep {
     DType dtype; // of its result
     uint8_t operand_count;
     uint8_t operands[MAX_ELEMENT_OPERANDS];
+    bool is_exported; // it is stored, and the steps can pause after it: see `element_run_open`
 } ElementStep;
 
 // The last step gives the result.
@@ -83,6 +84,27 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
 
 // Computes elements [begin, end) of the result. This is a RangeTask.
 void element_run_range(void *data, int64_t begin, int64_t end, int worker);
+
+// Like `element_run_prepare`, for a driver that takes the steps itself, on tiles of up to `tile`
+// elements of the shape `domain`, and looks at the exported ones. The driver supplies the inputs
+// that have no data: one element if they have a count of 1 and are not `is_read`, else a tile.
+bool element_run_open(Context *context, const ElementProgram *program, const Tensor *in,
+                      const Tensor *domain, int64_t tile, ElementRun *out_run);
+
+static inline char *element_run_buffers(const ElementRun *run, int worker) {
+    return run->buffers + (size_t)worker * run->worker_size;
+}
+
+// An input's elements for a tile, gathered into the worker's buffers if need be.
+const void *element_run_input(const ElementRun *run, int input, int64_t first, size_t count,
+                              char *buffers);
+
+// Takes steps [begin, end) on one tile.
+void element_run_steps(const ElementRun *run, const void *const *slots, int begin, int end,
+                       size_t count);
+
+// Fills each of `rows` rows with one of the elements. It may write up to a cache line beyond them.
+void repeat_elements(void *to, const void *elements, size_t size, int64_t rows, int64_t length);
 
 // Computes the whole result, on all threads.
 bool element_program_run(Context *context, const ElementProgram *program, const Tensor *in,
