@@ -15,6 +15,7 @@ cli_sources = files(
   'main.c',
   'options.c',
   'outputs.c',
+  'repl/compiled.c',
   'repl/complete.c',
   'repl/compose.c',
   'repl/directives.c',

@@ -5,6 +5,9 @@
 // In nn.update_cache's (batch, heads, length, depth).
 enum { CACHE_LENGTH_AXIS = 2 };
 
+// How far appends are looked for.
+enum { DEEPEST_CALL = 64 };
+
 static const Tensor *parameter_tensor(const Pairing *pairing, const Pair *pair) {
     return &pairing->function->code->type->items[pair->parameter]->tensor;
 }
@@ -20,15 +23,52 @@ static int appended_axis(const Module *module, const Function *code,
     return axis < 0 ? axis + code->register_types[instruction->result]->tensor.rank : axis;
 }
 
+typedef struct AppendSearch {
+    const Module *module;
+    Arena *arena;
+    const int **by_function; // what `find_appends` has given, or has so far
+    int depth;
+} AppendSearch;
+
+static const int *find_appends(AppendSearch *search, uint32_t function);
+
+// Text may hand its state on to a linked model. A model's own calls are its loops.
+static bool follow_call(AppendSearch *search, const Function *code, const Instruction *call,
+                        int *axes) {
+    const Module *module = search->module;
+    if (!module->linked_sources.count || function_names_are_hints(module, code) ||
+        module->functions.items[call->index].is_extern || search->depth == DEEPEST_CALL) {
+        return true;
+    }
+    search->depth++;
+    const int *callee = find_appends(search, call->index);
+    search->depth--;
+    for (uint32_t i = 0; callee && i < call->operand_count; i++) {
+        axes[call->operands[i]] = callee[i] ? callee[i] : axes[call->operands[i]];
+    }
+    return callee;
+}
+
 // For each register, the axis along which it is appended to, from 1. This goes backwards, so that
 // a cast or a check hands the axis on to its operand.
-static int *find_appends(const Module *module, const Function *code, Arena *arena) {
-    int *axes = arena_new(arena, code->register_count, sizeof *axes);
+static const int *find_appends(AppendSearch *search, uint32_t function) {
+    if (search->by_function[function]) {
+        return search->by_function[function];
+    }
+    const Module *module = search->module;
+    const Function *code = &module->functions.items[function];
+    int *axes = arena_new(search->arena, code->register_count, sizeof *axes);
+    search->by_function[function] = axes;
     for (uint32_t pc = code->instruction_count; axes && pc-- > 0;) {
         const Instruction *instruction = &code->instructions[pc];
-        bool is_operator = instruction->opcode == OPCODE_OPERATOR;
+        Opcode opcode = instruction->opcode;
+        if ((opcode == OPCODE_CALL || opcode == OPCODE_TAIL_CALL) &&
+            !follow_call(search, code, instruction, axes)) {
+            return NULL;
+        }
+        bool is_operator = opcode == OPCODE_OPERATOR;
         int axis = is_operator ? appended_axis(module, code, instruction) + 1 : 0;
-        if (instruction->opcode == OPCODE_CHECK ||
+        if (opcode == OPCODE_CHECK ||
             (is_operator && module->operators.items[instruction->index].op->id == OP_CAST)) {
             axis = axes[instruction->result];
         }
@@ -81,10 +121,16 @@ static int64_t implied_size(const Pairing *pairing, const Pair *pair, int axis,
     return size;
 }
 
-static bool appends_anywhere(const Module *module) {
+// Models concatenate for many reasons, so only text counts.
+static bool text_appends_anywhere(const Module *module) {
     bool found = false;
-    for (size_t i = 0; i < module->operators.count; i++) {
-        found |= (module->operators.items[i].op->traits & OP_APPENDS) != 0;
+    for (size_t i = 0; i < module->functions.count; i++) {
+        const Function *code = &module->functions.items[i];
+        uint32_t count = function_names_are_hints(module, code) ? 0 : code->instruction_count;
+        for (const Instruction *at = code->instructions; at < code->instructions + count; at++) {
+            found |= at->opcode == OPCODE_OPERATOR &&
+                     module->operators.items[at->index].op->traits & OP_APPENDS;
+        }
     }
     return found;
 }
@@ -115,8 +161,10 @@ static int guess_length_axis(const Pairing *pairing, const Pair *pair) {
 bool find_length_axes(Pairing *pairing, Arena *temporary) {
     const tl_function *function = pairing->function;
     const Module *module = function->module->code;
-    const int *appends = find_appends(module, function->code, temporary);
-    bool may_all_grow = !module->names_are_hints && appends_anywhere(module);
+    AppendSearch search = {module, temporary,
+                           arena_new(temporary, module->functions.count, sizeof(int *))};
+    const int *appends = search.by_function ? find_appends(&search, function->index) : NULL;
+    bool may_all_grow = text_appends_anywhere(module);
     for (size_t i = 0; appends && i < pairing->pairs.count; i++) {
         Pair *pair = &pairing->pairs.items[i];
         const Tensor *tensor = parameter_tensor(pairing, pair);

@@ -1,6 +1,7 @@
 // Infers functions and calls, and specialises generic functions.
 #include "assembler/infer/inference.h"
 #include "assembler/ir/types.h"
+#include "vm/value/open_types.h"
 
 enum { MAX_INSTANCES = 20000 };
 
@@ -217,6 +218,16 @@ static Label callee_label(const Expr *callee) {
     return label;
 }
 
+// Returns false.
+static bool advise_on_argument(Inference *inference, const Expr *callee, const Type *parameter) {
+    bool is_extern = callee->kind == EXPR_GLOBAL && !callee->symbol->function->body;
+    return is_extern && type_is_open(parameter, OPEN_UNION) &&
+           fail_within(
+               inference->context,
+               "the model leaves this type open: write the one that you pass in `extern def @%s`",
+               callee->symbol->name);
+}
+
 __attribute__((noinline)) static bool pass_arguments(Inference *inference, const Expr *call,
                                                      const Type *signature, IrValue **arguments) {
     Label callee = callee_label(call->items[0]);
@@ -229,8 +240,9 @@ __attribute__((noinline)) static bool pass_arguments(Inference *inference, const
     for (uint32_t i = 0; done && i < expected; i++) {
         const Type *parameter = type_without_names(&inference->program->types, signature->items[i]);
         inference->builder.span = call->items[i + 1]->span;
-        done =
-            expect_type(inference, arguments[i], parameter, callee.text, "for argument %u", i + 1);
+        done = expect_type(inference, arguments[i], parameter, callee.text, "for argument %u",
+                           i + 1) ||
+               advise_on_argument(inference, call->items[0], parameter);
     }
     inference->builder.span = call->span;
     return done;

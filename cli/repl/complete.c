@@ -110,7 +110,8 @@ char *find_completions(const Scope *scope, const char *text, size_t *out_length)
         return NULL;
     }
     Offers offers = {draft.stream, last_word(text, " \"")};
-    bool is_load = strncmp(text, ":load ", strlen(":load ")) == 0;
+    bool is_load = strncmp(text, ":load ", strlen(":load ")) == 0 ||
+                   strncmp(text, ":link ", strlen(":link ")) == 0;
     bool is_save = strncmp(text, ":save ", strlen(":save ")) == 0;
     if (*text == ':' && offers.word == text) {
         offer_each(&offers, directive_name, " ");

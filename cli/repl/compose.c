@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/repl/compiled.h"
+
 #define ENTRY_NAME "<input>"
 
 enum { WIDEST_INDENT = 200 };
@@ -157,9 +159,29 @@ bool compose_uses(Scope *scope, const Statement *statement, tl_module **out_modu
     return compile(scope->session, &draft, out_module);
 }
 
+bool compose_alone(Scope *scope, const Statement *definition, Origin *origin,
+                   tl_module **out_module) {
+    Draft draft;
+    if (!draft_open(&draft, scope->session)) {
+        return false;
+    }
+    write_statement(draft.stream, definition, origin);
+    return compile(scope->session, &draft, out_module);
+}
+
 #define EACH_DEFINITION(statement, text)                                                           \
     for (Statement statement = next_statement(text); (statement).kind == STATEMENT_DEFINITION;     \
          (statement) = next_statement((statement).end))
+
+// These come first, since the other definitions need their types.
+static bool declare_all_linked(Scope *scope, const char *text, Origin origin) {
+    bool going = true;
+    EACH_DEFINITION(statement, text) {
+        going =
+            going && (!is_linked(scope, &statement) || declare_linked(scope, &statement, &origin));
+    }
+    return going;
+}
 
 static bool check_definitions(Scope *scope, const char *text, Origin origin) {
     Draft draft;
@@ -167,10 +189,18 @@ static bool check_definitions(Scope *scope, const char *text, Origin origin) {
         return false;
     }
     scope_start_search(scope);
-    EACH_DEFINITION(statement, text) { scope_hide(scope, name_of(statement.name)); }
+    EACH_DEFINITION(statement, text) {
+        if (!is_linked(scope, &statement)) {
+            scope_hide(scope, name_of(statement.name));
+        }
+    }
     EACH_DEFINITION(statement, text) { scope_search(scope, &statement); }
     write_needed_definitions(draft.stream, scope);
-    EACH_DEFINITION(statement, text) { write_statement(draft.stream, &statement, &origin); }
+    EACH_DEFINITION(statement, text) {
+        if (!is_linked(scope, &statement)) {
+            write_statement(draft.stream, &statement, &origin);
+        }
+    }
     tl_module *module = NULL;
     bool is_sound = compile(scope->session, &draft, &module);
     tl_module_release(module);
@@ -207,9 +237,10 @@ static bool define(Scope *scope, const Statement *statement, Origin *origin) {
 }
 
 bool compose_definitions(Scope *scope, const char **text, Origin *origin) {
-    bool going = check_definitions(scope, *text, *origin);
+    bool going =
+        declare_all_linked(scope, *text, *origin) && check_definitions(scope, *text, *origin);
     EACH_DEFINITION(statement, *text) {
-        going = going && define(scope, &statement, origin);
+        going = going && (is_linked(scope, &statement) || define(scope, &statement, origin));
         *text = statement.end;
     }
     return going;

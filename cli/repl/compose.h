@@ -36,5 +36,9 @@ bool compose_statement(Scope *scope, const Statement *statement, Origin *origin,
 // Gives a module of the definitions that the statement uses.
 bool compose_uses(Scope *scope, const Statement *statement, tl_module **out_module);
 
+// Gives a module of one definition that uses no other.
+bool compose_alone(Scope *scope, const Statement *definition, Origin *origin,
+                   tl_module **out_module);
+
 // Checks the run of definitions at `*text` together, and only then defines them. Moves past them.
 bool compose_definitions(Scope *scope, const char **text, Origin *origin);

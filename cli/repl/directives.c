@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/links.h"
+#include "cli/repl/compiled.h"
 #include "cli/repl/evaluate.h"
 #include "cli/repl/files.h"
 #include "cli/terminal.h"
@@ -95,6 +97,22 @@ static bool load(Scope *scope, const char *argument, Origin *origin) {
     return done;
 }
 
+static bool link_program(Scope *scope, const char *argument, Origin *origin) {
+    (void)origin;
+    argument += *argument == '@';
+    char *name = read_path(scope, &argument);
+    char *path = name ? read_path(scope, &argument) : NULL;
+    bool done = path &&
+                ((*name && *path && !*argument) ||
+                 fail(scope->session, EXIT_USAGE,
+                      "expected :link @NAME FILE, with the file in quotes if it has spaces")) &&
+                link_file(scope, name, path, true) &&
+                links_put(scope->session, name, strlen(name), path);
+    free(name);
+    free(path);
+    return done;
+}
+
 static bool save_value(Scope *scope, const char *path, const char *text, Origin *origin) {
     Session *session = scope->session;
     Statement expression;
@@ -124,6 +142,8 @@ static const Directive DIRECTIVES[] = {
     {":dis", "EXPRESSION | @NAME", "list its bytecode", true, show_bytecode},
     {":time", "EXPRESSION", "run it once, and show how long the call took", true, time_statements},
     {":load", "[%NAME] FILE", "read a program's definitions, or a file's tensors", true, load},
+    {":link", "@NAME FILE", "make a model, or a program's @main, that function", true,
+     link_program},
     {":save", "FILE [EXPRESSION]", "write a value, all tensors, or (to .tir) all definitions", true,
      save},
     {":help", "[OPERATOR]", "show this, or describe an operator", false, help},

@@ -1,9 +1,9 @@
 #include "cli/repl/files.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/repl/compiled.h"
 #include "cli/repl/evaluate.h"
 #include "cli/terminal.h"
 
@@ -108,92 +108,6 @@ static bool load_tensors(Scope *scope, const char *path, const Name *variable) {
     return going && sources_add(session, &scope->sources, SOURCE_TENSORS, path);
 }
 
-static bool is_plain(tl_vm *vm, const tl_type *type) {
-    tl_tensor tensor;
-    bool plain = tl_type_kind(type) == TL_TUPLE || (tl_type_view(vm, type, &tensor) == TL_OK &&
-                                                    tensor.rank >= 0 && !tl_type_is_optional(type));
-    for (size_t i = 0; plain && tl_type_item(type, i); i++) {
-        plain = is_plain(vm, tl_type_item(type, i));
-    }
-    return plain;
-}
-
-static bool can_be_extern(tl_vm *vm, const tl_function *function) {
-    bool can = is_plain(vm, tl_function_result(function));
-    for (size_t i = 0; i < tl_parameter_count(function); i++) {
-        can &= is_plain(vm, tl_parameter_type(function, i));
-    }
-    for (const char *c = tl_function_name(function); *c; c++) {
-        can &= isalnum((unsigned char)*c) || *c == '_';
-    }
-    return can;
-}
-
-static bool declare_extern(Scope *scope, tl_module *module, const tl_function *function) {
-    Session *session = scope->session;
-    Draft draft;
-    if (!draft_open(&draft, session)) {
-        return false;
-    }
-    fprintf(draft.stream, "extern def @%s(", tl_function_name(function));
-    bool going = true;
-    for (size_t i = 0, given = 0; going && i < tl_parameter_count(function); i++) {
-        if (!tl_parameter_is_bound(function, i)) {
-            fprintf(draft.stream, given++ ? ", %%%zu: " : "%%%zu: ", i);
-            going = write_type(session, draft.stream, tl_parameter_type(function, i), NULL);
-        }
-    }
-    fputs(") -> ", draft.stream);
-    going = going && write_type(session, draft.stream, tl_function_result(function), NULL);
-    fputs(";\n", draft.stream);
-    char *text = draft_finish(&draft);
-    if (!going) {
-        free(text);
-        return false;
-    }
-    Name name = name_of(next_statement(text ? text : "").name);
-    return scope_define(scope, name, (Meaning){text, NULL, function, module});
-}
-
-static bool expose_inputs(Session *session, const tl_module *module, const char *inputs) {
-    const tl_function *entry = NULL;
-    bool going =
-        !*inputs || succeeded(session, tl_function_find(session->vm, module, "main", &entry));
-    for (Token token; going && *(token = next_token(inputs)).start; inputs = token.end) {
-        if (token.kind != TOKEN_VARIABLE) {
-            return fail(session, EXIT_USAGE, "expected only inputs such as %%x after the file");
-        }
-        bool is_quoted = token.start[1] == '"' && token.end > token.start + 2;
-        const char *start = token.start + 1 + is_quoted;
-        char *name = strndup(start, (size_t)(token.end - is_quoted - start));
-        going = name ? succeeded(session, tl_default_expose(session->vm, entry, name))
-                     : fail(session, EXIT_RUNTIME, "out of memory");
-        free(name);
-    }
-    return going;
-}
-
-// The module stays as it was compiled, and lines call into it.
-static bool link_program(Scope *scope, const char *path, const char *inputs) {
-    Session *session = scope->session;
-    tl_module *module;
-    bool going = succeeded(session, tl_load_file(session->vm, path, &module)) &&
-                 scope_keep_module(scope, module) &&
-                 sources_add_program(session, &scope->sources, path) &&
-                 session_link(session, module) && expose_inputs(session, module, inputs);
-    const tl_function *function;
-    for (size_t i = 0; going && (function = tl_function_at(module, i)); i++) {
-        if (can_be_extern(scope->session->vm, function)) {
-            going = declare_extern(scope, module, function);
-        } else {
-            session_note("@%s is left out: only functions of tensors and tuples, with plain names, "
-                         "can be called in a compiled program",
-                         tl_function_name(function));
-        }
-    }
-    return going;
-}
-
 // Where the definitions start, or NULL if the text has more than that, such as metadata.
 static const char *find_definitions(const char *text) {
     const char *version_end = token_is(next_token(text), "#") ? strchr(text, ']') : NULL;
@@ -233,7 +147,7 @@ static bool load_program(Scope *scope, const char *path) {
     bool is_text = file && getdelim(&text, &(size_t){0}, '\0', file) > 0 && feof(file);
     const char *definitions = is_text ? find_definitions(text) : NULL;
     bool done = definitions ? load_definitions(scope, path, text, definitions)
-                            : link_program(scope, path, "");
+                            : load_compiled(scope, path, "");
     free(text);
     if (file) {
         fclose(file);
@@ -251,7 +165,7 @@ bool load_file(Scope *scope, const char *path, const Name *variable) {
 
 bool load_model_with_inputs(Scope *scope, const char *path, const char *inputs) {
     progress_show("loading");
-    bool done = link_program(scope, path, inputs);
+    bool done = load_compiled(scope, path, inputs);
     progress_hide();
     return done;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/repl/compiled.h"
 #include "cli/repl/directives.h"
 #include "cli/repl/editor.h"
 #include "cli/repl/evaluate.h"
@@ -137,6 +138,10 @@ bool command_repl(Session *session) {
     bool is_ready = sources_add(session, &repl.scope.sources, SOURCE_PROGRAM, "/dev/stdin") &&
                     sources_add(session, &repl.scope.sources, SOURCE_OUTPUT, "/dev/stdout") &&
                     sources_add_options(session, &repl.scope.sources);
+    for (size_t i = 0; is_ready && i < session->options.link_count; i++) {
+        const tl_link *link = &session->options.links[i];
+        is_ready = link_file(&repl.scope, link->name, link->path, false);
+    }
     for (int i = 0; is_ready && i < session->options.operand_count; i++) {
         is_ready = load_file(&repl.scope, session->options.operands[i], NULL);
     }

@@ -63,6 +63,19 @@ static bool apply_results(tl_vm *vm, PyObject *tuple) {
     return done;
 }
 
+// A tuple of each name and its path. Only the VM that loads the program needs them.
+static bool apply_links(tl_vm *vm, PyObject *tuple) {
+    Py_ssize_t count = PyTuple_Size(tuple);
+    tl_link *links = count < 0 ? NULL : PyMem_Calloc((size_t)count, sizeof *links);
+    bool done = links || (count >= 0 && PyErr_NoMemory());
+    for (Py_ssize_t i = 0; links && done && i < count; i++) {
+        done = PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "sy", &links[i].name, &links[i].path);
+    }
+    done = done && succeeded(vm, tl_set_links(vm, links, (size_t)count));
+    PyMem_Free(links);
+    return done;
+}
+
 static bool apply_setting(tl_vm *vm, PyObject *name, PyObject *value) {
     if (PyUnicode_Check(name) && PyUnicode_CompareWithASCIIString(name, "results") == 0) {
         return apply_results(vm, value);
@@ -193,14 +206,17 @@ static PyObject *program_new(PyTypeObject *type, PyObject *arguments, PyObject *
     const char *path;
     Py_buffer contents;
     PyObject *settings;
-    if (!PyArg_ParseTuple(arguments, "yz*O!", &path, &contents, &PyDict_Type, &settings)) {
+    PyObject *links = NULL;
+    if (!PyArg_ParseTuple(arguments, "yz*O!|O", &path, &contents, &PyDict_Type, &settings,
+                          &links)) {
         return NULL;
     }
     Program *program = (Program *)PyType_GenericAlloc(type, 0);
     if (program) {
         program->settings = PyDict_Copy(settings);
         tl_vm *vm = program->settings ? program_take_vm(program) : NULL;
-        bool is_loaded = vm && load(program, vm, path, &contents);
+        bool is_loaded =
+            vm && (!links || apply_links(vm, links)) && load(program, vm, path, &contents);
         program_return_vm(program, vm);
         if (!is_loaded) {
             Py_CLEAR(program);

@@ -10,6 +10,7 @@ from tvmlite._module import Function, Module, Path, Program, Type, check_name, e
 from tvmlite._values import show
 
 Weights = Path | Mapping[str, Any]
+Links = Mapping[str, Path]
 Shapes = Mapping[str, Sequence[int | None]]
 
 
@@ -41,20 +42,24 @@ def load(
     path: Path | bytes | bytearray | memoryview | Message,
     *,
     weights: Weights | None = None,
+    links: Links | None = None,
     entry: str = "main",
     **settings: Unpack[Settings],
 ) -> Module:
     """Loads a .tir, .tbc or .onnx file, the bytes of one, or an `onnx.ModelProto`.
 
     `weights` is a tensor file or a mapping, whose members become constants of the entry function.
+    `links` gives each `extern def` that it names the @main of a .tir, .tbc or .onnx file.
     """
-    return _prepare(Program(*_name_and_contents(path), _encode(settings)), weights, entry)
+    program = Program(*_name_and_contents(path), _encode(settings), _encode_links(links))
+    return _prepare(program, weights, entry)
 
 
 def compile(
     source: str | bytes,
     *,
     weights: Weights | None = None,
+    links: Links | None = None,
     entry: str = "main",
     **settings: Unpack[Settings],
 ) -> Module:
@@ -62,7 +67,16 @@ def compile(
     if not isinstance(source, str | bytes):
         raise ArgumentTypeError(f"expected a program's text or bytes, but found {show(source)}")
     contents = source.encode(errors="surrogatepass") if isinstance(source, str) else source
-    return _prepare(Program(b"<text>", contents, _encode(settings)), weights, entry)
+    program = Program(b"<text>", contents, _encode(settings), _encode_links(links))
+    return _prepare(program, weights, entry)
+
+
+def _encode_links(links: Links | None) -> tuple[tuple[str, bytes], ...]:
+    if not isinstance(links, Mapping | None):
+        raise ArgumentTypeError(
+            f'expected links such as {{"net": "model.onnx"}}, but found {show(links)}'
+        )
+    return tuple((check_name(name), encode_path(path)) for name, path in (links or {}).items())
 
 
 def _encode(settings: Settings) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def _type_of(description: "_native.TypeDescription") -> Type:
 class Program(_native.Program):
     """What a module and its functions share. It pickles as bytecode."""
 
-    def __init__(self, path: bytes, contents: bytes | None, settings: dict[str, Any], /) -> None:
+    def __init__(self, *_: object) -> None:
         self._variants: OrderedDict[frozenset[str], _native.Caller] = OrderedDict()
         self._variant_count = 0
         self._default_names: dict[str, frozenset[str]] = {}

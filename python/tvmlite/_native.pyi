@@ -9,7 +9,14 @@ TypeDescription: TypeAlias = tuple[
 version: str
 
 class Program:
-    def __new__(cls, path: bytes, contents: bytes | None, settings: dict[str, Any], /) -> Self: ...
+    def __new__(
+        cls,
+        path: bytes,
+        contents: bytes | None,
+        settings: dict[str, Any],
+        links: tuple[tuple[str, bytes], ...] = (),
+        /,
+    ) -> Self: ...
     def read_tensors(self, path: bytes, /) -> dict[str, object]: ...
     def bind_weight(
         self, function: str, index: int, is_default: bool, weight: object, /

@@ -3,8 +3,9 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
-from command import BUILD, ROOT
+from command import BUILD, ROOT, tvmlite
 from onnx_model import graph, model, node, value
 from onnx_samples import MODELS
 
@@ -34,6 +35,31 @@ def test_the_same_without_optimisation(program):
 def test_the_same_for_onnx(name, tmp_path):
     (tmp_path / "model.onnx").write_bytes(MODELS[name])
     sweep(tmp_path / "model.onnx")
+
+
+def test_linked_programs(tmp_path):
+    """A model under two shapes and with an open type, bytecode with a link of its own, and text."""
+    inputs = [value("x", "float32"), value("b", "float32", [], within=["optional"])]
+    content = graph([node("Mul", "x w", "y")], inputs, ["y"], {"w": np.float32([2, 3])})
+    (tmp_path / "m.onnx").write_bytes(model(content))
+    (tmp_path / "box.tir").write_text(
+        "type Box { Full(float32) } def @main(%x: float32) { let %f = fn () { -%x }; Full(%f()) }"
+    )
+    (tmp_path / "inner.tir").write_text(
+        "extern def @box; def @main(%x: float32, %w: float32) { @box(%x * %w) }"
+    )
+    flags = ["--link", "box=box.tir", "-w", "w=2", "-o", "inner.tbc"]
+    assert tvmlite("build", "inner.tir", *flags, cwd=tmp_path).returncode == 0
+    (tmp_path / "main.tir").write_text("""
+        extern def @scalar(%x: float32, %b: ());
+        extern def @vector(%x: Tensor[(2), float32], %b: float32);
+        extern def @box;
+        extern def @inner(%x);
+        def @main(%x: float32) {
+          (@vector(@scalar(%x, ()), %x), if (%x > 0f) { @box(%x) } else { @inner(%x) })
+        }""")
+    links = {"scalar": "m.onnx", "vector": "m.onnx", "box": "box.tir", "inner": "inner.tbc"}
+    sweep(tmp_path / "main.tir", *(f"{name}={tmp_path / file}" for name, file in links.items()))
 
 
 def test_chosen_results(tmp_path):

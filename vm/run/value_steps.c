@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "vm/run/interpreter.h"
+#include "vm/value/open_types.h"
 
 Value *name_cell(const Activation *at, int64_t name) {
     const Routine *routine = at->routine;
@@ -103,6 +104,27 @@ static void vacate_reference(const Activation *at, Record *reference) {
     }
 }
 
+// Users do not know the constructors of ONNX's unions, so those speak of what they hold.
+static bool fail_to_take_field(Context *context, const Constructor *expected,
+                               const Record *record) {
+    if (!declaration_is_open(expected->declaration, OPEN_UNION)) {
+        return fail(context, STATUS_RUNTIME, "expected a value made by %s, but found %s",
+                    expected->name, record->constructor->name);
+    }
+    Value held = record->fields[0];
+    while (held.kind == VALUE_DATA &&
+           declaration_is_open(held.record->constructor->declaration, OPEN_UNION)) {
+        held = held.record->fields[0];
+    }
+    Label found = {"None or a sequence"};
+    if (held.kind == VALUE_TENSOR || held.kind == VALUE_SCALAR) {
+        Tensor tensor = value_tensor(&held);
+        found = tensor_label(&tensor);
+    }
+    return fail(context, STATUS_RUNTIME, "expected a value of the declared type, but found %s",
+                found.text);
+}
+
 static Value read_field(const Step *step, Record *record) {
     Value field = record->fields[step->field];
     if (!step->reuses_operand || !object_is_unique(&record->object)) {
@@ -132,8 +154,7 @@ static bool read_value(const Activation *at, const Value *operand, Value *result
         return true;
     case STEP_FIELD:
         if (record->constructor->tag != step->constructor->tag) {
-            return fail(context, STATUS_RUNTIME, "expected a value made by %s, but found %s",
-                        step->constructor->name, record->constructor->name);
+            return fail_to_take_field(context, step->constructor, record);
         }
         *result = read_field(step, record);
         return true;

@@ -64,15 +64,19 @@ const DataDeclaration *open_type_declare(TypeTable *table, OpenKind kind) {
     return declaration;
 }
 
-bool type_is_open(const Type *type, OpenKind kind) {
+bool declaration_is_open(const DataDeclaration *declaration, OpenKind kind) {
     const Outline *outline = &OUTLINES[kind];
-    bool is = type->kind == TYPE_DATA && type->count == outline->parameter_count &&
-              type->declaration->constructor_count == outline->constructor_count &&
-              strcmp(type->declaration->name, outline->name) == 0;
+    bool is = declaration->parameter_count == outline->parameter_count &&
+              declaration->constructor_count == outline->constructor_count &&
+              strcmp(declaration->name, outline->name) == 0;
     for (uint32_t tag = 0; is && tag < outline->constructor_count; tag++) {
-        is = type->declaration->constructors[tag].field_count == outline->field_counts[tag];
+        is = declaration->constructors[tag].field_count == outline->field_counts[tag];
     }
     return is;
+}
+
+bool type_is_open(const Type *type, OpenKind kind) {
+    return type->kind == TYPE_DATA && declaration_is_open(type->declaration, kind);
 }
 
 const Type *type_alternative(const Type *type, size_t index) {

@@ -30,6 +30,7 @@ size_t sequence_jump(size_t length);
 const DataDeclaration *open_type_declare(TypeTable *table, OpenKind kind);
 
 // It goes by names and counts. A program may have given the fields other types.
+bool declaration_is_open(const DataDeclaration *declaration, OpenKind kind);
 bool type_is_open(const Type *type, OpenKind kind);
 
 // NULL past the last. A type that is no union is its own only alternative.

@@ -128,11 +128,24 @@ START_TEST(each_allocation_can_fail) {
     ledger.refused_request = 0;
 }
 
+START_TEST(links_that_are_not_files) {
+    tl_module *module;
+    FAILS(tl_set_links(vm, NULL, 1), TL_USAGE_ERROR, "links is NULL");
+    FAILS(tl_set_links(vm, &(tl_link){"twice"}, 1), TL_USAGE_ERROR, "path is NULL");
+    FAILS(tl_set_links(vm, (tl_link[]){{"f", "a"}, {"f", "b"}}, 2), TL_USAGE_ERROR, "two files");
+    OK(tl_set_links(vm, &(tl_link){"f", "missing.tbc"}, 1));
+    FAILS(tl_compile(vm, "extern def @f; 1", &module), TL_INPUT_ERROR, "missing.tbc");
+    FAILS(tl_compile(vm, "1", &module), TL_INPUT_ERROR, "no `extern def @f`");
+    OK(tl_set_links(vm, &(tl_link){"f", "missing.tbc", .is_optional = true}, 1));
+    CHECK_TEXT(call(compile_main("1"), NULL, 0), "1");
+}
+
 void add_tests(TCase *tests) {
     add_host_fixture(tests);
     tcase_add_test(tests, a_c_function);
     tcase_add_test(tests, another_modules_function);
     tcase_add_test(tests, functions_that_do_not_fit);
+    tcase_add_test(tests, links_that_are_not_files);
     tcase_add_test(tests, an_observer_can_stop_a_call);
     tcase_add_test(tests, an_observed_append_is_still_in_place);
     tcase_add_test(tests, each_allocation_can_fail);

@@ -47,6 +47,8 @@ static const Recipe RECIPE = {.unknown_size = 3, .elements = ELEMENTS_SMALL};
 
 typedef struct Job {
     const char *path;
+    const tl_link *links;
+    size_t link_count;
     tl_vm *vm;
     tl_module *source;
     Text bytecode;
@@ -63,7 +65,11 @@ static const tl_function *main_of(const tl_module *module) {
     return function;
 }
 
-static tl_status assemble(Job *job) { return tl_load_file(job->vm, job->path, &job->source); }
+static tl_status assemble(Job *job) {
+    tl_status status = tl_set_links(job->vm, job->links, job->link_count);
+    status = status ? status : tl_load_file(job->vm, job->path, &job->source);
+    return status ? status : tl_set_links(job->vm, NULL, 0);
+}
 
 static tl_status bind(Job *job) { return bind_made_up(job->vm, main_of(job->source), RECIPE); }
 
@@ -127,17 +133,21 @@ static bool perform(Job *job, size_t stage) {
     return went_on;
 }
 
+enum { MOST_WORDS = 8 };
+
 typedef struct Request {
     const char *path;
     bool optimise;
-    const char *const *results;
+    const char *results[MOST_WORDS];
     size_t result_count;
+    tl_link links[MOST_WORDS];
+    size_t link_count;
 } Request;
 
 // The first run refuses nothing, and sets the result that the others must give.
 static bool run_stages(const Request *request, long first_refused, long last_refused) {
     static char *expected;
-    Job job = {request->path};
+    Job job = {request->path, request->links, request->link_count};
     faults.first_refused = faults.last_refused = 0;
     tl_vm_create(&COUNTING_ALLOCATOR, &job.vm);
     tl_set(job.vm, TL_OPTIMISE, request->optimise);
@@ -164,13 +174,22 @@ static bool run_stages(const Request *request, long first_refused, long last_ref
 }
 
 int main(int argc, char **argv) {
-    if (argc < 2) {
-        fputs("usage: allocation_sweep PROGRAM [-O0] [RESULT]...\n", stderr);
+    if (argc < 2 || argc > MOST_WORDS) {
+        fputs("usage: allocation_sweep PROGRAM [-O0] [RESULT]... [NAME=FILE]...\n", stderr);
         return EXIT_FAILURE;
     }
-    bool is_plain = argc > 2 && strcmp(argv[2], "-O0") == 0;
-    Request request = {argv[1], !is_plain, (const char *const *)argv + 2 + is_plain,
-                       (size_t)(argc - 2 - is_plain)};
+    Request request = {argv[1], true};
+    for (char **word = argv + 2; *word; word++) {
+        char *equals = strchr(*word, '=');
+        if (strcmp(*word, "-O0") == 0) {
+            request.optimise = false;
+        } else if (equals) {
+            *equals = '\0';
+            request.links[request.link_count++] = (tl_link){*word, equals + 1};
+        } else {
+            request.results[request.result_count++] = *word;
+        }
+    }
     run_stages(&request, 0, 0);
     for (long turn = 1, count = faults.requests; turn <= count; turn++) {
         // Refusing the later ones too only differs if there are any.
