@@ -4,7 +4,8 @@
 #include "kernels/math/transcendental.h"
 #include "vm/value/broadcast.h"
 
-enum { BLOCK = VECTOR_REGISTERS / 2 };
+// The longer a block, the less it costs to decode each link.
+enum { BLOCK = VECTOR_REGISTERS == 16 ? 12 : 16 };
 
 // The vectors that a pass works on: `count` of them from `at`, of which the last may be partial.
 typedef struct Block {

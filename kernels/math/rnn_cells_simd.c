@@ -19,13 +19,16 @@ ALWAYS_INLINE Floats gate_sum(Units units, int gate) {
     return read_gate(units, units.run->inputs, gate) + read_gate(units, units.run->products, gate);
 }
 
-ALWAYS_INLINE Floats lstm_state(Units units) {
+ALWAYS_INLINE Floats lstm_memory(Units units) {
     Floats kept =
         vector_sigmoid(gate_sum(units, LSTM_FORGET)) * read_gate(units, units.run->memory, 0);
-    Floats memory = multiply_add(vector_sigmoid(gate_sum(units, LSTM_INPUT)),
-                                 vector_tanh(gate_sum(units, LSTM_CANDIDATE)), kept);
-    store_lanes((float *)units.run->memory + units.first, memory, units.lanes);
-    return vector_sigmoid(gate_sum(units, LSTM_OUTPUT)) * vector_tanh(memory);
+    return multiply_add(vector_sigmoid(gate_sum(units, LSTM_INPUT)),
+                        vector_tanh(gate_sum(units, LSTM_CANDIDATE)), kept);
+}
+
+ALWAYS_INLINE Floats lstm_state(Units units) {
+    return vector_sigmoid(gate_sum(units, LSTM_OUTPUT)) *
+           vector_tanh(read_gate(units, units.run->memory, 0));
 }
 
 ALWAYS_INLINE Floats gru_gate(Units units, int gate) {
@@ -50,6 +53,11 @@ ALWAYS_INLINE Floats gru_state(Units units, CellStage stage) {
 
 static void update_cells(CellStage stage, const CellRun *run) {
     CellRun local = *run; // which the stores cannot alias
+    // With a pass of its own for the memory, the processor can overlap several vectors' work.
+    for (int64_t first = 0; stage == CELL_LSTM && first < local.count; first += LANES) {
+        Units units = {&local, first, lanes_left(local.count - first)};
+        store_lanes((float *)local.memory + first, lstm_memory(units), units.lanes);
+    }
     for (int64_t first = 0; first < local.count; first += LANES) {
         Units units = {&local, first, lanes_left(local.count - first)};
         Floats state = stage == CELL_RNN    ? vector_tanh(gate_sum(units, 0))

@@ -88,26 +88,36 @@ ALWAYS_INLINE Floats less_one(Exponential e) {
     return multiply_add(e.excess, scale, scale - 1);
 }
 
-// For x <= 0 or NaN.
+// For x <= 0 or NaN. Both factors of the result are normal numbers, even where it is not.
 ALWAYS_INLINE Floats vector_exp_nonpositive(Floats x) {
     Exponential e = split_exponential(at_least(x, splat(-104)));
+    return multiply_add(e.excess, splat(0x1p-32F), splat(0x1p-32F)) *
+           (Floats)((Uint32s)(e.exponent + (ROUNDER + EXPONENT_BIAS + 32)) << FRACTION_BITS);
+}
+
+ALWAYS_INLINE Floats vector_exp(Floats x) {
+    Exponential e = split_exponential(at_least(at_most(x, splat(89)), splat(-104)));
     return times_power_of_two(e.excess + 1, e.exponent);
 }
 
-ALWAYS_INLINE Floats vector_exp(Floats x) { return vector_exp_nonpositive(at_most(x, splat(89))); }
-
-// 2^x, for x within a half of 0.
-ALWAYS_INLINE Floats exp2_of_fraction(Floats x) {
-    static const float EXP2[] = {
-        1, 0.693147004F, 0.240222469F, 0.0555071123F, 0.00967129413F, 0.00132694072F};
-    return horner(x, EXP2, 6);
+// 2^x times a constant power of two, for x within a half of 0.
+ALWAYS_INLINE Floats exp2_of_fraction(Floats x, float scale) {
+    const float coefficients[] = {scale,
+                                  0.693147004F * scale,
+                                  0.240222469F * scale,
+                                  0.0555071123F * scale,
+                                  0.00967129413F * scale,
+                                  0.00132694072F * scale};
+    return horner(x, coefficients, 6);
 }
 
 // e^(x - peak), for x <= peak or NaN. Its error is of the size of the subtraction's.
 ALWAYS_INLINE Floats decay_from(Floats x, Floats peak) {
-    Floats exponent = at_least((x - peak) * (float)M_LOG2E, splat(-151));
-    Floats whole = (exponent + ROUNDER) - ROUNDER;
-    return times_power_of_two(exp2_of_fraction(exponent - whole), whole);
+    const Floats rounder = splat(ROUNDER + EXPONENT_BIAS + 32);
+    Floats drop = at_least(x - peak, splat(-105));
+    Floats shifted = multiply_add(drop, splat((float)M_LOG2E), rounder);
+    Floats fraction = multiply_add(drop, splat((float)M_LOG2E), rounder - shifted);
+    return exp2_of_fraction(fraction, 0x1p-32F) * (Floats)((Uint32s)shifted << FRACTION_BITS);
 }
 
 // 2^x for x <= 128 or NaN, where a result below FLT_MIN may as well be 0.
@@ -115,7 +125,7 @@ ALWAYS_INLINE Floats quick_exp2(Floats x) {
     x = at_least(x, splat(-EXPONENT_BIAS));
     Floats shifted = x + (ROUNDER + EXPONENT_BIAS);
     Floats fraction = x - (shifted - (ROUNDER + EXPONENT_BIAS));
-    return exp2_of_fraction(fraction) * (Floats)((Uint32s)shifted << FRACTION_BITS);
+    return exp2_of_fraction(fraction, 1) * (Floats)((Uint32s)shifted << FRACTION_BITS);
 }
 
 ALWAYS_INLINE Floats vector_sqrt(Floats x) {

@@ -20,8 +20,9 @@ typedef struct Moments {
 } Moments;
 
 typedef struct RowNormalisers {
-    void (*softmax)(float *out, const float *row, int64_t length);
-    void (*log_softmax)(float *out, const float *row, int64_t length);
+    // These two take consecutive rows, which `out` does not overlap.
+    void (*softmax)(float *out, const float *in, int64_t rows, int64_t length);
+    void (*log_softmax)(float *out, const float *in, int64_t rows, int64_t length);
     // Without `centred`, the mean counts as 0. Large elements do not make them overflow.
     Moments (*moments)(const float *row, int64_t length, float epsilon, bool centred);
     // Standardises, then scales and shifts each element by its own gamma and beta, or NULL for

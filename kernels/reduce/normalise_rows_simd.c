@@ -1,6 +1,7 @@
 #include "kernels/reduce/normalise_rows.h"
 
 #include "kernels/math/transcendental.h"
+#include "kernels/simd/lanes.h"
 
 // Independent accumulators hide the latency of an addition. For accuracy, a long sum is a tree of
 // blocks, and groups of blocks.
@@ -129,7 +130,7 @@ ALWAYS_INLINE float row_maximum(const float *row, int64_t length) {
     return reduce_row(row, length, (RowReduction){at_least, -INFINITY, itself});
 }
 
-static void softmax(float *out, const float *row, int64_t length) {
+static void softmax_row(float *out, const float *row, int64_t length) {
     // Short rows' terms wait in the first-level cache, so that the result is written only once.
     Floats aligned[SHORT_ROW / LANES];
     float *terms = length <= SHORT_ROW ? (float *)aligned : out;
@@ -146,7 +147,7 @@ ALWAYS_INLINE Floats lesser_term(Floats x, Floats maximum) {
 }
 
 // The largest term is exactly 1. Where it would round the others away, they are summed without it.
-static void log_softmax(float *out, const float *row, int64_t length) {
+static void log_softmax_row(float *out, const float *row, int64_t length) {
     float maximum = row_maximum(row, length);
     float total = reduce_row(row, length, (RowReduction){plus, 0, decay_from, maximum});
     float logarithm =
@@ -154,6 +155,86 @@ static void log_softmax(float *out, const float *row, int64_t length) {
             ? log1pf(reduce_row(row, length, (RowReduction){plus, 0, lesser_term, maximum}))
             : logf(total);
     affine_row(out, row, length, (Affine){{maximum, logarithm, 1}});
+}
+
+// Up to LANES short rows, side by side. Folding a vector for each, and dividing, then take a few
+// steps for all of them.
+enum { BATCHED_VECTORS = 16 };
+
+typedef struct Batch {
+    const float *in;
+    int rows;
+    int length;
+    int last; // where a row's last vector starts
+} Batch;
+
+ALWAYS_INLINE Floats last_vector(Batch batch, const float *row) {
+    const int count = batch.length - batch.last;
+    return choose(lane_numbers() < count, load_some(row + batch.last, count), splat(row[0]));
+}
+
+ALWAYS_INLINE Floats batch_maxima(Batch batch) {
+    Floats maxima[LANES];
+    for (int i = 0; i < LANES; i++) {
+        const float *row = batch.in + min_int(i, batch.rows - 1) * batch.length;
+        Floats maximum = last_vector(batch, row);
+        for (int at = 0; at < batch.last; at += LANES) {
+            maximum = at_least(maximum, load(row + at));
+        }
+        maxima[i] = maximum;
+    }
+    return fold_each(maxima, at_least);
+}
+
+// A row's last vector may spill into the rows after it, up to `end`.
+static void softmax_batch(float *out, const float *end, Batch batch) {
+    const Floats maxima = batch_maxima(batch);
+    const Int32s is_in_row = lane_numbers() < batch.length - batch.last;
+    Floats terms[LANES * BATCHED_VECTORS];
+    Floats totals[LANES];
+    Floats *term = terms;
+    for (int i = 0; i < batch.rows; i++) {
+        const float *row = batch.in + i * batch.length;
+        const Floats maximum = splat(maxima[i]);
+        Floats total = splat(0);
+        for (int at = 0; at < batch.last; at += LANES, term++) {
+            *term = decay_from(load(row + at), maximum);
+            total += *term;
+        }
+        *term = decay_from(last_vector(batch, row), maximum);
+        totals[i] = total + choose(is_in_row, *term++, splat(0));
+    }
+    for (int i = batch.rows; i < LANES; i++) {
+        totals[i] = splat(1);
+    }
+    const Floats scales = 1 / fold_each(totals, plus);
+    term = terms;
+    for (int i = 0; i < batch.rows; i++, out += batch.length) {
+        const Floats scale = splat(scales[i]);
+        for (int at = 0; at < batch.last; at += LANES) {
+            store(out + at, *term++ * scale);
+        }
+        store_lanes(out + batch.last, *term++ * scale, lanes_left(end - out - batch.last));
+    }
+}
+
+static void softmax(float *out, const float *in, int64_t rows, int64_t length) {
+    const bool is_short = length <= BATCHED_VECTORS * LANES;
+    for (int64_t i = 0; i < rows; i += is_short ? LANES : 1) {
+        if (is_short) {
+            softmax_batch(out + i * length, out + rows * length,
+                          (Batch){in + i * length, lanes_left(rows - i), (int)length,
+                                  ((int)length - 1) & -LANES});
+        } else {
+            softmax_row(out + i * length, in + i * length, length);
+        }
+    }
+}
+
+static void log_softmax(float *out, const float *in, int64_t rows, int64_t length) {
+    for (int64_t i = 0; i < rows; i++) {
+        log_softmax_row(out + i * length, in + i * length, length);
+    }
 }
 
 // For rows whose sums overflow float32.

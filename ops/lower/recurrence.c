@@ -16,11 +16,19 @@ typedef struct PackedGates {
     const char *packed;
 } PackedGates;
 
-// Each gate is a matrix of its own, so that a panel holds the same units in all of them.
-static Weights gate_weights(const Tensor *stored, int gates) {
+// Up to so many units, a step is too short to share among threads, or to take a product for each
+// gate.
+enum { MOST_JOINED_UNITS = 128 };
+
+// Otherwise each gate is a matrix of its own, so that a panel holds the same units in all of them.
+static Weights gate_weights(const OpCall *original, const Tensor *stored) {
+    int gates = original->op->variant;
     int64_t units = stored->dims[1];
-    Weights weights = weights_of_matrix(stored->data, stored->dtype, units, units, true);
-    weights.count = gates;
+    bool has_two_stages = gates == GRU_GATES && !attr_bool(original, "linear_before_reset");
+    bool joins = units <= MOST_JOINED_UNITS && !has_two_stages;
+    Weights weights =
+        weights_of_matrix(stored->data, stored->dtype, units, joins ? gates * units : units, true);
+    weights.count = joins ? 1 : gates;
     return weights;
 }
 
@@ -57,10 +65,11 @@ static bool recurrence_kernel(OpCall *call) {
     }
     PackedGates gates = {lowered->packed
                              ? lowered->weights
-                             : gate_weights(&original.in[RECURRENCE_WEIGHTS], recurrence.gates)};
+                             : gate_weights(&original, &original.in[RECURRENCE_WEIGHTS])};
     gates.packed = lowered->packed ? lowered->packed->data
                                    : weights_pack_to_scratch(call->context, &gates.weights);
-    RecurrenceEngine engine = {&gates, gates.weights.panel_width, multiply_gate,
+    RecurrenceEngine engine = {&gates, gates.weights.panel_width,
+                               gates.weights.columns > recurrence.units, multiply_gate,
                                recurrence.is_standard ? update_standard : cell_update};
     return gates.packed && recurrence_run(&original, &recurrence, &engine);
 }
@@ -78,7 +87,8 @@ static bool pack_gates(Graph *graph, Node *node) {
         stored->tensor.dims[0] != gates * stored->tensor.dims[1]) {
         return true;
     }
-    lowered->weights = gate_weights(&stored->tensor, gates);
+    const OpCall call = {.op = node->op, .attrs = node->attrs};
+    lowered->weights = gate_weights(&call, &stored->tensor);
     choose_float_format(graph, &lowered->weights, true);
     lowered->packed = pack_for_plan(graph, stored, &lowered->weights);
     return lowered->packed && stand_in_drop(graph, node, RECURRENCE_WEIGHTS);

@@ -9,7 +9,7 @@
 enum { PROBABILITIES, LOGARITHMS };
 
 typedef struct SoftmaxRows {
-    void (*kernel)(float *out, const float *row, int64_t length);
+    void (*kernel)(float *out, const float *in, int64_t rows, int64_t length);
     const float *in;
     float *out;
     int64_t length;
@@ -18,9 +18,8 @@ typedef struct SoftmaxRows {
 static void softmax_rows(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const SoftmaxRows *job = data;
-    for (int64_t row = begin; row < end; row++) {
-        job->kernel(job->out + row * job->length, job->in + row * job->length, job->length);
-    }
+    job->kernel(job->out + begin * job->length, job->in + begin * job->length, end - begin,
+                job->length);
 }
 
 // The logarithm of the sum of the terms, which are lost. The largest are exactly 1, and are summed
@@ -81,7 +80,7 @@ static bool softmax(OpCall *call) {
     SoftmaxRows job = {call->op->variant == LOGARITHMS ? row_normalisers()->log_softmax
                                                        : row_normalisers()->softmax,
                        data->data, call->out[0].data, data->dims[axis]};
-    return parallel_for(call->context, data->count / job.length, 60 + (double)job.length,
+    return parallel_for(call->context, data->count / job.length, 20 + (double)job.length,
                         softmax_rows, &job);
 }
 

@@ -4,9 +4,6 @@
 
 #include "ops/nn/recurrent/cell.h"
 
-// An operator's `variant`.
-enum { RNN_GATES = 1, GRU_GATES = 3, LSTM_GATES = 4 };
-
 enum { PEEPHOLE_GATES = 3, PLAIN_UNIT_STEP = 4 };
 
 const Tensor *recurrence_operand(const OpCall *call, const char *name) {
@@ -95,9 +92,9 @@ static bool recurrence_kernel(OpCall *call) {
     Tensor weights;
     return recurrence_geometry(call, &recurrence) &&
            op_convert(call, &call->in[RECURRENCE_WEIGHTS], recurrence.dtype, &weights) &&
-           recurrence_run(
-               call, &recurrence,
-               &(RecurrenceEngine){weights.data, PLAIN_UNIT_STEP, cell_multiply, cell_update});
+           recurrence_run(call, &recurrence,
+                          &(RecurrenceEngine){weights.data, PLAIN_UNIT_STEP, false, cell_multiply,
+                                              cell_update});
 }
 
 static double recurrence_flops(const OpCall *call) {

@@ -8,6 +8,9 @@
 enum { RECURRENCE_INPUTS, RECURRENCE_WEIGHTS, RECURRENCE_HIDDEN, MAX_RECURRENCE_OPERANDS = 6 };
 enum { MAX_CELL_ACTIVATIONS = 3 };
 
+// An operator's `variant`.
+enum { RNN_GATES = 1, GRU_GATES = 3, LSTM_GATES = 4 };
+
 typedef struct Activation {
     int function; // its index among the attribute's choices
     double alpha;
@@ -32,7 +35,8 @@ typedef struct Recurrence {
 // Does not look at the weights.
 bool recurrence_geometry(const OpCall *call, Recurrence *out_recurrence);
 
-// out = left x (the weights of some units of one gate)'. `left` has whole rows of `units`.
+// out = left x (the weights of some units of one gate)'. `left` has whole rows of `units`. For
+// an engine that `joins_gates`, the units run on through all the gates.
 typedef struct GateProduct {
     const void *weights; // all of them
     int gate;
@@ -46,6 +50,7 @@ typedef struct GateProduct {
 typedef struct RecurrenceEngine {
     const void *weights; // in the form that `multiply` wants
     int64_t unit_step;   // products start at multiples of this
+    bool joins_gates;    // it multiplies all units of all gates at once
     void (*multiply)(const Recurrence *recurrence, const GateProduct *product);
     void (*update)(const Recurrence *recurrence, CellStage stage, const CellRun *run);
 } RecurrenceEngine;

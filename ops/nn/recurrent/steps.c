@@ -1,8 +1,19 @@
 // Takes a recurrence through its steps. Threads share each step by blocks of units.
 #include "ops/nn/recurrent/recurrence.h"
 
-enum { BLOCK_ROWS = 48 };
+// Joined gates are small enough to stay in cache, and can be shared out only by rows.
+enum { BLOCK_ROWS = 48, JOINED_BLOCK_ROWS = 12 };
+// With fewer of the engine's unit steps, a product of one row has too few sums to hide their
+// latency.
+enum { UNIT_STEPS_IN_BLOCK = 4 };
 enum { ALL_STATES, LAST_STATE, LAST_MEMORY };
+
+typedef struct Block {
+    int64_t row;
+    int64_t rows;
+    int64_t unit;
+    int64_t units;
+} Block;
 
 typedef struct Stepper {
     const Recurrence *recurrence;
@@ -16,16 +27,12 @@ typedef struct Stepper {
     char *previous;
     char *next;
     char *reset; // a GRU's previous state, scaled by its reset gate
+    Block *blocks;
+    int64_t block_count;
+    double block_cost;
     int64_t time;
     CellStage stage;
 } Stepper;
-
-typedef struct Block {
-    int64_t row;
-    int64_t rows;
-    int64_t unit;
-    int64_t units;
-} Block;
 
 // An element of a matrix whose rows have so many gates.
 static char *place(const Stepper *stepper, void *matrix, int gates, int64_t row, int64_t column) {
@@ -43,14 +50,15 @@ static void multiply_block(const Stepper *stepper, const Block *block) {
     const Recurrence *recurrence = stepper->recurrence;
     bool is_second_half = stepper->stage == CELL_GRU;
     int begin = is_second_half ? GRU_CANDIDATE : 0;
-    int end = stepper->stage == CELL_GRU_RESET ? GRU_CANDIDATE : recurrence->gates;
+    int joined = stepper->engine->joins_gates ? recurrence->gates : 1;
+    int end = stepper->stage == CELL_GRU_RESET ? GRU_CANDIDATE : recurrence->gates - joined + 1;
     for (int i = begin; i < end; i++) {
         int gate = (int)in_turn(stepper, i, begin, end);
         GateProduct product = {
             stepper->engine->weights,
             gate,
             block->unit,
-            block->units,
+            block->units * joined,
             place(stepper, is_second_half ? stepper->reset : stepper->previous, 1, block->row, 0),
             block->rows,
             place(stepper, stepper->products, recurrence->gates, block->row,
@@ -93,31 +101,49 @@ static void update_row(const Stepper *stepper, const Block *block, int64_t row) 
 static void run_blocks(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Stepper *stepper = data;
-    const Recurrence *recurrence = stepper->recurrence;
-    int64_t row_blocks = ceil_divide(recurrence->batch, BLOCK_ROWS);
     for (int64_t i = begin; i < end; i++) {
-        int64_t item = in_turn(stepper, i, begin, end);
-        Block block = {item % row_blocks * BLOCK_ROWS,
-                       .unit = item / row_blocks * stepper->engine->unit_step};
-        block.rows = min_int(BLOCK_ROWS, recurrence->batch - block.row);
-        block.units = min_int(stepper->engine->unit_step, recurrence->units - block.unit);
-        multiply_block(stepper, &block);
-        for (int64_t row = block.row; row < block.row + block.rows; row++) {
-            update_row(stepper, &block, row);
+        const Block *block = &stepper->blocks[in_turn(stepper, i, begin, end)];
+        multiply_block(stepper, block);
+        for (int64_t row = block->row; row < block->row + block->rows; row++) {
+            update_row(stepper, block, row);
         }
     }
 }
 
 static bool run_stage(Context *context, Stepper *stepper, CellStage stage) {
-    const Recurrence *recurrence = stepper->recurrence;
-    int64_t width = min_int(stepper->engine->unit_step, recurrence->units);
-    int64_t items =
-        ceil_divide(recurrence->batch, BLOCK_ROWS) * ceil_divide(recurrence->units, width);
-    // Whatever the engine, a step of its units takes a few cycles for each unit that it reads.
-    double cost = (double)(min_int(recurrence->batch, BLOCK_ROWS) * recurrence->gates) *
-                  (8 * (double)recurrence->units + 4 * (double)width);
     stepper->stage = stage;
-    return parallel_for(context, items, cost, run_blocks, stepper);
+    return parallel_for(context, stepper->block_count, stepper->block_cost, run_blocks, stepper);
+}
+
+// Where one of `parts` nearly equal parts of `total` begins.
+static int64_t part_start(int64_t total, int64_t parts, int64_t index) {
+    return total / parts * index + min_int(index, total % parts);
+}
+
+// Only the blocks of units depend on the threads, and they do not change the order of any sum.
+static bool choose_blocks(const OpCall *call, Stepper *stepper) {
+    const Recurrence *recurrence = stepper->recurrence;
+    const RecurrenceEngine *engine = stepper->engine;
+    const int64_t step = engine->joins_gates ? recurrence->units : engine->unit_step;
+    const int64_t steps = ceil_divide(recurrence->units, step);
+    const int64_t across = min_int(
+        round_up(ceil_divide(steps, UNIT_STEPS_IN_BLOCK), call->context->thread_count), steps);
+    const int64_t down =
+        ceil_divide(recurrence->batch, engine->joins_gates ? JOINED_BLOCK_ROWS : BLOCK_ROWS);
+    stepper->block_count = across * down;
+    stepper->blocks = op_scratch(call, stepper->block_count, sizeof(Block));
+    for (int64_t i = 0; stepper->blocks && i < stepper->block_count; i++) {
+        int64_t row = part_start(recurrence->batch, down, i % down);
+        int64_t unit = part_start(steps, across, i / down) * step;
+        int64_t end = min_int(part_start(steps, across, i / down + 1) * step, recurrence->units);
+        stepper->blocks[i] =
+            (Block){row, part_start(recurrence->batch, down, i % down + 1) - row, unit, end - unit};
+    }
+    // Whatever the engine, a step of its units takes a few cycles for each unit that it reads.
+    double sums = (double)(recurrence->batch * recurrence->gates * recurrence->units);
+    stepper->block_cost = sums / (double)stepper->block_count *
+                          (8 * (double)recurrence->units / (double)engine->unit_step + 4);
+    return stepper->blocks;
 }
 
 static bool read_lengths(const OpCall *call, Stepper *stepper) {
@@ -149,7 +175,7 @@ static bool prepare(const OpCall *call, Stepper *stepper) {
     int64_t count = recurrence->batch * recurrence->units;
     size_t size = stepper->element_size;
     stepper->previous = stepper->results[LAST_STATE].data;
-    return done && read_lengths(call, stepper) &&
+    return done && read_lengths(call, stepper) && choose_blocks(call, stepper) &&
            op_convert(call, &call->in[RECURRENCE_INPUTS], dtype, &stepper->inputs) &&
            (!extra || op_convert(call, extra, dtype, &stepper->extra)) &&
            op_convert_into(call, &call->in[RECURRENCE_HIDDEN], &stepper->results[LAST_STATE]) &&

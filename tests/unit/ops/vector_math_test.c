@@ -170,8 +170,8 @@ START_TEST(softmax_of_large_scores) {
     static float logarithms[SAMPLES];
     for (int64_t length = 1; length < SAMPLES; length = next_length(length)) {
         fill_row(length, 1000);
-        ROWS[_i]->softmax(outputs, inputs, length);
-        ROWS[_i]->log_softmax(logarithms, inputs, length);
+        ROWS[_i]->softmax(outputs, inputs, 1, length);
+        ROWS[_i]->log_softmax(logarithms, inputs, 1, length);
         double total = 0;
         for (int64_t i = 0; i < length; i++) {
             total += exp(inputs[i] - 1000.0);
