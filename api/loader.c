@@ -159,13 +159,15 @@ static bool resolve(Resolver *resolver, Declaration *declaration) {
         return true;
     }
     loader->is_used[link - links->items] = true;
-    const Unit *unit = provide(loader, link->path, declaration);
+    // Bytecode that was merged from several files may declare a name more than once.
+    Map *providers = &loader->current->providers;
+    const MapEntry *earlier = map_find(providers, link->name, strlen(link->name));
+    const Unit *unit = earlier ? earlier->constant : provide(loader, link->path, declaration);
     if (!unit) {
         context_explain(context, "in %s, linked to @%s", link->path, link->name);
         return fail_here(context, declaration->source, declaration->span);
     }
-    MapEntry *entry =
-        map_insert(&loader->arena, &loader->current->providers, link->name, strlen(link->name));
+    MapEntry *entry = map_insert(&loader->arena, providers, link->name, strlen(link->name));
     return entry && (entry->constant = unit) &&
            declaration_complete(declaration, &loader->arena, unit->module,
                                 &unit->module->functions.items[unit->entry]);

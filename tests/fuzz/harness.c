@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "ops/table.h"
 #include "tests/support/ledger.h"
@@ -75,11 +77,26 @@ static void call_functions(tl_vm *vm, const tl_module *module, Recipe recipe) {
     }
 }
 
+// Links a file with these bytes to @f, which its own `extern def @f` would make a cycle.
+static tl_status load_linked(tl_vm *vm, const void *bytes, size_t size, tl_module **out_module) {
+    int file = memfd_create("linked", 0);
+    require(write(file, bytes, size) == (ssize_t)size, "cannot write the file to link", NULL);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    tl_set_links(vm, &(tl_link){"f", path}, 1);
+    tl_status status = tl_compile(impatient(vm), "extern def @f;", out_module);
+    close(file);
+    return status;
+}
+
+// Without a name, the bytes are linked to another program.
 static bool run_module(const char *name, const void *bytes, size_t size, bool optimise) {
     tl_vm *vm = harness_open();
     tl_set(vm, TL_OPTIMISE, optimise);
     tl_module *module;
-    bool is_accepted = harness_check(vm, tl_load_bytes(impatient(vm), name, bytes, size, &module));
+    bool is_accepted =
+        harness_check(vm, name ? tl_load_bytes(impatient(vm), name, bytes, size, &module)
+                               : load_linked(vm, bytes, size, &module));
     // The size picks the variant, so that a finding needs nothing but its file.
     Recipe recipe = {(int64_t)(size % 4), size / 4 % 2 ? ELEMENTS_EXTREME : ELEMENTS_SMALL};
     if (is_accepted && optimise && size / 8 % 2 && tl_function_at(module, 0)) {
@@ -103,5 +120,6 @@ static bool run_module(const char *name, const void *bytes, size_t size, bool op
 void harness_run_module(const char *name, const void *bytes, size_t size) {
     if (run_module(name, bytes, size, true)) {
         run_module(name, bytes, size, false);
+        run_module(NULL, bytes, size, true);
     }
 }

@@ -37,6 +37,11 @@ def bytecode(folders):
     for text in programs(folders):
         if tvmlite("build", "-", "-o", "seed.tbc", stdin=text.decode()).returncode == 0:
             yield Path("seed.tbc").read_bytes()
+    for content in MODELS.values():
+        Path("seed.onnx").write_bytes(content)
+        flags = ["--link", "net=seed.onnx", "-o", "seed.tbc"]
+        if tvmlite("build", "-", *flags, stdin="extern def @net;").returncode == 0:
+            yield Path("seed.tbc").read_bytes()
 
 
 def tensor_files(*writers):

@@ -18,6 +18,10 @@ static bool is_absent(const Type *type) {
     return (type->kind == TYPE_TUPLE && !type->count) || type_is_open(type, OPEN_NONE);
 }
 
+static bool is_same_value(const Type *a, const Type *b) {
+    return types_agree(a, b) || (is_absent(a) && is_absent(b));
+}
+
 uint32_t matching_alternative(const Type *from, const Type *to) {
     bool unwraps = type_is_open(from, OPEN_UNION);
     if (unwraps == type_is_open(to, OPEN_UNION)) {
@@ -25,7 +29,7 @@ uint32_t matching_alternative(const Type *from, const Type *to) {
     }
     const Type *alternative;
     for (uint32_t i = 0; (alternative = type_alternative(unwraps ? from : to, i)); i++) {
-        if (unwraps ? type_converts(alternative, to) : type_converts(from, alternative)) {
+        if (is_same_value(alternative, unwraps ? to : from)) {
             return i;
         }
     }
@@ -34,8 +38,7 @@ uint32_t matching_alternative(const Type *from, const Type *to) {
 
 bool type_converts(const Type *from, const Type *to) {
     if (from->kind != TYPE_TUPLE || to->kind != TYPE_TUPLE) {
-        return types_agree(from, to) || (is_absent(from) && is_absent(to)) ||
-               matching_alternative(from, to) != NO_INDEX;
+        return is_same_value(from, to) || matching_alternative(from, to) != NO_INDEX;
     }
     bool converts = from->count == to->count;
     for (uint32_t i = 0; converts && i < from->count; i++) {

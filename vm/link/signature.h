@@ -30,7 +30,8 @@ const Type *signature_copy(TypeCopier *copier, const Function *function);
 // goes into and out of a union that has a place for it, and `()` stands for an absent optional.
 bool type_converts(const Type *from, const Type *to);
 
-// The position of the first of a union's alternatives that converts to or from a type, or NO_INDEX.
+// Where just one of the types is a union: the position of the other among its alternatives.
+// Otherwise NO_INDEX.
 uint32_t matching_alternative(const Type *from, const Type *to);
 
 // Checks what is written against the entry of `linked`, and takes what is left out from it. New
