@@ -35,13 +35,21 @@ bool links_put(Session *session, const char *name, size_t name_length, const cha
     return true;
 }
 
+static bool is_program(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot &&
+           (strcmp(dot, ".onnx") == 0 || strcmp(dot, ".tir") == 0 || strcmp(dot, ".tbc") == 0);
+}
+
 bool links_parse(Session *session, const char *text) {
     Options *options = &session->options;
     // A library's path may hold an equals sign too.
     const char *end = text + strcspn(text, "=/");
     if (*end != '=' || access(text, F_OK) == 0) {
         options->libraries[options->library_count++] = text;
-        return true;
+        return !is_program(text) ||
+               fail(session, EXIT_USAGE,
+                    "expected the extern function's name first: --link NAME=%s", text);
     }
     const char *name = text + (*text == '@');
     size_t length = (size_t)(end - name);

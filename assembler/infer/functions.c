@@ -218,14 +218,24 @@ static Label callee_label(const Expr *callee) {
     return label;
 }
 
-// Returns false.
-static bool advise_on_argument(Inference *inference, const Expr *callee, const Type *parameter) {
-    bool is_extern = callee->kind == EXPR_GLOBAL && !callee->symbol->function->body;
-    return is_extern && type_is_open(parameter, OPEN_UNION) &&
-           fail_within(
-               inference->context,
-               "the model leaves this type open: write the one that you pass in `extern def @%s`",
-               callee->symbol->name);
+// A declaration that leaves its types out does not show what a call must pass. Returns false.
+static bool explain_parameters(Inference *inference, const Expr *callee) {
+    const FunctionSyntax *syntax = callee->kind == EXPR_GLOBAL ? callee->symbol->function : NULL;
+    if (!syntax || syntax->body) {
+        return false;
+    }
+    Label list = {""};
+    bool is_open = false;
+    for (size_t i = 0; i < syntax->parameters.count; i++) {
+        const Variable *parameter = syntax->parameters.items[i];
+        label_append(&list, "%s%%%s: %s", i ? ", " : "", parameter->name,
+                     type_label(parameter->annotation).text);
+        is_open |= type_is_open(parameter->annotation, OPEN_UNION);
+    }
+    context_explain(inference->context, "@%s takes (%s)", syntax->name, list.text);
+    return is_open &&
+           fail_within(inference->context,
+                       "where the model leaves a type open, declare the one that you pass");
 }
 
 __attribute__((noinline)) static bool pass_arguments(Inference *inference, const Expr *call,
@@ -233,19 +243,19 @@ __attribute__((noinline)) static bool pass_arguments(Inference *inference, const
     Label callee = callee_label(call->items[0]);
     uint32_t expected = signature->count - 1;
     if (expected != call->count - 1) {
-        return ir_refuse(&inference->builder, "%s expected %u argument%s, but found %u",
-                         callee.text, expected, expected == 1 ? "" : "s", call->count - 1);
+        ir_refuse(&inference->builder, "%s expected %u argument%s, but found %u", callee.text,
+                  expected, expected == 1 ? "" : "s", call->count - 1);
+        return explain_parameters(inference, call->items[0]);
     }
     bool done = !signature->has_names || holes_spend(&inference->holes, signature->size);
     for (uint32_t i = 0; done && i < expected; i++) {
         const Type *parameter = type_without_names(&inference->program->types, signature->items[i]);
         inference->builder.span = call->items[i + 1]->span;
-        done = expect_type(inference, arguments[i], parameter, callee.text, "for argument %u",
-                           i + 1) ||
-               advise_on_argument(inference, call->items[0], parameter);
+        done =
+            expect_type(inference, arguments[i], parameter, callee.text, "for argument %u", i + 1);
     }
     inference->builder.span = call->span;
-    return done;
+    return done || explain_parameters(inference, call->items[0]);
 }
 
 // Where a result has no annotation, only the body tells how it depends on the type arguments.

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import (
+    BUILD,
     EXIT_INPUT,
     EXIT_REFUSED,
     EXIT_RUNTIME,
     EXIT_USAGE,
+    ROOT,
     assert_same,
     run,
     tvmlite,
@@ -104,6 +106,22 @@ def test_a_declaration_that_does_not_fit(declaration, words):
     assert words in error and "main.tir:2:12" in error
     assert f"declared: @net{declaration}\n" in error
     assert f"linked:   @main(%x: {ROWS}) -> {ROWS}\n" in error
+
+
+@pytest.mark.parametrize("arguments", ["", "1f"])
+def test_a_call_that_does_not_fit_shows_the_models_parameters(arguments):
+    error = refusal(f"extern def @net; @net({arguments})", EXIT_REFUSED, *NET)
+    assert f"@net takes (%x: {ROWS})" in error
+
+
+def test_the_runtime_only_library_runs_what_was_built():
+    digits = ROOT / "examples" / "digits"
+    build(digits / "model.tir", "-w", digits / "weights.npz", "-o", "digits.tbc")
+    write(main="extern def @net; def @main(%x) { @net(%x) }")
+    build("main.tir", "--link", "net=digits.tbc", "-o", "all.tbc")
+    host = BUILD / "examples" / "embed"
+    printed = subprocess.run([host, "all.tbc"], capture_output=True, text=True, check=True).stdout
+    assert re.search(r"\b3\b", printed)
 
 
 def test_sizes_that_only_one_side_knows_are_checked():
@@ -245,7 +263,7 @@ def test_open_types_take_the_declared_ones():
         assert_same(run(program, {"x": X[:1]}, flags=flags), [has, X[0]])
     error = refusal(program, EXIT_RUNTIME, *flags, "-i", "x=[[1, 2], [3, 4]]")
     assert "declared type, but found Tensor[(2, 2), float32]" in error
-    assert "leaves this type open" in refusal("extern def @f; @f(1f, ())", EXIT_REFUSED, *flags)
+    assert "leaves a type open" in refusal("extern def @f; @f(1f, ())", EXIT_REFUSED, *flags)
 
 
 def test_sequences_and_strings_pass_between_models():
@@ -296,6 +314,7 @@ def test_a_librarys_path_may_hold_an_equals_sign(path):
         ([], EXIT_REFUSED, "link one with --link f=FILE"),
         (["f=one.tir", "g=one.tir"], EXIT_INPUT, "main.tir has no `extern def @g`"),
         (["f=one.tir", "@f=one.tir"], EXIT_USAGE, "@f is linked to two files"),
+        (["net.onnx"], EXIT_USAGE, "--link NAME=net.onnx"),
         (["f="], EXIT_USAGE, "expected NAME=FILE"),
         (["f=missing.onnx"], EXIT_INPUT, "in missing.onnx, linked to @f"),
         (["f=cut.onnx"], EXIT_REFUSED, "in cut.onnx, linked to @f"),

@@ -89,6 +89,7 @@ static uint32_t add(Rewrite *rewrite, Instruction instruction, const Type *type)
 
 // Taking a field from where the tuple got it leaves the tuple unused, for the planner to drop.
 static uint32_t take_result(Rewrite *rewrite, uint32_t whole, uint32_t position, uint32_t site) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): code that returns has a register
     const Type *type = rewrite->registers.items[whole];
     if (type->kind != TYPE_TUPLE) {
         return whole;
