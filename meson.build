@@ -36,9 +36,19 @@ missing = []
 if not find_program('pkg-config', 'pkgconf', required: false).found()
   missing += 'pkg-config'
 endif
-foreach name : ['libcjson', 'libedit', 'libffi', 'libxxhash', 'libzip', 'sleef']
+foreach name, package : {
+  'libcjson': 'libcjson-dev',
+  'libedit': 'libedit-dev',
+  'libffi': 'libffi-dev',
+  'libpng': 'libpng-dev',
+  'libturbojpeg': 'libturbojpeg0-dev',
+  'libxxhash': 'libxxhash-dev',
+  'libzip': 'libzip-dev',
+  'sleef': 'libsleef-dev',
+  'sndfile': 'libsndfile1-dev',
+}
   if not dependency(name, required: false).found()
-    missing += (name.startswith('lib') ? '' : 'lib') + name + '-dev'
+    missing += package
   endif
 endforeach
 foreach header, package : {'dlpack/dlpack.h': 'libdlpack-dev', 'pb_decode.h': 'libnanopb-dev'}

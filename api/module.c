@@ -138,6 +138,10 @@ tl_status tl_text_save(tl_vm *vm, const char *path, const char *text) {
     API_RUN(vm, REQUIRE(path) && REQUIRE(text) && file_write(context, path, text, strlen(text)));
 }
 
+tl_status tl_bytes_save(tl_vm *vm, const char *path, const void *bytes, size_t size) {
+    API_RUN(vm, REQUIRE(path) && REQUIRE(bytes) && file_write(context, path, bytes, size));
+}
+
 static const char *disassemble(tl_vm *vm, const Module *module) {
     module_disassemble(api_start_text(vm), module);
     return api_finish_text(vm);

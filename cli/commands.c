@@ -7,6 +7,7 @@
 
 #include "cli/comparison.h"
 #include "cli/inspect/inspect.h"
+#include "cli/media/save.h"
 #include "cli/outputs.h"
 #include "cli/results.h"
 #include "cli/terminal.h"
@@ -17,8 +18,7 @@ static bool check_run_options(Session *session) {
     if (options->labels && !options->top) {
         return fail(session, EXIT_USAGE, "--labels needs --top K");
     }
-    return !options->output ||
-           succeeded(session, tl_tensors_check_path(session->vm, options->output));
+    return !options->output || check_output_format(session, options->output);
 }
 
 static bool deliver(Session *session, tl_value *result) {

@@ -16,12 +16,12 @@
 
 static const Command COMMANDS[] = {
     {"run", "PROG [-i INPUT]... [-w WEIGHTS]... [-o FILE]",
-     "Run a program, and print its result or write it to a tensor file",
+     "Run a program, and print its result or write it to a file",
      "  tvmlite run add.tir -i x=a.npy -i 'y=[[1, 2], [3, 4]]'\n"
-     "  tvmlite run model.tir -w weights.safetensors -i image=cat.npy --top 5\n"
+     "  tvmlite run model.tir -w weights.safetensors -i cat.jpg --top 5\n"
      "  tvmlite run model.tbc --fill random -o result.npz\n"
      "  tvmlite run model.tir -i inputs.npz --check-nan\n"
-     "  tvmlite run pipeline.tir --link net=model.onnx -i x=a.npy\n"
+     "  tvmlite run pipeline.tir --link net=model.onnx -i photo.jpg -o mask.png\n"
      "  tvmlite run cbrt.tir -i x=8 --link libm.so.6\n"
      "  echo 'def @main() { 6 * 7 }' | tvmlite run -\n",
      FLAGS_LOAD | FLAGS_BIND | FLAGS_CALL | FLAGS_OUTPUT | FLAGS_TOP | FLAGS_INSPECT |

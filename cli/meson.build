@@ -1,4 +1,26 @@
-cli_sources = files(
+codec_sources = files(
+  'media/codecs.c',
+  'media/jpeg.c',
+  'media/library.c',
+  'media/media.c',
+  'media/pixels.c',
+  'media/png.c',
+  'media/sound.c',
+)
+# Only a wheel's command is linked to these libraries: see media/library.h.
+wheel = get_option('wheel')
+codec_dependencies = [
+  declare_dependency(
+    compile_args: '-DCODECS_ARE_LINKED=@0@'.format(wheel.to_int()),
+    link_args: wheel ? '-Wl,--no-as-needed' : [],
+  ),
+  dependency('dl'),
+]
+foreach name : ['libpng', 'libturbojpeg', 'sndfile']
+  codec_dependencies += dependency(name).partial_dependency(compile_args: true, link_args: wheel)
+endforeach
+
+cli_sources = codec_sources + files(
   'bench.c',
   'commands.c',
   'comparison.c',
@@ -6,6 +28,8 @@ cli_sources = files(
   'inputs/inputs.c',
   'inputs/items.c',
   'inputs/literal.c',
+  'inputs/media.c',
+  'inputs/recipe.c',
   'inputs/shapes.c',
   'inputs/slots.c',
   'inspect/inspect.c',
@@ -13,6 +37,8 @@ cli_sources = files(
   'inspect/shapes.c',
   'links.c',
   'main.c',
+  'media/load.c',
+  'media/save.c',
   'options.c',
   'outputs.c',
   'repl/compiled.c',
@@ -31,8 +57,9 @@ cli_sources = files(
   'top.c',
   'trial.c',
 )
-cli_dependencies = [dependency('libcjson'), dependency('libedit', static: get_option('static_libedit'))]
-if get_option('static_libedit')
+cli_dependencies = [dependency('libcjson'), dependency('libedit', static: wheel)]
+cli_dependencies += codec_dependencies
+if wheel
   # libedit's libbsd needs it, which pkg-config does not say.
   cli_dependencies += dependency('libmd', static: true)
 endif

@@ -44,7 +44,7 @@ typedef struct Flag {
 
 static const Flag FLAGS[] = {
     {'i', FLAGS_CALL | FLAGS_INPUT, "input", "INPUT",
-     "NAME=FILE, NAME=LITERAL, or a FILE of named tensors"},
+     "NAME=LITERAL, or [NAME=]FILE: tensors, picture or sound"},
     {'w', FLAGS_BIND, "weights", "INPUT", "the same forms, bound as constants"},
     {'o', FLAGS_OUTPUT, "output", "FILE", "the file to write"},
     {FLAG_ENTRY, FLAGS_BIND, "entry", "NAME", "the function to use instead of @main"},

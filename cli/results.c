@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/media/save.h"
+
 enum { MAX_PARTS = 1 << 22 };
 
 static void free_names(Names *names) {
@@ -127,8 +129,7 @@ bool results_save(Session *session, tl_value *result) {
                name_result(session, &names, i, is_tuple ? field : result);
         tl_value_release(field);
     }
-    done = done && succeeded(session, tl_tensors_save(session->vm, options->output, result,
-                                                      (const char *const *)names.items));
+    done = done && save_output(session, options->output, result, (const char *const *)names.items);
     free_names(&names);
     return done;
 }

@@ -32,6 +32,13 @@ void session_note(const char *format, ...) {
     va_end(arguments);
 }
 
+void session_warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_message("warning: ", format, arguments);
+    va_end(arguments);
+}
+
 bool succeeded(Session *session, tl_status status) {
     if (status != TL_OK) {
         print_error(tl_error(session->vm));

@@ -8,6 +8,8 @@
 
 enum { EXIT_RUNTIME = 1, EXIT_USAGE, EXIT_REFUSED, EXIT_INPUT };
 
+enum { SEVERAL_RATES = -1 };
+
 struct Session {
     Options options;
     tl_vm *vm;
@@ -15,6 +17,7 @@ struct Session {
     bool loads_again;
     tl_value *piped; // for that, the program from standard input as bytecode
     const tl_function *entry;
+    int sample_rate; // of the recordings that have been read: 0 for none, or SEVERAL_RATES
     int exit_status;
 };
 
@@ -23,6 +26,9 @@ void session_report(Session *session, int exit_status, const char *format, ...)
 
 // Adds a line to the error that has just been printed.
 void session_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+// Tells of something that may make the result differ from what was meant.
+void session_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 // Macros only so that compilers and analysers see that they evaluate to false.
 #define fail(session, ...) (session_report(session, __VA_ARGS__), false)

@@ -1,5 +1,6 @@
 #include "cli/terminal.h"
 
+#include <ctype.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -59,6 +60,22 @@ void print_error(const char *text) {
         text += length;
     }
     fflush(stderr);
+}
+
+ShellWord shell_word(const char *text) {
+    static const char INNER_QUOTE[] = "'\\''";
+    bool is_plain = *text;
+    for (const char *c = text; *c; c++) {
+        is_plain &= isalnum((unsigned char)*c) || strchr("_-+=.,:/@", *c);
+    }
+    ShellWord word;
+    const char *quote = is_plain ? "" : "'";
+    char *to = stpcpy(word.text, quote);
+    for (; *text && to < word.text + sizeof word.text - sizeof INNER_QUOTE; text++) {
+        to = stpcpy(to, *text == '\'' ? INNER_QUOTE : (char[]){*text, 0});
+    }
+    stpcpy(to, quote);
+    return word;
 }
 
 void print_duration(const char *label, double seconds) {

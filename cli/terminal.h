@@ -7,6 +7,12 @@ void print_text(const char *text);
 // The same to standard error, in colour if that is a terminal and NO_COLOR is not set.
 void print_error(const char *text);
 
+// The text as one word of a shell command: in quotes if it needs them, and cut short if it is long.
+typedef struct ShellWord {
+    char text[1024];
+} ShellWord;
+ShellWord shell_word(const char *text);
+
 // If standard error is a terminal, says there what is going on once the work has taken a second.
 // The two functions above hide the line.
 void progress_show(const char *activity);

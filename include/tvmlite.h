@@ -135,8 +135,9 @@ tl_status tl_module_save_bytes(tl_vm *vm, const tl_module *module, tl_value **ou
 // The size of the module's constants and bound weights, as they are stored now.
 size_t tl_module_weight_bytes(const tl_module *module);
 
-// Writes any text, such as a program's, to a file in the same way: whole or not at all.
+// Write any text, such as a program's, or any bytes to a file in the same way: whole or not at all.
 tl_status tl_text_save(tl_vm *vm, const char *path, const char *text);
+tl_status tl_bytes_save(tl_vm *vm, const char *path, const void *bytes, size_t size);
 
 tl_status tl_disassemble(tl_vm *vm, const tl_module *module, const char **out_text);
 tl_status tl_graph(tl_vm *vm, const tl_module *module, const char **out_text); // Graphviz's DOT

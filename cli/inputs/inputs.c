@@ -8,6 +8,8 @@
 #include "cli/inputs/fill.h"
 #include "cli/inputs/items.h"
 #include "cli/inputs/literal.h"
+#include "cli/inputs/media.h"
+#include "cli/media/load.h"
 #include "cli/terminal.h"
 
 // The tensors of one file.
@@ -21,10 +23,6 @@ typedef struct Members {
 
 static const char *entry_name(const Slots *slots) {
     return tl_function_name(slots->session->entry);
-}
-
-static bool is_stored(const Slots *slots, const Slot *slot) {
-    return tl_parameter_is_bound(slots->session->entry, slot->parameter);
 }
 
 static void note_parameters(const Slots *slots) {
@@ -173,7 +171,11 @@ static bool assign_file(Slots *slots, const SlotRange *range, const char *path, 
     Session *session = slots->session;
     Members members = {path, is_weight};
     progress_show(is_weight ? "reading the weights" : "reading the inputs");
+    if (is_media_file(path)) {
+        return assign_media(slots, range, path, is_weight);
+    }
     if (!succeeded(session, tl_tensors_load(session->vm, path, &members.tuple, &members.names))) {
+        note_media_formats(path);
         return range && fail_within("in the input %%%s", range->name);
     }
     members.count = tl_field_count(members.tuple);
@@ -273,7 +275,7 @@ static bool bind_slot(Slots *slots, Slot *slot, bool will_call) {
         return succeeded(session, tl_default_expose(session->vm, session->entry, slot->name));
     }
     if (!slot->is_weight) {
-        return !is_stored(slots, slot) ||
+        return !slot_is_stored(slots, slot) ||
                fail(session, EXIT_INPUT,
                     "%%%s is a weight that is stored in the program; -w can replace it, but -i "
                     "cannot",
@@ -291,9 +293,13 @@ static bool bind_slot(Slots *slots, Slot *slot, bool will_call) {
 
 static bool read_given(Slots *slots, Session *session, bool will_call) {
     bool done = slots_create(slots, session);
-    for (int i = 0; done && i < session->options.given_count; i++) {
-        const Given *given = &session->options.given[i];
-        done = !(given->is_weight || will_call) || assign_given(slots, given);
+    // A picture or recording without a name goes to the parameter that the others leave.
+    for (int turn = 0; turn < 2; turn++) {
+        for (int i = 0; done && i < session->options.given_count; i++) {
+            const Given *given = &session->options.given[i];
+            done = !(given->is_weight || will_call) || is_media_file(given->text) != turn ||
+                   assign_given(slots, given);
+        }
     }
     return done;
 }
@@ -313,11 +319,6 @@ bool inputs_bind_weights(Session *session) {
     return done;
 }
 
-static bool is_missing(const Slots *slots, const Slot *slot) {
-    return slot < slots->items + slots->declared_count && !slot->value && !is_stored(slots, slot) &&
-           !tl_type_is_optional(slot->type);
-}
-
 static bool fail_for_missing(const Slots *slots, const Slot *slot) {
     Session *session = slots->session;
     tl_tensor wanted;
@@ -328,7 +329,7 @@ static bool fail_for_missing(const Slots *slots, const Slot *slot) {
                    session_type_text(session, slot->type), entry_name(slots));
     size_t others = 0;
     for (const Slot *other = slot + 1; other < slots->items + slots->count; other++) {
-        others += is_missing(slots, other);
+        others += slot_is_missing(slots, other);
     }
     session_note("pass it with -i %s=FILE.npy or -i '%s=%s', or try --fill random", slot->name,
                  slot->name, wanted.rank ? "[...]" : "1");
@@ -341,7 +342,7 @@ static bool supply_missing(Slots *slots) {
     bool done = true;
     for (size_t i = 0; done && i < slots->count; i++) {
         Slot *slot = &slots->items[i];
-        if (is_missing(slots, slot)) {
+        if (slot_is_missing(slots, slot)) {
             done = session->options.fill ? fill_slot(slots, slot) : fail_for_missing(slots, slot);
         }
     }

@@ -125,6 +125,15 @@ const SlotRange *slots_find(const Slots *slots, const char *name) {
                : bsearch(&key, slots->ranges, slots->range_count, sizeof key, compare_names);
 }
 
+bool slot_is_stored(const Slots *slots, const Slot *slot) {
+    return tl_parameter_is_bound(slots->session->entry, slot->parameter);
+}
+
+bool slot_is_missing(const Slots *slots, const Slot *slot) {
+    return slot < slots->items + slots->declared_count && !slot->value &&
+           !slot_is_stored(slots, slot) && !tl_type_is_optional(slot->type);
+}
+
 bool slot_view(Session *session, const Slot *slot, tl_tensor *out_tensor) {
     if (!slot->type) {
         // The library says why.

@@ -40,6 +40,10 @@ void slot_release_items(Slot *slot);
 // NULL if nothing has this name, which may start with `%`.
 const SlotRange *slots_find(const Slots *slots, const char *name);
 
+// Whether the program holds its value, and whether a call still needs one.
+bool slot_is_stored(const Slots *slots, const Slot *slot);
+bool slot_is_missing(const Slots *slots, const Slot *slot);
+
 // The slot's dtype and shape. Fails if it is a function, a reference or a data type.
 bool slot_view(Session *session, const Slot *slot, tl_tensor *out_tensor);
 

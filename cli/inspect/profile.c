@@ -10,7 +10,7 @@
 #include "cli/inspect/shapes.h"
 #include "cli/terminal.h"
 
-enum { MAX_EVENTS = 500000, MAX_ROWS_SHOWN = 100, MAX_COLUMN_WIDTH = 40 };
+enum { MAX_EVENTS = 500000, MAX_ROWS_SHOWN = 100, MAX_COLUMN_WIDTH = 32 };
 
 typedef struct Row {
     char *name;
@@ -137,6 +137,33 @@ static int slowest_first(const void *first, const void *second) {
     return (a->seconds < b->seconds) - (a->seconds > b->seconds);
 }
 
+typedef struct Cell {
+    char text[MAX_COLUMN_WIDTH + 1];
+} Cell;
+
+static bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
+
+// Long text loses its middle: a fused name starts with its main operator, and a place ends with its
+// line.
+static Cell shorten(const char *text) {
+    Cell cell;
+    size_t length = strlen(text);
+    if (length <= MAX_COLUMN_WIDTH) {
+        memcpy(cell.text, text, length + 1);
+        return cell;
+    }
+    int head = (MAX_COLUMN_WIDTH - 3) / 2;
+    const char *tail = text + length - (MAX_COLUMN_WIDTH - 3 - head);
+    while (head && continues_character(text[head])) {
+        head--;
+    }
+    while (continues_character(*tail)) {
+        tail++;
+    }
+    snprintf(cell.text, sizeof cell.text, "%.*s...%s", head, text, tail);
+    return cell;
+}
+
 static int widen(int width, const char *text) {
     int length = (int)strnlen(text, MAX_COLUMN_WIDTH);
     return length > width ? length : width;
@@ -160,8 +187,11 @@ static void print_rows(const Row *rows, size_t count, double total, double calls
         }
         fprintf(stderr, "%12.2f %5.1f%% %8.0f %8s  ", 1e6 * row->seconds / calls,
                 total > 0 ? 100 * row->seconds / total : 0, (double)row->steps / calls, rate);
-        fprintf(stderr, has_places ? "%-*s  %-*s  %s\n" : "%*s\n", has_places ? name_width : 0,
-                row->name, place_width, row->place, row->shapes);
+        char line[2 * sizeof(Cell) + sizeof(Shapes) + 8];
+        snprintf(line, sizeof line, has_places ? "%-*s  %-*s  %s\n" : "%*s\n",
+                 has_places ? name_width : 0, shorten(row->name).text, place_width,
+                 shorten(row->place).text, row->shapes);
+        print_error(line);
     }
 }
 

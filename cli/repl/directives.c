@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/links.h"
+#include "cli/media/save.h"
 #include "cli/repl/compiled.h"
 #include "cli/repl/evaluate.h"
 #include "cli/repl/files.h"
@@ -117,10 +118,9 @@ static bool save_value(Scope *scope, const char *path, const char *text, Origin 
     Session *session = scope->session;
     Statement expression;
     tl_value *value = NULL;
-    bool done = succeeded(session, tl_tensors_check_path(session->vm, path)) &&
-                read_expression(scope, text, &expression) &&
+    bool done = check_output_format(session, path) && read_expression(scope, text, &expression) &&
                 evaluate_expression(scope, &expression, origin, &value) &&
-                succeeded(session, tl_tensors_save(session->vm, path, value, NULL));
+                save_output(session, path, value, NULL);
     tl_value_release(value);
     return done;
 }
@@ -141,7 +141,7 @@ static const Directive DIRECTIVES[] = {
     {":type", "EXPRESSION", "show its type, without running it", true, show_type},
     {":dis", "EXPRESSION | @NAME", "list its bytecode", true, show_bytecode},
     {":time", "EXPRESSION", "run it once, and show how long the call took", true, time_statements},
-    {":load", "[%NAME] FILE", "read a program's definitions, or a file's tensors", true, load},
+    {":load", "[%NAME] FILE", "read a program, tensors, a picture or a recording", true, load},
     {":link", "@NAME FILE", "make a model, or a program's @main, that function", true,
      link_program},
     {":save", "FILE [EXPRESSION]", "write a value, all tensors, or (to .tir) all definitions", true,

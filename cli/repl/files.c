@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/media/load.h"
 #include "cli/repl/compiled.h"
 #include "cli/repl/evaluate.h"
 #include "cli/terminal.h"
@@ -92,6 +93,7 @@ static bool load_tensors(Scope *scope, const char *path, const Name *variable) {
     tl_value *tensors;
     const char *const *members;
     if (!succeeded(session, tl_tensors_load(session->vm, path, &tensors, &members))) {
+        note_media_formats(path);
         return false;
     }
     size_t count = tl_field_count(tensors);
@@ -106,6 +108,45 @@ static bool load_tensors(Scope *scope, const char *path, const Name *variable) {
     tl_value_release(tensor);
     tl_value_release(tensors);
     return going && sources_add(session, &scope->sources, SOURCE_TENSORS, path);
+}
+
+static bool bind_rate(Scope *scope, const char *recording, int32_t rate) {
+    Session *session = scope->session;
+    char *name = session_allocate(session, strlen(recording) + sizeof "_rate", 1);
+    if (!name) {
+        return false;
+    }
+    bool is_quoted = recording[1] == '"';
+    sprintf(name, "%.*s_rate%s", (int)strlen(recording) - is_quoted, recording,
+            is_quoted ? "\"" : "");
+    tl_value *scalar = NULL;
+    tl_tensor tensor = {TL_INT32, .data = &rate};
+    bool done = succeeded(session, tl_tensor_create(session->vm, &tensor, &scalar)) &&
+                bind_and_show(scope, name_of(next_token(name)), scalar);
+    tl_value_release(scalar);
+    free(name);
+    return done;
+}
+
+static bool load_media(Scope *scope, const char *path, const Name *variable) {
+    Session *session = scope->session;
+    const char *file = basename(path);
+    const char *dot = strrchr(file, '.');
+    char *text = variable_for(session, file, dot ? (size_t)(dot - file) : strlen(file));
+    if (!text) {
+        return false;
+    }
+    Name name = variable ? *variable : name_of(next_token(text));
+    Media media;
+    tl_value *tensor = NULL;
+    bool done =
+        media_load(session, path, &media) && media_to_tensor(session, &media, &tensor) &&
+        bind_and_show(scope, name, tensor) &&
+        (is_picture(&media) || bind_rate(scope, scope_find(scope, name)->name.text, media.rate));
+    tl_value_release(tensor);
+    free(media.data);
+    free(text);
+    return done && sources_add(session, &scope->sources, SOURCE_TENSORS, path);
 }
 
 // Where the definitions start, or NULL if the text has more than that, such as metadata.
@@ -157,8 +198,9 @@ static bool load_program(Scope *scope, const char *path) {
 
 bool load_file(Scope *scope, const char *path, const Name *variable) {
     progress_show("loading");
-    bool done = variable || is_tensor_file(path) ? load_tensors(scope, path, variable)
-                                                 : load_program(scope, path);
+    bool done = is_media_file(path)                ? load_media(scope, path, variable)
+                : variable || is_tensor_file(path) ? load_tensors(scope, path, variable)
+                                                   : load_program(scope, path);
     progress_hide();
     return done;
 }

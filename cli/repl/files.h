@@ -3,8 +3,8 @@
 
 #include "cli/repl/compose.h"
 
-// A program gives its definitions, and a tensor file gives variables. If `variable` is not NULL, it
-// names the file's one tensor.
+// A program gives its definitions, and a tensor file, picture or recording gives variables. If
+// `variable` is not NULL, it names the file's one tensor.
 bool load_file(Scope *scope, const char *path, const Name *variable);
 
 // Loads a model whose @main also takes these default inputs, which are written as `%a %b`.

@@ -16,6 +16,7 @@ from command import BUILD, ROOT
         "docs/command.md",
         "docs/language.md",
         "docs/limits.md",
+        "docs/media.md",
         "docs/repl.md",
         "examples/README.md",
     ],

@@ -119,6 +119,16 @@ def test_the_profile_names_fused_steps_and_counts_their_work(body, x, w, name, f
     assert events[name]["ph"] == "X" and events[name]["dur"] > 0
 
 
+def test_long_names_keep_to_their_columns():
+    name = "é" * 60 + ".tir"
+    Path(name).write_text(f"fn (%x: Tensor[(999), float32]) {{ {'tanh(' * 12}exp(%x){')' * 12} }}")
+    lines = tvmlite("run", name, "--fill", "ones", "--profile").stderr.splitlines()
+    *_, operator, place, _, _, _ = lines[-1].split()
+    assert operator == "exp+tanh+tanh+...+tanh+tanh+tanh"
+    assert place == "ééééééé...éééé.tir:1"
+    assert lines[-1].encode().index(b"float32") == lines[-2].index("shapes")
+
+
 def test_the_trace_is_json_even_after_a_failure_and_with_an_odd_name():
     Path('a"\\.tir').write_text("def @main(%x: int32) { 1 / (%x - 1) }")
     done = tvmlite("run", 'a"\\.tir', "-i", "x=1", "--profile=trace.json")

@@ -7,10 +7,18 @@ foreach format : ['npy', 'npz', 'safetensors', 'tvm_params']
   targets += {format: {'source': 'tensor_file.c', 'defines': defines}}
 endforeach
 
+targets += {'media': {'source': ['media.c', codec_sources], 'defines': []}}
+
 # Every build compiles the targets, so that they keep up with the code. Only linking needs libFuzzer.
 harness = static_library('harness', 'harness.c', include_directories: root)
 foreach name, target : targets
-  code = static_library(name, target['source'], c_args: target['defines'], include_directories: root)
+  code = static_library(
+    name,
+    target['source'],
+    c_args: target['defines'],
+    include_directories: root,
+    dependencies: codec_dependencies,
+  )
   if get_option('fuzzers')
     executable(
       'fuzz_' + name,

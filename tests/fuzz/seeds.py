@@ -4,6 +4,7 @@ import re
 import sys
 from pathlib import Path
 
+import media_files as media
 import numpy as np
 from command import ROOT, tvmlite
 from onnx_samples import MODELS
@@ -55,6 +56,17 @@ def npy_files(_):
         yield files.npy(array.T.astype(array.dtype.newbyteorder(">")))
 
 
+def pictures_and_recordings(_):
+    photo = media.scene(12, 20)
+    for i, mode in enumerate(["L", "RGB", "RGB", "CMYK"]):
+        yield media.jpeg(photo, mode, progressive=i > 1, exif=b"Exif\0\0" + media.exif(2 * i + 2))
+    palette = media.chunk(b"PLTE", bytes(range(48))) + media.chunk(b"tRNS", b"\x80")
+    yield media.png(photo[..., 0] // 16, media.PALETTE, 4, before=palette)
+    yield media.png(photo, media.RGB, 16, True, after=media.chunk(b"eXIf", media.exif(7)))
+    sound = photo.reshape(-1, 2)[:100].astype(np.int16)
+    yield from (media.wav(sound), media.wav(sound / np.float32(256)), media.flac(sound))
+
+
 SEEDS = {
     "text": programs,
     "bytecode": bytecode,
@@ -63,6 +75,7 @@ SEEDS = {
     "npz": tensor_files(files.npz, lambda arrays: files.npz(arrays, np.savez_compressed)),
     "safetensors": tensor_files(files.safetensors),
     "tvm_params": tensor_files(files.params),
+    "media": pictures_and_recordings,
 }
 
 

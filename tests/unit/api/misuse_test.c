@@ -54,6 +54,8 @@ START_TEST(module_functions_refuse_null) {
     REFUSES_NULL(tl_module_save(vm, module, NULL));
     REFUSES_NULL(tl_text_save(vm, NULL, "text"));
     REFUSES_NULL(tl_text_save(vm, "path", NULL));
+    REFUSES_NULL(tl_bytes_save(vm, NULL, "bytes", 5));
+    REFUSES_NULL(tl_bytes_save(vm, "path", NULL, 5));
     REFUSES_NULL(tl_disassemble(vm, NULL, &text));
     REFUSES_NULL(tl_function_find(vm, NULL, "main", &found));
     REFUSES_NULL(tl_function_find(vm, module, NULL, &found));
