@@ -6,6 +6,7 @@ avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512v
 extension_builds = {}
 
 subdir('attention')
+subdir('boxes')
 subdir('conv')
 subdir('copy')
 subdir('fft')

@@ -1,29 +1,13 @@
 #include "ops/vision/boxes.h"
 
+#include "kernels/boxes/suppress.h"
 #include "kernels/copy/strided.h"
 #include "kernels/sort/order.h"
 
-enum { MAX_DETECTION_TENSORS = 5, COMPARISONS_PER_POLL = 1 << 18 };
-
-static float smaller(float a, float b) { return a < b ? a : b; }
-static float larger(float a, float b) { return a > b ? a : b; }
+enum { MAX_DETECTION_TENSORS = 5 };
 
 Box box_between(const double corners[4]) {
-    Box box = {corners[0], corners[1], corners[2], corners[3]};
-    return (Box){smaller(box.left, box.right), smaller(box.top, box.bottom),
-                 larger(box.left, box.right), larger(box.top, box.bottom)};
-}
-
-static float area(Box box, float margin) {
-    return (box.right - box.left + margin) * (box.bottom - box.top + margin);
-}
-
-static float overlap(Box a, Box b, float margin) {
-    float width = smaller(a.right, b.right) - larger(a.left, b.left) + margin;
-    float height = smaller(a.bottom, b.bottom) - larger(a.top, b.top) + margin;
-    float shared = larger(0, width) * larger(0, height);
-    float total = area(a, margin) + area(b, margin) - shared;
-    return total <= 0 ? 0 : shared / total;
+    return box_ordered((Box){corners[0], corners[1], corners[2], corners[3]});
 }
 
 bool candidates_reserve(const OpCall *call, int64_t capacity, Candidates *out_candidates) {
@@ -53,36 +37,10 @@ bool candidates_rank(const OpCall *call, int64_t wanted, Candidates *candidates)
     return true;
 }
 
-static bool suppresses(const Suppression *rule, const Candidate *winner, const Candidate *rival) {
-    if (winner->group != rival->group || winner->is_harmless) {
-        return false;
-    }
-    float ratio = overlap(winner->box, rival->box, rule->margin);
-    return rule->spares_equal ? ratio > rule->threshold : ratio >= rule->threshold;
-}
-
 bool candidates_suppress(const OpCall *call, const Suppression *rule, Candidates *candidates) {
-    Candidate *items = candidates->items;
-    int64_t kept = 0;
-    int64_t comparisons = 0;
-    for (int64_t i = 0; i < candidates->count && kept < rule->limit; i++) {
-        int64_t k = 0;
-        while (k < kept && !suppresses(rule, &items[k], &items[i])) {
-            k++;
-        }
-        if (k == kept) {
-            items[kept++] = items[i];
-        }
-        comparisons += k + 1;
-        if (comparisons >= COMPARISONS_PER_POLL) {
-            comparisons = 0;
-            if (!context_poll(call->context)) {
-                return false;
-            }
-        }
-    }
-    candidates->count = kept;
-    return true;
+    void *workspace = op_scratch(call, 1, suppression_workspace(candidates->count));
+    return workspace && (suppress_overlaps(call->context, rule, candidates, workspace) ||
+                         context_poll(call->context));
 }
 
 bool for_each_batch(const OpCall *call, double filler, BatchWork *work) {

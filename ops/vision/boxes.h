@@ -1,31 +1,8 @@
 // What the detection operators share: scored boxes, their ranking and greedy suppression.
 #pragma once
 
+#include "kernels/boxes/box.h"
 #include "vm/op/authoring.h"
-
-typedef struct Box {
-    float left, top, right, bottom;
-} Box;
-
-typedef struct Candidate {
-    double score;
-    double group; // boxes compete only within a group
-    int64_t index;
-    Box box;
-    bool is_harmless; // it may be suppressed, but suppresses nothing
-} Candidate;
-
-typedef struct Candidates {
-    Candidate *items;
-    int64_t count;
-} Candidates;
-
-typedef struct Suppression {
-    float threshold;   // for the intersection of two boxes over their union
-    bool spares_equal; // an overlap of exactly the threshold does not suppress
-    float margin;      // added to widths and heights: 1 where corners are whole pixels
-    int64_t limit;     // on the number of survivors
-} Suppression;
 
 // Attributes and operands that limit a count mean "no limit" unless they are positive.
 static inline int64_t limit_if_positive(int64_t limit) { return limit > 0 ? limit : INT64_MAX; }

@@ -1,6 +1,7 @@
 // Non-maximum suppression in its three forms, and the filter that precedes it.
 #include <math.h>
 
+#include "kernels/boxes/classes.h"
 #include "kernels/copy/strided.h"
 #include "ops/vision/boxes.h"
 #include "vm/op/arguments.h"
@@ -176,45 +177,31 @@ static bool expect_scored_boxes(const OpCall *call, int box_axis) {
            op_expect_dim(call, "the number of boxes in scores", boxes[1], scores[box_axis]);
 }
 
-// One batch entry's boxes, with a score for each class.
-typedef struct ClassScores {
-    const double *boxes;
-    const double *scores;
-    int64_t box_count, box_stride;
-    int64_t class_count, class_stride;
-    double lowest_score;
-    bool orders_corners;
-    Suppression rule;
-} ClassScores;
-
-static bool select_in_class(const OpCall *call, const ClassScores *job, int64_t class_id,
-                            Candidates *selected) {
-    Candidates rivals = {selected->items + selected->count, 0};
-    for (int64_t i = 0; i < job->box_count; i++) {
-        double score = job->scores[class_id * job->class_stride + i * job->box_stride];
-        if (score >= job->lowest_score) {
-            const double *at = job->boxes + 4 * i;
-            Box box = job->orders_corners ? box_between(at) : (Box){at[0], at[1], at[2], at[3]};
-            rivals.items[rivals.count++] = (Candidate){score, (double)class_id, i, box};
-        }
-    }
-    Arena mark = call->context->scratch;
-    if (!candidates_rank(call, rivals.count, &rivals) ||
-        !candidates_suppress(call, &job->rule, &rivals)) {
-        return false;
-    }
-    memmove(selected->items + selected->count, rivals.items, rivals.count * sizeof *rivals.items);
-    selected->count += rivals.count;
-    arena_rewind(&call->context->scratch, mark);
-    return context_poll(call->context);
+// One batch entry's boxes, which are the first operand. NULL on failure.
+static const Box *boxes_of(const OpCall *call, int64_t batch) {
+    const Tensor *all = &call->in[0];
+    Tensor entry = tensor_view(all->dtype, 2, all->dims + 1, NULL);
+    entry.data = (char *)all->data + batch * entry.count * element_size(all);
+    Tensor floats;
+    return op_convert(call, &entry, DTYPE_FLOAT32, &floats) ? floats.data : NULL;
 }
 
-// The survivors of each class in turn, with the class as their group.
-static bool select_by_class(const OpCall *call, const ClassScores *job, Candidates *out_selected) {
-    int64_t most = job->class_count * min_int(job->box_count, job->rule.limit);
-    bool ok = candidates_reserve(call, most + job->box_count, out_selected);
-    for (int64_t class_id = 0; ok && most > 0 && class_id < job->class_count; class_id++) {
-        ok = select_in_class(call, job, class_id, out_selected);
+// The survivors of each class in turn, with the class as their group. The scores are float64.
+static bool list_survivors(const OpCall *call, int64_t batch, ClassScores job,
+                           Candidates *out_survivors) {
+    Selection selection = {0};
+    if (job.box_count > 0 && !((job.boxes = boxes_of(call, batch)) &&
+                               select_by_class(call->context, &job, &selection))) {
+        return false;
+    }
+    bool ok = candidates_reserve(call, selection.total, out_survivors);
+    for (int64_t class_id = 0; ok && class_id < selection.class_count; class_id++) {
+        const double *scores = (const double *)job.scores + class_id * job.class_stride;
+        for (int64_t i = 0; i < selection.counts[class_id]; i++) {
+            int64_t index = selection.indices[class_id * selection.room + i];
+            out_survivors->items[out_survivors->count++] =
+                (Candidate){scores[index * job.box_stride], (double)class_id, index};
+        }
     }
     return ok;
 }
@@ -242,31 +229,36 @@ static bool all_class_shape(OpCall *call) {
            op_yield(call, DTYPE_INT64, &(Shape){1, {boxes[0]}});
 }
 
-// From the operands as float64, with the limit as it is given.
-static ClassScores all_class_scores(const OpCall *call, int64_t batch, const Tensor *in) {
+static double real_operand(const OpCall *call, int index) {
+    return element_as_real(call->in[index].data, call->in[index].dtype, 0);
+}
+
+// All but the boxes, from the scores as float32 or float64.
+static ClassScores all_class_scores(const OpCall *call, int64_t batch, const Tensor *scores) {
     int64_t limit = element_as_int(call->in[ALL_LIMIT].data, call->in[ALL_LIMIT].dtype, 0);
     return (ClassScores){
-        .boxes = batch_entry(&in[ALL_BOXES], batch),
-        .scores = batch_entry(&in[ALL_SCORES], batch),
-        .box_count = in[ALL_SCORES].dims[2],
+        .scores = (const char *)scores->data +
+                  batch * (scores->count / scores->dims[0]) * element_size(scores),
+        .dtype = scores->dtype,
+        .box_count = scores->dims[2],
         .box_stride = 1,
-        .class_count = in[ALL_SCORES].dims[1],
-        .class_stride = in[ALL_SCORES].dims[2],
+        .class_count = scores->dims[1],
+        .class_stride = scores->dims[2],
         .lowest_score = call->in_count > ALL_THRESHOLD
-                            ? nextafter(scalar(&in[ALL_THRESHOLD]), INFINITY)
+                            ? nextafter(real_operand(call, ALL_THRESHOLD), INFINITY)
                             : -INFINITY,
         .orders_corners = true,
-        .rule = {scalar(&in[ALL_OVERLAP]), .limit = max_int(limit, 0)},
+        .rule = {real_operand(call, ALL_OVERLAP), .limit = max_int(limit, 0)},
     };
 }
 
 static bool suppress_all_classes(const OpCall *call, int64_t batch, const Tensor *in,
                                  const Tensor *out) {
-    ClassScores job = all_class_scores(call, batch, in);
+    ClassScores job = all_class_scores(call, batch, &in[ALL_SCORES]);
     job.class_count = scalar(&in[ALL_OVERLAP]) > 0 ? job.class_count : 0;
     job.rule.limit = limit_if_positive(job.rule.limit);
     Candidates selected;
-    if (!select_by_class(call, &job, &selected)) {
+    if (!list_survivors(call, batch, job, &selected)) {
         return false;
     }
     bool is_onnx = attr_is(call, "output_format", "onnx");
@@ -298,32 +290,38 @@ static bool select_boxes_shape(OpCall *call) {
            op_yield(call, DTYPE_INT64, &(Shape){2, {DIM_ANY, 3}});
 }
 
-static bool select_boxes_kernel(OpCall *call) {
-    int64_t batches = call->in[ALL_SCORES].count ? call->in[ALL_SCORES].dims[0] : 0;
-    Candidates *selected = op_scratch(call, batches, sizeof *selected);
-    Tensor in[ALL_THRESHOLD + 1] = {0};
-    bool ok = selected;
-    int last = call->in_count > ALL_THRESHOLD ? ALL_THRESHOLD : ALL_OVERLAP;
-    for (int i = 0; ok && i <= last; i++) {
-        ok = op_convert(call, &call->in[i], DTYPE_FLOAT64, &in[i]);
+static int64_t *write_selection(int64_t *row, int64_t batch, const Selection *selection) {
+    for (int64_t class_id = 0; class_id < selection->class_count; class_id++) {
+        for (int64_t i = 0; i < selection->counts[class_id]; i++) {
+            *row++ = batch;
+            *row++ = class_id;
+            *row++ = selection->indices[class_id * selection->room + i];
+        }
     }
+    return row;
+}
+
+static bool select_boxes_kernel(OpCall *call) {
+    const Tensor *given = &call->in[ALL_SCORES];
+    int64_t batches = given->count ? given->dims[0] : 0;
+    Selection *selections = op_scratch(call, batches, sizeof *selections);
+    Tensor scores;
+    DType dtype = given->dtype == DTYPE_FLOAT64 ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
+    bool ok = selections && op_convert(call, given, dtype, &scores);
     int64_t count = 0;
     for (int64_t batch = 0; ok && batch < batches; batch++) {
-        ClassScores job = all_class_scores(call, batch, in);
+        ClassScores job = all_class_scores(call, batch, &scores);
         job.rule.spares_equal = true;
-        ok = select_by_class(call, &job, &selected[batch]);
-        count += selected[batch].count;
+        ok = (job.boxes = boxes_of(call, batch)) &&
+             select_by_class(call->context, &job, &selections[batch]);
+        count += ok ? selections[batch].total : 0;
     }
     if (!ok || !op_allocate(call, 0, &(Shape){2, {count, 3}})) {
         return false;
     }
     int64_t *row = call->out[0].data;
     for (int64_t batch = 0; batch < batches; batch++) {
-        for (int64_t i = 0; i < selected[batch].count; i++) {
-            *row++ = batch;
-            *row++ = (int64_t)selected[batch].items[i].group;
-            *row++ = selected[batch].items[i].index;
-        }
+        row = write_selection(row, batch, &selections[batch]);
     }
     return true;
 }
@@ -351,8 +349,8 @@ static bool suppress_regular(const OpCall *call, int64_t batch, const Tensor *in
     int64_t classes = attr_int(call, "num_classes");
     int64_t background = in[1].count ? in[1].dims[2] - classes : 0;
     ClassScores job = {
-        .boxes = batch_entry(&in[0], batch),
         .scores = batch_entry(&in[1], batch) + background,
+        .dtype = DTYPE_FLOAT64,
         .box_count = in[1].dims[1],
         .box_stride = in[1].dims[2],
         .class_count = classes,
@@ -362,13 +360,14 @@ static bool suppress_regular(const OpCall *call, int64_t batch, const Tensor *in
                  .limit = attr_int(call, "max_detections_per_class")},
     };
     Candidates selected;
-    if (!select_by_class(call, &job, &selected) ||
+    if (!list_survivors(call, batch, job, &selected) ||
         !candidates_rank(call, out[0].dims[1], &selected)) {
         return false;
     }
     for (int64_t i = 0; i < selected.count; i++) {
         const Candidate *best = &selected.items[i];
-        memcpy(batch_entry(&out[0], batch) + 4 * i, job.boxes + 4 * best->index, sizeof(double[4]));
+        memcpy(batch_entry(&out[0], batch) + 4 * i, batch_entry(&in[0], batch) + 4 * best->index,
+               sizeof(double[4]));
         batch_entry(&out[1], batch)[i] = best->group;
         batch_entry(&out[2], batch)[i] = best->score;
     }
