@@ -1,5 +1,6 @@
 ops_sources += files(
   'attention.c',
+  'bidirectional.c',
   'blocks.c',
   'build.c',
   'channels_last.c',

@@ -1,4 +1,6 @@
 // Float32 recurrent layers, with packed weights and vector cells.
+#include "ops/lower/recurrence.h"
+
 #include "kernels/gemm/gemm.h"
 #include "ops/lower/lowerings.h"
 #include "ops/lower/stand_in.h"
@@ -9,12 +11,6 @@ typedef struct LoweredRecurrence {
     Weights weights;
     const PackedWeights *packed;
 } LoweredRecurrence;
-
-// What the engine holds as its weights.
-typedef struct PackedGates {
-    Weights weights;
-    const char *packed;
-} PackedGates;
 
 // Up to so many units, a step is too short to share among threads, or to take a product for each
 // gate.
@@ -56,22 +52,27 @@ static void update_standard(const Recurrence *recurrence, CellStage stage, const
     cell_kernels()->update(stage, run);
 }
 
-static bool recurrence_kernel(OpCall *call) {
+bool open_pass(const OpCall *call, PackedGates *gates, RecurrentPass *pass) {
     const LoweredRecurrence *lowered = call->state;
-    OpCall original;
-    Recurrence recurrence;
-    if (!stand_in_original(call, &original) || !recurrence_geometry(&original, &recurrence)) {
+    if (!stand_in_original(call, &pass->call) ||
+        !recurrence_geometry(&pass->call, &pass->recurrence)) {
         return false;
     }
-    PackedGates gates = {lowered->packed
-                             ? lowered->weights
-                             : gate_weights(&original, &original.in[RECURRENCE_WEIGHTS])};
-    gates.packed = lowered->packed ? lowered->packed->data
-                                   : weights_pack_to_scratch(call->context, &gates.weights);
-    RecurrenceEngine engine = {&gates, gates.weights.panel_width,
-                               gates.weights.columns > recurrence.units, multiply_gate,
-                               recurrence.is_standard ? update_standard : cell_update};
-    return gates.packed && recurrence_run(&original, &recurrence, &engine);
+    gates->weights = lowered->packed
+                         ? lowered->weights
+                         : gate_weights(&pass->call, &pass->call.in[RECURRENCE_WEIGHTS]);
+    gates->packed = lowered->packed ? lowered->packed->data
+                                    : weights_pack_to_scratch(call->context, &gates->weights);
+    pass->engine = (RecurrenceEngine){
+        gates, gates->weights.panel_width, gates->weights.columns > pass->recurrence.units,
+        multiply_gate, pass->recurrence.is_standard ? update_standard : cell_update};
+    return gates->packed;
+}
+
+static bool recurrence_kernel(OpCall *call) {
+    PackedGates gates;
+    RecurrentPass pass;
+    return open_pass(call, &gates, &pass) && recurrence_run(&pass, 1);
 }
 
 static Label describe_recurrence(const OpCall *call) {
@@ -94,9 +95,13 @@ static bool pack_gates(Graph *graph, Node *node) {
     return lowered->packed && stand_in_drop(graph, node, RECURRENCE_WEIGHTS);
 }
 
+static bool finish_recurrence(Graph *graph, Node *node) {
+    return pack_gates(graph, node) && pair_directions(graph, node);
+}
+
 // The engine converts the other operands of a 16-bit layer itself.
 void lower_recurrence(Graph *graph, const Node *node, Wire **results) {
-    static const Tuning TUNING = {.finish = pack_gates};
+    static const Tuning TUNING = {.finish = finish_recurrence};
     if (node->in[RECURRENCE_WEIGHTS]->tensor.dtype == DTYPE_FLOAT64) {
         return;
     }

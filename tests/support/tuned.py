@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from command import EMULATOR, main_of, run, tvmlite, type_of
+from command import EMULATOR, EXIT_RUNTIME, attempt, main_of, run, tvmlite, type_of
 
 # A name is a ceiling. The emulated processors have only the baseline, and must find that out.
 INSTRUCTION_SETS = ("avx512",) if EMULATOR else ("baseline", "avx2", "avx512")
@@ -59,6 +59,13 @@ def assert_close(results, expected, tolerance=2e-5):
         assert (got.dtype, got.shape) == (np.float32, wanted.shape)
         largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=1e-30)
         np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * largest)
+
+
+def assert_fails_as_unoptimised(program, inputs, weights=None):
+    """The run-time error has the words and the place that it has under -O0."""
+    tuned, plain = (attempt(program, inputs, weights or {}, flags)[0] for flags in ([], ["-O0"]))
+    assert tuned.returncode == plain.returncode == EXIT_RUNTIME
+    assert re.sub(r"\S*/", "", tuned.stderr) == re.sub(r"\S*/", "", plain.stderr)
 
 
 def with_unknown_batch(program, inputs):

@@ -1,11 +1,9 @@
 """Reductions that are fused with the elementwise work around them."""
 
-import re
-
 import numpy as np
 import pytest
-from command import EXIT_RUNTIME, attempt, main_of, run
-from tuned import assert_planned, check_tuned, floats, plan_of
+from command import main_of, run
+from tuned import assert_fails_as_unoptimised, assert_planned, check_tuned, floats, plan_of
 
 ROWS = "axis=[-1], keepdims=True"
 PROGRAMS = {
@@ -77,6 +75,4 @@ def test_open_dimensions_may_be_broadcast_or_empty(shapes):
 @pytest.mark.parametrize("shapes", [[(4, 3), (4, 5)], [(4, 0), (4, 0)]])
 def test_errors_read_as_they_do_without_fusion(shapes):
     inputs = {name: np.ones(shape, "float32") for name, shape in zip("xy", shapes)}
-    fused, plain = (attempt(OPEN.format("max"), inputs, {}, flags)[0] for flags in ([], ["-O0"]))
-    assert fused.returncode == plain.returncode == EXIT_RUNTIME
-    assert re.sub(r"\S*/", "", fused.stderr) == re.sub(r"\S*/", "", plain.stderr)
+    assert_fails_as_unoptimised(OPEN.format("max"), inputs)

@@ -88,13 +88,15 @@ static bool recurrence_shape(OpCall *call) {
 }
 
 static bool recurrence_kernel(OpCall *call) {
-    Recurrence recurrence;
+    RecurrentPass pass = {*call};
     Tensor weights;
-    return recurrence_geometry(call, &recurrence) &&
-           op_convert(call, &call->in[RECURRENCE_WEIGHTS], recurrence.dtype, &weights) &&
-           recurrence_run(call, &recurrence,
-                          &(RecurrenceEngine){weights.data, PLAIN_UNIT_STEP, false, cell_multiply,
-                                              cell_update});
+    if (!recurrence_geometry(call, &pass.recurrence) ||
+        !op_convert(call, &call->in[RECURRENCE_WEIGHTS], pass.recurrence.dtype, &weights)) {
+        return false;
+    }
+    pass.engine =
+        (RecurrenceEngine){weights.data, PLAIN_UNIT_STEP, false, cell_multiply, cell_update};
+    return recurrence_run(&pass, 1);
 }
 
 static double recurrence_flops(const OpCall *call) {

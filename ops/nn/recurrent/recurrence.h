@@ -55,8 +55,18 @@ typedef struct RecurrenceEngine {
     void (*update)(const Recurrence *recurrence, CellStage stage, const CellRun *run);
 } RecurrenceEngine;
 
-bool recurrence_run(const OpCall *call, const Recurrence *recurrence,
-                    const RecurrenceEngine *engine);
+// One direction of a layer.
+typedef struct RecurrentPass {
+    OpCall call;
+    Recurrence recurrence;
+    RecurrenceEngine engine;
+    bool was_refused; // the run failed on its operands
+} RecurrentPass;
+
+enum { MAX_PASSES = 2 };
+
+// The passes do not depend on each other, so threads may take one each.
+bool recurrence_run(RecurrentPass *passes, int count);
 
 // Operands that only some cells have. NULL if the call lacks them.
 const Tensor *recurrence_operand(const OpCall *call, const char *name);

@@ -1,12 +1,44 @@
-// Takes a recurrence through its steps. Threads share each step by blocks of units.
+// Takes recurrences through their steps. A strand is some sequences of one pass, which a thread can
+// take through all the steps by itself. If there are too few of those, or the weights are too large
+// for one thread's cache, the threads share each step by blocks of units.
 #include "ops/nn/recurrent/recurrence.h"
 
-// Joined gates are small enough to stay in cache, and can be shared out only by rows.
-enum { BLOCK_ROWS = 48, JOINED_BLOCK_ROWS = 12 };
-// With fewer of the engine's unit steps, a product of one row has too few sums to hide their
-// latency.
+// Products of fewer rows may take another loop, whose sums round differently.
+enum { MOST_BLOCK_ROWS = 48, FEWEST_BLOCK_ROWS = 3 };
+
+// With fewer of the engine's unit steps, a product of one row has too few sums to hide latency.
 enum { UNIT_STEPS_IN_BLOCK = 4 };
+
+enum { MOST_CACHED_WEIGHTS = 1 << 18 };
+
+static const double LONGEST_ROUND_COST = 4e6; // in cycles, between two looks at the clock
+
 enum { ALL_STATES, LAST_STATE, LAST_MEMORY };
+
+typedef struct Stepper {
+    const Recurrence *recurrence;
+    const RecurrenceEngine *engine;
+    size_t element_size;
+    bool is_reversed;
+    Tensor inputs;
+    Tensor extra;
+    Tensor lengths;
+    Tensor results[LAST_MEMORY + 1];
+    char *products;
+    char *states[2]; // the steps read and write them by turns
+    char *reset;     // a GRU's previous state, scaled by its reset gate
+    int64_t row_blocks;
+    int64_t unit_blocks;
+} Stepper;
+
+// One stage of one step.
+typedef struct Step {
+    const Stepper *stepper;
+    CellStage stage;
+    int64_t time;
+    char *previous;
+    char *next;
+} Step;
 
 typedef struct Block {
     int64_t row;
@@ -14,25 +46,6 @@ typedef struct Block {
     int64_t unit;
     int64_t units;
 } Block;
-
-typedef struct Stepper {
-    const Recurrence *recurrence;
-    const RecurrenceEngine *engine;
-    size_t element_size;
-    Tensor inputs;
-    Tensor extra;
-    Tensor lengths;
-    Tensor results[LAST_MEMORY + 1];
-    char *products;
-    char *previous;
-    char *next;
-    char *reset; // a GRU's previous state, scaled by its reset gate
-    Block *blocks;
-    int64_t block_count;
-    double block_cost;
-    int64_t time;
-    CellStage stage;
-} Stepper;
 
 // An element of a matrix whose rows have so many gates.
 static char *place(const Stepper *stepper, void *matrix, int gates, int64_t row, int64_t column) {
@@ -42,24 +55,25 @@ static char *place(const Stepper *stepper, void *matrix, int gates, int64_t row,
 
 // The weights may be as large as the cache. Reading them in the opposite order at each step starts
 // with those that are still in it.
-static int64_t in_turn(const Stepper *stepper, int64_t index, int64_t begin, int64_t end) {
-    return stepper->time % 2 ? begin + end - 1 - index : index;
+static int64_t in_turn(const Step *step, int64_t index, int64_t begin, int64_t end) {
+    return step->time % 2 ? begin + end - 1 - index : index;
 }
 
-static void multiply_block(const Stepper *stepper, const Block *block) {
+static void multiply_block(const Step *step, const Block *block) {
+    const Stepper *stepper = step->stepper;
     const Recurrence *recurrence = stepper->recurrence;
-    bool is_second_half = stepper->stage == CELL_GRU;
+    bool is_second_half = step->stage == CELL_GRU;
     int begin = is_second_half ? GRU_CANDIDATE : 0;
     int joined = stepper->engine->joins_gates ? recurrence->gates : 1;
-    int end = stepper->stage == CELL_GRU_RESET ? GRU_CANDIDATE : recurrence->gates - joined + 1;
+    int end = step->stage == CELL_GRU_RESET ? GRU_CANDIDATE : recurrence->gates - joined + 1;
     for (int i = begin; i < end; i++) {
-        int gate = (int)in_turn(stepper, i, begin, end);
+        int gate = (int)in_turn(step, i, begin, end);
         GateProduct product = {
             stepper->engine->weights,
             gate,
             block->unit,
             block->units * joined,
-            place(stepper, is_second_half ? stepper->reset : stepper->previous, 1, block->row, 0),
+            place(stepper, is_second_half ? stepper->reset : step->previous, 1, block->row, 0),
             block->rows,
             place(stepper, stepper->products, recurrence->gates, block->row,
                   gate * recurrence->units + block->unit),
@@ -69,28 +83,29 @@ static void multiply_block(const Stepper *stepper, const Block *block) {
 }
 
 // Past its length, a sequence keeps its state and gives zeros.
-static void update_row(const Stepper *stepper, const Block *block, int64_t row) {
+static void update_row(const Step *step, const Block *block, int64_t row) {
+    const Stepper *stepper = step->stepper;
     const Recurrence *recurrence = stepper->recurrence;
     const int64_t *lengths = stepper->lengths.data;
-    bool is_active = !lengths || stepper->time < lengths[row];
-    bool is_first_half = stepper->stage == CELL_GRU_RESET;
-    int64_t timed_row = stepper->time * recurrence->batch + row;
+    bool is_active = !lengths || step->time < lengths[row];
+    bool is_first_half = step->stage == CELL_GRU_RESET;
+    int64_t timed_row = step->time * recurrence->batch + row;
     void *extra = stepper->extra.data;
     void *memory = stepper->results[LAST_MEMORY].data;
     CellRun run = {
         place(stepper, stepper->inputs.data, recurrence->gates, timed_row, block->unit),
         place(stepper, stepper->products, recurrence->gates, row, block->unit),
         extra ? place(stepper, extra, 1, 0, block->unit) : NULL,
-        place(stepper, stepper->previous, 1, row, block->unit),
+        place(stepper, step->previous, 1, row, block->unit),
         memory ? place(stepper, memory, 1, row, block->unit) : NULL,
-        place(stepper, is_first_half ? stepper->reset : stepper->next, 1, row, block->unit),
+        place(stepper, is_first_half ? stepper->reset : step->next, 1, row, block->unit),
         block->units,
         recurrence->units,
     };
     size_t bytes = (size_t)block->units * stepper->element_size;
     char *result = place(stepper, stepper->results[ALL_STATES].data, 1, timed_row, block->unit);
     if (is_active) {
-        stepper->engine->update(recurrence, stepper->stage, &run);
+        stepper->engine->update(recurrence, step->stage, &run);
         memcpy(result, run.out, bytes);
     } else {
         memcpy(run.out, run.previous, bytes);
@@ -98,52 +113,140 @@ static void update_row(const Stepper *stepper, const Block *block, int64_t row) 
     }
 }
 
-static void run_blocks(void *data, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const Stepper *stepper = data;
-    for (int64_t i = begin; i < end; i++) {
-        const Block *block = &stepper->blocks[in_turn(stepper, i, begin, end)];
-        multiply_block(stepper, block);
-        for (int64_t row = block->row; row < block->row + block->rows; row++) {
-            update_row(stepper, block, row);
-        }
-    }
-}
-
-static bool run_stage(Context *context, Stepper *stepper, CellStage stage) {
-    stepper->stage = stage;
-    return parallel_for(context, stepper->block_count, stepper->block_cost, run_blocks, stepper);
-}
-
 // Where one of `parts` nearly equal parts of `total` begins.
 static int64_t part_start(int64_t total, int64_t parts, int64_t index) {
     return total / parts * index + min_int(index, total % parts);
 }
 
-// Only the blocks of units depend on the threads, and they do not change the order of any sum.
-static bool choose_blocks(const OpCall *call, Stepper *stepper) {
+static int64_t unit_step(const Stepper *stepper) {
+    return stepper->engine->joins_gates ? stepper->recurrence->units : stepper->engine->unit_step;
+}
+
+static int64_t unit_steps(const Stepper *stepper) {
+    return ceil_divide(stepper->recurrence->units, unit_step(stepper));
+}
+
+// Blocks count through the units, and then through the rows.
+static Block block_at(const Stepper *stepper, int64_t index) {
     const Recurrence *recurrence = stepper->recurrence;
-    const RecurrenceEngine *engine = stepper->engine;
-    const int64_t step = engine->joins_gates ? recurrence->units : engine->unit_step;
-    const int64_t steps = ceil_divide(recurrence->units, step);
-    const int64_t across = min_int(
-        round_up(ceil_divide(steps, UNIT_STEPS_IN_BLOCK), call->context->thread_count), steps);
-    const int64_t down =
-        ceil_divide(recurrence->batch, engine->joins_gates ? JOINED_BLOCK_ROWS : BLOCK_ROWS);
-    stepper->block_count = across * down;
-    stepper->blocks = op_scratch(call, stepper->block_count, sizeof(Block));
-    for (int64_t i = 0; stepper->blocks && i < stepper->block_count; i++) {
-        int64_t row = part_start(recurrence->batch, down, i % down);
-        int64_t unit = part_start(steps, across, i / down) * step;
-        int64_t end = min_int(part_start(steps, across, i / down + 1) * step, recurrence->units);
-        stepper->blocks[i] =
-            (Block){row, part_start(recurrence->batch, down, i % down + 1) - row, unit, end - unit};
+    if (stepper->row_blocks * stepper->unit_blocks == 1) {
+        return (Block){0, recurrence->batch, 0, recurrence->units};
     }
-    // Whatever the engine, a step of its units takes a few cycles for each unit that it reads.
-    double sums = (double)(recurrence->batch * recurrence->gates * recurrence->units);
-    stepper->block_cost = sums / (double)stepper->block_count *
-                          (8 * (double)recurrence->units / (double)engine->unit_step + 4);
-    return stepper->blocks;
+    const int64_t down = index / stepper->unit_blocks;
+    const int64_t across = index % stepper->unit_blocks;
+    const int64_t steps = unit_steps(stepper);
+    int64_t row = part_start(recurrence->batch, stepper->row_blocks, down);
+    int64_t unit = part_start(steps, stepper->unit_blocks, across) * unit_step(stepper);
+    int64_t end = part_start(steps, stepper->unit_blocks, across + 1) * unit_step(stepper);
+    return (Block){row, part_start(recurrence->batch, stepper->row_blocks, down + 1) - row, unit,
+                   min_int(end, recurrence->units) - unit};
+}
+
+static void run_blocks(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Step *step = data;
+    for (int64_t i = begin; i < end; i++) {
+        const Block block = block_at(step->stepper, in_turn(step, i, begin, end));
+        multiply_block(step, &block);
+        for (int64_t row = block.row; row < block.row + block.rows; row++) {
+            update_row(step, &block, row);
+        }
+    }
+}
+
+static int stages_in_step(const Stepper *stepper) {
+    return stepper->recurrence->stage == CELL_GRU ? 2 : 1;
+}
+
+static Step step_at(const Stepper *stepper, int64_t index, int stage) {
+    const Recurrence *recurrence = stepper->recurrence;
+    return (Step){stepper, stage + 1 < stages_in_step(stepper) ? CELL_GRU_RESET : recurrence->stage,
+                  stepper->is_reversed ? recurrence->steps - 1 - index : index,
+                  stepper->states[index % 2], stepper->states[1 - index % 2]};
+}
+
+// Whatever the engine, a step of its units takes a few cycles for each unit that it reads.
+static double step_cost(const Stepper *stepper) {
+    const Recurrence *recurrence = stepper->recurrence;
+    return (double)(recurrence->batch * recurrence->gates * recurrence->units) *
+           (8 * (double)recurrence->units / (double)stepper->engine->unit_step + 4);
+}
+
+static bool share_each_step(Context *context, Stepper *stepper) {
+    const int64_t blocks = ceil_divide(unit_steps(stepper), UNIT_STEPS_IN_BLOCK);
+    stepper->row_blocks = ceil_divide(stepper->recurrence->batch, MOST_BLOCK_ROWS);
+    stepper->unit_blocks = min_int(round_up(blocks, context->thread_count), unit_steps(stepper));
+    const int64_t count = stepper->row_blocks * stepper->unit_blocks;
+    const double cost = step_cost(stepper) / (double)count;
+    bool done = true;
+    for (int64_t index = 0; done && index < stepper->recurrence->steps; index++) {
+        for (int stage = 0; done && stage < stages_in_step(stepper); stage++) {
+            Step step = step_at(stepper, index, stage);
+            done = parallel_for(context, count, cost, run_blocks, &step) && context_poll(context);
+        }
+    }
+    return done;
+}
+
+// Some steps of every strand.
+typedef struct Round {
+    const Stepper *steppers;
+    int64_t first_step;
+    int64_t steps;
+} Round;
+
+static void run_strands(void *data, int64_t begin, int64_t end, int worker) {
+    const Round *round = data;
+    for (int64_t strand = begin; strand < end; strand++) {
+        const Stepper *stepper = round->steppers;
+        int64_t down = strand;
+        for (; down >= stepper->row_blocks; stepper++) {
+            down -= stepper->row_blocks;
+        }
+        const int64_t last = min_int(round->first_step + round->steps, stepper->recurrence->steps);
+        for (int64_t index = round->first_step; index < last; index++) {
+            for (int stage = 0; stage < stages_in_step(stepper); stage++) {
+                Step step = step_at(stepper, index, stage);
+                run_blocks(&step, down * stepper->unit_blocks, (down + 1) * stepper->unit_blocks,
+                           worker);
+            }
+        }
+    }
+}
+
+// Gives the number of strands, or 0 if the threads had better share each step.
+static int64_t choose_strands(const Context *context, Stepper *steppers, int count) {
+    const int64_t threads = ceil_divide(context->thread_count, count);
+    int64_t strands = 0;
+    for (Stepper *each = steppers; each < steppers + count; each++) {
+        const Recurrence *recurrence = each->recurrence;
+        const int64_t fewest = ceil_divide(recurrence->batch, MOST_BLOCK_ROWS);
+        const int64_t most = max_int(recurrence->batch / FEWEST_BLOCK_ROWS, 1);
+        each->row_blocks = min_int(round_up(fewest, threads), most);
+        each->unit_blocks = ceil_divide(unit_steps(each), UNIT_STEPS_IN_BLOCK);
+        if (recurrence->gates * recurrence->units * recurrence->units > MOST_CACHED_WEIGHTS ||
+            each->row_blocks * count < min_int(context->thread_count, unit_steps(each))) {
+            return 0;
+        }
+        strands += each->row_blocks;
+    }
+    return strands;
+}
+
+static bool share_strands(Context *context, const Stepper *steppers, int count, int64_t strands) {
+    double cost = 0;
+    int64_t steps = 0;
+    for (int i = 0; i < count; i++) {
+        cost += step_cost(&steppers[i]) / (double)strands;
+        steps = max_int(steps, steppers[i].recurrence->steps);
+    }
+    Round round = {steppers, 0, min_int((int64_t)(LONGEST_ROUND_COST / (cost + 100)) + 1, steps)};
+    bool done = true;
+    for (; done && round.first_step < steps; round.first_step += round.steps) {
+        done = parallel_for(context, strands, cost * (double)round.steps, run_strands, &round) &&
+               context_poll(context);
+    }
+    return done;
 }
 
 static bool read_lengths(const OpCall *call, Stepper *stepper) {
@@ -174,34 +277,44 @@ static bool prepare(const OpCall *call, Stepper *stepper) {
     }
     int64_t count = recurrence->batch * recurrence->units;
     size_t size = stepper->element_size;
-    stepper->previous = stepper->results[LAST_STATE].data;
-    return done && read_lengths(call, stepper) && choose_blocks(call, stepper) &&
+    stepper->states[0] = stepper->results[LAST_STATE].data;
+    return done && read_lengths(call, stepper) &&
            op_convert(call, &call->in[RECURRENCE_INPUTS], dtype, &stepper->inputs) &&
            (!extra || op_convert(call, extra, dtype, &stepper->extra)) &&
            op_convert_into(call, &call->in[RECURRENCE_HIDDEN], &stepper->results[LAST_STATE]) &&
            (!memory || op_convert_into(call, memory, &stepper->results[LAST_MEMORY])) &&
            (stepper->products = op_scratch(call, count, (size_t)recurrence->gates * size)) &&
-           (stepper->next = op_scratch(call, count, size)) &&
+           (stepper->states[1] = op_scratch(call, count, size)) &&
            (stepper->reset = op_scratch(call, count, size));
 }
 
-bool recurrence_run(const OpCall *call, const Recurrence *recurrence,
-                    const RecurrenceEngine *engine) {
-    Stepper stepper = {recurrence, engine, dtype_size(recurrence->dtype)};
-    bool reverse = attr_bool(call, "reverse");
-    bool done = prepare(call, &stepper);
-    for (int64_t step = 0; done && step < recurrence->steps; step++) {
-        stepper.time = reverse ? recurrence->steps - 1 - step : step;
-        done =
-            (recurrence->stage != CELL_GRU || run_stage(call->context, &stepper, CELL_GRU_RESET)) &&
-            run_stage(call->context, &stepper, recurrence->stage) && context_poll(call->context);
-        char *finished = stepper.next;
-        stepper.next = stepper.previous;
-        stepper.previous = finished;
-    }
-    stepper.results[LAST_STATE].data = stepper.previous;
+static bool deliver(const OpCall *call, Stepper *stepper) {
+    stepper->results[LAST_STATE].data = stepper->states[stepper->recurrence->steps % 2];
+    bool done = true;
     for (int i = 0; done && i < call->out_count; i++) {
-        done = op_convert_into(call, &stepper.results[i], &call->out[i]);
+        done = op_convert_into(call, &stepper->results[i], &call->out[i]);
+    }
+    return done;
+}
+
+bool recurrence_run(RecurrentPass *passes, int count) {
+    Context *context = passes->call.context;
+    Stepper steppers[MAX_PASSES];
+    for (int i = 0; i < count; i++) {
+        RecurrentPass *pass = &passes[i];
+        steppers[i] =
+            (Stepper){&pass->recurrence, &pass->engine, dtype_size(pass->recurrence.dtype),
+                      attr_bool(&pass->call, "reverse")};
+        if (!prepare(&pass->call, &steppers[i])) {
+            pass->was_refused = true;
+            return false;
+        }
+    }
+    const int64_t strands = choose_strands(context, steppers, count);
+    bool done = !strands || share_strands(context, steppers, count, strands);
+    for (int i = 0; done && i < count; i++) {
+        done = (strands || share_each_step(context, &steppers[i])) &&
+               deliver(&passes[i].call, &steppers[i]);
     }
     return done;
 }
