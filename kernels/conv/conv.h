@@ -36,6 +36,7 @@ typedef struct ConvLayer {
     ZeroPoints zeros; // for an image of bytes, whose own must be one of its dtype's values
     // From one pixel of the result to the next, if they are spaced out; then there is no residual.
     int64_t out_stride;
+    bool may_skip_padding; // the weights are finite floats, so it adds nothing to a sum
 } ConvLayer;
 
 static inline int64_t conv_out_stride(const ConvLayer *layer) {

@@ -82,31 +82,6 @@ MatrixPair gemm_matrices(const Gemm *gemm, int64_t index) {
     return matrices;
 }
 
-void find_patches(const Patches *patches, int64_t first, int64_t count, int64_t *out_offsets) {
-    if (patches->offsets) {
-        memcpy(out_offsets, patches->offsets + first, (size_t)count * sizeof *out_offsets);
-        return;
-    }
-    int64_t index[PATCH_AXES];
-    int64_t offset = 0;
-    for (int axis = PATCH_AXES - 1; axis >= 0; axis--) {
-        index[axis] = first % patches->counts[axis];
-        first /= patches->counts[axis];
-        offset += index[axis] * patches->strides[axis];
-    }
-    for (int64_t i = 0; i < count; i++) {
-        out_offsets[i] = offset;
-        for (int axis = PATCH_AXES - 1; axis >= 0; axis--) {
-            offset += patches->strides[axis];
-            if (++index[axis] < patches->counts[axis]) {
-                break;
-            }
-            offset -= index[axis] * patches->strides[axis];
-            index[axis] = 0;
-        }
-    }
-}
-
 static int64_t size_of(DType dtype) { return (int64_t)dtype_size(dtype); }
 
 static char *c_at(const Gemm *gemm, int64_t element) {
@@ -246,6 +221,7 @@ static void start_block(const Gemm *gemm, int64_t rows, GemmBlock *block) {
     block->a_stride = gemm->a_is_transposed ? 1 : gemm->a_stride;
     block->a_step_stride = gemm->a_is_transposed ? gemm->a_stride : 1;
     block->a_offsets = NULL;
+    block->a_masks = NULL;
     block->b_stride = gemm->b->column_stride;
     block->prefetch = NULL;
     block->coding = &gemm->b->coding;
@@ -260,20 +236,26 @@ static void multiply_region(const Job *job, const Region *region) {
     const Weights *b = gemm->b;
     const Patches *patches = gemm->patches;
     int64_t a_offsets[MOST_ROWS];
+    uint64_t a_masks[MOST_ROWS];
     GemmBlock block;
     start_block(gemm, region->rows, &block);
     int64_t a_start = region->matrices.a * gemm->a_matrix_stride;
     if (patches) {
-        find_patches(patches, region->row, region->rows, a_offsets);
+        find_patches(patches, region->row, region->rows, a_offsets, a_masks);
         block.a_offsets = a_offsets;
+        block.a_masks = has_masks(patches) ? a_masks : NULL;
     } else {
         a_start += region->row * block.a_stride;
     }
+    int64_t kr = b->microkernel->kr;
+    int64_t run_length = weights_run_length(b);
     for (int64_t run = 0, count = 0; run < b->runs; run += job->block_runs) {
         block.taps = patches ? patches->taps + run : &ONE_TAP;
+        block.first_tap = run;
         block.tap_count = min_int(job->block_runs, b->runs - run);
         for (int64_t step = 0; step < job->run_steps; step += job->block_steps, count++) {
             block.steps = min_int(job->block_steps, job->run_steps - step);
+            block.run_length = min_int(block.steps * kr, run_length - step * kr);
             bool is_last = run + block.tap_count == b->runs && step + block.steps == job->run_steps;
             bool is_due = count && count % BLOCKS_PER_CARRY == 0;
             if (is_due && job->context && context_must_stop(job->context)) {
@@ -369,7 +351,8 @@ static void compute_small_products(void *data, int64_t begin, int64_t end, int w
 }
 
 static bool suits_gemv(const Gemm *gemm) {
-    return gemm->rows == 1 && !gemm->patches && gemm->b->depth <= K_BLOCK * BLOCKS_PER_CARRY;
+    return gemm->rows == 1 && !gemm->patches && gemm->b->microkernel->gemv &&
+           gemm->b->depth <= K_BLOCK * BLOCKS_PER_CARRY;
 }
 
 static void set_k_block(Job *job, int64_t most_steps) {
@@ -398,6 +381,8 @@ static void choose_for_packed(Job *job) {
         set_k_block(job, b->runs * job->run_steps); // C has no room for sums
     } else if (b->coding.bits) {
         set_k_block(job, (microkernel->gemm ? 3 : 1) * K_BLOCK / b->coding.group);
+    } else if (microkernel->format == WEIGHTS_NARROW) {
+        set_k_block(job, LONGEST_RUN / microkernel->kr);
     } else {
         set_k_block(job, K_BLOCK);
     }
@@ -513,7 +498,8 @@ static bool run_job(Context *context, Job *job) {
     const Weights *b = gemm->b;
     int64_t products = gemm_batch_size(gemm);
     double steps = (double)(b->runs * job->run_steps * max_int(b->coding.group / 4, 1));
-    double work = (double)max_int(gemm->rows, 4) * steps * (double)b->columns;
+    double work = (double)max_int(gemm->rows, 4) * steps * (double)b->columns *
+                  (b->microkernel->format == WEIGHTS_NARROW ? b->microkernel->kr : 1);
     bool is_small = gemm->rows <= MOST_ROWS && b->columns <= COLUMN_RUN && work <= SMALL_PRODUCT;
     if (is_small && job->source == FROM_STORED && b->depth && job->block_steps == b->depth &&
         !gemm->epilogue.post_ops && !epilogue_has_arithmetic(&gemm->epilogue)) {

@@ -4,17 +4,6 @@
 
 #include "kernels/gemm/weights.h"
 
-enum { PATCH_AXES = 4 };
-
-// The rows of A for a convolution, which are read from the image in place of an im2col matrix.
-// There is one for each output pixel, in (batch, depth, height, width).
-typedef struct Patches {
-    int64_t counts[PATCH_AXES];
-    int64_t strides[PATCH_AXES];
-    const int64_t *offsets; // of each row, in place of those two; or NULL
-    const int64_t *taps;    // one for each of the weights' runs
-} Patches;
-
 // From one product to the next along an axis of a batch, in matrices. A step of 0 broadcasts.
 typedef struct BatchAxis {
     int64_t size;
@@ -59,6 +48,3 @@ typedef struct MatrixPair {
 } MatrixPair;
 
 MatrixPair gemm_matrices(const Gemm *gemm, int64_t index);
-
-// Where `count` rows start, from row `first` on.
-void find_patches(const Patches *patches, int64_t first, int64_t count, int64_t *out_offsets);

@@ -21,7 +21,7 @@
 // clang-format off
 #define MICROKERNELS(X)                                                                            \
     PORTABLE(X, float32) EXTENSIONS(X) PORTABLE(X, int8) PORTABLE(X, blocks_by_int8)               \
-    PORTABLE(X, blocks) PORTABLE(X, float16)                                                       \
+    PORTABLE(X, blocks) PORTABLE(X, narrow) PORTABLE(X, float16)                                   \
     PORTABLE(X, bfloat16) PORTABLE(X, float64) PORTABLE(X, int32) PORTABLE(X, int64)
 // clang-format on
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "kernels/gemm/epilogue.h"
+#include "kernels/gemm/patches.h"
 #include "vm/value/dtype.h"
 
 // How the elements of B are kept.
 typedef enum WeightFormat {
     WEIGHTS_FLOAT32,
+    WEIGHTS_NARROW, // float32 too, in steps of a whole vector, for very few columns
     WEIGHTS_FLOAT16,
     WEIGHTS_BFLOAT16,
     WEIGHTS_FLOAT64,
@@ -73,6 +75,10 @@ typedef struct GemmBlock {
     const int64_t *a_offsets;
     const int64_t *taps;
     int64_t tap_count;
+    int64_t run_length; // the elements that a tap's steps cover, for the narrow format
+    // NULL, or for each row of floats, a bit for each tap that is not padding, from `first_tap` up.
+    const uint64_t *a_masks;
+    int64_t first_tap;
 
     const void *b;
     const int64_t *b_offsets; // for `strided`: where each row starts, in bytes
@@ -115,10 +121,18 @@ typedef struct Microkernel {
     void (*decode)(GemmBlock *block, void *buffer);
 } Microkernel;
 
+// A record's name, in the file that defines it.
+#define TEXT_OF(name) #name
+#define NAME_OF(name) TEXT_OF(name)
+#define SIMD_TITLE NAME_OF(SIMD_NAME)
+
 // The most that one running sum takes, in steps. This bounds its error, and keeps A in cache.
 enum { K_BLOCK = 528 };
 
 enum { WIDEST_PANEL = 64 };
+
+// No K block of floats takes more elements of one run.
+enum { LONGEST_RUN = 2048 };
 
 // The best that the processor has.
 const Microkernel *microkernel_for(WeightFormat format);

@@ -58,6 +58,15 @@ WeightFormat narrowest_format(const float *weights, int64_t count) {
                                                                    : WEIGHTS_FLOAT32;
 }
 
+bool suits_narrow_format(const Weights *weights) {
+    // In multiply-adds: adding up a vector's lanes, and starting a run.
+    enum { FOLDING_COST = 6, RUN_COST = 1 };
+    int64_t lanes = microkernel_for(WEIGHTS_FLOAT32)->lanes;
+    int64_t steps = weights->runs * (ceil_divide(weights_run_length(weights), lanes) + RUN_COST);
+    return weights->dtype == DTYPE_FLOAT32 && weights->columns < lanes &&
+           weights->columns * (steps + FOLDING_COST) < weights->depth;
+}
+
 bool all_finite(const void *weights, DType dtype, int64_t count) {
     int finite = 1;
     for (int64_t i = 0; dtype == DTYPE_FLOAT32 && i < count; i++) {
@@ -101,7 +110,7 @@ static int64_t packed_row(const Weights *weights, int64_t k) {
     if (weights->taps > 1) {
         k = k % weights->taps * (weights->depth / weights->taps) + k / weights->taps;
     }
-    if (weights->runs > 1 && has_bytes(weights)) {
+    if (weights->runs > 1 && weights->microkernel->kr > 1) {
         int64_t run = weights->depth / weights->runs;
         k = k / run * round_up(run, weights->microkernel->kr) + k % run;
     }
@@ -211,6 +220,23 @@ static void pack_byte_panel(const Weights *weights, int64_t matrix, int64_t colu
     fill_panel(weights, matrix, column, 0, weights->depth, &panel);
 }
 
+// An element at a time, since there are few.
+static void pack_narrow_panel(const Weights *weights, int64_t matrix, int64_t column,
+                              float *panel) {
+    int64_t kr = weights->microkernel->kr;
+    int64_t width = panel_columns(weights, column);
+    const float *from = (const float *)weights->data + matrix * weights->matrix_stride +
+                        column * weights->column_stride;
+    memset(panel, 0, (size_t)(width * packed_column_size(weights)));
+    for (int64_t k = 0; k < weights->depth; k++) {
+        int64_t row = packed_row(weights, k);
+        for (int64_t n = 0; n < width; n++) {
+            panel[(row / kr * width + n) * kr + row % kr] =
+                from[k * weights->depth_stride + n * weights->column_stride];
+        }
+    }
+}
+
 typedef struct PackingJob {
     const Weights *weights;
     char *packed;
@@ -232,6 +258,8 @@ static void pack_panels(void *data, int64_t begin, int64_t end, int worker) {
             pack_block_panel(weights, column, panel);
         } else if (has_bytes(weights)) {
             pack_byte_panel(weights, item / panels, column, matrix);
+        } else if (weights->microkernel->format == WEIGHTS_NARROW) {
+            pack_narrow_panel(weights, item / panels, column, (float *)panel);
         } else {
             pack_panel(weights, item / panels, column, 0, weights->depth, panel);
         }

@@ -38,8 +38,15 @@ void weights_set_format(Weights *weights, WeightFormat format);
 // The smallest such format for float32 weights.
 WeightFormat narrowest_format(const float *weights, int64_t count);
 
+// Whether WEIGHTS_NARROW would multiply many rows faster than WEIGHTS_FLOAT32.
+bool suits_narrow_format(const Weights *weights);
+
 // For float32, float16 or bfloat16.
 bool all_finite(const void *weights, DType dtype, int64_t count);
+
+static inline int64_t weights_run_length(const Weights *weights) {
+    return weights->runs > 1 ? weights->depth / weights->runs : weights->depth;
+}
 
 // The steps in one run. Stored blocks are packed whole, even past the depth.
 static inline int64_t weights_run_steps(const Weights *weights) {
@@ -47,7 +54,7 @@ static inline int64_t weights_run_steps(const Weights *weights) {
     if (coding->bits) {
         return round_up(weights->depth, coding->size) / coding->group;
     }
-    int64_t run = weights->runs > 1 ? weights->depth / weights->runs : weights->depth;
+    int64_t run = weights_run_length(weights);
     return weights->microkernel->kr > 1 ? ceil_divide(run, weights->microkernel->kr) : run;
 }
 

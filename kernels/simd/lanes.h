@@ -42,10 +42,10 @@ ALWAYS_INLINE Floats alternate_lanes(Floats a, Floats b, int first) {
 #endif
 }
 
-// Lane `i` of the result combines the lanes of `vectors[i]`.
-ALWAYS_INLINE Floats fold_each(const Floats vectors[LANES], Combine combine) {
+// Lane `i` of the result combines the lanes of `vectors[i]`, for a power of two of them.
+ALWAYS_INLINE Floats fold_first(const Floats *vectors, int vector_count, Combine combine) {
     Floats folded[LANES];
-    UNROLLED for (int i = 0; i < LANES; i++) { folded[i] = vectors[i]; }
+    UNROLLED for (int i = 0; i < LANES; i++) { folded[i] = vectors[i % vector_count]; }
     UNROLLED for (int count = LANES / 2; count > 0; count /= 2) {
         UNROLLED for (int i = 0; i < count; i++) {
             folded[i] = combine(alternate_lanes(folded[2 * i], folded[2 * i + 1], 0),
@@ -53,4 +53,8 @@ ALWAYS_INLINE Floats fold_each(const Floats vectors[LANES], Combine combine) {
         }
     }
     return folded[0];
+}
+
+ALWAYS_INLINE Floats fold_each(const Floats vectors[LANES], Combine combine) {
+    return fold_first(vectors, LANES, combine);
 }

@@ -43,6 +43,7 @@ static bool conv_kernel(OpCall *call) {
     }
     layer.zeros = layer_zero_points(call);
     layer.out_stride = call->out[0].row_stride;
+    layer.may_skip_padding = conv->has_finite_floats;
     if (!layer_epilogue(call, &layer.epilogue)) {
         return false;
     }
@@ -82,8 +83,16 @@ LoweredConv *as_lowered_conv(const Node *node) {
 
 bool pack_filters(Graph *graph, Node *node) {
     const Tensor *stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
-    Weights weights = filter_weights(node->state, stored);
+    LoweredConv *conv = node->state;
+    Weights weights = filter_weights(conv, stored);
     choose_float_format(graph, &weights, false);
+    if (conv->method != CONV_DEPTHWISE && !conv->shape.is_transposed && !conv->layer.has_bytes) {
+        conv->has_finite_floats = window_taps(&conv->shape.window) > 1 &&
+                                  all_finite(stored->data, stored->dtype, stored->count);
+        if (window_outputs(&conv->shape.window) != 1 && suits_narrow_format(&weights)) {
+            weights_set_format(&weights, WEIGHTS_NARROW);
+        }
+    }
     return layer_pack(graph, node, weights);
 }
 
@@ -95,7 +104,9 @@ static bool consider_winograd(Graph *graph, LoweredConv *conv, const Wire *store
     static const Packer PACKER = {transform_filters};
     WinogradFilters filters = {filter_weights(conv, &stored->tensor),
                                winograd_choose(&conv->shape)};
-    if (!filters.method.patch) {
+    // Transforming the image costs more than the products of so few outputs.
+    enum { FEW_OUTPUTS = 4 };
+    if (!filters.method.patch || conv->shape.out_channels <= FEW_OUTPUTS) {
         return true;
     }
     weights_set_format(&filters.weights, WEIGHTS_FLOAT32);
@@ -225,7 +236,7 @@ static bool has_modest_padding(const Window *window) {
 
 // The channels-last methods fill their vectors with channels, and the planar one with pixels.
 static bool is_better_planar(const Node *node, const Conv *conv) {
-    enum { FEW_OUTPUTS = 8, FEW_INPUTS = 24 };
+    enum { FEW_OUTPUTS = 8, LONG_RUN = 16, FEW_INPUTS = 24 };
     const ConvShape *shape = &conv->shape;
     WindowAxis width = axis_from_end(&shape->window, 1);
     if (shape->is_transposed) {
@@ -238,7 +249,13 @@ static bool is_better_planar(const Node *node, const Conv *conv) {
         return false;
     }
     int64_t outputs = shape->out_channels / shape->groups;
-    if (is_channels_first(&conv->data) && has_channels_last_form(node->in[LAYER_DATA])) {
+    bool is_last = !is_channels_first(&conv->data) || has_channels_last_form(node->in[LAYER_DATA]);
+    int64_t run = shape->groups == 1 && width.dilation == 1 ? width.kernel : 1;
+    if (is_last && run * (shape->in_channels / shape->groups) >= LONG_RUN &&
+        node->in[LAYER_WEIGHTS]->constant) {
+        return false; // few outputs then take the narrow format
+    }
+    if (is_channels_first(&conv->data) && is_last) {
         // Leaving the layout of its neighbours must also repay two transposes.
         return outputs <= FEW_OUTPUTS / 2 && width.kernel > 1;
     }

@@ -12,6 +12,7 @@ typedef struct LoweredConv {
     FilterOrder order;
     ConvMethod method;
     bool may_transform_bytes;
+    bool has_finite_floats; // known only of packed filters that have several taps
     Winograd winograd;
     const PackedWeights *transformed;
     const struct LoweredConv **stages; // by Stage, if it is the last of a fused block

@@ -141,7 +141,8 @@ Label describe_weights(const char *kernel, const Weights *weights) {
     label_append(&label, "%s, weights %s", kernel,
                  microkernel ? dtype_name(microkernel->b_dtype) : "unpacked");
     if (microkernel) {
-        label_append(&label, " on %s", microkernel->name);
+        label_append(&label, "%s on %s", microkernel->format == WEIGHTS_NARROW ? " by depth" : "",
+                     microkernel->name);
     }
     return label;
 }

@@ -1,7 +1,11 @@
 // Defines `gemm`, the loop for many rows and packed weights. See tile.h.
 #pragma once
 
+#include "kernels/gemm/microkernels/rows.h"
 #include "kernels/gemm/microkernels/tile.h"
+
+// A panel that is at most half as wide leaves registers for twice the rows.
+enum { TALL = MOST_TILE_ROWS, TALL_VECTORS = KR == 1 ? PANEL_VECTORS / 2 : 0 };
 
 // Where the fetching of the next block's weights has got to, and how far it moves at each step.
 typedef struct Prefetch {
@@ -9,25 +13,29 @@ typedef struct Prefetch {
     size_t stride;
 } Prefetch;
 
-ALWAYS_INLINE void accumulate(Tile *tile, const GemmBlock *block, Prefetch *prefetch) {
+// A tall tile has no registers to spare for fetching.
+ALWAYS_INLINE void accumulate(Tile *tile, const GemmBlock *block, const TileRows *rows,
+                              Prefetch *prefetch) {
+    bool is_tall = tile->rows == TALL;
     const char *b = block->b;
     uintptr_t ahead = prefetch->address;
-    size_t stride = prefetch->stride;
-    for (int64_t tap = 0; tap < block->tap_count; tap++) {
-        const char *a[MR];
-        UNROLLED for (int r = 0; r < tile->rows; r++) {
-            int64_t row = tile->row + r;
-            int64_t start = block->a_offsets ? block->a_offsets[row] : row * block->a_stride;
-            a[r] = (const char *)block->a + (start + block->taps[tap]) * (STEP_BYTES / KR);
+    size_t stride = is_tall ? 0 : prefetch->stride;
+    int fetched = is_tall ? 0 : tile->vectors * WEIGHT_BYTES;
+    const uintptr_t *a = rows->starts;
+    for (int64_t tap = 0; tap < block->tap_count; tap++, a += KR == 1 ? rows->tap_stride : 0) {
+        if (KR == 1 && skips_tap(rows, tap)) {
+            b += block->steps * tile->vectors * WEIGHT_BYTES;
+            continue;
         }
-        _Pragma("GCC unroll 2") for (int64_t k = 0; k < block->steps;
-                                     k++, b += tile->vectors * WEIGHT_BYTES, ahead += stride) {
-            UNROLLED for (int at = 0; at < tile->vectors * WEIGHT_BYTES; at += LINE) {
-                // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the weights
-                __builtin_prefetch((const void *)(ahead + at), 0, 2);
+        uintptr_t k = (uintptr_t)block->taps[tap] * (STEP_BYTES / KR);
+        _Pragma("GCC unroll 2") for (int64_t step = 0; step < block->steps;
+                                     step++, k += STEP_BYTES, b += tile->vectors * WEIGHT_BYTES,
+                                     ahead += stride) {
+            UNROLLED for (int at = 0; at < fetched; at += LINE) {
+                __builtin_prefetch(pointer_to(ahead + (uintptr_t)at), 0, 2);
             }
             EACH_SUM(tile) {
-                SUM(tile) = add_products(SUM(tile), splat_step(a[r] + k * STEP_BYTES),
+                SUM(tile) = add_products(SUM(tile), splat_step(pointer_to(a[r] + k)),
                                          load_weights(b + v * WEIGHT_BYTES));
             }
         }
@@ -35,10 +43,10 @@ ALWAYS_INLINE void accumulate(Tile *tile, const GemmBlock *block, Prefetch *pref
     prefetch->address = ahead;
 }
 
-ALWAYS_INLINE void multiply_tile(const GemmBlock *block, int row, Prefetch *prefetch, int rows,
-                                 int vectors) {
+ALWAYS_INLINE void multiply_tile(const GemmBlock *block, const TileRows *rows, Prefetch *prefetch,
+                                 int row_count, int vectors) {
     Tile tile;
-    start_tile(&tile, row, 0, rows, vectors,
+    start_tile(&tile, rows->first, 0, row_count, vectors,
                ((int)block->columns - (vectors - 1) * COLUMNS) * STEP_BYTES);
     if (block->epilogue && block->epilogue->residual) {
         prefetch_tile(&tile, block->epilogue->residual, block->c_stride);
@@ -48,43 +56,63 @@ ALWAYS_INLINE void multiply_tile(const GemmBlock *block, int row, Prefetch *pref
         prefetch_tile(&tile, block->c, block->c_stride);
     }
     start_sums(&tile, block);
-    accumulate(&tile, block, prefetch);
+    accumulate(&tile, block, rows, prefetch);
     add_earlier_sums(&tile, block);
     finish_tile(&tile, block);
 }
 
+ALWAYS_INLINE void multiply_tiles(const GemmBlock *block, int row, int count, Prefetch *prefetch,
+                                  int height, int vectors) {
+    for (int end = row + count * height; row < end; row += height) {
+        TileRows rows;
+        find_tile_rows(block, row, height, STEP_BYTES / KR, &rows);
+        multiply_tile(block, &rows, prefetch, height, vectors);
+    }
+}
+
 // Each size of tile is a function of its own. Those that are too wide compile to nothing.
-#define TILE(rows, vectors)                                                                        \
-    static void tile_##rows##x##vectors(const GemmBlock *block, int row, Prefetch *prefetch) {     \
-        if (vectors <= PANEL_VECTORS) {                                                            \
-            multiply_tile(block, row, prefetch, rows, vectors);                                    \
+#define TILE(height, vectors)                                                                      \
+    static void tiles_##height##x##vectors(const GemmBlock *block, int row, int count,             \
+                                           Prefetch *prefetch) {                                   \
+        if (vectors <= (height == TALL ? TALL_VECTORS : PANEL_VECTORS)) {                          \
+            multiply_tiles(block, row, count, prefetch, height, vectors);                          \
         }                                                                                          \
     }
-#define TILE_ENTRY(rows, vectors) [rows - 1][vectors - 1] = tile_##rows##x##vectors,
+#define TILE_ENTRY(height, vectors) [height - 1][vectors - 1] = tiles_##height##x##vectors,
 // clang-format off
-#define EACH_WIDTH(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
+#define EACH_WIDTH(X, height) X(height, 1) X(height, 2) X(height, 3) X(height, 4)
 #define EACH_SIZE(X) EACH_WIDTH(X, 1) EACH_WIDTH(X, 2) EACH_WIDTH(X, 3) \
-                     EACH_WIDTH(X, 4) EACH_WIDTH(X, 5) EACH_WIDTH(X, 6)
+                     EACH_WIDTH(X, 4) EACH_WIDTH(X, 5) EACH_WIDTH(X, 6) X(12, 1) X(12, 2)
 EACH_SIZE(TILE)
 
-static void (*const TILES[MR][4])(const GemmBlock *, int, Prefetch *) = {EACH_SIZE(TILE_ENTRY)};
+static void (*const TILES[TALL][4])(const GemmBlock *, int, int, Prefetch *) = {
+    EACH_SIZE(TILE_ENTRY)};
 // clang-format on
 
 // Rows are shared evenly among the tiles, since a tile of one or two rows is slow. So is the
 // fetching.
 static void gemm(const GemmBlock *block) {
     int vectors = ((int)block->columns + COLUMNS - 1) / COLUMNS;
-    int tiles = ((int)block->rows + MR - 1) / MR;
-    int rows = (int)block->rows / tiles;
-    int taller = (int)block->rows % tiles;
+    int rows = (int)block->rows;
     Prefetch prefetch = {(uintptr_t)block->b, 0};
+    int row = 0;
+    if (vectors <= TALL_VECTORS && rows >= 4 * TALL) {
+        int tall = rows / TALL - (rows % TALL && rows % TALL < MR - 1);
+        TILES[TALL - 1][vectors - 1](block, 0, tall, &prefetch);
+        row = tall * TALL;
+    }
+    int tiles = (rows - row + MR - 1) / MR;
+    if (!tiles) {
+        return;
+    }
     if (block->prefetch) {
         prefetch = (Prefetch){(uintptr_t)block->prefetch,
                               (size_t)((vectors * WEIGHT_BYTES + tiles - 1) / tiles)};
     }
-    for (int tile = 0, row = 0; tile < tiles; tile++) {
-        int count = rows + (tile < taller);
-        TILES[count - 1][vectors - 1](block, row, &prefetch);
-        row += count;
+    int height = (rows - row) / tiles;
+    int taller = (rows - row) % tiles;
+    if (taller) {
+        TILES[height][vectors - 1](block, row, taller, &prefetch);
     }
+    TILES[height - 1][vectors - 1](block, row + taller * (height + 1), tiles - taller, &prefetch);
 }

@@ -18,9 +18,7 @@ enum { MR = 6, PANEL_VECTORS = VECTOR_REGISTERS / 8, NR = PANEL_VECTORS * COLUMN
 
 enum { LINE = 64 };
 
-#define TEXT_OF(name) #name
-#define NAME_OF(name) TEXT_OF(name)
-#define TILE_SHAPE .name = NAME_OF(SIMD_NAME), .mr = MR, .nr = NR, .kr = KR, .lanes = COLUMNS
+#define TILE_SHAPE .name = SIMD_TITLE, .mr = MR, .nr = NR, .kr = KR, .lanes = COLUMNS
 
 // `rows` and `vectors` are constants wherever this is used, so that the sums stay in registers.
 typedef struct Tile {
