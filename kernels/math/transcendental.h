@@ -53,13 +53,17 @@ ALWAYS_INLINE Floats power_of_two(Floats n) {
     return (Floats)((Uint32s)(n + (ROUNDER + EXPONENT_BIAS)) << FRACTION_BITS);
 }
 
-// x * 2^n, for a whole n from -252 to 254.
+// A product of factors that are not negative. Where it underflows, some processors take several
+// times as long over a multiplication as over a fused multiply-add.
+ALWAYS_INLINE Floats tiny_product(Floats a, Floats b) { return multiply_add(a, b, splat(0)); }
+
+// x * 2^n, for a positive x and a whole n from -252 to 254.
 ALWAYS_INLINE Floats times_power_of_two(Floats x, Floats n) {
 #if defined(__AVX512F__)
     return _mm512_scalef_ps(x, n);
 #else
     Floats half = multiply_add(n, splat(0.5F), splat(ROUNDER)) - ROUNDER;
-    return x * power_of_two(half) * power_of_two(n - half);
+    return tiny_product(x * power_of_two(half), power_of_two(n - half));
 #endif
 }
 
@@ -88,11 +92,18 @@ ALWAYS_INLINE Floats less_one(Exponential e) {
     return multiply_add(e.excess, scale, scale - 1);
 }
 
-// For x <= 0 or NaN. Both factors of the result are normal numbers, even where it is not.
+// A decay is the product of a number near 2^-HEADROOM and a power of two. Both are normal, even
+// where it is not. At VANISHING the power is 0, so masked scores do not underflow, which is slow.
+enum { HEADROOM = 32 };
+static const float BELOW_HEADROOM = 1.0F / (1ULL << HEADROOM);
+static const float VANISHING = (float)(-M_LN2 * (EXPONENT_BIAS + HEADROOM));
+
+// For x <= 0 or NaN.
 ALWAYS_INLINE Floats vector_exp_nonpositive(Floats x) {
-    Exponential e = split_exponential(at_least(x, splat(-104)));
-    return multiply_add(e.excess, splat(0x1p-32F), splat(0x1p-32F)) *
-           (Floats)((Uint32s)(e.exponent + (ROUNDER + EXPONENT_BIAS + 32)) << FRACTION_BITS);
+    Exponential e = split_exponential(at_least(x, splat(VANISHING)));
+    Floats shifted = e.exponent + (ROUNDER + EXPONENT_BIAS + HEADROOM);
+    return tiny_product(multiply_add(e.excess, splat(BELOW_HEADROOM), splat(BELOW_HEADROOM)),
+                        (Floats)((Uint32s)shifted << FRACTION_BITS));
 }
 
 ALWAYS_INLINE Floats vector_exp(Floats x) {
@@ -113,11 +124,12 @@ ALWAYS_INLINE Floats exp2_of_fraction(Floats x, float scale) {
 
 // e^(x - peak), for x <= peak or NaN. Its error is of the size of the subtraction's.
 ALWAYS_INLINE Floats decay_from(Floats x, Floats peak) {
-    const Floats rounder = splat(ROUNDER + EXPONENT_BIAS + 32);
-    Floats drop = at_least(x - peak, splat(-105));
+    const Floats rounder = splat(ROUNDER + EXPONENT_BIAS + HEADROOM);
+    Floats drop = at_least(x - peak, splat(VANISHING));
     Floats shifted = multiply_add(drop, splat((float)M_LOG2E), rounder);
     Floats fraction = multiply_add(drop, splat((float)M_LOG2E), rounder - shifted);
-    return exp2_of_fraction(fraction, 0x1p-32F) * (Floats)((Uint32s)shifted << FRACTION_BITS);
+    return tiny_product(exp2_of_fraction(fraction, BELOW_HEADROOM),
+                        (Floats)((Uint32s)shifted << FRACTION_BITS));
 }
 
 // 2^x for x <= 128 or NaN, where a result below FLT_MIN may as well be 0.

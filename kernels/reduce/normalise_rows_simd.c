@@ -212,9 +212,10 @@ static void softmax_batch(float *out, const float *end, Batch batch) {
     for (int i = 0; i < batch.rows; i++, out += batch.length) {
         const Floats scale = splat(scales[i]);
         for (int at = 0; at < batch.last; at += LANES) {
-            store(out + at, *term++ * scale);
+            store(out + at, tiny_product(*term++, scale));
         }
-        store_lanes(out + batch.last, *term++ * scale, lanes_left(end - out - batch.last));
+        store_lanes(out + batch.last, tiny_product(*term++, scale),
+                    lanes_left(end - out - batch.last));
     }
 }
 

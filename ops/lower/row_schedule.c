@@ -238,7 +238,7 @@ static void settle_slots(const Schedule *schedule) {
 }
 
 bool schedule_rows(Graph *graph, const Group *group, FusedRows *fused) {
-    const size_t count = (size_t)group->member_count;
+    const size_t count = (size_t)fused->member_count;
     RowProgram *program = &fused->program;
     ElementStep *steps = graph_keep(graph, 2 * count, sizeof *steps);
     fused->inputs = graph_keep(graph, count * MAX_ELEMENT_OPERANDS, sizeof *fused->inputs);

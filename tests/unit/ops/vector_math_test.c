@@ -187,6 +187,29 @@ START_TEST(softmax_of_large_scores) {
 }
 END_TEST
 
+// Short rows are taken side by side, and their last vectors overlap the rows after them.
+START_TEST(softmax_keeps_rows_apart_and_subnormals) {
+    enum { ROW_COUNT = 19, SPOILED = 5 };
+    for (int64_t length = 1; length * ROW_COUNT < SAMPLES; length = next_length(length)) {
+        for (int64_t i = 0; i < length * ROW_COUNT; i++) {
+            int64_t column = i % length;
+            inputs[i] = column == 0 ? 0 : column % 7 == 3 ? -INFINITY : -(float)(80 + i % 35);
+        }
+        inputs[SPOILED * length + length / 2] = NAN;
+        outputs[length * ROW_COUNT] = 7;
+        ROWS[_i]->softmax(outputs, inputs, ROW_COUNT, length);
+        int64_t wrong = outputs[length * ROW_COUNT] != 7;
+        for (int64_t i = 0; i < length * ROW_COUNT; i++) {
+            double exact = exp(inputs[i]);
+            wrong += i / length == SPOILED
+                         ? !isnan(outputs[i])
+                         : !(fabs(outputs[i] - exact) <= exact * 1e-5 + FLT_TRUE_MIN);
+        }
+        ck_assert_int_eq(wrong, 0);
+    }
+}
+END_TEST
+
 START_TEST(normalisation_when_the_mean_dwarfs_the_spread) {
     for (int64_t length = 1; length < SAMPLES; length = next_length(length)) {
         fill_row(length, 4e6F);
@@ -217,5 +240,6 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, tails_match_whole_vectors_and_stay_in_bounds, 0, builds);
     tcase_add_loop_test(tests, functions_of_doubles_are_accurate, 0, builds);
     tcase_add_loop_test(tests, softmax_of_large_scores, 0, builds);
+    tcase_add_loop_test(tests, softmax_keeps_rows_apart_and_subnormals, 0, builds);
     tcase_add_loop_test(tests, normalisation_when_the_mean_dwarfs_the_spread, 0, builds);
 }
