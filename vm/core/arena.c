@@ -20,7 +20,8 @@ static bool add_chunk(Arena *arena, size_t room) {
     size = size < room + sizeof(ArenaChunk) ? room + sizeof(ArenaChunk) : size;
     // Every pass over a long program allocates as it goes, so this lets each of them notice a stop.
     bool may_go_on = size < LARGEST_CHUNK || context_poll(arena->context);
-    ArenaChunk *chunk = may_go_on ? context_allocate(arena->context, size) : NULL;
+    Lifetime lifetime = arena == &arena->context->scratch ? LIVES_BRIEFLY : LIVES_ON;
+    ArenaChunk *chunk = may_go_on ? context_allocate_for(arena->context, size, lifetime) : NULL;
     if (!chunk) {
         return false;
     }

@@ -37,7 +37,8 @@ void context_close(Context *context) {
     heap_close(context->heap);
 }
 
-static void *report_if_missing(Context *context, void *block, size_t size) {
+void *context_allocate_for(Context *context, size_t size, Lifetime lifetime) {
+    void *block = heap_allocate(context->heap, size, lifetime);
     if (!block) {
         context_report(context, STATUS_MEMORY,
                        "out of memory: cannot allocate %zu bytes with %zu in use (the memory limit "
@@ -48,11 +49,7 @@ static void *report_if_missing(Context *context, void *block, size_t size) {
 }
 
 void *context_allocate(Context *context, size_t size) {
-    return report_if_missing(context, heap_allocate(context->heap, size), size);
-}
-
-void *context_allocate_uncached(Context *context, size_t size) {
-    return report_if_missing(context, heap_allocate_uncached(context->heap, size), size);
+    return context_allocate_for(context, size, LIVES_ON);
 }
 
 void context_report(Context *context, StatusCode code, const char *format, ...) {

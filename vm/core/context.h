@@ -57,7 +57,7 @@ void context_close(Context *context);
 
 // A block for `heap_free`.
 void *context_allocate(Context *context, size_t size);
-void *context_allocate_uncached(Context *context, size_t size);
+void *context_allocate_for(Context *context, size_t size, Lifetime lifetime);
 
 void context_report(Context *context, StatusCode code, const char *format, ...) PRINTF_LIKE(3);
 void context_explain(Context *context, const char *format, ...) PRINTF_LIKE(2);

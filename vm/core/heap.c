@@ -33,6 +33,7 @@ struct Heap {
     atomic_flag busy;
     atomic_size_t cached_bytes; // which any thread may read
     size_t peak_live_bytes;
+    size_t largest_class; // that has been cached
     Block *cached[CLASS_COUNT];
 };
 
@@ -181,6 +182,28 @@ void heap_close(Heap *heap) {
     }
 }
 
+// The smallest block that is larger. If there is none, the largest makes way for a new one.
+static Block *borrow_cached(Heap *heap, size_t class) {
+    size_t smallest = SMALLEST_BORROWER;
+    size_t first = size_class(&smallest);
+    // Under a tight limit, memory that is lent may be missed.
+    if (class <= first || heap_bytes_in_use(heap) > heap->limit / 4) {
+        return NULL;
+    }
+    for (size_t i = class; i <= heap->largest_class; i++) {
+        if (heap->cached[i]) {
+            return pop_cached(heap, &heap->cached[i]);
+        }
+    }
+    for (size_t i = class; i > first; i--) {
+        if (heap->cached[i]) {
+            give_back(heap, pop_cached(heap, &heap->cached[i]));
+            break;
+        }
+    }
+    return NULL;
+}
+
 // On a miss, drops a cache that has outgrown the program's needs or stands in the limit's way.
 static Block *take_cached(Heap *heap, size_t class, size_t size) {
     if (heap->cached[class]) {
@@ -209,17 +232,22 @@ static Block *take_new(Heap *heap, size_t size) {
     return block;
 }
 
-static void *allocate(Heap *heap, size_t size, bool may_cache) {
+void *heap_allocate(Heap *heap, size_t size, Lifetime lifetime) {
     if (size > heap->limit || size > SIZE_MAX / 4) {
         return NULL;
     }
     size_t total = size + sizeof(Block);
     Block *block = NULL;
-    if (!may_cache) {
+    if (lifetime == LIVES_ONCE) {
         total |= SMALL_STEP / 2; // no class has such a size
+        if (heap_bytes_in_use(heap) + size > heap->limit && try_lock(heap)) {
+            empty_cache(heap);
+            unlock(heap);
+        }
     } else if (is_caching(heap) && try_lock(heap)) {
         size_t class = size_class(&total);
-        block = take_cached(heap, class, total);
+        block = lifetime == LIVES_BRIEFLY ? borrow_cached(heap, class) : NULL;
+        block = block ? block : take_cached(heap, class, total);
         unlock(heap);
     }
     block = block ? block : take_new(heap, total);
@@ -227,19 +255,9 @@ static void *allocate(Heap *heap, size_t size, bool may_cache) {
         return NULL;
     }
     block->heap = heap;
-    sanitizer_forbid(block + 1, total - sizeof(Block));
+    sanitizer_forbid(block + 1, block->size - sizeof(Block));
     sanitizer_allow(block + 1, size);
     return block + 1;
-}
-
-void *heap_allocate(Heap *heap, size_t size) { return allocate(heap, size, true); }
-
-void *heap_allocate_uncached(Heap *heap, size_t size) {
-    if (heap_bytes_in_use(heap) + size > heap->limit && try_lock(heap)) {
-        empty_cache(heap);
-        unlock(heap);
-    }
-    return allocate(heap, size, false);
 }
 
 void heap_free(void *memory) {
@@ -256,6 +274,7 @@ void heap_free(void *memory) {
         if (kept) {
             sanitizer_forbid(memory, rounded - sizeof(Block));
             push_cached(heap, &heap->cached[class], block);
+            heap->largest_class = class > heap->largest_class ? class : heap->largest_class;
         }
         unlock(heap);
     }

@@ -21,11 +21,18 @@ Heap *heap_create(const Allocator *allocator, size_t limit);
 // Gives up the owner's share. The heap itself lasts until its last block is freed.
 void heap_close(Heap *heap);
 
-// Returns a block aligned to 16 bytes, or NULL.
-void *heap_allocate(Heap *heap, size_t size);
+typedef enum Lifetime {
+    LIVES_ON,
+    // It is freed within the call, so it may borrow a cached block that is larger. A network then
+    // works in a few blocks whatever its sizes, as it would in a planned workspace.
+    LIVES_BRIEFLY,
+    LIVES_ONCE, // the cache will not keep it once it is freed
+} Lifetime;
 
-// The same for a block that the cache will not keep once it is freed.
-void *heap_allocate_uncached(Heap *heap, size_t size);
+enum { SMALLEST_BORROWER = 32 << 10 };
+
+// Returns a block aligned to 16 bytes, or NULL.
+void *heap_allocate(Heap *heap, size_t size, Lifetime lifetime);
 
 // Accepts NULL, and may be called from any thread.
 void heap_free(void *memory);

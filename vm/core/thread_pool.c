@@ -99,7 +99,8 @@ static void *serve(void *argument) {
 // Starts as many threads as the system allows.
 static ThreadPool *start_pool(Context *context) {
     int wanted = context->thread_count < MAX_THREADS ? context->thread_count : MAX_THREADS;
-    ThreadPool *pool = heap_allocate(context->heap, sizeof *pool + (size_t)wanted * sizeof(Worker));
+    ThreadPool *pool =
+        heap_allocate(context->heap, sizeof *pool + (size_t)wanted * sizeof(Worker), LIVES_ON);
     if (!pool) {
         return NULL;
     }

@@ -57,6 +57,7 @@ static bool fill_result_slot(Graph *graph, const Node *node, int index, Slot *sl
     Wire *wire = node->out[index];
     *slot = slot_of(wire);
     slot->sharing = (uint8_t)wire->sharing;
+    slot->is_brief = !wire->escapes;
     const Wire *outermost = wire->whole ? wire->whole : wire;
     if (!node->op || !outermost->has_parts || !outermost->is_boxed) {
         return true;
@@ -64,6 +65,7 @@ static bool fill_result_slot(Graph *graph, const Node *node, int index, Slot *sl
     Whole *whole = graph_keep(graph, 1, sizeof *whole);
     if (whole) {
         *whole = (Whole){outermost->slot, outermost->tensor, outermost->producer->is_static};
+        whole->slot.is_brief = !outermost->escapes;
         slot->whole = whole;
         slot->offset = wire->offset;
     }

@@ -22,7 +22,10 @@ typedef enum Sharing {
 // Where a step finds an operand or leaves a result.
 typedef struct Slot {
     Home home;
-    bool is_last_use; // the step moves or releases the register's value
+    union {
+        bool is_last_use; // the step moves or releases the operand's register
+        bool is_brief;    // the result does not outlive its basic block
+    };
     uint8_t sharing;
     // For a result that the function returns: its place among the returned tensors, from 1.
     uint16_t destination;

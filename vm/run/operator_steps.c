@@ -16,14 +16,14 @@ static TensorObject *destination_of(const Activation *at, const Slot *slot, cons
     return fits ? object_retain(&destination->object) : NULL;
 }
 
-static TensorObject *make_tensor(Vm *vm, const Tensor *view) {
+static TensorObject *make_tensor(Vm *vm, const Tensor *view, Lifetime lifetime) {
     TensorObject *spare = vm->spare;
     vm->spare = NULL;
     if (spare && tensors_agree(&spare->tensor, view)) {
         return spare;
     }
     tensor_release(spare);
-    return tensor_create(&vm->context, view->dtype, view->rank, view->dims);
+    return tensor_create_for(&vm->context, view->dtype, view->rank, view->dims, lifetime);
 }
 
 void *open_boxed_result(const Activation *at, const Slot *slot, const Tensor *view) {
@@ -31,7 +31,7 @@ void *open_boxed_result(const Activation *at, const Slot *slot, const Tensor *vi
         return open_in_whole(at, slot, view);
     }
     TensorObject *tensor = destination_of(at, slot, view);
-    tensor = tensor ? tensor : make_tensor(at->vm, view);
+    tensor = tensor ? tensor : make_tensor(at->vm, view, slot->is_brief ? LIVES_BRIEFLY : LIVES_ON);
     if (!tensor) {
         return NULL;
     }

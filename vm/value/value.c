@@ -92,8 +92,10 @@ static void *start_elements(Resource *elements) {
 }
 
 // The elements get a block of their own, which `tensor_give_up_elements` can free.
-static TensorObject *allocate_large_tensor(Context *context, Tensor view, size_t bytes) {
-    Resource *elements = context_allocate(context, sizeof *elements + bytes + CACHE_LINE);
+static TensorObject *allocate_large_tensor(Context *context, Tensor view, size_t bytes,
+                                           Lifetime lifetime) {
+    Resource *elements =
+        context_allocate_for(context, sizeof *elements + bytes + CACHE_LINE, lifetime);
     view.data = start_elements(elements);
     if (!view.data) {
         return NULL;
@@ -133,9 +135,10 @@ bool tensor_give_up_elements(TensorObject *tensor) {
     return is_private;
 }
 
-static TensorObject *allocate_with_elements(Context *context, const Tensor *view, size_t bytes) {
-    if (bytes >= LARGE_TENSOR_BYTES) {
-        return allocate_large_tensor(context, *view, bytes);
+static TensorObject *allocate_with_elements(Context *context, const Tensor *view, size_t bytes,
+                                            Lifetime lifetime) {
+    if (bytes >= (lifetime == LIVES_BRIEFLY ? SMALLEST_BORROWER : LARGE_TENSOR_BYTES)) {
+        return allocate_large_tensor(context, *view, bytes, lifetime);
     }
     size_t alignment = bytes > CACHE_LINE ? CACHE_LINE : sizeof(int64_t);
     TensorObject *object =
@@ -147,6 +150,11 @@ static TensorObject *allocate_with_elements(Context *context, const Tensor *view
 }
 
 TensorObject *tensor_create(Context *context, DType dtype, int rank, const int64_t *dims) {
+    return tensor_create_for(context, dtype, rank, dims, LIVES_ON);
+}
+
+TensorObject *tensor_create_for(Context *context, DType dtype, int rank, const int64_t *dims,
+                                Lifetime lifetime) {
     const char *fault = dims_fault(dtype, rank, dims);
     Tensor view = tensor_view(dtype, fault ? 0 : rank, dims, NULL);
     if (fault || !tensor_is_static(&view)) {
@@ -154,12 +162,12 @@ TensorObject *tensor_create(Context *context, DType dtype, int rank, const int64
                        fault ? fault : "has a negative dimension");
         return NULL;
     }
-    return allocate_with_elements(context, &view, tensor_bytes(&view));
+    return allocate_with_elements(context, &view, tensor_bytes(&view), lifetime);
 }
 
 TensorObject *tensor_create_with_room(Context *context, const Tensor *like, size_t room) {
     size_t capacity = tensor_bytes(like) + room;
-    TensorObject *tensor = allocate_with_elements(context, like, capacity);
+    TensorObject *tensor = allocate_with_elements(context, like, capacity, LIVES_ON);
     if (tensor) {
         tensor->capacity = capacity;
     }
@@ -185,7 +193,8 @@ bool tensor_move(Context *context, TensorObject *tensor, int axis, int64_t lengt
     Tensor moved = tensor->tensor;
     size_t bytes = space_rows(&moved, axis, length);
     // The next move asks for more, so the heap's cache would only hoard this block.
-    Resource *elements = context_allocate_uncached(context, sizeof *elements + bytes + CACHE_LINE);
+    Resource *elements =
+        context_allocate_for(context, sizeof *elements + bytes + CACHE_LINE, LIVES_ONCE);
     moved.data = start_elements(elements);
     if (!moved.data) {
         return false;

@@ -136,6 +136,8 @@ static inline Tensor value_tensor(Value *value) {
 
 // A tensor with uninitialised elements. An impossible shape fails as STATUS_INPUT.
 TensorObject *tensor_create(Context *context, DType dtype, int rank, const int64_t *dims);
+TensorObject *tensor_create_for(Context *context, DType dtype, int rank, const int64_t *dims,
+                                Lifetime lifetime);
 
 // The same for a valid shape, with a capacity of `room` bytes more than it needs.
 TensorObject *tensor_create_with_room(Context *context, const Tensor *like, size_t room);

@@ -128,6 +128,33 @@ START_TEST(warm_calls_do_not_allocate) {
     ck_assert_int_eq(ledger.requests, requests);
 }
 
+START_TEST(temporaries_of_many_unknown_sizes_share_a_few_blocks) {
+    enum { STAGES = 24, CUT = 1 << 13, LENGTH = 1 << 18 };
+    char text[4096] = "def @main(%x: Tensor[(?), float32]) {\n";
+    for (int i = 0; i < STAGES; i++) {
+        size_t end = strlen(text);
+        snprintf(text + end, sizeof text - end,
+                 "let %%x = reverse(strided_slice(%%x, begin=[%d], end=[%d]), axis=0);\n", CUT,
+                 LENGTH);
+    }
+    memcpy(text + strlen(text), "sum(%x) }", sizeof "sum(%x) }");
+    const tl_function *shrink = compile_main(text);
+    static float x[LENGTH];
+    x[LENGTH / 2] = 3;
+    tl_value *input = wrapped(LENGTH, x);
+    long before = ledger.live_bytes;
+    long requests = 0;
+    for (int i = 0; i < 5; i++) {
+        requests = i == 2 ? ledger.requests : requests;
+        tl_value *result;
+        OK(tl_call(vm, shrink, VALUES(input), &result));
+        CHECK_TEXT(result, "3.0");
+        tl_value_release(result);
+    }
+    ck_assert_int_eq(ledger.requests, requests);
+    ck_assert_int_lt(ledger.live_bytes - before, 4 * (long)sizeof x);
+}
+
 START_TEST(destinations_are_checked_and_may_be_arguments) {
     const tl_function *swap =
         compile_main("def @main(%a: Tensor[(2), float32], %b: Tensor[(2), float32]) { (%b, -%a) }");
@@ -286,6 +313,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, weights_are_bound_before_planning);
     tcase_add_test(tests, a_saved_module_keeps_its_weights);
     tcase_add_test(tests, warm_calls_do_not_allocate);
+    tcase_add_test(tests, temporaries_of_many_unknown_sizes_share_a_few_blocks);
     tcase_add_test(tests, destinations_are_checked_and_may_be_arguments);
     tcase_add_test(tests, a_buffer_is_released_after_its_last_view);
     tcase_add_test(tests, modules_and_values_outlive_their_makers);

@@ -33,7 +33,8 @@ static bool refuses(void) {
 
 static size_t asked(size_t amount) { return amount >= TOO_MUCH || refuses() ? TOO_MUCH : amount; }
 
-WRAP(void *, heap_allocate, (Heap * heap, size_t size), (heap, asked(size)))
+WRAP(void *, heap_allocate, (Heap * heap, size_t size, Lifetime lifetime),
+     (heap, asked(size), lifetime))
 WRAP(void *, arena_new, (Arena * arena, size_t count, size_t size), (arena, asked(count), size))
 WRAP(void *, arena_buffer, (Arena * arena, size_t count, size_t size), (arena, asked(count), size))
 WRAP(void *, arena_copy, (Arena * arena, const void *items, size_t count, size_t size),
