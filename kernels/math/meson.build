@@ -6,4 +6,5 @@ simd_sources += files(
   'linear_quantization_simd.c',
   'quantized_loops_simd.c',
   'rnn_cells_simd.c',
+  'scalar_division_simd.c',
 )

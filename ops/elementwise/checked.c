@@ -2,10 +2,16 @@
 // checked first, so the loops meet only values that have a result.
 #include <tgmath.h>
 
+#include "kernels/math/scalar_division.h"
 #include "ops/elementwise/operation.h"
 
-// The `variant`: what the second operand's integers must be.
+// What the second operand's integers must be.
 typedef enum Requirement { QUOTIENT_FITS, NOT_ZERO, NOT_NEGATIVE, WITHIN_WIDTH } Requirement;
+
+// The `variant` is a requirement, with this flag on a division that rounds down.
+enum { FLOORS = 4 };
+
+static Requirement requirement_of(const OpCall *call) { return call->op->variant & ~FLOORS; }
 
 enum { CHECK_BATCH = 2048, POLL_INTERVAL = 1 << 20 };
 
@@ -172,21 +178,21 @@ static bool check_divisors(OpCall *call) {
         return check_quotients_fit(call);
     }
     return fail(call->context, call->blame, "integer %s by zero: %s is 0",
-                call->op->variant == NOT_ZERO ? "modulo" : "division",
+                requirement_of(call) == NOT_ZERO ? "modulo" : "division",
                 element_label(divisor, index, "divisor").text);
 }
 
 static bool check_operands(OpCall *call) {
     const Tensor *operand = &call->in[1];
     int64_t index;
-    if (!find_first(call, operand, suspect_values(call->op->variant, operand->dtype), &index)) {
+    if (!find_first(call, operand, suspect_values(requirement_of(call), operand->dtype), &index)) {
         return false;
     }
     if (index == operand->count) {
         return true;
     }
     double value = element_as_real(operand->data, operand->dtype, index);
-    switch (call->op->variant) {
+    switch (requirement_of(call)) {
     case NOT_NEGATIVE:
         return fail(call->context, call->blame,
                     "integer power with a negative exponent: %s is %.0f",
@@ -200,9 +206,22 @@ static bool check_operands(OpCall *call) {
     }
 }
 
+static void choose_loop(const OpCall *call, ElementKernel *out_kernel) {
+    const Requirement requirement = requirement_of(call);
+    const DType dtype = call->in[0].dtype;
+    if (call->tuned && requirement <= NOT_ZERO && dtype_in(dtype, INTEGERS) &&
+        call->in[1].count == 1 && call->in[0].count != 1) {
+        *out_kernel = (ElementKernel){scalar_division()->loop, .dtypes = {dtype, dtype}};
+        out_kernel->ints[DIVISION_FLOORS] = call->op->variant & FLOORS;
+        out_kernel->ints[DIVISION_GIVES_REMAINDER] = requirement == NOT_ZERO;
+    } else {
+        choose_operation(call, out_kernel);
+    }
+}
+
 static bool kernel_checked(OpCall *call) {
     ElementKernel kernel;
-    choose_operation(call, &kernel);
+    choose_loop(call, &kernel);
     return (dtype_in(call->in[0].dtype, FLOATS) || check_operands(call)) &&
            op_run_elementwise(call, &kernel);
 }
@@ -210,11 +229,11 @@ static bool kernel_checked(OpCall *call) {
 // Integers cannot fail either when the second operand is a harmless constant, as in `x / 2`.
 static bool choose_checked(const OpCall *call, ElementKernel *out_kernel) {
     const Tensor *operand = &call->in[1];
-    choose_operation(call, out_kernel);
+    choose_loop(call, out_kernel);
     if (dtype_in(operand->dtype, FLOATS)) {
         return true;
     }
-    Range suspects = suspect_values(call->op->variant, operand->dtype);
+    Range suspects = suspect_values(requirement_of(call), operand->dtype);
     return operand->data && operand->count <= POLL_INTERVAL &&
            find_within(operand, suspects, 0, operand->count) == operand->count;
 }
@@ -233,7 +252,7 @@ const Op checked_ops[] = {
      CHECKED(QUOTIENT_FITS, VECTOR_NONE,
              {FOR_WIDE(divide, divide_uint64), FOR_FLOATS(trunc_divide)}, 2)},
     {"floor_divide", "Divides, and rounds down.", TWO_OPERANDS(NUMBERS),
-     CHECKED(QUOTIENT_FITS, VECTOR_NONE,
+     CHECKED(QUOTIENT_FITS | FLOORS, VECTOR_NONE,
              {FOR_WIDE(floor_divide, divide_uint64), FOR_FLOATS(floor_divide)}, 2),
      .id = OP_FLOOR_DIVIDE},
     {"mod", "The exact remainder, with the sign of the dividend.", TWO_OPERANDS(NUMBERS),
@@ -243,7 +262,8 @@ const Op checked_ops[] = {
      CHECKED(NOT_ZERO, VECTOR_NONE, {FOR_WIDE(mod, mod_uint64), FOR_FLOATS(trunc_mod)}, 2)},
     {"floor_mod", "What floor_divide leaves over, with the sign of the divisor.",
      TWO_OPERANDS(NUMBERS),
-     CHECKED(NOT_ZERO, VECTOR_NONE, {FOR_WIDE(floor_mod, mod_uint64), FOR_FLOATS(floor_mod)}, 2)},
+     CHECKED(NOT_ZERO | FLOORS, VECTOR_NONE,
+             {FOR_WIDE(floor_mod, mod_uint64), FOR_FLOATS(floor_mod)}, 2)},
     {"power", "Raises the first tensor to the power of the second.", TWO_OPERANDS(NUMBERS),
      CHECKED(NOT_NEGATIVE, VECTOR_POWER, {FOR_WIDE(power, power_int64), FOR_FLOATS(power)}, 60),
      .id = OP_POWER},

@@ -102,6 +102,29 @@ def test_integer_division_powers_and_shifts(dtype):
     check_each(cases, a=a, b=b, n=n)
 
 
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_division_by_a_scalar(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    divisors = [low, low + 1, -7, -2, 1, 2, 3, 7, 64, high // 3, high // 2 + 2, high]
+    divisors = sorted({d for d in divisors if d and low <= d})
+    # A reciprocal is least exact around the largest multiples.
+    edges = [end // d * d + step for d in divisors for end in (low, high) for step in (-1, 0, 1)]
+    a = np.array([x for x in [*edges, *range(-128, 256)] if low <= x <= high], dtype)
+    cases = {}
+    for i, d in enumerate(divisors):
+        floor = [x // d for x in a.tolist()]
+        toward_zero = [trunc(Fraction(x, d)) for x in a.tolist()]
+        for quotient, rest, q in [
+            ("floor_divide", "floor_mod", floor),
+            ("divide", "mod", toward_zero),
+        ]:
+            cases[f"{quotient}(%a, take(%d, {i}))"] = np.array(q, dtype)
+            cases[f"{rest}(%a, take(%d, {i}))"] = a - np.array(q, dtype) * np.array(d, dtype)
+    seven = f'cast(7, dtype="{dtype}")'
+    cases[f"floor_divide(%a, {seven}) + floor_mod(%a, {seven})"] = a // 7 + a % 7
+    check_every_build(cases, a=a, d=np.array(divisors, dtype))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_float_division_and_powers(dtype):
     b = extremes(dtype)
@@ -147,6 +170,7 @@ def test_minus_one_as_a_divisor(dtype):
     b = np.array([-1, 1], dtype)
     zeros = np.zeros((2, 2), dtype)
     cases = {"divide(%a, %b)": a * b, "mod(%c, %b)": zeros, "floor_mod(%c, %b)": zeros}
+    cases["floor_mod(%a, take(%b, 0))"] = zeros[0]
     check_each(cases, a=a, b=b, c=a[:, None])
     message = "overflow in division: element [1, 0]"
     check_fails("floor_divide(%c, %b)", EXIT_RUNTIME, message, c=a[:, None], b=b)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
-from bench.sweep.case import FLOATS, INTEGERS, NUMBERS, Case, Node, Operand, Shape, onnx
+from bench.sweep.case import FLOATS, INTEGERS, NUMBERS, Case, Node, Operand, Shape, constant, onnx
 
 SMALL, LARGE = (3, 7, 53), (19, 101, 131)
 POSITIVE, UNIT, OVER_ONE = (0.1, 9), (-0.99, 0.99), (1.1, 9)
@@ -118,6 +118,15 @@ def broadcasts() -> Iterator[Case]:
         yield Case("broadcast", "%a > %b", operands, np.greater, onnx.Greater("a", "b"))
 
 
+def scalar_divisions() -> Iterator[Case]:
+    for dtype in ["uint8", "int8", "int16", "int32", "int64"]:
+        operands = [Operand(LARGE, dtype, (0, 127)), constant(7, dtype)]
+        yield Case("binary", "divide(%a, %b)", operands, np.floor_divide, onnx.Div("a", "b"))
+        operands = [Operand(LARGE, dtype), Operand((), dtype, (3, 100))]
+        yield Case("binary", "floor_divide(%a, %b)", operands, np.floor_divide)
+        yield Case("binary", "floor_mod(%a, %b)", operands, np.mod, onnx.Mod("a", "b"))
+
+
 def casts() -> Iterator[Case]:
     for source, target in CASTS:
         relay = f'cast(%a, dtype="{target}")'
@@ -155,6 +164,7 @@ def selections(shape: Shape, dtype: str) -> Iterator[Case]:
 def cases() -> Iterator[Case]:
     yield from same_shapes()
     yield from broadcasts()
+    yield from scalar_divisions()
     yield from casts()
     for dtype in NUMBERS:
         for shape in shapes(dtype):
