@@ -1,4 +1,5 @@
 ops_sources += files(
+  'col2im.c',
   'deformable.c',
   'dilation_and_correlation.c',
   'grid_sample.c',
@@ -8,3 +9,4 @@ ops_sources += files(
   'resize_axes.c',
 )
 op_families += ['resize', 'resize_axes', 'grid_sample', 'deformable', 'dilation_and_correlation']
+op_families += ['col2im']

@@ -124,6 +124,32 @@ def test_col2im_adds_overlapping_patches():
     check_node("Col2Im", inputs, image[:, :, 1:, :5], fixed=[1, 2], **options)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64", "int32"])
+@pytest.mark.parametrize(
+    ("image", "block", "strides", "dilations", "pads"),
+    [
+        ([20011], [16], [5], [3], [7, 2]),
+        ([9, 301], [2, 70], [1, 33], [1, 1], [0, 5, 1, 11]),
+        ([12, 40], [3, 8], [3, 8], [1, 1], [0, 0, 1, 0]),
+        ([131, 150], [3, 2], [1, 1], [2, 1], [3, 0, 1, 4]),
+        ([70, 300], [2, 4], [3, 4], [1, 1], [0, 1, 0, 1]),
+        ([3, 4, 2, 5], [2, 2, 3, 2], [1, 2, 1, 2], [1, 1, 1, 2], [0, 1, 1, 0, 1, 0, 1, 2]),
+    ],
+)
+def test_col2im_of_any_geometry(dtype, image, block, strides, dilations, pads):
+    before, after = np.split(np.array(pads), 2)
+    padded = np.zeros((2, 3, *(image + before + after)), dtype)
+    counts = (padded.shape[2:] - (np.array(block) - 1) * dilations - 1) // strides + 1
+    patches = np.random.default_rng(0).integers(-9, 9, (2, 3, *block, *counts)).astype(dtype)
+    for tap in np.ndindex(*block):
+        starts = np.multiply(tap, dilations)
+        places = map(slice, starts, starts + counts * strides, strides)
+        padded[(..., *places)] += patches[(slice(None), slice(None), *tap)]
+    expected = padded[(..., *map(slice, before, before + image))]
+    inputs = [patches.reshape(2, -1, counts.prod()), np.int64(image), np.int64(block)]
+    check_node("Col2Im", inputs, expected, strides=strides, dilations=dilations, pads=pads)
+
+
 def test_deform_conv_fades_out_at_every_edge():
     x, w, mask = floats(1, 1, 3, 3), floats(1, 1, 1, 1), floats(1, 1, 3, 3)
     offsets = np.zeros((1, 2, 3, 3), "float32")

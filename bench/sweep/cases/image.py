@@ -1,8 +1,9 @@
 """Resizing and sampling."""
 
 from collections.abc import Iterator
+from math import prod
 
-from bench.sweep.case import Case, Operand, Shape, onnx, weight
+from bench.sweep.case import Case, Operand, Shape, constant, onnx, weight
 
 RESIZES: list[tuple[Shape, list[int]]] = [
     ((1, 3, 227, 301), [131, 157]),
@@ -50,6 +51,20 @@ def deformable(channels: int, size: int) -> Case:
     )
 
 
+def col2im(channels: int, image: list[int], block: list[int], stride: int) -> Case:
+    count = prod((size - taps) // stride + 1 for size, taps in zip(image, block))
+    strides = [stride] * len(image)
+    return Case(
+        "sample",
+        f"image.col2im(%a, %b, %c, strides={strides})",
+        [
+            Operand((1, channels * prod(block), count)),
+            *(constant(x, "int64") for x in (image, block)),
+        ],
+        onnx=onnx.Col2Im("a", "b", "c", strides=strides),
+    )
+
+
 def cases() -> Iterator[Case]:
     for shape, size in RESIZES:
         yield from (resize(shape, size, method, "float32") for method in list(METHODS)[:2])
@@ -60,6 +75,11 @@ def cases() -> Iterator[Case]:
             yield resize(shape, size, "nearest_neighbor", "uint8")
             yield resize(shape, size, "linear", "uint8")
             yield sample(shape, size, "bicubic", "cubic")
+    yield col2im(19, [57, 59], [3, 3], 1)
+    yield col2im(67, [9, 9], [3, 3], 2)
+    yield col2im(3, [224, 224], [16, 16], 16)
+    yield col2im(1, [1, 52224], [1, 1024], 256)
+    yield col2im(5, [11, 13, 17], [3, 3, 3], 1)
     yield from (deformable(channels, 23) for channels in (3, 37))
     node = onnx.Transpose(onnx.AffineGrid("a", [3, 1, 67, 83], align_corners=1), perm=[0, 3, 1, 2])
     yield Case(

@@ -68,20 +68,6 @@ static IrValue *translate_deform_conv(OnnxNode *node) {
     return in[BIAS] ? APPLY(node, "nn.bias_add", sums, in[BIAS]) : sums;
 }
 
-// The offsets, in a flattened image of these sizes, of a lattice with these counts and steps.
-static IrValue *lattice(OnnxNode *node, IrValue *sizes, IrValue *counts, const int64_t *steps,
-                        int rank) {
-    IrValue *offsets = build_int(node, 0);
-    for (int i = 0; i < rank; i++) {
-        IrValue *along = APPLY(node, "multiply", build_iota(node, item_of(node, counts, i, 0)),
-                               build_int(node, steps[i]));
-        offsets = APPLY(node, "multiply", offsets, item_of(node, sizes, i, 0));
-        offsets = APPLY(node, "add", build_unsqueeze(node, offsets, -1, 1), along);
-    }
-    return build_reshape(node, offsets, INT_LIST(-1));
-}
-
-// Adds every patch into a padded image, and then crops that.
 static IrValue *translate_col2im(OnnxNode *node) {
     enum { DATA, IMAGE_SHAPE, BLOCK_SHAPE, MOST_AXES = MAX_RANK - FIRST_WINDOW_AXIS };
     int64_t length = dim_of(node->in[IMAGE_SHAPE], 0);
@@ -96,39 +82,11 @@ static IrValue *translate_col2im(OnnxNode *node) {
     read_window_list(node, "strides", rank, 1, strides);
     read_window_list(node, "dilations", rank, 1, dilations);
     read_window_list(node, "pads", 2 * rank, 0, pads);
-    IrValue *ends[] = {build_ints(node, pads, (size_t)rank),
-                       build_ints(node, pads + rank, (size_t)rank)};
-    IrValue *sizes =
-        APPLY(node, "add", node->in[IMAGE_SHAPE], APPLY(node, "add", ends[0], ends[1]));
-    IrValue *reach =
-        APPLY(node, "multiply", build_with_real(node, "subtract", node->in[BLOCK_SHAPE], 1),
-              build_ints(node, dilations, (size_t)rank));
-    IrValue *room = build_with_real(node, "subtract", APPLY(node, "subtract", sizes, reach), 1);
-    IrValue *counts = build_with_real(
-        node, "add", APPLY(node, "floor_divide", room, build_ints(node, strides, (size_t)rank)), 1);
-    IrValue *taps = lattice(node, sizes, node->in[BLOCK_SHAPE], dilations, rank);
-    IrValue *places = APPLY(node, "add", build_unsqueeze(node, taps, 1, 1),
-                            lattice(node, sizes, counts, strides, rank));
-
-    // (batch, channels, taps, patches)
-    IrValue *patches = APPLY(
-        node, "dyn.reshape", node->in[DATA],
-        build_concat(node, 0,
-                     IR_VALUES(build_ints(node, INT_LIST(0, -1)), build_shape(node, taps),
-                               build_slice(node, build_shape(node, node->in[DATA]), 0, 2, 3))));
-    IrValue *outer = build_slice(node, build_shape(node, patches), 0, 0, FIRST_WINDOW_AXIS);
-    IrValue *blank = APPLY(node, "dyn.full", build_real(node, dtype_of(patches), 0),
-                           build_concat(node, 0, IR_VALUES(outer, sizes)));
-    IrValue *sums = APPLY_WITH(
-        node, "scatter_elements", NAMED({"axis", INT_VALUE(2)}, {"reduction", STRING_VALUE("add")}),
-        build_reshape(node, blank, INT_LIST(0, 0, -1)),
-        build_reshape(node, APPLY(node, "broadcast_to_like", places, patches), INT_LIST(0, 0, -3)),
-        build_reshape(node, patches, INT_LIST(0, 0, -3)));
-    for (int i = 0; i < 2; i++) {
-        ends[i] = build_concat(
-            node, 0, IR_VALUES(build_ints(node, INT_LIST(0, 0)), APPLY(node, "negative", ends[i])));
-    }
-    return build_padded(node, APPLY(node, "reshape_like", sums, blank), ends[0], ends[1], 0);
+    const NamedAttr *attrs =
+        NAMED({"strides", LIST_VALUE(strides, rank)}, {"padding", LIST_VALUE(pads, 2 * rank)},
+              {"dilation", LIST_VALUE(dilations, rank)});
+    return APPLY_WITH(node, "image.col2im", attrs, node->in[DATA], node->in[IMAGE_SHAPE],
+                      node->in[BLOCK_SHAPE]);
 }
 
 const Translation sampling_translations[] = {
