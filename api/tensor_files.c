@@ -3,6 +3,7 @@
 
 #include "api/values/values.h"
 #include "formats/tensor_file.h"
+#include "vm/system/system.h"
 
 // Keeps the names of a file's tensors alive, as the owner of their tuple.
 typedef struct Names {
@@ -52,7 +53,12 @@ static Record *tuple_of_list(Context *context, const TensorList *list,
 }
 
 static Record *load(Context *context, const char *path, const char *const **out_names) {
-    heap_set_caching(context->heap, false);
+    // A small file is likely to be one input of many, and fresh pages cost more than reading it. A
+    // large one holds weights, whose memory should go back to the system once they are packed.
+    enum { SMALL_FILE = 16 << 20 };
+    FileInfo file;
+    heap_set_caching(context->heap, system_describe_path(path, &file) && file.is_regular &&
+                                        file.size <= SMALL_FILE);
     TensorList list = {.arena.context = context};
     Record *tuple =
         tensor_file_load(context, path, &list) ? tuple_of_list(context, &list, out_names) : NULL;

@@ -1,9 +1,10 @@
 """Loading and saving each format of tensor file."""
 
+import os
 import struct
 from collections.abc import Callable
 from ctypes import byref, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -80,6 +81,17 @@ def save(form: Format, make: Callable[[int], Tensors], host: Host, size: int) ->
     ]
 
 
+def synced(form: Format) -> Format:
+    """The peer then waits for the disk, as tvmlite always does."""
+
+    def save_and_sync(path: Path, tensors: Tensors) -> None:
+        form.save(path, tensors)
+        with path.open() as file:
+            os.fsync(file)
+
+    return replace(form, save=save_and_sync, peer=f"{form.peer} and fsync")
+
+
 FEATURES = [
     *(
         Feature(
@@ -94,6 +106,10 @@ FEATURES = [
             ("tensors", 1000, many, archives),
         ]
         for form in forms
+    ),
+    *(
+        Feature(f"Save a .{form.extension} of {{}} MB", 5, partial(save, form, large), form.peer)
+        for form in map(synced, [NPY, NPZ, SAFETENSORS])
     ),
     Feature("Load a compressed .npz of {} MB", 1, partial(load, DEFLATED, large), DEFLATED.peer),
 ]

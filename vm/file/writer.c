@@ -8,6 +8,9 @@
 
 enum { MAX_LINKS = 40 };
 
+// Small pieces are collected, since each write costs as much as copying several pages.
+enum { PENDING_SIZE = 64 << 10, WRITEBACK_SIZE = 2 << 20 };
+
 Writer writer_to_memory(Context *context) {
     Text empty = {.context = context};
     return (Writer){.context = context,
@@ -103,9 +106,18 @@ static bool write_out(Writer *writer, int descriptor, int64_t offset, const char
     return !writer->failed;
 }
 
-static bool append_to_temporary(Writer *writer, const void *bytes, size_t size) {
-    writer->pending_offset += size;
-    return write_out(writer, writer->descriptor, -1, bytes, size);
+// The disk takes each whole part while the next is written, which leaves little for the sync.
+static bool append_to_temporary(Writer *writer, const char *bytes, size_t size) {
+    for (size_t done = 0, piece; done < size; done += piece) {
+        piece = smaller(size - done, WRITEBACK_SIZE - writer->pending_offset % WRITEBACK_SIZE);
+        writer->pending_offset += piece;
+        if (write_out(writer, writer->descriptor, -1, bytes + done, piece) &&
+            writer->pending_offset % WRITEBACK_SIZE == 0) {
+            system_start_writeback(writer->descriptor, writer->pending_offset - WRITEBACK_SIZE,
+                                   WRITEBACK_SIZE);
+        }
+    }
+    return !writer->failed;
 }
 
 static bool flush(Writer *writer) {
@@ -115,8 +127,9 @@ static bool flush(Writer *writer) {
 }
 
 bool writer_put(Writer *writer, const void *bytes, size_t size) {
-    if (writer->descriptor >= 0 && writer->pending.size + size > BUFFER_SIZE && flush(writer) &&
-        size >= BUFFER_SIZE) {
+    const bool is_large = size >= BUFFER_SIZE;
+    if (writer->descriptor >= 0 && (is_large || writer->pending.size + size >= PENDING_SIZE) &&
+        flush(writer) && is_large) {
         return append_to_temporary(writer, bytes, size);
     }
     if (!writer->failed) {

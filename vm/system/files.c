@@ -112,6 +112,10 @@ int64_t system_write(int descriptor, const void *bytes, size_t size, int64_t off
     return put;
 }
 
+void system_start_writeback(int descriptor, uint64_t offset, uint64_t size) {
+    sync_file_range(descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+}
+
 bool system_sync_file(int descriptor) { return fsync(descriptor) == 0 || errno == EINVAL; }
 
 bool system_sync_folder(const char *folder) {

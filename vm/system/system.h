@@ -54,6 +54,9 @@ int64_t system_read(int descriptor, void *to, size_t size, int64_t offset);
 // A closed pipe or the limit on file sizes is a failure, and never a signal.
 int64_t system_write(int descriptor, const void *bytes, size_t size, int64_t offset);
 
+// Starts to send a range to the disk, and does not wait. A failure is left for the sync to report.
+void system_start_writeback(int descriptor, uint64_t offset, uint64_t size);
+
 // These succeed where the file system, or the folder's permissions, allow no syncing.
 bool system_sync_file(int descriptor);
 bool system_sync_folder(const char *folder);
