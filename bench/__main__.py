@@ -56,8 +56,10 @@ def command_line() -> argparse.ArgumentParser:
         add_folder_option(mode)
 
     mode = add_mode("speed", speed.run, "the time of a warm call")
-    add_rows(mode, [*SUITES, *ROWS], ["main"])
-    mode.add_argument("--rounds", type=positive, help="default: 15, or 3 for the tabular rows")
+    add_rows(mode, [*SUITES, *ROWS], ["zoo"])
+    mode.add_argument(
+        "--rounds", type=positive, help="default: 5 for the zoo, 3 for tabular rows, else 15"
+    )
     option(mode, "--threads", [1, 2], nargs="+", type=positive)
     option(mode, "--peers", speed.PEERS, nargs="*", choices=speed.PEERS)
     mode.add_argument("--json", type=Path, metavar="FILE", help="also write every median")
@@ -105,7 +107,7 @@ def main() -> int:
     options = parser.parse_args()
     options.build = options.build.resolve()
     if not (options.build / LIBRARY).exists():
-        parser.error(f"{options.build / LIBRARY} does not exist: run scripts/build")
+        parser.error(f"{options.build / LIBRARY} does not exist: run `scripts/build all`")
     try:
         build_helpers(options.build)
         return 0 if options.run(options) else 1

@@ -20,6 +20,7 @@ from bench.workloads.rows import (
     ROWS,
     SUITES,
     TABULAR,
+    ZOO,
     Generated,
     Real,
     Row,
@@ -92,8 +93,8 @@ def contestants(
 
 
 def default_rounds(name: str) -> int:
-    """The tabular rows are many, and a call on the largest takes most of a second."""
-    return 3 if name in TABULAR else 15
+    """These rows are many, and a call on the largest takes much of a second."""
+    return 3 if name in TABULAR else 5 if name in ZOO else 15
 
 
 def measure(
@@ -156,6 +157,13 @@ def geometric_means(speedups: dict[int, dict[str, float]]) -> dict[str, dict[int
     }
 
 
+def worst_row(suite: str, speedups: dict[int, dict[str, float]]) -> str:
+    speedup, threads, row = min(
+        (by_row[row], threads, row) for threads, by_row in speedups.items() for row in SUITES[suite]
+    )
+    return f"{ROWS[row].title}: {speedup:.2f}x at {table.threads(threads)}"
+
+
 def summarise(measurements: list[Measurement], options: argparse.Namespace) -> None:
     if any(measurement.inexact for measurement in measurements):
         print("\n\\* Less accurate than the quantised model allows.")
@@ -165,9 +173,10 @@ def summarise(measurements: list[Measurement], options: argparse.Namespace) -> N
     }
     means = geometric_means(speedups)
     if means:
-        table.header("Geometric mean", "Rows", *map(table.threads, speedups))
+        table.header("Geometric mean", "Rows", *map(table.threads, speedups), "Worst row")
     for suite, by_threads in means.items():
-        table.row(suite, len(SUITES[suite]), *(f"{mean:.2f}x" for mean in by_threads.values()))
+        figures = (f"{mean:.2f}x" for mean in by_threads.values())
+        table.row(suite, len(SUITES[suite]), *figures, worst_row(suite, speedups))
     if options.json:
         rows = [asdict(m) | {"speedup": m.speedup} for m in measurements]
         options.json.write_text(json.dumps({"rows": rows, "means": means}, indent=1) + "\n")

@@ -13,7 +13,10 @@ from bench.tensors import Array
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
-HELPER_FLAGS = {"repeat": [], "peak": ["-march=native", "-fopenmp"]}
+# The peak is that of the instruction set which tvmlite is held to.
+CEILINGS = {"baseline": [], "avx2": ["-mavx2", "-mfma"], "avxvnni": ["-mavx2", "-mfma"]}
+PEAK_TARGET = CEILINGS.get(os.environ.get("TVMLITE_SIMD", ""), ["-march=native"])
+HELPER_FLAGS = {"repeat": [], "peak": [*PEAK_TARGET, "-fopenmp"]}
 
 
 def build_helpers(build: Path) -> None:

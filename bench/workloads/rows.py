@@ -84,20 +84,18 @@ def megabytes(amount: int) -> dict[str, int]:
     return {"bytes": amount * 10**6}
 
 
-MINILM_INT8 = Real("MiniLM-L6 int8, 128 tokens", "minilm-int8", "tokens128")
-MODELS: dict[str, Row] = {
+CLASSICS: dict[str, Row] = {
     "resnet18": Real("ResNet-18", "resnet18", "photo", megaflops(3630), with_ncnn=True),
     "resnet50": Real("ResNet-50", "resnet50", "photo", megaflops(8180), with_ncnn=True),
     "mobilenetv2": Real("MobileNetV2", "mobilenetv2", "photo", megaflops(602), with_ncnn=True),
     "minilm16": Real("MiniLM-L6, 16 tokens", "minilm", "tokens16", megaflops(342)),
     "minilm128": Real("MiniLM-L6, 128 tokens", "minilm", "tokens128", megaflops(2870)),
-    "minilm-int8": MINILM_INT8,
     "vit": Real("ViT-B/16", "vit", "photo", megaflops(35100)),
     "gpt2": Real("GPT-2, one token", "gpt2", "cached128", megabytes(504)),
     "smollm2": Real("SmolLM2-135M, one token", "smollm2", "cached128", megabytes(544)),
-    "lstm": Generated("LSTM, 2 x 256, 100 steps", lambda: synthetic.recurrent("LSTM", 2, 256, 100)),
 }
-KERNELS: dict[str, Row] = {
+SYNTHETIC: dict[str, Row] = {
+    "lstm": Generated("LSTM, 2 x 256, 100 steps", lambda: synthetic.recurrent("LSTM", 2, 256, 100)),
     "mlp": Generated("MLP 64-64-64-10", lambda: networks.perceptron(64, 64, 64, 10)),
     "chain1k": Generated("10 elementwise, 1K floats", lambda: synthetic.chain(1024)),
     # In two dimensions, as OpenVINO does not thread a vector.
@@ -186,7 +184,7 @@ QUANTISED = {
     "efficientnet-qdq": Real("EfficientNet-B0 QDQ, signed", "efficientnet-qdq", "photo"),
     "resnet18-qop": Real("ResNet-18 QOperator", "resnet18-qop", "photo"),
     "mobilenetv2-qop": Real("MobileNetV2 QOperator", "mobilenetv2-qop", "photo"),
-    "minilm-int8": MINILM_INT8,
+    "minilm-int8": Real("MiniLM-L6 int8, 128 tokens", "minilm-int8", "tokens128"),
     "minilm-fused-int8": Real("MiniLM-L6 int8, fused", "minilm-fused-int8", "tokens128"),
     "vit-int8": Real("ViT-B/16 int8", "vit-int8", "photo"),
     "minilm-int4": Real("MiniLM-L6 int4", "minilm-int4", "tokens128"),
@@ -209,7 +207,10 @@ SUITES: dict[str, Mapping[str, Row]] = {
     "zoo": ZOO,
     "zoo-tuned": {name: ZOO[name] for name in zoo.TUNED},
     "zoo-held-out": {name: ZOO[name] for name in zoo.HELD_OUT},
-    **{"main": MODELS | KERNELS, "models": MODELS, "relay": RELAY, "odd": ODD},
+    "classics": CLASSICS,
+    "synthetic": SYNTHETIC,
+    "relay": RELAY,
+    "odd": ODD,
     "reducing": REDUCING,
     "tabular": TABULAR,
     **QUANTISED_SUITES,
