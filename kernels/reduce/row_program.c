@@ -300,6 +300,7 @@ static bool open_programs(Context *context, RowRun *run, RowOperands *operands) 
     const RowProgram *program = run->program;
     const int64_t slabs = run->chunks ? 1 : run->block_slabs;
     const int64_t tile = slabs * run->tile_rows * run->split.inner;
+    const int64_t lines = run->block_slabs * run->split.inner;
     for (int i = 0; i < program->wide.input_count; i++) {
         if (program->spreads[i] != NO_SLOT) {
             operands->wide[i].count = tile == run->tile_rows ? 1 : operands->wide_shape.count;
@@ -314,9 +315,9 @@ static bool open_programs(Context *context, RowRun *run, RowOperands *operands) 
     run->buffers = scratch_buffer(context, 2 * context->thread_count, run->buffer_size);
     return run->buffers &&
            element_run_open(context, &program->wide, operands->wide, &operands->wide_shape, tile,
-                            &run->wide) &&
+                            slabs * run->split.length * run->split.inner, &run->wide) &&
            element_run_open(context, &program->narrow, operands->narrow, &operands->narrow_shape,
-                            run->block_slabs * run->split.inner, &run->narrow);
+                            lines, lines, &run->narrow);
 }
 
 bool row_program_run(Context *context, const RowProgram *program, RowOperands *operands,

@@ -263,9 +263,10 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
 }
 
 bool element_run_open(Context *context, const ElementProgram *program, const Tensor *in,
-                      const Tensor *domain, int64_t tile, ElementRun *out_run) {
+                      const Tensor *domain, int64_t tile, int64_t span, ElementRun *out_run) {
     size_t widest = bind_operands(out_run, program, in, domain);
-    out_run->row = 0;
+    int64_t row = out_run->rank ? out_run->dims[out_run->rank - 1] : 0;
+    out_run->row = row % span == 0 ? row : 0;
     out_run->tile = (size_t)tile;
     return provide_buffers(context, out_run, widest, link_steps(out_run));
 }
@@ -345,7 +346,10 @@ const void *element_run_input(const ElementRun *run, int input, int64_t first, s
                               char *buffers) {
     const ElementSource *source = &run->sources[input];
     if (is_gathered(source)) {
-        return gather_tile(run, source, first, count, buffers + source->buffer);
+        char *buffer = buffers + source->buffer;
+        const char *held = NULL;
+        return run->row ? row_tile(run, source, first, first + (int64_t)count, buffer, &held)
+                        : gather_tile(run, source, first, count, buffer);
     }
     int64_t at = source->is_dense ? first : source->period > 1 ? first % source->period : 0;
     return source->data + (size_t)at * source->size;

@@ -88,8 +88,9 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker);
 // Like `element_run_prepare`, for a driver that takes the steps itself, on tiles of up to `tile`
 // elements of the shape `domain`, and looks at the exported ones. The driver supplies the inputs
 // that have no data: one element if they have a count of 1 and are not `is_read`, else a tile.
+// No tile crosses a multiple of `span`.
 bool element_run_open(Context *context, const ElementProgram *program, const Tensor *in,
-                      const Tensor *domain, int64_t tile, ElementRun *out_run);
+                      const Tensor *domain, int64_t tile, int64_t span, ElementRun *out_run);
 
 static inline char *element_run_buffers(const ElementRun *run, int worker) {
     return run->buffers + (size_t)worker * run->worker_size;
