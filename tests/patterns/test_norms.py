@@ -25,6 +25,9 @@ def layer_norm(x, axis=-1):
         f"%b + %g * (rsqrt(0.01f + mean(%c * %c, {LAST})) * (%x - %m))",
         f"%c * (1f / sqrt(variance(%x, %m, {LAST}) + 0.01f)) * %g + %b",
         f"%g * %c / power(mean(%c * %c, {LAST}) + 0.01f, 0.5f) + %b",
+        f"let %s = rsqrt(mean(%c * %c, {LAST}) + 0.01f) * %g; %x * %s + (%b - %m * %s)",
+        f"%c * (%g * rsqrt(maximum(0f, mean(%x * %x, {LAST}) - %m * %m) + 0.01f)) + %b",
+        f"%c / sqrt(mean(%x * %x, {LAST}) - power(%m, 2f) + 0.01f) * %g + %b",
     ],
 )
 def test_layer_norm(body):
@@ -71,6 +74,18 @@ CENTRED = X - X.mean(-1, keepdims=True)
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
+        (
+            f"%c * rsqrt(maximum(mean(%x * %x, {LAST}) - %m * %m, 1e4f))",
+            CENTRED / 100,
+        ),
+        (
+            f"%c * rsqrt(mean(%x * %x, {LAST}) - %m * mean(%c, {LAST}) + 0.01f)",
+            CENTRED / np.sqrt((X * X).mean(-1, keepdims=True) + 0.01),
+        ),
+        (
+            f"let %s = rsqrt(mean(%c * %c, {LAST}) + 0.01f); %x * %s + (%m - %x * %s)",
+            X.mean(-1, keepdims=True) + 0 * X,
+        ),
         (
             f"%c / sqrt(variance(%x, %m, {LAST}, unbiased=True) + 0.01f)",
             CENTRED / np.sqrt(X.var(-1, keepdims=True, ddof=1) + 0.01),

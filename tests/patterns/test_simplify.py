@@ -223,3 +223,28 @@ def test_random_programs_on_sizes_that_only_happen_to_agree(seed):
     kept = random.sample(list(values), 20)
     expected = tuple(values[name] for name in kept)
     check_values(f"{body}({', '.join(kept)})", expected, dict.fromkeys(inputs, "?, ?, 3"), **inputs)
+
+
+ROW_SUMS = "sum(%x, axis=[2], keepdims=True)"
+
+
+@pytest.mark.parametrize(
+    ("broadcast", "dims"),
+    [
+        (f"broadcast_to({ROW_SUMS}, shape=[2, 3, 4])", "2, 3, 4"),
+        (f"broadcast_to_like({ROW_SUMS}, %x)", "?, ?, ?"),
+        (f"dyn.broadcast_to({ROW_SUMS}, shape_of(%x))", "?, ?, ?"),
+    ],
+)
+def test_an_elementwise_operator_broadcasts_by_itself(broadcast, dims):
+    expected = X * X.sum(2, keepdims=True)
+    check_becomes("sum multiply", f"%x * {broadcast}", expected, {"x": dims}, x=X)
+
+
+def test_a_broadcast_stays_if_it_adds_sizes_or_can_fail():
+    x = X[:1]
+    wider = "%x * broadcast_to(%y, shape=[2, 3, 4])"
+    check_becomes("broadcast_to multiply", wider, (x * W[:, 0]).repeat(2, 0), x=x, y=W[:, 0])
+    inputs = {"x": x, "y": X}
+    program = declare("%x * broadcast_to_like(%y, %x)", inputs, {"x": "?, 3, 4", "y": "?, 3, 4"})
+    assert attempt(program, inputs)[0].returncode == EXIT_RUNTIME

@@ -29,17 +29,33 @@ static IrValue *shifted_by(const Matcher *matcher, const IrValue *value, OpId re
     return x && x == value->operands[0] ? x : NULL;
 }
 
-// Whether `spread` is the mean of the squares of `value`.
-static bool is_mean_square(const Matcher *matcher, const IrValue *spread, const IrValue *value,
-                           int *axis) {
+static IrValue *squared(const Matcher *matcher, const IrValue *value) {
+    IrValue *base = operand_of(matcher, value, OP_MULTIPLY, 0);
+    return base && base == value->operands[1] ? base : NULL;
+}
+
+// x, given mean(x * x).
+static IrValue *mean_square_of(const Matcher *matcher, const IrValue *value, int *axis) {
+    return squared(matcher, reduced_by(matcher, value, OP_MEAN, axis));
+}
+
+// x, given its variance.
+static IrValue *variance_of(const Matcher *matcher, const IrValue *spread, int *axis) {
     IrValue *x = reduced_by(matcher, spread, OP_VARIANCE, axis);
     if (x) {
-        return !attr_bool(CALL_OF(spread), "unbiased") &&
-               x == shifted_by(matcher, value, OP_MEAN, axis) &&
-               x == reduced_by(matcher, spread->operands[1], OP_MEAN, axis);
+        bool is_plain = !attr_bool(CALL_OF(spread), "unbiased") &&
+                        x == reduced_by(matcher, spread->operands[1], OP_MEAN, axis);
+        return is_plain ? x : NULL;
     }
-    return partner_of(matcher, reduced_by(matcher, spread, OP_MEAN, axis), OP_MULTIPLY, value) ==
-           value;
+    double least;
+    const IrValue *clamped = beside_scalar(matcher, spread, OP_MAXIMUM, &least);
+    spread = clamped && least == 0 ? clamped : spread;
+    x = mean_square_of(matcher, operand_of(matcher, spread, OP_SUBTRACT, 0), axis);
+    if (x) {
+        const IrValue *mean = squared(matcher, spread->operands[1]);
+        return x == reduced_by(matcher, mean, OP_MEAN, axis) ? x : NULL;
+    }
+    return shifted_by(matcher, mean_square_of(matcher, spread, axis), OP_MEAN, axis);
 }
 
 static IrValue *make_layer_norm(Matcher *matcher, const OpCall *like, IrValue *x, IrValue *gamma,
@@ -56,9 +72,13 @@ static IrValue *make_norm(Matcher *matcher, IrValue *value, const IrValue *radic
     int axis = -1;
     const IrValue *spread =
         is_op(radicand, OP_ADD) ? beside_scalar(matcher, radicand, OP_ADD, &epsilon) : radicand;
-    int64_t channels = value && is_mean_square(matcher, spread, value, &axis)
-                           ? size_along(matcher, value, axis)
-                           : 0;
+    IrValue *x = variance_of(matcher, spread, &axis);
+    if (!x || x != shifted_by(matcher, value, OP_MEAN, &axis)) {
+        x = NULL;
+        axis = -1;
+    }
+    bool is_norm = value && (x || value == mean_square_of(matcher, spread, &axis));
+    int64_t channels = is_norm ? size_along(matcher, value, axis) : 0;
     if (channels <= 0 || channels > MAX_CHANNELS) {
         return NULL;
     }
@@ -66,7 +86,6 @@ static IrValue *make_norm(Matcher *matcher, IrValue *value, const IrValue *radic
         matcher, OP_ONES,
         NAMED({"shape", INTS_VALUE(channels)}, {"dtype", DTYPE_VALUE(value->type->tensor.dtype)}),
         &value, 0);
-    IrValue *x = shifted_by(matcher, value, OP_MEAN, &axis);
     if (!x) {
         return MAKE(matcher, OP_RMS_NORM,
                     NAMED({"axis", INT_VALUE(axis)}, {"epsilon", REAL_VALUE(epsilon)}), value,
@@ -93,10 +112,45 @@ static IrValue *norm_by_division(Matcher *matcher, IrValue *value) {
     return normalised(matcher, value->operands[0], under_root(matcher, value->operands[1]));
 }
 
+// The radicand of an inverse root that gamma may have scaled. Without one, `*out_gamma` is NULL.
+static IrValue *under_scale(const Matcher *matcher, const IrValue *scale, IrValue **out_gamma) {
+    IrValue *radicand = scale ? under_inverse_root(matcher, scale) : NULL;
+    *out_gamma = NULL;
+    for (int i = 0; !radicand && i < 2 && operand_of(matcher, scale, OP_MULTIPLY, 0); i++) {
+        radicand = under_inverse_root(matcher, scale->operands[i]);
+        *out_gamma = scale->operands[1 - i];
+    }
+    return radicand;
+}
+
+static IrValue *scaled_norm(Matcher *matcher, IrValue *value, const IrValue *scale) {
+    IrValue *gamma;
+    IrValue *norm = normalised(matcher, value, under_scale(matcher, scale, &gamma));
+    return gamma ? MAKE(matcher, OP_MULTIPLY, NULL, norm, gamma) : norm;
+}
+
 static IrValue *norm_by_reciprocal(Matcher *matcher, IrValue *value) {
-    IrValue *const *factors = value->operands;
-    IrValue *norm = normalised(matcher, factors[0], under_inverse_root(matcher, factors[1]));
-    return norm ? norm : normalised(matcher, factors[1], under_inverse_root(matcher, factors[0]));
+    IrValue *norm = scaled_norm(matcher, value->operands[0], value->operands[1]);
+    return norm ? norm : scaled_norm(matcher, value->operands[1], value->operands[0]);
+}
+
+// x * scale + (beta - mean(x) * scale), as TensorFlow writes it.
+static IrValue *norm_by_scale_and_shift(Matcher *matcher, IrValue *value) {
+    for (int i = 0; i < 4; i++) {
+        const IrValue *scaled = value->operands[i / 2];
+        const IrValue *shift = value->operands[1 - i / 2];
+        IrValue *scale = operand_of(matcher, scaled, OP_MULTIPLY, i % 2);
+        IrValue *mean =
+            partner_of(matcher, operand_of(matcher, shift, OP_SUBTRACT, 1), OP_MULTIPLY, scale);
+        int axis = -1;
+        IrValue *x = reduced_by(matcher, mean, OP_MEAN, &axis);
+        if (x && x == scaled->operands[1 - i % 2]) {
+            IrValue *centred = MAKE(matcher, OP_SUBTRACT, NULL, x, mean);
+            return MAKE(matcher, OP_ADD, NULL, scaled_norm(matcher, centred, scale),
+                        shift->operands[0]);
+        }
+    }
+    return NULL;
 }
 
 // Small vectors of ones are folded.
@@ -158,7 +212,11 @@ static IrValue *softmax(Matcher *matcher, IrValue *value) {
 }
 
 const PatternRow NORM_PATTERNS[] = {
-    {OP_DIVIDE, norm_by_division}, {OP_MULTIPLY, norm_by_reciprocal},
-    {OP_MULTIPLY, with_gamma},     {OP_ADD, with_beta},
-    {OP_DIVIDE, softmax},          {0},
+    {OP_DIVIDE, norm_by_division},
+    {OP_MULTIPLY, norm_by_reciprocal},
+    {OP_MULTIPLY, with_gamma},
+    {OP_ADD, with_beta},
+    {OP_ADD, norm_by_scale_and_shift},
+    {OP_DIVIDE, softmax},
+    {0},
 };

@@ -91,10 +91,54 @@ static IrValue *static_reshape(Matcher *matcher, IrValue *value) {
                : NULL;
 }
 
+// The shape that a broadcast asks for, which its result's type may have merged with its data's.
+static bool broadcast_target(Matcher *matcher, const IrValue *value, Shape *out_shape) {
+    if (is_op(value, OP_EXPAND) || is_op(value, OP_DYN_BROADCAST_TO)) {
+        return sizes_held_by(&matcher->sizes, value->operands[1], out_shape);
+    }
+    bool is_like = is_op(value, OP_BROADCAST_TO_LIKE);
+    if (is_like || is_op(value, OP_BROADCAST_TO)) {
+        Tensor like = sizes_of(&matcher->sizes, is_like ? value->operands[1] : value);
+        *out_shape = tensor_shape(&like);
+        return is_like || tensor_is_static(&value->operands[0]->type->tensor);
+    }
+    return false;
+}
+
+// Whether a broadcast cannot fail, and adds only sizes that `other` has.
+static bool broadcasts_within(Matcher *matcher, const IrValue *value, const IrValue *other) {
+    Shape target;
+    if (!broadcast_target(matcher, value, &target)) {
+        return false;
+    }
+    const IrValue *source = value->operands[0];
+    bool is_within = source->type->tensor.dtype == value->type->tensor.dtype;
+    for (int back = 1; back <= target.rank; back++) {
+        int64_t asked = target.dims[target.rank - back];
+        int64_t own = back <= rank_of_value(source) ? size_along(matcher, source, -back) : 1;
+        is_within &= same_size(own, asked) || (asked == 1 && is_op(value, OP_EXPAND)) ||
+                     (own == 1 && same_size(asked, size_along(matcher, other, -back)));
+    }
+    return is_within;
+}
+
+// An elementwise operator broadcasts without a copy. Errors in integers name an operand's element.
+static IrValue *implicit_broadcast(Matcher *matcher, IrValue *value) {
+    bool is_elementwise =
+        value->kind == IR_OPERATOR && value->operation->op->fusion == FUSION_ELEMENTWISE;
+    for (uint32_t i = 0; is_elementwise && i < value->count; i++) {
+        const IrValue *operand = value->operands[i];
+        for (uint32_t k = 0; k < value->count; k++) {
+            if (k != i && !dtype_in(operand->type->tensor.dtype, INTEGERS) &&
+                broadcasts_within(matcher, operand, value->operands[k])) {
+                return make_with(matcher, value, (int)i, operand->operands[0]);
+            }
+        }
+    }
+    return NULL;
+}
+
 const PatternRow SHAPE_PATTERNS[] = {
-    {OP_SHAPE_OF, shape_of_product},
-    {ANY_VALUE, known_sizes},
-    {ANY_VALUE, shorter_view},
-    {OP_DYN_RESHAPE, static_reshape},
-    {0},
+    {ANY_VALUE, implicit_broadcast}, {OP_SHAPE_OF, shape_of_product},  {ANY_VALUE, known_sizes},
+    {ANY_VALUE, shorter_view},       {OP_DYN_RESHAPE, static_reshape}, {0},
 };
