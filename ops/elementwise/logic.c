@@ -83,7 +83,7 @@ static bool choose_where(const OpCall *call, ElementKernel *out_kernel) {
 
 const Op logic_ops[] = {
     {"equal", "Whether elements are equal; NaN equals nothing.", TWO_OPERANDS(ANY_DTYPE),
-     PREDICATE(VECTOR_NONE, {FOR_BITS_AND_BOOL(equal), FOR_FLOATS(equal)})},
+     PREDICATE(VECTOR_NONE, {FOR_BITS_AND_BOOL(equal), FOR_FLOATS(equal)}), .id = OP_EQUAL},
     {"not_equal", "Whether elements differ; NaN differs from everything.", TWO_OPERANDS(ANY_DTYPE),
      PREDICATE(VECTOR_NONE, {FOR_BITS_AND_BOOL(not_equal), FOR_FLOATS(not_equal)})},
     {"less", "Whether lhs < rhs.", TWO_OPERANDS(ANY_DTYPE), PREDICATE(VECTOR_NONE, {FOR_ALL(less)}),

@@ -230,6 +230,7 @@ static bool set_diagonals_kernel(OpCall *call) {
 const Op mask_ops[] = {
     {
         .name = "one_hot",
+        .id = OP_ONE_HOT,
         .summary = "Adds an axis that holds on_value at each index's position, if it has that "
                    "position, and off_value elsewhere.",
         .operands = OPERANDS(ONE_HOT_OPERANDS),
@@ -239,6 +240,7 @@ const Op mask_ops[] = {
     },
     {
         .name = "dyn.one_hot",
+        .id = OP_ONE_HOT,
         .summary = "Like one_hot, with the depth as an operand.",
         .operands = OPERANDS(ONE_HOT_OPERANDS, {"depth", NUMBERS}),
         .attrs = ATTRS(UNUSED_ATTR("depth"), ONE_HOT_ATTRS),

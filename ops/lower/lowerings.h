@@ -16,3 +16,6 @@ Lower lower_svm;
 Lower lower_tree_ensemble;
 
 void fuse_reductions(Graph *graph);
+
+// A product's result without the product, if its data is one-hot. Otherwise NULL.
+Wire *look_up_rows(Graph *graph, const Node *product, bool is_transposed);

@@ -7,6 +7,7 @@ ops_sources += files(
   'conv.c',
   'layer.c',
   'lowerings.c',
+  'one_hot.c',
   'pool.c',
   'product.c',
   'quantized.c',

@@ -85,6 +85,10 @@ void lower_product(Graph *graph, const Node *node, Wire **results) {
         !product_geometry(&call, &product)) {
         return;
     }
+    results[0] = product.transpose_a ? NULL : look_up_rows(graph, node, product.transpose_b);
+    if (results[0]) {
+        return;
+    }
     DequantizedOperands bytes;
     if (!product.transpose_a &&
         find_dequantized(graph, node, rank - 1 - product.transpose_b, product.columns, &bytes) &&

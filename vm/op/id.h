@@ -24,6 +24,7 @@ typedef enum OpId {
     OP_DYNAMIC_QUANTIZE,
     OP_DYN_BROADCAST_TO,
     OP_DYN_RESHAPE,
+    OP_EQUAL,
     OP_ERF,
     OP_EXP,
     OP_EXPAND,
@@ -45,6 +46,7 @@ typedef enum OpId {
     OP_MULTIPLY,
     OP_NDARRAY_SIZE,
     OP_NEGATIVE,
+    OP_ONE_HOT, // with the depth as an attribute or an operand
     OP_ONES,
     OP_ONES_LIKE,
     OP_PAD,
