@@ -1,0 +1,1 @@
+unit_tests += {'thread_pool': files('thread_pool_test.c')}
