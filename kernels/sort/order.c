@@ -13,6 +13,9 @@ enum {
 };
 // A sort this long is worth a look at the clock.
 enum { POLLED_SORT = 1024 };
+// A long list's cutoff is guessed from a sample that holds about SAMPLE_HITS of the elements
+// wanted. The guess lies two standard deviations beyond those, so it seldom lets too few through.
+enum { LONG_LIST = 128, SAMPLE_HITS = 16, GUESS_RANK = 26 };
 
 // The bits of infinity: any greater magnitude is NaN.
 static const uint64_t INFINITIES[DTYPE_COUNT] = {[DTYPE_FLOAT16] = 0x7c00,
@@ -175,7 +178,7 @@ static int64_t capacity(int64_t length, int64_t wanted) {
     if (wanted <= SHORT_LIST && wanted < length / 4) {
         return wanted;
     }
-    return wanted < length / 8 ? 2 * wanted : length;
+    return wanted < length / (wanted >= LONG_LIST ? 4 : 8) ? 2 * wanted : length;
 }
 
 // The entries, a copy of them, and a network's words with room to align both their ends.
@@ -228,7 +231,7 @@ static bool admit(const Context *context, Shortlist *list, const uint64_t *keys,
     return true;
 }
 
-bool sequence_rank(const Context *context, Sequence sequence, int64_t wanted, Ranked *workspace) {
+static bool rank_all(const Context *context, Sequence sequence, int64_t wanted, Ranked *workspace) {
     Shortlist list = {workspace, 0, capacity(sequence.length, wanted), wanted};
     for (int64_t first = 0; wanted > 0 && first < sequence.length; first += KEY_BATCH) {
         _Alignas(WIDEST_VECTOR) uint64_t keys[KEY_BATCH];
@@ -248,4 +251,51 @@ bool sequence_rank(const Context *context, Sequence sequence, int64_t wanted, Ra
         }
     }
     return list.count <= wanted || prune(context, &list);
+}
+
+// Lists the elements whose keys are below the cutoff, with no branch to mispredict.
+static bool list_below(const Context *context, Sequence sequence, uint64_t cutoff,
+                       Shortlist *list) {
+    Ranked *const entries = list->entries;
+    for (int64_t first = 0; first < sequence.length; first += KEY_BATCH) {
+        _Alignas(WIDEST_VECTOR) uint64_t keys[KEY_BATCH];
+        const int64_t batch = min_int(KEY_BATCH, sequence.length - first);
+        sequence_keys(sequence, first, batch, keys);
+        for (int64_t i = 0; (i = next_below(keys, i, batch, cutoff)) < batch;) {
+            int64_t count = list->count;
+            for (const int64_t end = min_int(batch, i + list->room - count); i < end; i++) {
+                entries[count] = (Ranked){keys[i], first + i};
+                count += keys[i] < cutoff;
+            }
+            list->count = count;
+            if (count == list->room) {
+                if (!prune(context, list)) {
+                    return false;
+                }
+                cutoff = entries[list->wanted - 1].key;
+            }
+        }
+        if (stops_at(context, first + batch - 1)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool sequence_rank(const Context *context, Sequence sequence, int64_t wanted, Ranked *workspace) {
+    Shortlist list = {workspace, 0, capacity(sequence.length, wanted), wanted};
+    if (wanted >= LONG_LIST && list.room < sequence.length) {
+        const int64_t step = wanted / SAMPLE_HITS | 1; // odd, to cross rows of even length
+        Sequence sample = sequence;
+        sample.length /= step;
+        sample.stride *= step;
+        if (!rank_all(context, sample, GUESS_RANK, workspace) ||
+            !list_below(context, sequence, workspace[GUESS_RANK - 1].key + 1, &list)) {
+            return false;
+        }
+        if (list.count >= wanted) {
+            return prune(context, &list);
+        }
+    }
+    return rank_all(context, sequence, wanted, workspace);
 }

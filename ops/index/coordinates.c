@@ -18,17 +18,29 @@ static bool argwhere_shape(OpCall *call) {
     return op_yield(call, DTYPE_INT32, &(Shape){2, {DIM_ANY, condition->rank}});
 }
 
-enum { FLAG_CHUNK = 256 };
+enum { FLAG_CHUNK = 256, FLAG_GROUP = 32 };
 
-// Lists the flags that are set in the chunk at `begin`, with no branch to mispredict.
+static bool group_is_clear(const uint8_t *flags) {
+    uint64_t words[FLAG_GROUP / sizeof(uint64_t)];
+    memcpy(words, flags, sizeof words);
+    return !(words[0] | words[1] | words[2] | words[3]);
+}
+
+// Lists the flags that are set in the chunk at `begin`, with few branches to mispredict.
 static int find_flags(const Tensor *flags, int64_t begin, int *found) {
     const uint8_t *chunk = (const uint8_t *)flags->data + begin;
     int size = (int)min_int(FLAG_CHUNK, flags->count - begin);
     int count = 0;
+    for (int first = 0; first < size; first += FLAG_GROUP) {
+        const int end = (int)min_int(first + FLAG_GROUP, size);
+        if (end - first == FLAG_GROUP && group_is_clear(chunk + first)) {
+            continue;
+        }
 #pragma GCC unroll 8
-    for (int i = 0; i < size; i++) {
-        found[count] = i;
-        count += chunk[i];
+        for (int i = first; i < end; i++) {
+            found[count] = i;
+            count += chunk[i];
+        }
     }
     return count;
 }
@@ -69,7 +81,10 @@ static bool list_positions(const OpCall *call, const Tensor *flags, int32_t *res
     int found[FLAG_CHUNK] = {0};
     for (int64_t begin = 0; begin < flags->count; begin += FLAG_CHUNK) {
         int count = find_flags(flags, begin, found);
-        for (int i = 0; i < count; i++, next += last + 1) {
+        for (int i = 0; last == 0 && i < count; i++) {
+            *next++ = (int32_t)begin + found[i];
+        }
+        for (int i = 0; last > 0 && i < count; i++, next += last + 1) {
             int64_t column = begin + found[i] - row_start;
             if (column >= length) {
                 advance_rows(position, flags, column / length);

@@ -149,8 +149,13 @@ static bool gather_nd_kernel(OpCall *call) {
     int64_t batches = dims_product(data->dims, batch_rank);
     int64_t dims[] = {batches,
                       dims_product(indices->dims + 1 + batch_rank, indices->rank - 1 - batch_rank)};
-    Offsets offsets;
-    return offsets_of_grid(call, dims, (int64_t[]){data->count / batches, 0}, 2, &offsets) &&
+    if (data->rank == 1 && indices->dims[0] == 1 && batch_rank == 0) {
+        const Tensor flat = tensor_view(indices->dtype, 1, &indices->count, indices->data);
+        return gather_along_axis(call, data, &flat, axis_of(data, 0), call->out[0].data);
+    }
+    Offsets offsets = {.count = dims[1]};
+    return (batches == 1 ||
+            offsets_of_grid(call, dims, (int64_t[]){data->count / batches, 0}, 2, &offsets)) &&
            offsets_advance_rows(call, &offsets, indices, data, batch_rank) &&
            gather_result(call, offsets);
 }

@@ -2,7 +2,7 @@
 
 #include "vm/core/processor.h"
 
-enum { INDEX_CHUNK = 256 };
+enum { INDEX_CHUNK = 256, BOX_BYTES = 4 * sizeof(float) };
 
 // Longer runs are shared among the threads one at a time.
 enum { LONG_RUN_BYTES = 256 << 10 };
@@ -22,6 +22,9 @@ typedef struct GridAxis {
 static void repeat_offsets(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const GridAxis grid = *(const GridAxis *)data;
+    for (; grid.length == 1 && begin < end; begin++) {
+        grid.items[1 + begin] = (1 + begin) * grid.stride;
+    }
     int64_t column = begin % grid.length;
     for (int64_t row = begin / grid.length + 1; begin < end; row++, column = 0) {
         int64_t count = min_int(grid.length - column, end - begin);
@@ -250,17 +253,36 @@ bool gather_along_axis(const OpCall *call, const Tensor *data, const Tensor *ind
            report_fault(call, &job.advance);
 }
 
+ALWAYS_INLINE void copy_spaced(char *to, const char *from, int64_t pitch, int64_t count,
+                               int64_t size) {
+    for (int64_t i = 0; i < count; i++) {
+        copy_run(to + i * size, from + i * pitch, size);
+    }
+}
+
 // Items are runs, counted through all rounds.
 static void gather_range(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Gather *job = data;
     int64_t size = job->run_length * job->element_size;
+    if (job->offsets.count == 1) { // a column
+        const int64_t pitch = job->round_length * job->element_size;
+        const char *from = (const char *)job->from + job->offsets.items[0] * job->element_size;
+        SPECIALISE_BY_SIZE(size, copy_spaced, (char *)job->to + begin * size, from + begin * pitch,
+                           pitch, end - begin);
+        return;
+    }
     int64_t first = begin % job->offsets.count;
     for (int64_t round = begin / job->offsets.count; begin < end; round++, first = 0) {
         int64_t count = min_int(job->offsets.count - first, end - begin);
         const char *from = (const char *)job->from + round * job->round_length * job->element_size;
-        SPECIALISE_BY_SIZE(size, copy_runs, (char *)job->to + begin * size, from,
-                           job->offsets.items + first, count, job->element_size);
+        char *to = (char *)job->to + begin * size;
+        const int64_t *offsets = job->offsets.items + first;
+        if (size == BOX_BYTES) {
+            copy_runs(to, from, offsets, count, job->element_size, BOX_BYTES);
+        } else {
+            SPECIALISE_BY_SIZE(size, copy_runs, to, from, offsets, count, job->element_size);
+        }
         begin += count;
     }
 }

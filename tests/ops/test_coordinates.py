@@ -10,6 +10,7 @@ def test_argwhere():
     inputs = {
         "dense": sample("bool", 7, 1, 50, 9),
         "sparse": sample("uint8", 300, 20, 3) // 255,
+        "flat": sample("uint8", 3001) // 250,
         "special": np.float32([0, -0.0, np.nan, 1e-45]),
         "empty": sample("int32", 2, 0),
         "scalar": np.int64(3),

@@ -71,6 +71,19 @@ def test_long_and_ordered_sequences():
     check_each(cases, x=x)
 
 
+def test_topk_where_a_sample_misleads():
+    """A long list's cutoff is guessed from every 19th element here."""
+    noise, ramp = sample("uint16", 5000).astype("int64"), np.arange(5000)
+    is_sampled = ramp % 19 == 0
+    lowest = np.full(5000, np.iinfo("int64").min)
+    x = np.stack([noise, ramp, noise + 10**6 * is_sampled, noise % 2, lowest, ~lowest])
+    cases = {
+        f'topk(%x, k=300, ret_type="indices", is_ascend={ascends})': order(x, 1, ascends)[:, :300]
+        for ascends in (True, False)
+    }
+    check_each(cases, x=x)
+
+
 def test_topk_results():
     x = sample("float32", 2, 9)
     indices = order(x, 1, False)
