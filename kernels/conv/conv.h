@@ -85,6 +85,10 @@ bool conv_transposed(Context *context, const ConvLayer *layer, const Tensor *ima
 // bytes with symmetric weights, and then each but the last gives bytes.
 typedef enum Stage { STAGE_EXPAND, STAGE_DEPTHWISE, STAGE_PROJECT, STAGE_COUNT } Stage;
 
+// Narrower rows make poor products, and wider ones leave the cache. Floats then take the stages one
+// after another.
+static inline bool row_suits_separable(int64_t width) { return width >= 20 && width <= 4096; }
+
 bool conv_separable(Context *context, const ConvLayer *const *stages, const Tensor *image,
                     void *out);
 

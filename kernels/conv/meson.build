@@ -12,6 +12,7 @@ kernel_sources += files(
   'winograd/winograd.c',
 )
 simd_sources += files(
+  'depthwise_row_simd.c',
   'sliding_row_simd.c',
   'winograd/bytes_simd.c',
   'winograd/magnitudes_simd.c',

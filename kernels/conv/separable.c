@@ -4,6 +4,7 @@
 #include "kernels/conv/worker_blocks.h"
 #include "vm/core/thread_pool.h"
 #include "vm/value/broadcast.h"
+#include "vm/value/scratch.h"
 
 typedef struct SeparableJob {
     const ConvLayer *const *stages;
@@ -15,7 +16,6 @@ typedef struct SeparableJob {
     // A ring of input rows, tagged with the row that it ends at, and then room for two output rows.
     WorkerBlocks rows;
     int64_t ring_size;
-    WindowAxis width; // of the depthwise window. Rows in the ring have its padding.
 } SeparableJob;
 
 static int64_t row_size(const ConvLayer *layer) {
@@ -24,13 +24,9 @@ static int64_t row_size(const ConvLayer *layer) {
 
 // `row` is counted through the batch.
 static void fill_row(const SeparableJob *job, int64_t row, float *to) {
-    int64_t channels = job->depthwise.first_row.channels;
-    memset(to, 0, (size_t)(job->width.pad_before * channels) * sizeof *to);
-    to += job->width.pad_before * channels;
-    memset(to + job->width.in * channels, 0,
-           (size_t)(job->width.pad_after * channels) * sizeof *to);
+    const SlidingRow *first_row = &job->depthwise.first_row;
     if (!job->stages[STAGE_EXPAND]) {
-        int64_t count = job->width.in * channels;
+        int64_t count = first_row->in_width * first_row->channels;
         sliding_kernels()->centre_bytes(to, (const uint8_t *)job->image->data + row * count, count,
                                         job->image->dtype, job->stages[STAGE_DEPTHWISE]->zeros.a);
         return;
@@ -38,7 +34,7 @@ static void fill_row(const SeparableJob *job, int64_t row, float *to) {
     const int64_t *strides = job->expand.patches.strides;
     int64_t height = job->depthwise.height.in;
     Gemm gemm = job->expand.gemm;
-    gemm.rows = job->width.in;
+    gemm.rows = first_row->in_width;
     gemm.a = (const char *)gemm.a + (row / height * strides[0] + row % height * strides[2]) *
                                         (int64_t)dtype_size(gemm.b->microkernel->a_dtype);
     gemm.c = to;
@@ -129,23 +125,27 @@ static double row_cost(const ConvLayer *const *stages) {
     return cost;
 }
 
-bool conv_separable(Context *context, const ConvLayer *const *stages, const Tensor *image,
-                    void *out) {
+// Rows are expanded from wherever they start, so the image needs its padding.
+static bool prepare_expansion(Context *context, SeparableJob *job) {
+    ConvLayer expand = *job->stages[STAGE_EXPAND];
+    expand.may_skip_padding = false;
+    return conv_describe_direct(context, &expand, job->image, &job->expand);
+}
+
+static bool run_by_rows(Context *context, const ConvLayer *const *stages, const Tensor *image,
+                        void *out) {
     const ConvLayer *expand = stages[STAGE_EXPAND];
     const ConvLayer *depthwise = stages[STAGE_DEPTHWISE];
     const ConvLayer *project = stages[STAGE_PROJECT];
     bool has_bytes = image->dtype != DTYPE_FLOAT32;
     SeparableJob job = {stages, project ? project : depthwise, image};
     job.depthwise = sliding_depthwise(depthwise, image, project ? NULL : out);
-    if ((expand && !conv_describe_direct(context, expand, image, &job.expand)) ||
+    if ((expand && !prepare_expansion(context, &job)) ||
         (project && !prepare_projection(context, &job, out))) {
         return false;
     }
     if (expand || has_bytes) {
-        SlidingRow *row = &job.depthwise.first_row;
-        job.width = axis_from_end(&depthwise->shape.window, 1);
-        row->in_width += job.width.pad_before + job.width.pad_after;
-        row->pad = 0;
+        const SlidingRow *row = &job.depthwise.first_row;
         job.ring_size =
             round_up(window_span(&job.depthwise.height) * row->in_width * row->channels + 1,
                      CACHE_LINE / sizeof(float));
@@ -154,4 +154,32 @@ bool conv_separable(Context *context, const ConvLayer *const *stages, const Tens
     return reserve_worker_blocks(context, job.ring_size + 2 * row_size(depthwise), &job.rows) &&
            parallel_for(context, image->dims[0] * job.depthwise.height.out, row_cost(stages),
                         convolve_rows, &job);
+}
+
+static bool run_in_turn(Context *context, const ConvLayer *const *stages, Tensor image, void *out) {
+    int64_t dims[STAGE_COUNT][4];
+    Stage last = stages[STAGE_PROJECT] ? STAGE_PROJECT : STAGE_DEPTHWISE;
+    for (Stage i = stages[STAGE_EXPAND] ? STAGE_EXPAND : STAGE_DEPTHWISE; i <= last; i++) {
+        const ConvShape *conv = &stages[i]->shape;
+        const WindowAxis *axes = conv->window.axes;
+        memcpy(dims[i], (int64_t[]){conv->batch, axes[0].out, axes[1].out, conv->out_channels},
+               sizeof dims[i]);
+        Tensor result = tensor_view(DTYPE_FLOAT32, COUNT_OF(dims[i]), dims[i], out);
+        result.data = i == last ? out : scratch_buffer(context, result.count, sizeof(float));
+        if (!result.data || (result.count && !(i == STAGE_DEPTHWISE ? conv_depthwise : conv_direct)(
+                                                 context, stages[i], &image, result.data))) {
+            return false;
+        }
+        image = result;
+    }
+    return true;
+}
+
+bool conv_separable(Context *context, const ConvLayer *const *stages, const Tensor *image,
+                    void *out) {
+    const Window *window = &stages[STAGE_DEPTHWISE]->shape.window;
+    bool suits_rows = row_suits_separable(axis_from_end(window, 1).in) && image->count &&
+                      window_inputs(window) && window_outputs(window);
+    return suits_rows || image->dtype != DTYPE_FLOAT32 ? run_by_rows(context, stages, image, out)
+                                                       : run_in_turn(context, stages, *image, out);
 }

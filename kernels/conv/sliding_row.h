@@ -37,6 +37,16 @@ typedef struct SlidingRow {
     Epilogue epilogue;
 } SlidingRow;
 
+// Where one of the window's rows starts in `in`.
+static inline int64_t window_row_start(const SlidingRow *row, int64_t y) {
+    int64_t start = row->start + y * row->row_step;
+    return start < row->ring_size ? start : start - row->ring_size;
+}
+
+#ifdef SIMD_NAME
+void SIMD_SYMBOL(convolve_depthwise_row)(const SlidingRow *row);
+#endif
+
 typedef struct SlidingKernels {
     void (*slide_row)(const SlidingRow *row);
     // Bytes less their zero point. Float32 holds their sums of products exactly.

@@ -7,83 +7,25 @@
 #include "kernels/simd/lanes.h"
 
 // Neighbouring outputs are computed together, so that they share their loads.
-enum { PIXELS = 7, WIDEST_KERNEL = 7 };
+enum { PIXELS = 7 };
 
 ALWAYS_INLINE Floats starting_value(SlidingKind kind) {
     return splat(kind == SLIDING_MAXIMUM ? -INFINITY : 0);
 }
 
-ALWAYS_INLINE int64_t row_start(const SlidingRow *row, int64_t y) {
-    int64_t start = row->start + y * row->row_step;
-    return start < row->ring_size ? start : start - row->ring_size;
-}
-
-ALWAYS_INLINE Floats combine(SlidingKind kind, Floats sum, Floats x, Floats weight) {
-    if (kind == SLIDING_WEIGHTED) {
-        return multiply_add(x, weight, sum);
-    }
+ALWAYS_INLINE Floats combine(SlidingKind kind, Floats sum, Floats x) {
     return kind == SLIDING_MAXIMUM ? larger(sum, x) : sum + x;
 }
 
 // Finishes `count` neighbouring outputs from `x` on, and stores the first `wanted` of them.
 ALWAYS_INLINE void deliver(const SlidingRow *row, SlidingKind kind, Floats *sums, int count,
                            int64_t wanted, int64_t x, int64_t channel, int lanes) {
-    const Epilogue *epilogue = &row->epilogue;
-    int64_t first = x * row->out_stride + channel;
-#define EACH_OUTPUT UNROLLED for (int p = 0; p < count; p++) if (p < wanted)
-    Output output = kind == SLIDING_WEIGHTED ? epilogue->output : OUTPUT_FLOATS;
-    if (kind == SLIDING_WEIGHTED && (row->bias || output == OUTPUT_SUMS)) {
-        // A bias can be beyond the integers that float32 holds.
-        Floats bias = row->bias ? load_lanes((const float *)row->bias + channel, lanes) : splat(0);
-        EACH_OUTPUT {
-            Int32s sum =
-                (Int32s)((Uint32s) __builtin_convertvector(sums[p], Int32s) + (Uint32s)bias);
-            sums[p] = output == OUTPUT_SUMS ? (Floats)sum : __builtin_convertvector(sum, Floats);
+    UNROLLED for (int p = 0; p < count; p++) if (p < wanted) {
+        if (kind == SLIDING_AVERAGE) {
+            sums[p] /= row->row_divisor * row->divisors[x + p];
         }
+        store_lanes((float *)row->out + (x + p) * row->out_stride + channel, sums[p], lanes);
     }
-    if (kind == SLIDING_AVERAGE) {
-        EACH_OUTPUT { sums[p] /= row->row_divisor * row->divisors[x + p]; }
-    } else if (kind == SLIDING_WEIGHTED && output != OUTPUT_SUMS) {
-        if (epilogue->scale) {
-            Floats scale = load_lanes(epilogue->scale + channel, lanes);
-            EACH_OUTPUT { sums[p] *= scale; }
-        }
-        if (epilogue->bias) {
-            Floats bias = load_lanes(epilogue->bias + channel, lanes);
-            EACH_OUTPUT { sums[p] += bias; }
-        }
-        if (epilogue->residual) {
-            EACH_OUTPUT {
-                sums[p] += load_lanes(epilogue->residual + first + p * row->out_stride, lanes);
-            }
-        }
-        EACH_OUTPUT {
-            sums[p] = at_most(at_least(sums[p], splat(epilogue->low)), splat(epilogue->high));
-        }
-    }
-    if (output == OUTPUT_BYTES) {
-        EACH_OUTPUT {
-            store_quantized((uint8_t *)row->out + first + p * row->out_stride, sums[p],
-                            epilogue->zero_point, lanes);
-        }
-    } else {
-        EACH_OUTPUT {
-            store_lanes((float *)row->out + first + p * row->out_stride, sums[p], lanes);
-        }
-    }
-#undef EACH_OUTPUT
-}
-
-// For each lane, this member of its group.
-ALWAYS_INLINE Int32s members_of(const SlidingRow *row, int64_t member) {
-    return (lane_numbers() & -(int)row->group) + (int)member;
-}
-
-ALWAYS_INLINE Floats weights_at(const SlidingRow *row, SlidingKind kind, int64_t tap,
-                                int64_t member, int64_t channel) {
-    return kind == SLIDING_WEIGHTED
-               ? load(row->weights + (tap * row->group + member) * row->weight_stride + channel)
-               : splat(0);
 }
 
 // The constants that a common window is compiled for.
@@ -91,7 +33,6 @@ typedef struct Common {
     SlidingKind kind;
     int kernel;
     int stride;
-    bool has_groups;
 } Common;
 
 ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t channel, int lanes,
@@ -101,26 +42,17 @@ ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t ch
     Floats start = starting_value(window.kind);
     UNROLLED for (int p = 0; p < PIXELS; p++) { sums[p] = start; }
     for (int64_t y = 0; y < row->row_count; y++) {
-        for (int64_t member = 0; member < row->group; member++) {
-            Floats weights[WIDEST_KERNEL] = {0};
-            UNROLLED for (int tap = 0; tap < window.kernel; tap++) {
-                weights[tap] =
-                    weights_at(row, window.kind, y * window.kernel + tap, member, channel);
+        int64_t at = window_row_start(row, y) + left * row->in_stride + channel;
+        UNROLLED for (int column = 0; column < (PIXELS - 1) * window.stride + window.kernel;
+                      column++, at += row->in_stride) {
+            if (!is_inside && (uint64_t)(left + column) >= (uint64_t)row->in_width) {
+                continue;
             }
-            int64_t at = row_start(row, y) + left * row->in_stride + channel;
-            UNROLLED for (int column = 0; column < (PIXELS - 1) * window.stride + window.kernel;
-                          column++, at += row->in_stride) {
-                if (!is_inside && (uint64_t)(left + column) >= (uint64_t)row->in_width) {
-                    continue;
-                }
-                Floats x = is_inside ? load(row->in + at) : load_lanes(row->in + at, lanes);
-                x = window.has_groups ? pick_lanes(x, members_of(row, member)) : x;
-                UNROLLED for (int p = 0; p < PIXELS; p++) {
-                    int tap = column - p * window.stride;
-                    sums[p] = tap >= 0 && tap < window.kernel
-                                  ? combine(window.kind, sums[p], x, weights[tap])
-                                  : sums[p];
-                }
+            Floats x = is_inside ? load(row->in + at) : load_lanes(row->in + at, lanes);
+            UNROLLED for (int p = 0; p < PIXELS; p++) {
+                int tap = column - p * window.stride;
+                sums[p] =
+                    tap >= 0 && tap < window.kernel ? combine(window.kind, sums[p], x) : sums[p];
             }
         }
     }
@@ -131,7 +63,6 @@ ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t ch
 // The last vector of channels overlaps the one before, if there is one.
 ALWAYS_INLINE void slide_common(SlidingRow row, Common window) {
     int lanes = lanes_left(row.channels);
-    row.group = window.has_groups ? row.group : 1;
     for (int64_t first = 0; first < row.out_width; first += PIXELS) {
         int64_t left = first * window.stride - row.pad;
         bool is_inside = left >= 0 &&
@@ -159,10 +90,9 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
             Floats sum = starting_value(kind);
             for (int64_t y = 0; y < row.row_count; y++) {
                 for (int64_t tap = first; tap < end; tap++) {
-                    int64_t at =
-                        row_start(&row, y) + (left + tap * row.dilation) * row.in_stride + channel;
-                    sum = combine(kind, sum, load_lanes(row.in + at, lanes),
-                                  weights_at(&row, kind, y * row.kernel + tap, 0, channel));
+                    int64_t at = window_row_start(&row, y) +
+                                 (left + tap * row.dilation) * row.in_stride + channel;
+                    sum = combine(kind, sum, load_lanes(row.in + at, lanes));
                 }
             }
             deliver(&row, kind, &sum, 1, 1, x, channel, lanes);
@@ -170,25 +100,17 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
     }
 }
 
-#define COMMON_WINDOW(its_kind, its_kernel, its_stride, has_groups)                                \
-    if (row->kind == its_kind && row->kernel == its_kernel && row->stride == its_stride &&         \
-        (row->group > 1) == has_groups) {                                                          \
-        slide_common(*row, (Common){its_kind, its_kernel, its_stride, has_groups});                \
+#define COMMON_WINDOW(its_kind, its_kernel, its_stride)                                            \
+    if (row->kind == its_kind && row->kernel == its_kernel && row->stride == its_stride) {         \
+        slide_common(*row, (Common){its_kind, its_kernel, its_stride});                            \
         return true;                                                                               \
     }
 
 static bool slide_if_common(const SlidingRow *row) {
-    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 1, false)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 2, false)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 5, 1, false)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 5, 2, false)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 7, 1, false)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 1, true)
-    COMMON_WINDOW(SLIDING_WEIGHTED, 3, 2, true)
-    COMMON_WINDOW(SLIDING_MAXIMUM, 2, 2, false)
-    COMMON_WINDOW(SLIDING_MAXIMUM, 3, 1, false)
-    COMMON_WINDOW(SLIDING_MAXIMUM, 3, 2, false)
-    COMMON_WINDOW(SLIDING_AVERAGE, 3, 1, false)
+    COMMON_WINDOW(SLIDING_MAXIMUM, 2, 2)
+    COMMON_WINDOW(SLIDING_MAXIMUM, 3, 1)
+    COMMON_WINDOW(SLIDING_MAXIMUM, 3, 2)
+    COMMON_WINDOW(SLIDING_AVERAGE, 3, 1)
     return false;
 }
 
@@ -197,7 +119,7 @@ static void slide_row(const SlidingRow *row) {
         return;
     }
     if (row->kind == SLIDING_WEIGHTED) {
-        slide_any(*row, SLIDING_WEIGHTED);
+        SIMD_SYMBOL(convolve_depthwise_row)(row);
     } else if (row->kind == SLIDING_MAXIMUM) {
         slide_any(*row, SLIDING_MAXIMUM);
     } else {

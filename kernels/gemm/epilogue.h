@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "kernels/gemm/activation.h"
 #include "kernels/simd/dispatch.h"
 
 // The last three are only for layers of bytes, which to round need a scale and a bias. Their
@@ -23,6 +24,9 @@ typedef struct Epilogue {
     float high;
     Output output;
     int32_t zero_point;
+    // Only for floats, in products and in direct and depthwise convolutions. A product's driver
+    // applies it, to each part that the microkernel has just stored.
+    const FusedActivation *activation;
     // Any other elementwise work. The driver runs it on each finished part of the result.
     const struct ElementRun *post_ops;
 } Epilogue;
@@ -31,7 +35,7 @@ typedef struct Epilogue {
 
 static inline bool epilogue_has_arithmetic(const Epilogue *epilogue) {
     return epilogue->scale || epilogue->bias || epilogue->residual || epilogue->low != -INFINITY ||
-           epilogue->high != INFINITY;
+           epilogue->high != INFINITY || epilogue->activation;
 }
 
 // Of an element of the result.
@@ -40,6 +44,7 @@ static inline int64_t output_size(const Epilogue *epilogue) {
 }
 
 // The same arithmetic, for the part of the result that starts at this element and this column.
+// The activation goes on counting channels from the first.
 static inline Epilogue epilogue_from(const Epilogue *epilogue, int64_t element, int64_t column) {
     return (Epilogue){epilogue->scale ? epilogue->scale + column : 0,
                       epilogue->bias ? epilogue->bias + column : 0,
@@ -47,7 +52,8 @@ static inline Epilogue epilogue_from(const Epilogue *epilogue, int64_t element, 
                       epilogue->low,
                       epilogue->high,
                       epilogue->output,
-                      epilogue->zero_point};
+                      epilogue->zero_point,
+                      epilogue->activation};
 }
 
 // For sums that are already in memory.
@@ -55,6 +61,9 @@ typedef struct EpilogueKernels {
     // One row of the result, as the sum of `count` others.
     void (*add_rows)(float *out, const float *const *rows, int64_t count, int64_t columns,
                      const Epilogue *epilogue);
+    // In place, on rows that start at this channel.
+    void (*activate)(const FusedActivation *activation, int64_t channel, float *data, int64_t rows,
+                     int64_t columns, int64_t stride);
     // For a batch normalisation that no layer has absorbed.
     void (*scale_shift)(float *out, const float *data, const float *scale, const float *shift,
                         int64_t count);

@@ -1,3 +1,4 @@
+#include "kernels/gemm/activation_lanes.h"
 #include "kernels/gemm/epilogue_lanes.h"
 
 static void add_rows(float *out, const float *const *rows, int64_t count, int64_t columns,
@@ -12,6 +13,28 @@ static void add_rows(float *out, const float *const *rows, int64_t count, int64_
     }
 }
 
+ALWAYS_INLINE void activate_column(ActivationKind kind, const FusedActivation *activation,
+                                   const ChannelTerms *terms, float *data, int64_t rows,
+                                   int64_t stride, int lanes) {
+    for (int64_t at = 0; at != rows * stride; at += stride) {
+        Floats x = apply_function(kind, activation, terms, load_lanes(data + at, lanes));
+        rescale_and_clamp(activation, terms, &x, 1);
+        store_lanes(data + at, x, lanes);
+    }
+}
+
+// It takes a column of vectors at a time, whose terms then stay in registers.
+static void activate(const FusedActivation *given, int64_t channel, float *data, int64_t rows,
+                     int64_t columns, int64_t stride) {
+    const FusedActivation activation = *given;
+    for (int64_t column = 0; column < columns; column += LANES) {
+        int lanes = lanes_left(columns - column);
+        ChannelTerms terms = load_channel_terms(&activation, channel + column, lanes);
+#define APPLY(kind) activate_column(kind, &activation, &terms, data + column, rows, stride, lanes);
+        SWITCH_ON_KIND(&activation, APPLY)
+    }
+}
+
 static void scale_shift(float *out, const float *data, const float *scale, const float *shift,
                         int64_t count) {
     for (int64_t i = 0; i < count; i += LANES) {
@@ -22,4 +45,4 @@ static void scale_shift(float *out, const float *data, const float *scale, const
     }
 }
 
-const EpilogueKernels SIMD_SYMBOL(epilogue_kernels) = {add_rows, scale_shift};
+const EpilogueKernels SIMD_SYMBOL(epilogue_kernels) = {add_rows, activate, scale_shift};

@@ -89,10 +89,22 @@ static char *c_at(const Gemm *gemm, int64_t element) {
     return (char *)gemm->c + element * (has_bytes ? 1 : size_of(gemm->b->microkernel->c_dtype));
 }
 
+static int64_t channel_at(const Gemm *gemm, const Region *region, int64_t column) {
+    return (gemm->has_groups ? region->matrices.b * gemm->b->columns : 0) + column;
+}
+
 static Epilogue epilogue_at(const Gemm *gemm, const Region *region, int64_t element,
                             int64_t column) {
-    int64_t first_channel = gemm->has_groups ? region->matrices.b * gemm->b->columns : 0;
-    return epilogue_from(&gemm->epilogue, element, first_channel + column);
+    return epilogue_from(&gemm->epilogue, element, channel_at(gemm, region, column));
+}
+
+static void activate_columns(const Gemm *gemm, const Region *region, int64_t column,
+                             int64_t count) {
+    if (gemm->epilogue.activation) {
+        epilogue_kernels()->activate(gemm->epilogue.activation, channel_at(gemm, region, column),
+                                     (float *)gemm->c + region->origin + column, region->rows,
+                                     count, gemm->c_stride);
+    }
 }
 
 static ZeroPointTerms zero_points_at(const Gemm *gemm, const Region *region, int64_t column) {
@@ -193,6 +205,9 @@ static void multiply_k_block(const Job *job, const Region *region, GemmBlock *bl
         block->c = c_at(gemm, region->origin + column);
         locate_b(job, region, column, k, block, offsets);
         job->multiply(block);
+        if (block->epilogue) {
+            activate_columns(gemm, region, column, block->columns);
+        }
         block->steps = steps;
         block->epilogue = NULL;
         block->b_offsets = NULL;
@@ -287,6 +302,7 @@ static void finish_region(const Job *job, const Region *region) {
             Epilogue epilogue = epilogue_at(gemm, region, at, region->column);
             epilogue_kernels()->add_rows(sums, (const float *[]){sums}, 1, width, &epilogue);
         }
+        activate_columns(gemm, region, region->column, width);
     }
     if (gemm->epilogue.post_ops) {
         // They count the result's elements, whatever lies between its rows.
@@ -489,6 +505,7 @@ static bool run_short_gemv(const Gemm *gemm) {
     block.epilogue = &gemm->epilogue;
     block.zero_points = gemm->zero_points;
     b->microkernel->gemv(&block);
+    activate_columns(gemm, &(Region){.rows = 1}, 0, b->columns);
     return true;
 }
 

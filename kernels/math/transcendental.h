@@ -44,10 +44,6 @@ ALWAYS_INLINE Floats with_sign_of(Floats magnitude, Floats x) {
     return (Floats)((Int32s)magnitude | ((Int32s)x & INT32_MIN));
 }
 
-// A float of this size has no fraction, so adding it rounds a small number to a whole one, which
-// can then be read from the low bits.
-static const float ROUNDER = 0x1.8p23F;
-
 // 2^n, for a whole n from -126 to 127; 0 for -127.
 ALWAYS_INLINE Floats power_of_two(Floats n) {
     return (Floats)((Uint32s)(n + (ROUNDER + EXPONENT_BIAS)) << FRACTION_BITS);

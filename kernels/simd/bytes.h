@@ -56,10 +56,6 @@ ALWAYS_INLINE void store_low_bytes(void *to, Int32s lanes, int count) {
     }
 }
 
-// Adding this to a small number rounds it to an integer, halves to even, and leaves that in the
-// lowest bits.
-static const float ROUNDER = 0x1.8p23F;
-
 ALWAYS_INLINE Floats round_small(Floats x) { return x + ROUNDER - ROUNDER; }
 
 // Rounds, adds the zero point, and stores the lowest bytes.

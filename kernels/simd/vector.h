@@ -40,6 +40,10 @@ typedef int32_t Int32s __attribute__((vector_size(LANES * sizeof(int32_t))));
 
 typedef uint32_t Uint32s __attribute__((vector_size(sizeof(Floats))));
 
+// A float of this size has no fraction, so adding it rounds a small number to a whole one, which
+// can then be read from the low bits.
+static const float ROUNDER = 0x1.8p23F;
+
 // Subtracting zero keeps every value, even -0, and compiles to a broadcast.
 ALWAYS_INLINE Floats splat(float value) { return value - (Floats){0}; }
 

@@ -153,7 +153,8 @@ static bool finish_conv(Graph *graph, Node *node) {
     if (stored && conv->may_transform_bytes) {
         return pack_byte_winograd(graph, node, stored);
     }
-    bool may_transform = conv->method == CONV_DIRECT && !conv->layer.has_bytes;
+    bool may_transform =
+        conv->method == CONV_DIRECT && !conv->layer.has_bytes && !conv->layer.activation;
     return !stored || ((!may_transform || consider_winograd(graph, conv, stored)) &&
                        pack_filters(graph, node));
 }

@@ -6,6 +6,8 @@
 
 typedef enum ConvMethod { CONV_DIRECT, CONV_DEPTHWISE, CONV_WINOGRAD, CONV_COL2IM } ConvMethod;
 
+typedef struct SeparableBlock SeparableBlock;
+
 typedef struct LoweredConv {
     Layer layer;
     ConvShape shape; // as far as it is known
@@ -15,7 +17,7 @@ typedef struct LoweredConv {
     bool has_finite_floats; // known only of packed filters that have several taps
     Winograd winograd;
     const PackedWeights *transformed;
-    const struct LoweredConv **stages; // by Stage, if it is the last of a fused block
+    SeparableBlock *block; // that it is fused into, or NULL
 } LoweredConv;
 
 // NULL if the node is anything else.

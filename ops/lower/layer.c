@@ -1,6 +1,7 @@
 #include "ops/lower/layer.h"
 
 #include "kernels/math/elementwise_loops.h"
+#include "ops/lower/constants.h"
 #include "ops/lower/quantized.h"
 #include "vm/value/broadcast.h"
 
@@ -54,10 +55,6 @@ void *layer_create(Graph *graph, const Node *node, size_t size, int64_t channels
         start_bytes(graph, node, layer);
     }
     return graph->failed ? NULL : layer;
-}
-
-static float channel_value(const Tensor *tensor, int64_t channel) {
-    return ((const float *)tensor->data)[tensor->count == 1 ? 0 : channel];
 }
 
 // Whether a parameter broadcasts to the weights along nothing but this axis.
@@ -114,53 +111,49 @@ bool multiplies_bytes(const Node *node) {
            node->out[0]->tensor.dtype == DTYPE_INT32 && weights->count > 0;
 }
 
-// Whether the wire has one element, or one for each channel of the result.
-static bool fits_channels(const Node *head, const Wire *wire) {
-    const Layer *layer = head->state;
-    const Tensor *tensor = &wire->tensor;
-    return tensor->rank <= head->out[0]->tensor.rank &&
-           (tensor->count == 1 || (tensor->count == layer->channels &&
-                                   tensor->dims[tensor->rank - 1] == layer->channels));
+// Whether a float32 product has lost nothing to the limits of its range.
+static bool is_in_range(float product, float a, float b) {
+    return isnormal(product) || (product == 0 && (a == 0 || b == 0));
 }
 
-static bool is_channel_constant(const Node *head, const Wire *wire) {
-    return wire->constant && fits_channels(head, wire);
-}
-
-// Either may be NULL. An infinite scale cannot be moved past a bias.
-static bool absorb_affine(Graph *graph, Node *head, const Wire *scale, const Wire *shift) {
+// Merging two steps changes their rounding. Only a batch normalisation may do that, or a step that
+// can count as part of a convolution's weights and bias.
+static bool absorb_affine(Graph *graph, Node *head, const Node *consumer, Affine step) {
     Layer *layer = head->state;
-    if ((shift && !is_channel_constant(head, shift)) ||
-        (scale && (layer->has_scale_operand || !is_channel_constant(head, scale) ||
-                   !all_finite(scale->tensor.data, DTYPE_FLOAT32, scale->tensor.count)))) {
+    Epilogue *epilogue = &layer->epilogue;
+    bool merges = epilogue->bias || (step.scale && epilogue->scale);
+    bool may_merge = consumer->op->id == OP_SCALE_SHIFT ||
+                     (layer->stand_in.original->id == OP_CONV && !layer->has_bytes);
+    if ((merges && !may_merge) || (step.scale && layer->has_scale_operand)) {
         return false;
     }
-    Epilogue *epilogue = &layer->epilogue;
-    size_t channels = (size_t)layer->channels;
-    float *scales = scale ? graph_keep(graph, channels, sizeof(float)) : NULL;
-    float *biases = shift ? graph_keep(graph, channels, sizeof(float)) : NULL;
-    for (int64_t i = 0; !graph->failed && i < layer->channels; i++) {
-        if (scales) {
-            scales[i] =
-                channel_value(&scale->tensor, i) * (epilogue->scale ? epilogue->scale[i] : 1);
+    const Wire *data = head->out[0];
+    float *scales = step.scale ? read_channel_values(graph, data, step.scale, 1) : NULL;
+    float *biases = step.shift       ? read_channel_values(graph, data, step.shift, step.sign)
+                    : epilogue->bias ? repeat_for_channels(graph, data, -0.0)
+                                     : NULL;
+    bool is_accurate = !graph->failed;
+    for (int64_t i = 0; is_accurate && i < layer->channels; i++) {
+        float scale = scales ? scales[i] : 1;
+        is_accurate = isfinite(scale);
+        if (biases && epilogue->bias) {
+            biases[i] += epilogue->bias[i] * scale;
+            is_accurate &= isfinite(biases[i]);
         }
-        if (biases) {
-            biases[i] = channel_value(&shift->tensor, i);
-        }
-        if (biases && scales && epilogue->bias) {
-            biases[i] += epilogue->bias[i] * channel_value(&scale->tensor, i);
+        if (scales && epilogue->scale) {
+            scales[i] *= epilogue->scale[i];
+            is_accurate &= is_in_range(scales[i], scale, epilogue->scale[i]);
         }
     }
-    epilogue->scale = scales ? scales : epilogue->scale;
-    epilogue->bias = biases ? biases : epilogue->bias;
-    return !graph->failed;
+    if (is_accurate) {
+        epilogue->scale = scales ? scales : epilogue->scale;
+        epilogue->bias = biases;
+    }
+    return is_accurate;
 }
 
-static bool absorb_addition(Graph *graph, Node *head, Wire *other) {
+static bool absorb_residual(Graph *graph, Node *head, Wire *other) {
     Layer *layer = head->state;
-    if (!layer->epilogue.bias && absorb_affine(graph, head, NULL, other)) {
-        return true;
-    }
     layer->has_residual = tensor_is_static(&other->tensor) &&
                           tensor_same_dims(&other->tensor, &head->out[0]->tensor) &&
                           graph_add_operand(graph, head, other);
@@ -168,15 +161,14 @@ static bool absorb_addition(Graph *graph, Node *head, Wire *other) {
 }
 
 // Only as the first step, so that the arithmetic keeps its order.
-static bool absorb_multiplication(Graph *graph, Node *head, Wire *other) {
+static bool absorb_scale_operand(Graph *graph, Node *head, Wire *other) {
     Layer *layer = head->state;
-    if (layer->epilogue.bias || layer->epilogue.scale || layer->has_scale_operand) {
+    if (!layer->has_bytes || other->constant || layer->epilogue.bias || layer->epilogue.scale ||
+        layer->has_scale_operand) {
         return false;
     }
-    if (!layer->has_bytes || other->constant) {
-        return absorb_affine(graph, head, other, NULL);
-    }
-    layer->has_scale_operand = fits_channels(head, other) && graph_add_operand(graph, head, other);
+    layer->has_scale_operand =
+        fits_channels(head->out[0], other) && graph_add_operand(graph, head, other);
     return layer->has_scale_operand;
 }
 
@@ -186,8 +178,8 @@ static bool absorb_into_sums(Graph *graph, Node *head, const Node *consumer, con
         set_output(layer, OUTPUT_FLOATS, DTYPE_FLOAT32);
         return true;
     }
-    bool suits =
-        consumer->op->id == OP_ADD && !layer->zeros.bias && is_channel_constant(head, other);
+    bool suits = consumer->op->id == OP_ADD && !layer->zeros.bias && other->constant &&
+                 fits_channels(head->out[0], other);
     if (suits) {
         layer->zeros.bias = keep_integers(graph, &other->tensor, layer->channels);
     }
@@ -224,7 +216,7 @@ bool layer_absorb(Graph *graph, Node *head, const Node *consumer) {
     Layer *layer = head->state;
     OpId id = consumer->op->id;
     bool is_first = consumer->in[0] == head->out[0];
-    if (layer->epilogue.output == OUTPUT_BYTES || layer->channels <= 0) {
+    if (layer->epilogue.output == OUTPUT_BYTES || layer->channels <= 0 || layer->activation) {
         return false;
     }
     if (layer->epilogue.output == OUTPUT_SUMS) {
@@ -233,26 +225,17 @@ bool layer_absorb(Graph *graph, Node *head, const Node *consumer) {
     if (id == OP_QUANTIZE) {
         return is_first && absorb_quantizing(graph, head, consumer);
     }
-    float low;
-    float high;
-    if (!layer->clamps && read_clamp(graph, consumer, &low, &high)) {
-        layer->epilogue.low = low;
-        layer->epilogue.high = high;
+    if (narrow_bounds(graph, consumer, &layer->epilogue.low, &layer->epilogue.high)) {
         return layer->clamps = true;
     }
     if (layer->clamps || layer->has_residual) {
         return false;
     }
-    switch (id) {
-    case OP_ADD:
-        return absorb_addition(graph, head, consumer->in[is_first]);
-    case OP_MULTIPLY:
-        return absorb_multiplication(graph, head, consumer->in[is_first]);
-    case OP_SCALE_SHIFT:
-        return is_first && absorb_affine(graph, head, consumer->in[1], consumer->in[2]);
-    default:
-        return false;
-    }
+    Affine step;
+    return (read_affine(consumer, head->out[0], &step) &&
+            absorb_affine(graph, head, consumer, step)) ||
+           (id == OP_ADD && absorb_residual(graph, head, consumer->in[is_first])) ||
+           (id == OP_MULTIPLY && absorb_scale_operand(graph, head, consumer->in[is_first]));
 }
 
 bool layer_pack(Graph *graph, Node *node, Weights weights) {
@@ -266,6 +249,9 @@ Label layer_describe(const char *kernel, const Layer *layer) {
     Label label = describe_weights(kernel, layer->packed ? &layer->weights : NULL);
     if (layer->has_bytes && layer->weights.dtype == DTYPE_FLOAT32) {
         label_append(&label, ", data in bytes");
+    }
+    if (layer->activation) {
+        label_append(&label, ", activates");
     }
     return label;
 }
@@ -326,7 +312,7 @@ bool layer_epilogue(const OpCall *call, Epilogue *out_epilogue) {
     if (layer->has_residual) {
         out_epilogue->residual = call->in[call->in_count - 1].data;
     } else if (call->epilogue && layer->epilogue.output == OUTPUT_FLOATS && !layer->clamps &&
-               !call->out[0].row_stride) {
+               !layer->activation && !call->out[0].row_stride) {
         take_over_post_ops(out_epilogue);
     }
     if (layer->has_scale_operand) {

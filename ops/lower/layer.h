@@ -21,6 +21,8 @@ typedef struct Layer {
     bool has_scale_operand;
     bool has_residual;
     bool clamps;
+    FusedActivation *activation; // the epilogue's, or NULL
+    bool shifts_activation;
 } Layer;
 
 // State that starts with a Layer.
@@ -48,7 +50,7 @@ void settle_dequantized(Graph *graph, const Node *node);
 void layer_dequantize(Layer *layer, const DequantizedOperands *operands);
 
 // A `Tuning.absorb` for, in this order: a bias on sums of bytes, and their cast to floats; scales
-// and shifts for each channel; a residual; a clamp; and quantising, if it multiplies bytes.
+// and shifts for each channel; a residual; clamps; and quantising, if it multiplies bytes.
 bool layer_absorb(Graph *graph, Node *head, const Node *consumer);
 
 // Packs the node's constant weights, and stops passing them.

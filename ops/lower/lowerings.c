@@ -131,4 +131,5 @@ const Lowerings LOWERINGS = {
     },
     lower_elementwise,
     fuse_reductions,
+    .absorb_gate = absorb_gate,
 };

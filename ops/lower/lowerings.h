@@ -15,6 +15,7 @@ Lower lower_recurrence;
 Lower lower_svm;
 Lower lower_tree_ensemble;
 
+Node *absorb_gate(Graph *graph, Node *join);
 void fuse_reductions(Graph *graph);
 
 // A product's result without the product, if its data is one-hot. Otherwise NULL.

@@ -1,10 +1,13 @@
 ops_sources += files(
+  'activation.c',
   'attention.c',
   'bidirectional.c',
   'blocks.c',
   'build.c',
   'channels_last.c',
+  'constants.c',
   'conv.c',
+  'gates.c',
   'layer.c',
   'lowerings.c',
   'one_hot.c',

@@ -1,48 +1,87 @@
 // Fuses a depthwise convolution with the convolutions before and after it. The last of them becomes
-// the node, and holds the others. Only the batch may be unknown, so no rule has to run again.
-#include "ops/lower/conv.h"
+// the node, and holds the others.
+#include "ops/lower/activation.h"
+#include "vm/plan/fused.h"
 
-// Narrower rows make poor products, wider ones leave the cache, and larger weights would be read
-// again for every row. A window's rows are all expanded before a stop is noticed.
-enum { NARROWEST_ROW = 20, WIDEST_ROW = 4096, MOST_WEIGHTS = 48 << 10, TALLEST_WINDOW = 9 };
+// Larger weights would be read again for every row. A window's rows are all expanded before a stop
+// is noticed.
+enum { MOST_WEIGHTS = 48 << 10, TALLEST_WINDOW = 9 };
 
-static bool separable_kernel(OpCall *call) {
-    const LoweredConv *last = call->state;
-    ConvLayer layers[STAGE_COUNT];
-    const ConvLayer *stages[STAGE_COUNT] = {0};
+struct SeparableBlock {
+    Op op;
+    const LoweredConv *stages[STAGE_COUNT];
+    FusedMember members[STAGE_COUNT];
+    bool is_sized; // only its batch may be unknown, so no rule has to run again
+};
+
+// For the images of this call, which the stages' rules have accepted.
+static void size_stages(const OpCall *call, ConvLayer *layers) {
+    const SeparableBlock *block = ((const LoweredConv *)call->state)->block;
+    const int64_t *dims = call->in[LAYER_DATA].dims;
+    int64_t sizes[] = {dims[1], dims[2]};
     for (int i = 0; i < STAGE_COUNT; i++) {
-        const LoweredConv *conv = last->stages[i];
-        if (conv) {
-            layers[i] = (ConvLayer){conv->shape, &conv->layer.weights, conv->layer.packed->data,
-                                    conv->layer.epilogue, conv->layer.zeros};
-            layers[i].shape.batch = call->in[LAYER_DATA].dims[0];
-            layers[i].out_stride = conv == last ? call->out[0].row_stride : 0;
-            stages[i] = &layers[i];
+        const LoweredConv *conv = block->stages[i];
+        if (!conv) {
+            continue;
         }
-        if (conv == last && !layer_epilogue(call, &layers[i].epilogue)) {
-            return false;
+        layers[i] = (ConvLayer){conv->shape,
+                                &conv->layer.weights,
+                                conv->layer.packed->data,
+                                conv->layer.epilogue,
+                                conv->layer.zeros,
+                                .may_skip_padding = conv->has_finite_floats};
+        layers[i].shape.batch = dims[0];
+        for (int k = 0; k < 2; k++) {
+            WindowAxis *axis = &layers[i].shape.window.axes[k];
+            int64_t padded = sizes[k] + axis->pad_before + axis->pad_after;
+            axis->in = sizes[k];
+            axis->out = sizes[k] = (padded - window_span(axis) + axis->stride) / axis->stride;
         }
     }
-    return conv_separable(call->context, stages, &call->in[LAYER_DATA], call->out[0].data);
+}
+
+static bool separable_kernel(OpCall *call) {
+    const SeparableBlock *block = ((const LoweredConv *)call->state)->block;
+    ConvLayer layers[STAGE_COUNT];
+    const ConvLayer *stages[STAGE_COUNT];
+    size_stages(call, layers);
+    for (int i = 0; i < STAGE_COUNT; i++) {
+        stages[i] = block->stages[i] ? &layers[i] : NULL;
+    }
+    ConvLayer *last = &layers[stages[STAGE_PROJECT] ? STAGE_PROJECT : STAGE_DEPTHWISE];
+    last->out_stride = call->out[0].row_stride;
+    return layer_epilogue(call, &last->epilogue) &&
+           conv_separable(call->context, stages, &call->in[LAYER_DATA], call->out[0].data);
 }
 
 static bool separable_shape(OpCall *call) {
     const LoweredConv *last = call->state;
-    const WindowAxis *axes = last->shape.window.axes;
-    return op_yield(
-        call, last->layer.stand_in.changes_dtype ? last->layer.stand_in.dtype : DTYPE_FLOAT32,
-        &(Shape){
-            4, {call->in[LAYER_DATA].dims[0], axes[0].out, axes[1].out, last->shape.out_channels}});
+    const SeparableBlock *block = last->block;
+    const StandIn *stand_in = &last->layer.stand_in;
+    if (block->is_sized) {
+        const WindowAxis *axes = last->shape.window.axes;
+        Shape shape = {
+            4, {call->in[LAYER_DATA].dims[0], axes[0].out, axes[1].out, last->shape.out_channels}};
+        return op_yield(call, stand_in->changes_dtype ? stand_in->dtype : DTYPE_FLOAT32, &shape);
+    }
+    Tensor image = call->in[LAYER_DATA];
+    for (int i = 0; i < STAGE_COUNT; i++) {
+        OpCall member = fused_member_call(call, &block->members[i], &image, 1);
+        if (member.op && !fused_infer_member(call, &member, &image)) {
+            return false;
+        }
+    }
+    return op_yield_like(call, DTYPE_FLOAT32, &image);
 }
 
 static double separable_flops(const OpCall *call) {
-    const LoweredConv *last = call->state;
+    ConvLayer layers[STAGE_COUNT] = {0};
+    size_stages(call, layers);
     double products = 0;
-    for (int i = 0; i < STAGE_COUNT; i++) {
-        const LoweredConv *conv = last->stages[i];
-        products += conv ? (double)window_outputs(&conv->shape.window) *
-                               (double)(conv->shape.out_channels * conv->layer.weights.depth)
-                         : 0;
+    for (const ConvLayer *layer = layers; layer < layers + STAGE_COUNT; layer++) {
+        products += layer->weights ? (double)window_outputs(&layer->shape.window) *
+                                         (double)(layer->shape.out_channels * layer->weights->depth)
+                                   : 0;
     }
     return 2 * products * (double)call->in[LAYER_DATA].dims[0];
 }
@@ -51,9 +90,13 @@ static Label describe_separable(const OpCall *call) {
     const LoweredConv *last = call->state;
     Label kernel = {""};
     label_append(&kernel, "%sdepthwise%s by rows, channels last",
-                 last->stages[STAGE_EXPAND] ? "direct+" : "",
-                 last->stages[STAGE_PROJECT] ? "+pointwise" : "");
+                 last->block->stages[STAGE_EXPAND] ? "direct+" : "",
+                 last->block->stages[STAGE_PROJECT] ? "+pointwise" : "");
     return layer_describe(kernel.text, &last->layer);
+}
+
+static bool has_known_size(const Node *node) {
+    return dims_product(node->in[LAYER_DATA]->tensor.dims + 1, 3) > 0;
 }
 
 // The stage that a node could be, or STAGE_COUNT. One that could project can expand too.
@@ -62,13 +105,13 @@ static Stage find_stage(const Node *node) {
     const Wire *stored = conv ? wire_stored_constant(node->in[LAYER_WEIGHTS]) : NULL;
     if (!stored || conv->layer.has_zero_operands || conv->shape.is_transposed ||
         conv->shape.window.rank != 2 || stored->tensor.count > MOST_WEIGHTS ||
-        dims_product(node->in[LAYER_DATA]->tensor.dims + 1, 3) <= 0) {
+        (conv->layer.has_bytes && !has_known_size(node))) {
         return STAGE_COUNT;
     }
     const WindowAxis *axes = conv->shape.window.axes;
     if (conv->method == CONV_DEPTHWISE) {
         bool fits = axes[0].dilation == 1 && axes[0].kernel <= TALLEST_WINDOW &&
-                    axes[1].in >= NARROWEST_ROW && axes[1].in <= WIDEST_ROW &&
+                    (!dim_is_known(axes[1].in) || row_suits_separable(axes[1].in)) &&
                     all_finite(stored->tensor.data, stored->tensor.dtype, stored->tensor.count);
         return fits ? STAGE_DEPTHWISE : STAGE_COUNT;
     }
@@ -81,20 +124,33 @@ static Stage find_stage(const Node *node) {
     }
     bool is_pointwise = true;
     for (int i = 0; i < 2; i++) {
-        is_pointwise &= axes[i].kernel == 1 && axes[i].stride == 1 && axes[i].in == axes[i].out;
+        is_pointwise &=
+            axes[i].kernel == 1 && axes[i].stride == 1 && !axes[i].pad_before && !axes[i].pad_after;
     }
     return is_pointwise ? STAGE_PROJECT : STAGE_EXPAND;
 }
 
-static const LoweredConv **start_block(Graph *graph, const Node *head, Stage next) {
+static void add_stage(SeparableBlock *block, Stage stage, const Node *node) {
+    LoweredConv *conv = node->state;
+    conv->block = block;
+    block->stages[stage] = conv;
+    block->members[stage] = fused_member_of(node);
+}
+
+static SeparableBlock *start_block(Graph *graph, const Node *head, Stage next) {
     Stage stage = find_stage(head);
     stage = stage == STAGE_PROJECT ? STAGE_EXPAND : stage;
-    const LoweredConv **stages =
-        stage + 1 == next ? graph_keep(graph, STAGE_COUNT, sizeof(LoweredConv *)) : NULL;
-    if (stages) {
-        stages[stage] = head->state;
+    SeparableBlock *block = stage + 1 == next ? graph_keep(graph, 1, sizeof *block) : NULL;
+    if (!block) {
+        return NULL;
     }
-    return stages;
+    *block = (SeparableBlock){*head->op, .is_sized = has_known_size(head)};
+    block->op.shape = separable_shape;
+    block->op.kernel = separable_kernel;
+    block->op.flops = separable_flops;
+    block->op.describe = describe_separable;
+    add_stage(block, stage, head);
+    return block;
 }
 
 // The bytes between two stages lose their zero point, so both must have the same.
@@ -111,10 +167,10 @@ bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
                       (!conv->layer.has_bytes || passes_bytes(&conv->layer, &next->layer));
     Stage stage = feeds_data && !conv->layer.has_residual ? find_stage(consumer) : STAGE_COUNT;
     if (stage != STAGE_DEPTHWISE && stage != STAGE_PROJECT) {
-        return layer_absorb(graph, head, consumer);
+        return layer_absorb(graph, head, consumer) || absorb_activation(graph, head, consumer);
     }
-    const LoweredConv **stages = conv->stages ? conv->stages : start_block(graph, head, stage);
-    if (!stages || stages[stage]) {
+    SeparableBlock *block = conv->block ? conv->block : start_block(graph, head, stage);
+    if (!block || block->stages[stage]) {
         return false;
     }
     // The head becomes the consumer, on the head's data.
@@ -128,17 +184,10 @@ bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
     if (graph->failed) {
         return false;
     }
-    conv = consumer->state;
-    conv->stages = stages;
-    stages[stage] = conv;
-    Op *op = &conv->layer.stand_in.op;
-    op->shape = separable_shape;
-    op->kernel = separable_kernel;
-    op->flops = separable_flops;
-    op->describe = describe_separable;
-    head->op = op;
+    add_stage(block, stage, consumer);
+    head->op = &block->op;
     head->attrs = consumer->attrs;
-    head->state = conv;
+    head->state = consumer->state;
     head->tuning = &TUNING;
     return true;
 }

@@ -35,6 +35,7 @@ typedef enum OpId {
     OP_ISFINITE,
     OP_ISNAN,
     OP_LAYER_NORM,
+    OP_LEAKY_RELU,
     OP_LESS,
     OP_LOG,
     OP_LOG1P,

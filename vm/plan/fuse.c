@@ -51,7 +51,11 @@ static void absorb_consumers(Graph *graph) {
             latest = head && (!latest || head->position > latest->position) ? head : latest;
         }
         Arena mark = graph->context->scratch;
-        if (latest && latest->tuning->absorb && latest->tuning->absorb(graph, latest, consumer)) {
+        if (!latest || !latest->tuning->absorb ||
+            !latest->tuning->absorb(graph, latest, consumer)) {
+            latest = graph->planner->module->ops->lowerings->absorb_gate(graph, consumer);
+        }
+        if (latest) {
             take_place(graph, consumer, latest);
         }
         arena_rewind(&graph->context->scratch, mark);

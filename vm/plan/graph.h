@@ -81,6 +81,9 @@ struct Lowerings {
     Lower *elementwise; // for the fusible operators that have none of their own
     // Fuses reductions with the elementwise operators around them, before those fuse alone.
     void (*fuse_reductions)(Graph *graph);
+    // If the node ends an activation that uses a tuned operator's result twice, has that operator
+    // take on its work, drops the nodes between the two, and returns the operator.
+    Node *(*absorb_gate)(Graph *graph, Node *join);
 };
 
 struct Graph {
