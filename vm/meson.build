@@ -28,6 +28,7 @@ vm_sources = files(
   'plan/ownership.c',
   'plan/place.c',
   'plan/planner.c',
+  'plan/shape_memo.c',
   'plan/views.c',
   'plan/weights.c',
   'run/cycles.c',

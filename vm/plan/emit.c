@@ -3,6 +3,7 @@
 
 #include "vm/plan/ownership.h"
 #include "vm/plan/planner.h"
+#include "vm/plan/shape_memo.h"
 #include "vm/value/broadcast.h"
 
 typedef struct Emitter {
@@ -222,7 +223,8 @@ static bool emit_operator(Emitter *emitter, Node *node) {
         step.element_kernel =
             arena_copy(graph->kept, &node->element_kernel, 1, sizeof(ElementKernel));
     }
-    return views && (!is_loop || step.element_kernel) && push(emitter, step);
+    return views && (!is_loop || step.element_kernel) &&
+           (step.is_static || shape_memo_create(graph->kept, &step)) && push(emitter, step);
 }
 
 static const Constructor *constructor_of(const Type *type, uint32_t tag) {

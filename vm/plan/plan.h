@@ -79,6 +79,8 @@ typedef enum StepKind {
     STEP_FAIL,
 } StepKind;
 
+typedef struct ShapeMemo ShapeMemo;
+
 typedef struct Step {
     StepKind kind;
     uint32_t site;
@@ -91,6 +93,7 @@ typedef struct Step {
     const char *name; // the operator's, and those of all that was fused with it
     const Attr *attrs;
     const void *state;
+    ShapeMemo *memo; // may be NULL
     union {
         const ElementKernel *element_kernel;
         const Routine *routine;

@@ -1,5 +1,6 @@
 // Runs the steps that call operators.
 #include "vm/op/authoring.h"
+#include "vm/plan/shape_memo.h"
 #include "vm/run/interpreter.h"
 
 enum { FEW_TENSORS = 12 };
@@ -111,9 +112,15 @@ static bool repeats_nothing(const Step *step, const OpCall *call) {
 }
 // NOLINTEND(clang-analyzer-core.*)
 
-static bool run_call(const Activation *at, OpCall *call) {
+static bool infer_results(const Step *step, OpCall *call) {
+    return op_infer(call) && check_results(step, call);
+}
+
+static bool run_call(const Activation *at, OpCall *call, int64_t dims[MOST_MEMO_DIMS]) {
     const Step *step = at->step;
-    if (!step->is_static && !(op_infer(call) && check_results(step, call))) {
+    const bool is_settled = step->is_static || (step->memo && shape_memo_recall(step, call, dims));
+    if (!is_settled &&
+        !(step->memo ? shape_memo_infer(step, call, infer_results) : infer_results(step, call))) {
         return false;
     }
     if (step->kind == STEP_VIEW || repeats_nothing(step, call)) {
@@ -123,8 +130,8 @@ static bool run_call(const Activation *at, OpCall *call) {
     if (start >= 0) {
         return deliver_parts(at, call, start);
     }
-    return step->is_static || op_is_static(call) ? run_kernel(at, call)
-                                                 : run_allocating_kernel(at, call);
+    return is_settled || op_is_static(call) ? run_kernel(at, call)
+                                            : run_allocating_kernel(at, call);
 }
 
 static bool run_operator(Activation *at) {
@@ -143,7 +150,8 @@ static bool run_operator(Activation *at) {
         tensors[i] = step->views[i];
     }
     OpCall call = step_call(at, tensors);
-    bool done = context_poll(context) && run_call(at, &call);
+    int64_t result_dims[MOST_MEMO_DIMS];
+    bool done = context_poll(context) && run_call(at, &call, result_dims);
     if (done) {
         release_last_uses(at);
     } else {
