@@ -76,7 +76,13 @@ Weights depthwise_weights(const ConvShape *conv, const Tensor *filters, FilterOr
 // every sum is below 2^24.
 bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *image, void *out);
 
-// For one group in at most two dimensions. The weights are (in_channels, taps x out_channels).
+// Whether it is transposed, and each of its groups is one channel.
+bool conv_is_transposed_depthwise(const ConvShape *conv);
+
+// A matrix for each group, of filters that are (in_channels, taps..., out_channels / groups).
+Weights transposed_weights(const ConvShape *conv, const Tensor *filters);
+
+// Depthwise filters are instead (taps..., channels), and are not packed.
 bool conv_transposed(Context *context, const ConvLayer *layer, const Tensor *image, float *out);
 
 // A depthwise convolution with the convolutions before and after it, computed a row at a time, so

@@ -11,19 +11,17 @@
 enum { MOST_PADDING = 1024 };
 
 // A transposed convolution's contributions take this many times the result's memory at most.
-enum { MOST_OVERLAP = 25 };
+enum { MOST_OVERLAP = 32 };
 
 // Float32 holds the integers up to this.
 enum { LARGEST_EXACT_SUM = 1 << 24 };
 
 static Weights filter_weights(const LoweredConv *conv, const Tensor *filters) {
-    int64_t inputs = conv->shape.in_channels;
     switch (conv->method) {
     case CONV_DEPTHWISE:
         return depthwise_weights(&conv->shape, filters, conv->order);
     case CONV_COL2IM:
-        return weights_of_matrix(filters->data, filters->dtype, inputs, filters->count / inputs,
-                                 false);
+        return transposed_weights(&conv->shape, filters);
     default:
         return conv_weights(&conv->shape, filters, conv->order);
     }
@@ -150,6 +148,9 @@ static bool pack_byte_winograd(Graph *graph, Node *node, const Wire *stored) {
 static bool finish_conv(Graph *graph, Node *node) {
     LoweredConv *conv = node->state;
     const Wire *stored = wire_stored_constant(node->in[LAYER_WEIGHTS]);
+    if (conv_is_transposed_depthwise(&conv->shape)) {
+        return true;
+    }
     if (stored && conv->may_transform_bytes) {
         return pack_byte_winograd(graph, node, stored);
     }
@@ -235,13 +236,23 @@ static bool has_modest_padding(const Window *window) {
     return is_modest;
 }
 
+// Its product needs some depth, and its sums some neighbouring channels.
+static bool suits_col2im(const ConvShape *shape) {
+    enum { LEAST_DEPTH = 8, LEAST_RUN = 4 };
+    if (conv_is_transposed_depthwise(shape)) {
+        return shape->groups >= LEAST_RUN;
+    }
+    return shape->in_channels / shape->groups >= LEAST_DEPTH &&
+           (shape->groups == 1 || shape->out_channels / shape->groups >= LEAST_RUN);
+}
+
 // The channels-last methods fill their vectors with channels, and the planar one with pixels.
 static bool is_better_planar(const Node *node, const Conv *conv) {
     enum { FEW_OUTPUTS = 8, LONG_RUN = 16, FEW_INPUTS = 24 };
     const ConvShape *shape = &conv->shape;
     WindowAxis width = axis_from_end(&shape->window, 1);
     if (shape->is_transposed) {
-        return shape->in_channels < FEW_INPUTS;
+        return !suits_col2im(shape);
     }
     if (conv_suits_depthwise(shape)) {
         return shape->out_channels < FEW_OUTPUTS;
@@ -267,27 +278,29 @@ static bool is_better_planar(const Node *node, const Conv *conv) {
                                                !wire_stored_constant(node->in[LAYER_WEIGHTS])));
 }
 
-// Its filters become (inputs, taps..., outputs).
+// Its filters become (inputs, taps..., outputs), or the reverse if they are depthwise.
 static Wire *add_col2im(Graph *graph, const Node *node, const Conv *conv) {
+    static const char *const LAYOUTS[][MAX_SPATIAL_RANK] = {{"IWO", "IHWO", "IDHWO"},
+                                                            {"OWI", "OHWI", "ODHWI"}};
     const ConvShape *shape = &conv->shape;
-    WindowAxis height = axis_from_end(&shape->window, 2);
-    WindowAxis width = axis_from_end(&shape->window, 1);
-    if (shape->groups != 1 || shape->window.rank > 2 ||
-        height.kernel * width.kernel / height.stride / width.stride > MOST_OVERLAP) {
-        return NULL;
-    }
-    Shape axes = {1, {conv->weight.axes[AXIS_INPUTS]}};
+    bool is_depthwise = conv_is_transposed_depthwise(shape);
+    int64_t overlap = window_taps(&shape->window);
+    Shape axes = {1, {conv->weight.axes[is_depthwise ? AXIS_OUTPUTS : AXIS_INPUTS]}};
     for (int i = 0; i < shape->window.rank; i++) {
         shape_push(&axes, conv->weight.axes[AXIS_SPATIAL + i]);
+        overlap /= min_int(shape->window.axes[i].stride, shape->window.axes[i].kernel);
     }
-    shape_push(&axes, conv->weight.axes[AXIS_OUTPUTS]);
+    shape_push(&axes, conv->weight.axes[is_depthwise ? AXIS_INPUTS : AXIS_OUTPUTS]);
+    if (overlap > MOST_OVERLAP) {
+        return NULL;
+    }
     Wire *in[] = {node->in[LAYER_DATA], add_transpose(graph, node->in[LAYER_WEIGHTS], axes.dims)};
     Attr *attrs = graph_copy_attrs(graph, node);
     if (!attrs || !in[LAYER_WEIGHTS]) {
         return NULL;
     }
     attrs[schema_find(node->op->attrs, "kernel_layout")].string =
-        shape->window.rank == 1 ? "IWO" : "IHWO";
+        LAYOUTS[is_depthwise][shape->window.rank - 1];
     Node rearranged = *node;
     rearranged.in = in;
     rearranged.attrs = attrs;

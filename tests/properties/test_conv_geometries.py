@@ -36,7 +36,9 @@ METHODS = {
     "direct": Method("[direct,", (1, 2, 3), 1, 5, 17),
     "direct_groups": Method("[direct,", (1, 2), 2, 3, 17),
     "depthwise": Method("[depthwise,", (1, 2), 19, 1, 1),
-    "col2im": Method("[col2im,", (1, 2), 1, 25, 5, True),
+    "col2im": Method("[col2im,", (1, 2, 3), 1, 25, 5, True),
+    "col2im_groups": Method("[col2im,", (2,), 2, 8, 5, True),
+    "col2im_depthwise": Method("[col2im,", (2,), 19, 1, 1, True),
 }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from direct_sums import convolve, windows, written
 from tuned import check_tuned, floats, vector_lanes
+from windows import conv_transpose
 
 PLANAR = "^nn.conv*d  "
 
@@ -204,7 +205,7 @@ def test_other_operators_follow_the_layout():
     [(4, 2, 1, 0), (3, 2, 2, 1), (2, 3, 1, 2), (3, 1, 1, 0)],
 )
 @pytest.mark.parametrize(
-    ("inputs", "method"), [(9, "^nn.conv2d_transpose  "), (29, "_transpose+add+tanh [col2im,")]
+    ("inputs", "method"), [(5, "^nn.conv2d_transpose  "), (29, "_transpose+add+tanh [col2im,")]
 )
 def test_transposed(inputs, method, kernel, stride, dilation, extra):
     random = np.random.RandomState(6)
@@ -223,6 +224,29 @@ def test_transposed(inputs, method, kernel, stride, dilation, extra):
       tanh(nn.bias_add(%0, %bias))"""
     expected = np.tanh(full[..., 1:, :-1] + per_channel(bias))
     check_tuned(body, expected, {"x": x}, {"w": w, "bias": bias}, [method])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "outputs", "kernel", "stride", "dilation"),
+    [
+        ((769,), 32, 8, 4, 1),
+        ((700,), 40, 5, 2, 61),
+        ((37, 45), 24, 3, 2, 1),
+        ((90, 171), 1, 2, 2, 1),
+        ((7, 9, 8), 17, 4, 2, 1),
+    ],
+)
+def test_transposed_in_several_turns(sizes, outputs, kernel, stride, dilation):
+    """The contributions then go round a ring, from one image into the next."""
+    random, rank = np.random.RandomState(9), len(sizes)
+    x, w = floats(random, 2, 12, *sizes), floats(random, 12, outputs, *[kernel] * rank)
+    x.flat[x.size // 3] = np.nan
+    attrs = {"strides": [stride] * rank, "dilation": [dilation] * rank, "padding": [1] * 2 * rank}
+    sums = conv_transpose(np.float64(x), w, **attrs)
+    bias, skip = floats(random, outputs, *[1] * rank), floats(random, *sums.shape)
+    body = f"nn.relu(nn.conv{rank}d_transpose(%x, %w, {written(attrs)}) + %bias + %skip)"
+    expected, plan = np.maximum(sums + bias + skip, 0), ["_transpose+add+add+nn.relu [col2im,"]
+    check_tuned(body, expected, {"x": x, "skip": skip}, {"w": w, "bias": bias}, plan)
 
 
 @pytest.mark.parametrize(
