@@ -13,7 +13,7 @@ typedef struct SeparableJob {
     DirectProduct expand;
     Sliding depthwise;
     Gemm project;
-    // A ring of input rows, tagged with the row that it ends at, and then room for two output rows.
+    // A ring of input rows, tagged with the last output row, and then room for two output rows.
     WorkerBlocks rows;
     int64_t ring_size;
 } SeparableJob;
@@ -41,19 +41,26 @@ static void fill_row(const SeparableJob *job, int64_t row, float *to) {
     gemm_run_here(&gemm);
 }
 
+// The input rows, counted through the batch, in the window of output row `index`.
+static Terms rows_in_window(const WindowAxis *height, int64_t index) {
+    int64_t top = index % height->out * height->stride - height->pad_before;
+    int64_t first = max_int(top, 0);
+    return (Terms){index / height->out * height->in + first,
+                   min_int(top + window_span(height), height->in) - first};
+}
+
 // Brings into the ring the rows that output row `index` needs and that are not there already.
 static void fill_ring(const SeparableJob *job, int64_t index, WorkerBlock *ring) {
     const WindowAxis *height = &job->depthwise.height;
     const SlidingRow *first_row = &job->depthwise.first_row;
-    int64_t image = index / height->out;
-    int64_t top = index % height->out * height->stride - height->pad_before;
-    int64_t first = image * height->in + max_int(top, 0);
+    Terms wanted = rows_in_window(height, index);
+    Terms held = ring->tag >= 0 && ring->tag < index ? rows_in_window(height, ring->tag) : (Terms){0};
     int64_t span = window_span(height);
-    int64_t end = image * height->in + min_int(top + span, height->in);
-    for (int64_t row = ring->tag > first && ring->tag < end ? ring->tag : first; row < end; row++) {
+    for (int64_t row = max_int(wanted.first, held.first + held.count);
+         row < wanted.first + wanted.count; row++) {
         fill_row(job, row, ring->elements + row % span * first_row->in_width * first_row->channels);
     }
-    ring->tag = end;
+    ring->tag = index;
 }
 
 static void project_row(const SeparableJob *job, int64_t index, float *filtered) {
