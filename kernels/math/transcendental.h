@@ -128,9 +128,8 @@ ALWAYS_INLINE Floats decay_from(Floats x, Floats peak) {
                         (Floats)((Uint32s)shifted << FRACTION_BITS));
 }
 
-// 2^x for x <= 128 or NaN, where a result below FLT_MIN may as well be 0.
+// 2^x for an x from -127 to 128, or NaN. It is 0 within a half of -127.
 ALWAYS_INLINE Floats quick_exp2(Floats x) {
-    x = at_least(x, splat(-EXPONENT_BIAS));
     Floats shifted = x + (ROUNDER + EXPONENT_BIAS);
     Floats fraction = x - (shifted - (ROUNDER + EXPONENT_BIAS));
     return exp2_of_fraction(fraction, 1) * (Floats)((Uint32s)shifted << FRACTION_BITS);
@@ -303,7 +302,7 @@ ALWAYS_INLINE Floats vector_erf(Floats x) {
 
 // x * sigmoid(y), given -y / log(2).
 ALWAYS_INLINE Floats gated(Floats x, Floats exponent) {
-    return x / (1 + quick_exp2(at_most(exponent, splat(128))));
+    return x / (1 + quick_exp2(at_least(at_most(exponent, splat(128)), splat(-EXPONENT_BIAS))));
 }
 
 ALWAYS_INLINE Floats vector_silu(Floats x) { return gated(x, x * (float)-M_LOG2E); }
@@ -313,9 +312,11 @@ ALWAYS_INLINE Floats vector_gelu(Floats x) {
         -1.0F,          -1.15110517F,     -0.459208518F,    -0.0524952449F,
         0.00706211198F, -0.000135956856F, -0.000186579055F, 3.94605268e-05F,
         -2.8417528e-06F};
-    // Beyond its fit the polynomial keeps falling, so the tail reaches 0.
-    Floats tail = quick_exp2(horner(magnitude_of(x), LOG2_NORMAL_TAIL, 9));
-    return x * choose(x < 0, tail, 1 - tail);
+    // Beyond its fit the polynomial keeps falling. Here it is -127, so the tail is 0.
+    const float farthest = 9.954F;
+    Floats size = at_most(magnitude_of(x), splat(farthest));
+    Floats tail = quick_exp2(POLYNOMIAL(size, LOG2_NORMAL_TAIL));
+    return multiply_add(at_most(x, -size), tail, at_least(x, splat(-0.0F)));
 }
 
 // (1 + tanh(y)) / 2 is sigmoid(2 y).
