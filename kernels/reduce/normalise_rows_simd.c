@@ -232,6 +232,35 @@ static void softmax(float *out, const float *in, int64_t rows, int64_t length) {
     }
 }
 
+ALWAYS_INLINE void softmax_strip(float *out, const float *in, int length, int lanes,
+                                 int64_t pitch) {
+    enum { STRIP_AHEAD = 64 };
+    Floats terms[LONGEST_SOFTMAX_COLUMN];
+    Floats maximum = splat(-INFINITY);
+    for (int i = 0; i < length; i++) {
+        __builtin_prefetch(in + i * pitch + STRIP_AHEAD);
+        terms[i] = load_lanes(in + i * pitch, lanes);
+        maximum = at_least(maximum, terms[i]);
+    }
+    Floats total = splat(0);
+    for (int i = 0; i < length; i++) {
+        __builtin_prefetch(out + i * pitch + STRIP_AHEAD);
+        terms[i] = decay_from(terms[i], maximum);
+        total += terms[i];
+    }
+    const Floats scale = 1 / total;
+    for (int i = 0; i < length; i++) {
+        store_lanes(out + i * pitch, tiny_product(terms[i], scale), lanes);
+    }
+}
+
+static void softmax_columns(float *out, const float *in, int64_t length, int64_t width,
+                            int64_t pitch) {
+    for (int64_t at = 0; at < width; at += LANES) {
+        softmax_strip(out + at, in + at, (int)length, lanes_left(width - at), pitch);
+    }
+}
+
 static void log_softmax(float *out, const float *in, int64_t rows, int64_t length) {
     for (int64_t i = 0; i < rows; i++) {
         log_softmax_row(out + i * length, in + i * length, length);
@@ -288,5 +317,5 @@ static void normalise_all(float *out, const float *row, int64_t length, const Mo
 }
 
 const RowNormalisers SIMD_SYMBOL(row_normalisers) = {
-    softmax, log_softmax, moments_of, normalise_each, normalise_all,
+    softmax, log_softmax, softmax_columns, moments_of, normalise_each, normalise_all,
 };

@@ -1,4 +1,5 @@
 // Softmax and its logarithm. The largest score is subtracted first, so nothing overflows.
+#include "kernels/copy/transpose.h"
 #include "kernels/reduce/normalise_rows.h"
 #include "kernels/reduce/reduce.h"
 #include "ops/elementwise/channel.h"
@@ -8,18 +9,51 @@
 
 enum { PROBABILITIES, LOGARITHMS };
 
-typedef struct SoftmaxRows {
-    void (*kernel)(float *out, const float *in, int64_t rows, int64_t length);
+enum { FEWEST_COLUMNS = 8, STRIP_WIDTH = 256 };
+
+typedef struct SoftmaxJob {
     const float *in;
     float *out;
-    int64_t length;
-} SoftmaxRows;
+    AxisSplit split;
+    bool gives_logarithms;
+} SoftmaxJob;
 
 static void softmax_rows(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
-    const SoftmaxRows *job = data;
-    job->kernel(job->out + begin * job->length, job->in + begin * job->length, end - begin,
-                job->length);
+    const SoftmaxJob *job = data;
+    const int64_t length = job->split.length;
+    (job->gives_logarithms ? row_normalisers()->log_softmax : row_normalisers()->softmax)(
+        job->out + begin * length, job->in + begin * length, end - begin, length);
+}
+
+// Such rows would leave most of a vector idle, so they become columns.
+static void softmax_tiny_rows(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const SoftmaxJob *job = data;
+    const int64_t length = job->split.length;
+    const int64_t size = sizeof(float);
+    _Alignas(CACHE_LINE) float columns[LONGEST_SOFTMAX_COLUMN * STRIP_WIDTH];
+    for (int64_t row = begin; row < end; row += STRIP_WIDTH) {
+        const int64_t count = min_int(STRIP_WIDTH, end - row);
+        transpose_block(columns, STRIP_WIDTH * size, job->in + row * length, length * size, length,
+                        count, size);
+        row_normalisers()->softmax_columns(columns, columns, length, count, STRIP_WIDTH);
+        transpose_block(job->out + row * length, length * size, columns, STRIP_WIDTH * size, count,
+                        length, size);
+    }
+}
+
+static void softmax_strips(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const SoftmaxJob *job = data;
+    const AxisSplit split = job->split;
+    const int64_t strips = ceil_divide(split.inner, STRIP_WIDTH);
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t column = i % strips * STRIP_WIDTH;
+        const int64_t at = i / strips * split.length * split.inner + column;
+        row_normalisers()->softmax_columns(job->out + at, job->in + at, split.length,
+                                           min_int(STRIP_WIDTH, split.inner - column), split.inner);
+    }
 }
 
 // The logarithm of the sum of the terms, which are lost. The largest are exactly 1, and are summed
@@ -74,14 +108,23 @@ static bool softmax(OpCall *call) {
     if (!channel_axis(call, &axis)) {
         return false;
     }
-    if (!call->tuned || !suits_row_normalisers(data->dtype, split_at_axis(data, axis))) {
+    const AxisSplit split = split_at_axis(data, axis);
+    SoftmaxJob job = {data->data, call->out[0].data, split, call->op->variant == LOGARITHMS};
+    const bool suits_columns = call->tuned && data->dtype == DTYPE_FLOAT32 &&
+                               !job.gives_logarithms && split.length <= LONGEST_SOFTMAX_COLUMN;
+    if (suits_columns && split.inner >= FEWEST_COLUMNS) {
+        return parallel_for(call->context, split.outer * ceil_divide(split.inner, STRIP_WIDTH),
+                            (double)(split.length * min_int(split.inner, STRIP_WIDTH)),
+                            softmax_strips, &job);
+    }
+    if (!call->tuned || !suits_row_normalisers(data->dtype, split)) {
         return softmax_by_passes(call, 1U << axis);
     }
-    SoftmaxRows job = {call->op->variant == LOGARITHMS ? row_normalisers()->log_softmax
-                                                       : row_normalisers()->softmax,
-                       data->data, call->out[0].data, data->dims[axis]};
-    return parallel_for(call->context, data->count / job.length, 20 + (double)job.length,
-                        softmax_rows, &job);
+    if (suits_columns && split.outer >= FEWEST_COLUMNS) {
+        return parallel_for(call->context, split.outer, 2 * (double)split.length, softmax_tiny_rows,
+                            &job);
+    }
+    return parallel_for(call->context, split.outer, 20 + (double)split.length, softmax_rows, &job);
 }
 
 #define SOFTMAX(form)                                                                              \
