@@ -92,6 +92,26 @@ View view_part(const View *view, int axis, int64_t begin, int64_t count) {
     return part;
 }
 
+bool view_reshape(View *view, const int64_t *dims, int rank) {
+    ViewAxis axes[MAX_VIEW_RANK];
+    // Inner axes of the view, merged, which the new axes have yet to use up.
+    ViewAxis run = {1, view->element_size};
+    for (int i = rank - 1, old = view->rank; i >= 0; i--) {
+        while (run.size % dims[i] != 0) {
+            ViewAxis next = view->axes[--old];
+            if (run.size > 1 && next.size > 1 && next.stride != run.size * run.stride) {
+                return false;
+            }
+            run = (ViewAxis){run.size * next.size, run.size > 1 ? run.stride : next.stride};
+        }
+        axes[i] = (ViewAxis){dims[i], run.stride};
+        run = (ViewAxis){run.size / dims[i], run.stride * dims[i]};
+    }
+    view->rank = rank;
+    memcpy(view->axes, axes, (size_t)rank * sizeof *axes);
+    return true;
+}
+
 void view_insert(View *view, int position, ViewAxis axis) {
     for (int i = view->rank++; i > position; i--) {
         view->axes[i] = view->axes[i - 1];

@@ -36,6 +36,9 @@ void view_slice(View *view, int axis, int64_t begin, int64_t count, int64_t step
 // The same with a step of 1, as a new view.
 View view_part(const View *view, int axis, int64_t begin, int64_t count);
 
+// Gives a view that is not empty another shape. False if strides cannot describe that.
+bool view_reshape(View *view, const int64_t *dims, int rank);
+
 void view_insert(View *view, int position, ViewAxis axis);
 
 // These run on all threads, and fail only when told to stop.

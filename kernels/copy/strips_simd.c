@@ -1,6 +1,6 @@
 #include "kernels/copy/strips.h"
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/lanes.h"
 
 // A vector is treated as groups of four lanes, since shuffles within a group are the cheap ones.
 // PICK applies one choice of lanes to every group: 0 to 3 are x's lanes, and 4 to 7 are y's.
@@ -61,4 +61,26 @@ static void transpose(char *to, int64_t to_pitch, const char *from, int64_t from
     }
 }
 
-const TransposeKernel SIMD_SYMBOL(transpose_kernel) = {LANES, transpose};
+ALWAYS_INLINE void interleave_columns(float *to, const char *from, int64_t from_pitch, int64_t rows,
+                                      int columns) {
+    for (int64_t next_row = 0; next_row < rows; next_row += LANES) {
+        int64_t row = next_row + LANES <= rows ? next_row : rows - LANES;
+        UNROLLED for (int part = 0; part < columns; part++) {
+            Int32s places = lane_numbers() + part * LANES;
+            Floats woven = {0};
+            UNROLLED for (int column = 0; column < columns; column++) {
+                Floats source = load((const float *)(from + column * from_pitch) + row);
+                woven =
+                    choose(places % columns == column, pick_lanes(source, places / columns), woven);
+            }
+            store(to + row * columns + part * LANES, woven);
+        }
+    }
+}
+
+static void interleave(char *to, const char *from, int64_t from_pitch, int64_t rows, int columns) {
+    columns == 2 ? interleave_columns((float *)to, from, from_pitch, rows, 2)
+                 : interleave_columns((float *)to, from, from_pitch, rows, 3);
+}
+
+const TransposeKernel SIMD_SYMBOL(transpose_kernel) = {LANES, transpose, interleave};

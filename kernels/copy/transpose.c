@@ -119,6 +119,9 @@ void transpose_block(void *to, int64_t to_pitch, const void *from, int64_t from_
     const Transposition block = {to, to_pitch, from, from_pitch, rows, columns};
     if (size == 4 && rows >= TRANSPOSE_MIN_ROWS && columns >= transpose_kernel()->min_columns) {
         transpose_kernel()->run(to, to_pitch, from, from_pitch, rows, columns);
+    } else if (size == 4 && (columns == 2 || columns == 3) && to_pitch == columns * size &&
+               rows >= transpose_kernel()->min_columns) {
+        transpose_kernel()->interleave(to, from, from_pitch, rows, (int)columns);
     } else {
         SPECIALISE_BY_ELEMENT(size, transpose_sized, block);
     }

@@ -2,6 +2,8 @@
 
 #include "kernels/conv/window.h"
 #include "ops/nn/window/layout.h"
+#include "vm/op/arguments.h"
+#include "vm/plan/planner.h"
 
 enum { LOWEST_IMAGE_RANK = 3, HIGHEST_IMAGE_RANK = 5 };
 
@@ -33,11 +35,31 @@ bool is_channels_last(const Layout *layout) {
 }
 
 Wire *to_channels_last(Graph *graph, Wire *wire) {
-    return wire ? add_transpose(graph, wire, TO_LAST[wire->tensor.rank]) : NULL;
+    if (!wire) {
+        return NULL;
+    }
+    const Node *earlier = wire->channels_last ? wire->channels_last->producer : NULL;
+    if (!earlier || earlier->block != graph->origin.block) {
+        wire->channels_last = add_transpose(graph, wire, TO_LAST[wire->tensor.rank]);
+    }
+    return wire->channels_last;
 }
 
 Wire *to_channels_first(Graph *graph, Wire *wire) {
     return wire ? add_transpose(graph, wire, TO_FIRST[wire->tensor.rank]) : NULL;
+}
+
+Wire *by_way_of_channels_last(Graph *graph, Wire *wire) {
+    Wire *last = to_channels_last(graph, wire);
+    if (!last) {
+        return NULL;
+    }
+    const Op *transpose = op_with_id(graph->planner->module->ops, OP_TRANSPOSE);
+    int rank = last->tensor.rank;
+    const Attr *attrs =
+        op_attrs(graph->kept, transpose, NAMED({"axes", LIST_VALUE(TO_FIRST[rank], rank)}));
+    graph->failed |= !attrs;
+    return graph_add(graph, transpose, attrs, NULL, &last, 1);
 }
 
 Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const Layout *layout,
@@ -55,7 +77,7 @@ Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const
     return to_channels_first(graph, stand_in_add(graph, stand_in, in, tuning));
 }
 
-static Shape permutation_of(const Node *transposition) {
+Shape permutation_of(const Node *transposition) {
     const Attr *axes = &transposition->attrs[0];
     Shape permutation = {transposition->in[0]->tensor.rank};
     for (int i = 0; i < permutation.rank; i++) {
@@ -95,10 +117,13 @@ void lower_transpose(Graph *graph, const Node *node, Wire **results) {
     const Node *earlier = wire_made_by(node->in[0], OP_TRANSPOSE);
     if (earlier) {
         Shape first = permutation_of(earlier);
+        bool cancels = true;
         for (int i = 0; i < permutation.rank; i++) {
             permutation.dims[i] = first.dims[permutation.dims[i]];
+            cancels &= permutation.dims[i] == i;
         }
-        results[0] = add_transpose(graph, earlier->in[0], permutation.dims);
+        results[0] =
+            cancels ? earlier->in[0] : add_transpose(graph, earlier->in[0], permutation.dims);
         return;
     }
     const Tensor *result = &node->out[0]->tensor;
@@ -116,15 +141,30 @@ void lower_transpose(Graph *graph, const Node *node, Wire **results) {
     }
 }
 
-// The node on operands of which some were moved. If its rule may yet fail, a stand-in reports that
-// as the program wrote the call.
-static Wire *add_moved(Graph *graph, const Node *node, const Attr *attrs, Wire *const *in) {
-    const int64_t *axes = TO_LAST[node->out[0]->tensor.rank];
+Wire *with_declared_sizes(Graph *graph, Wire *wire, const Wire *original, const int64_t *axes) {
+    if (!wire || !wire->producer || wire->producer->is_static) {
+        return wire;
+    }
+    Tensor *type = &wire->tensor;
+    int64_t *dims = graph_keep(graph, (size_t)type->rank, sizeof *dims);
+    if (!dims) {
+        return NULL;
+    }
+    for (int i = 0; i < type->rank; i++) {
+        dims[i] = original->tensor.dims[axes ? axes[i] : i];
+    }
+    *type = tensor_view(type->dtype, type->rank, dims, NULL);
+    return wire;
+}
+
+// The node on operands of which those of this rank were moved. If its rule may yet fail, a stand-in
+// reports that as the program wrote the call.
+static Wire *add_moved(Graph *graph, const Node *node, const Attr *attrs, Wire *const *in, int rank,
+                       const int64_t *result_axes) {
     StandIn *stand_in = node->is_static ? NULL : stand_in_create(graph, node, sizeof *stand_in);
     for (int i = 0; stand_in && i < node->in_count; i++) {
-        bool is_moved = in[i] && in[i]->tensor.rank == node->out[0]->tensor.rank;
-        stand_in->operands[i].axes = is_moved ? axes : NULL;
-        stand_in->result_axes = axes;
+        stand_in->operands[i].axes = in[i] && in[i]->tensor.rank == rank ? TO_LAST[rank] : NULL;
+        stand_in->result_axes = result_axes;
     }
     return graph_add(graph, stand_in ? &stand_in->op : node->op, attrs, NULL, in, node->in_count);
 }
@@ -148,7 +188,8 @@ void lower_elementwise(Graph *graph, const Node *node, Wire **results) {
                     : to_channels_last(graph, add_new_axes(graph, operand, 0,
                                                            result->rank - operand->tensor.rank));
     }
-    results[0] = to_channels_first(graph, add_moved(graph, node, node->attrs, in));
+    results[0] = to_channels_first(
+        graph, add_moved(graph, node, node->attrs, in, result->rank, TO_LAST[result->rank]));
 }
 
 static bool move_list(Graph *graph, Attr *list, int rank) {
@@ -177,12 +218,53 @@ static bool move_attribute(Graph *graph, const char *name, Attr *value, int rank
     }
     if (strcmp(name, "axis") == 0 && value->kind == ATTR_INT) {
         value->integer = moved_axis(value->integer, rank);
-    } else if (strcmp(name, "axis") == 0 || strcmp(name, "pad_width") == 0) {
+    } else if (strcmp(name, "axis") == 0 || strcmp(name, "axes") == 0 ||
+               strcmp(name, "pad_width") == 0) {
         bool is_whole =
             value->kind == ATTR_INTS || (value->kind == ATTR_PAIRS && value->count == 2 * rank);
-        return is_whole && move_list(graph, value, rank);
+        return value->kind == ATTR_NONE || (is_whole && move_list(graph, value, rank));
     }
     return true;
+}
+
+Attr *attrs_for_channels_last(Graph *graph, const Node *node) {
+    int count = schema_size(node->op->attrs);
+    int rank = node->in[0]->tensor.rank;
+    Attr *attrs = graph_copy_attrs(graph, node);
+    for (int i = 0; attrs && i < count; i++) {
+        attrs = move_attribute(graph, node->op->attrs[i].name, &attrs[i], rank) ? attrs : NULL;
+    }
+    return attrs;
+}
+
+// The results have the `kept` axes of the operands.
+static void move_across_transposes(Graph *graph, const Node *node, Axes kept, Wire **results) {
+    int rank = node->in[0]->tensor.rank;
+    Attr *attrs = attrs_for_channels_last(graph, node);
+    Wire **in = graph_keep(graph, (size_t)node->in_count, sizeof(Wire *));
+    int64_t *result_axes = graph_keep(graph, (size_t)rank, sizeof *result_axes);
+    if (!attrs || !in || !result_axes) {
+        return;
+    }
+    for (int i = 0; i < node->in_count; i++) {
+        in[i] =
+            node->in[i]->tensor.rank == rank ? to_channels_last(graph, node->in[i]) : node->in[i];
+    }
+    int64_t back[HIGHEST_IMAGE_RANK] = {0};
+    for (int i = 0, count = 0; i < rank; i++) {
+        int axis = (int)TO_LAST[rank][i];
+        if (has_axis(kept, axis)) {
+            result_axes[count] = __builtin_popcount(kept & axes_from(0, axis));
+            back[result_axes[count]] = count;
+            count++;
+        }
+    }
+    Wire *first = add_moved(graph, node, attrs, in, rank, result_axes);
+    for (int i = 0; first && first->producer && i < node->out_count; i++) {
+        Wire *moved =
+            with_declared_sizes(graph, first->producer->out[i], node->out[i], result_axes);
+        results[i] = add_transpose(graph, moved, back);
+    }
 }
 
 void lower_by_axes(Graph *graph, const Node *node, Wire **results) {
@@ -191,24 +273,54 @@ void lower_by_axes(Graph *graph, const Node *node, Wire **results) {
     for (int i = 0; i < node->in_count; i++) {
         pays |= has_channels_last_form(node->in[i]);
     }
-    if (!pays || node->out[0]->tensor.rank != rank) {
+    if (pays && node->out[0]->tensor.rank == rank) {
+        move_across_transposes(graph, node, axes_from(0, rank), results);
+    }
+}
+
+void lower_reduction(Graph *graph, const Node *node, Wire **results) {
+    int rank = node->in[0]->tensor.rank;
+    OpCall call = node_call(graph, node);
+    Axes listed;
+    if (graph->failed || !has_channels_last_form(node->in[0]) || !attr_axes(&call, rank, &listed)) {
         return;
     }
-    int count = schema_size(node->op->attrs);
-    Attr *attrs = graph_copy_attrs(graph, node);
-    Wire **in = graph_keep(graph, (size_t)node->in_count, sizeof(Wire *));
-    for (int i = 0; attrs && i < count; i++) {
-        attrs = move_attribute(graph, node->op->attrs[i].name, &attrs[i], rank) ? attrs : NULL;
+    bool excludes = attr_bool(&call, "exclude") && attr_ints(&call, "axis").count;
+    Axes all = axes_from(0, rank);
+    Axes kept = attr_bool(&call, "keepdims") ? all : excludes ? listed : all & ~listed;
+    move_across_transposes(graph, node, kept, results);
+}
+
+bool acts_on_channels(Graph *graph, const Node *node) {
+    OpCall call = node_call(graph, node);
+    int64_t axis = attr_int(&call, "axis");
+    return axis == AXIS_CHANNEL || axis == AXIS_CHANNEL - node->in[0]->tensor.rank;
+}
+
+void lower_along_channels(Graph *graph, const Node *node, Wire **results) {
+    if (acts_on_channels(graph, node)) {
+        lower_by_axes(graph, node, results);
     }
-    if (!attrs || !in) {
+}
+
+static bool original_kernel(OpCall *call) {
+    OpCall original;
+    return stand_in_original(call, &original) && original.op->kernel(&original);
+}
+
+void lower_shape_of(Graph *graph, const Node *node, Wire **results) {
+    const Node *transposition = wire_made_by(node->in[0], OP_TRANSPOSE);
+    StandIn *stand_in = transposition ? stand_in_create(graph, node, sizeof *stand_in) : NULL;
+    int64_t *axes = stand_in ? graph_keep(graph, MAX_RANK, sizeof *axes) : NULL;
+    if (!axes) {
         return;
     }
-    for (int i = 0; i < node->in_count; i++) {
-        in[i] =
-            node->in[i]->tensor.rank == rank ? to_channels_last(graph, node->in[i]) : node->in[i];
+    Shape permutation = permutation_of(transposition);
+    for (int i = 0; i < permutation.rank; i++) {
+        axes[permutation.dims[i]] = i;
     }
-    Wire *first = add_moved(graph, node, attrs, in);
-    for (int i = 0; first && i < node->out_count; i++) {
-        results[i] = to_channels_first(graph, first->producer ? first->producer->out[i] : NULL);
-    }
+    stand_in->operands[0].axes = axes;
+    stand_in->op.id = OP_OTHER;
+    stand_in->op.kernel = original_kernel;
+    results[0] = stand_in_add(graph, stand_in, transposition->in, NULL);
 }

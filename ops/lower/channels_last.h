@@ -17,6 +17,16 @@ bool is_channels_last(const Layout *layout);
 Wire *to_channels_last(Graph *graph, Wire *wire);
 Wire *to_channels_first(Graph *graph, Wire *wire);
 
+// The same image, which now has a channels-last form.
+Wire *by_way_of_channels_last(Graph *graph, Wire *wire);
+
+// Gives a new result the sizes of the one that it replaces, transposed by `axes` unless that is
+// NULL. The bytecode may declare more of them than a rule can find, and the VM checks those.
+Wire *with_declared_sizes(Graph *graph, Wire *wire, const Wire *original, const int64_t *axes);
+
+// Axis i of its result is this axis of its operand.
+Shape permutation_of(const Node *transposition);
+
 // `axes` has an entry for each of the wire's.
 bool is_transposed_by(const Wire *wire, const int64_t *axes);
 
@@ -31,5 +41,18 @@ Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const
 Lower lower_transpose;
 Lower lower_elementwise;
 
-// For operators whose attributes say which axis is which: `axis`, `pad_width` or `layout`.
+// For operators whose attributes say which axis is which: `axis`, `axes`, `pad_width` or `layout`.
 Lower lower_by_axes;
+Lower lower_reduction;
+
+// The node's attributes as that would have them, or NULL if they do not suit.
+Attr *attrs_for_channels_last(Graph *graph, const Node *node);
+
+// Whether the attribute `axis` names the channels of a channels-first image.
+bool acts_on_channels(Graph *graph, const Node *node);
+
+// For operators that are fast only along the last axis.
+Lower lower_along_channels;
+
+// Asking for its shape does not make a transpose run.
+Lower lower_shape_of;

@@ -4,6 +4,7 @@
 #include "ops/elementwise/channel.h"
 #include "ops/elementwise/operation.h"
 #include "ops/lower/channels_last.h"
+#include "ops/lower/padding.h"
 #include "ops/lower/quantized.h"
 
 // A vector, shaped so that it broadcasts along the axis that the node's attribute names.
@@ -99,6 +100,18 @@ static void lower_dynamic_quantize(Graph *graph, const Node *node, Wire **result
     }
 }
 
+static void lower_padded_conv(Graph *graph, const Node *node, Wire **results) {
+    results[0] = fold_padding_into_conv(graph, node);
+    if (!results[0]) {
+        lower_conv(graph, node, results);
+    }
+}
+
+static void fuse_groups(Graph *graph) {
+    fuse_rearrangements(graph);
+    fuse_reductions(graph);
+}
+
 const Lowerings LOWERINGS = {
     {
         [OP_TRANSPOSE] = lower_transpose,
@@ -113,7 +126,7 @@ const Lowerings LOWERINGS = {
         [OP_PRODUCT] = lower_product,
         [OP_QNN_PRODUCT] = lower_product,
         [OP_BLOCK_PRODUCT] = lower_block_product,
-        [OP_CONV] = lower_conv,
+        [OP_CONV] = lower_padded_conv,
         [OP_QNN_CONV] = lower_conv,
         [OP_POOL] = lower_pool,
         [OP_ATTENTION] = lower_attention,
@@ -121,15 +134,26 @@ const Lowerings LOWERINGS = {
         [OP_SVM] = lower_svm,
         [OP_TREE_ENSEMBLE] = lower_tree_ensemble,
 
-        [OP_CONCATENATE] = lower_by_axes,
-        [OP_SPLIT] = lower_by_axes,
+        [OP_CONCATENATE] = lower_concatenate,
+        [OP_SPLIT] = lower_split,
+        [OP_STRIDED_SLICE] = lower_slice,
+        [OP_RESHAPE] = lower_reshape,
+        [OP_DYN_RESHAPE] = lower_reshape,
+        [OP_SQUEEZE] = lower_reshape,
+        [OP_REGROUP_PIXELS] = lower_by_axes,
+        [OP_SHAPE_OF] = lower_shape_of,
+        [OP_LAYER_NORM] = lower_along_channels,
+        [OP_RMS_NORM] = lower_along_channels,
+        [OP_SOFTMAX] = lower_along_channels,
         [OP_MEAN] = lower_mean,
-        [OP_MAX] = lower_by_axes,
+        [OP_MAX] = lower_reduction,
+        [OP_MIN] = lower_reduction,
+        [OP_SUM] = lower_reduction,
         [OP_PAD] = lower_by_axes,
         [OP_RESIZE] = lower_by_axes,
         [OP_RESAMPLE] = lower_by_axes,
     },
     lower_elementwise,
-    fuse_reductions,
+    fuse_groups,
     .absorb_gate = absorb_gate,
 };

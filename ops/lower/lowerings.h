@@ -7,15 +7,20 @@ extern const Lowerings LOWERINGS;
 
 Lower lower_attention;
 Lower lower_block_product;
+Lower lower_concatenate;
 Lower lower_conv;
 Lower lower_mean;
 Lower lower_pool;
 Lower lower_product;
 Lower lower_recurrence;
+Lower lower_reshape;
+Lower lower_slice;
+Lower lower_split;
 Lower lower_svm;
 Lower lower_tree_ensemble;
 
 Node *absorb_gate(Graph *graph, Node *join);
+void fuse_rearrangements(Graph *graph);
 void fuse_reductions(Graph *graph);
 
 // A product's result without the product, if its data is one-hot. Otherwise NULL.

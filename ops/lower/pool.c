@@ -3,7 +3,9 @@
 
 #include "ops/lower/channels_last.h"
 #include "ops/lower/lowerings.h"
+#include "ops/lower/padding.h"
 #include "ops/lower/quantized.h"
+#include "ops/transform/views.h"
 #include "vm/op/arguments.h"
 
 static bool sliding_pool_kernel(OpCall *call) {
@@ -11,11 +13,6 @@ static bool sliding_pool_kernel(OpCall *call) {
     Pool pool;
     return stand_in_original(call, &original) && pool_geometry(&original, 0, &pool) &&
            pool_sliding(call->context, &pool, &call->in[0], call->epilogue, &call->out[0]);
-}
-
-static bool takes_any_stride(const OpCall *call, int index) {
-    (void)call, (void)index;
-    return true;
 }
 
 static Label describe_pool(const OpCall *call) {
@@ -70,7 +67,7 @@ void lower_mean(Graph *graph, const Node *node, Wire **results) {
         results[0] = add_byte_means(graph, node);
     }
     if (!results[0]) {
-        lower_by_axes(graph, node, results);
+        lower_reduction(graph, node, results);
     }
 }
 
@@ -95,9 +92,10 @@ static Wire *add_sliding(Graph *graph, const Node *node, const Pool *pool) {
 }
 
 void lower_pool(Graph *graph, const Node *node, Wire **results) {
+    results[0] = fold_padding_into_pool(graph, node);
     OpCall call = node_call(graph, node);
     Pool pool;
-    if (graph->failed || !pool_geometry(&call, 0, &pool)) {
+    if (results[0] || graph->failed || !pool_geometry(&call, 0, &pool)) {
         return;
     }
     bool is_moved = is_channels_first(&pool.layout) && has_channels_last_form(node->in[0]);

@@ -9,7 +9,7 @@
 enum { DATA, SCALE, ZERO_POINT };
 
 // How far a search goes: through moves, and through the operators of a function.
-enum { MOST_MOVES = 4, MOST_TABLE_STEPS = 64 };
+enum { MOST_MOVES = 8, MOST_TABLE_STEPS = 64 };
 
 static bool is_scalar_constant(const Wire *wire) {
     return wire->constant && wire->tensor.count == 1;

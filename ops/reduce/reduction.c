@@ -233,7 +233,7 @@ const Op reduction_ops[] = {
     {"max", "The largest element along some axes, or NaN if there is one.", ONE_OPERAND(ANY_DTYPE),
      REDUCE_ATTRS, shape_extreme, WITHOUT_HALVES(reduce), .variant = REDUCE_MAX, .id = OP_MAX},
     {"min", "The smallest element along some axes, or NaN if there is one.", ONE_OPERAND(ANY_DTYPE),
-     REDUCE_ATTRS, shape_extreme, WITHOUT_HALVES(reduce), .variant = REDUCE_MIN},
+     REDUCE_ATTRS, shape_extreme, WITHOUT_HALVES(reduce), .variant = REDUCE_MIN, .id = OP_MIN},
     {"all", "Whether every element along some axes is true.", ONE_OPERAND(BOOLS), REDUCE_ATTRS,
      shape_reduce, reduce, .variant = REDUCE_PRODUCT},
     {"any", "Whether some element along some axes is true.", ONE_OPERAND(BOOLS), REDUCE_ATTRS,

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/transform/results.h"
+#include "ops/transform/views.h"
 #include "vm/core/processor.h"
 #include "vm/op/arguments.h"
 
@@ -300,6 +301,7 @@ const Op create_ops[] = {
         .attrs = SIZE_ATTRS,
         .shape = shape_of_shape,
         .kernel = shape_of_kernel,
+        .takes_stride = takes_any_stride,
         .viewed_operands = 1,
     },
     {

@@ -1,10 +1,11 @@
 // Operators that reorder axes, some of them after splitting an axis into blocks.
 #include "kernels/copy/strided.h"
 #include "ops/transform/results.h"
+#include "ops/transform/views.h"
 #include "vm/op/arguments.h"
 #include "vm/value/layout.h"
 
-static bool transpose_order(const OpCall *call, int *order) {
+bool transpose_order(const OpCall *call, int *order) {
     int rank = call->in[0].rank;
     Ints axes = attr_ints(call, "axes");
     if (axes.count != 0 && axes.count != rank) {
@@ -274,6 +275,7 @@ const Op permute_ops[] = {
     },
     {
         .name = "nn.depth_to_space",
+        .id = OP_REGROUP_PIXELS,
         .summary =
             "Spreads whole groups of channels over square blocks of pixels. The mode \"CDR\" "
             "is TVM's other spelling of \"CRD\".",
@@ -285,6 +287,7 @@ const Op permute_ops[] = {
     },
     {
         .name = "nn.space_to_depth",
+        .id = OP_REGROUP_PIXELS,
         .summary =
             "Gathers whole square blocks of pixels into channels, undoing nn.depth_to_space.",
         .operands = OPERANDS(DATA_OPERAND),

@@ -1,6 +1,7 @@
 // Operators that read or write evenly spaced positions of each axis.
 #include "kernels/copy/strided.h"
 #include "ops/transform/results.h"
+#include "ops/transform/views.h"
 #include "vm/op/arguments.h"
 
 // Bounds beyond either end of every axis.
@@ -139,7 +140,7 @@ static bool sliced_shape(OpCall *call, Shape *out_shape) {
     return true;
 }
 
-static bool apply_slice(OpCall *call, View *view) {
+bool apply_slice(OpCall *call, View *view) {
     int rank = call->in[0].rank;
     Range ranges[MAX_RANK];
     if (!slice_geometry(call, ranges)) {
@@ -158,7 +159,8 @@ static bool strided_slice_shape(OpCall *call) {
 
 static bool strided_slice_kernel(OpCall *call) {
     View data = view_of(&call->in[0]);
-    return apply_slice(call, &data) && view_pack(call->context, call->out[0].data, &data);
+    View result = view_of(&call->out[0]);
+    return apply_slice(call, &data) && view_copy(call->context, &result, &data);
 }
 
 // A slice is contiguous if, after its first axis of more than one position, it takes everything.
@@ -262,6 +264,7 @@ const Op slice_ops[] = {
         .kernel = strided_slice_kernel,
         .traits = OP_MOVES_DATA,
         .find_part = find_slice,
+        .takes_stride = takes_any_stride,
     },
     {
         .name = "dyn.strided_slice",

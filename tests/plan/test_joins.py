@@ -155,7 +155,7 @@ def test_a_split_and_a_separable_branch_with_a_shortcut():
     concatenate((%halves.0, %halves.1, %y * sigmoid(%y) + %halves.1), axis=1)"""
     y = conv(X, weights["w"])
     branch = silu(conv(conv(y[:, 32:], weights["deep"], 32, **SAME), weights["v"])) + y[:, 32:]
-    plan = {"^split*(stride 96)": 1, "by rows*(stride 96)": 1}
+    plan = {"^strided_slice*(stride 96)": 1, "by rows*(stride 96)": 1, "^concatenate": 0}
     check_block(body, np.hstack([y, branch]), weights, plan)
 
 

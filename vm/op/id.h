@@ -32,6 +32,8 @@ typedef enum OpId {
     OP_FLOOR,
     OP_FLOOR_DIVIDE,
     OP_GELU,
+    OP_GROUP_NORM,
+    OP_INSTANCE_NORM,
     OP_ISFINITE,
     OP_ISNAN,
     OP_LAYER_NORM,
@@ -43,6 +45,7 @@ typedef enum OpId {
     OP_MAX,
     OP_MAXIMUM,
     OP_MEAN,
+    OP_MIN,
     OP_MINIMUM,
     OP_MULTIPLY,
     OP_NDARRAY_SIZE,
@@ -89,6 +92,7 @@ typedef enum OpId {
     OP_PRODUCT,
     OP_QNN_PRODUCT,
     OP_RECURRENCE,
+    OP_REGROUP_PIXELS, // from depth to space, or back
     OP_RESIZE,
     OP_ID_COUNT,
 } OpId;

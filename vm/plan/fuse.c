@@ -163,7 +163,7 @@ bool graph_fuse(Graph *graph) {
             graph_settle(graph, node->out[0]);
         }
     }
-    graph->planner->module->ops->lowerings->fuse_reductions(graph);
+    graph->planner->module->ops->lowerings->fuse_groups(graph);
     for (size_t i = graph->nodes.count; i-- > 0 && !graph->failed;) {
         Node *node = graph->nodes.items[i];
         graph->failed = !node->is_dead && node->is_fusible && !node_is_short_loop(node) &&

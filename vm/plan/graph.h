@@ -16,6 +16,7 @@ typedef struct Wire {
     TensorObject *constant;
     const Type *type; // as declared, if it does not come from an operator
     uint32_t uses;
+    struct Wire *channels_last; // its transpose, once a lowering has needed that
     // The rest belongs to the passes that follow lowering.
     uint32_t uses_in_group;
     struct Wire *base;  // the wire whose memory this view shares, if it needs no object of its own
@@ -79,8 +80,8 @@ typedef void Lower(Graph *graph, const Node *node, Wire **results);
 struct Lowerings {
     Lower *by_id[OP_ID_COUNT];
     Lower *elementwise; // for the fusible operators that have none of their own
-    // Fuses reductions with the elementwise operators around them, before those fuse alone.
-    void (*fuse_reductions)(Graph *graph);
+    // Fuses other groups of operators, before the elementwise ones fuse alone.
+    void (*fuse_groups)(Graph *graph);
     // If the node ends an activation that uses a tuned operator's result twice, has that operator
     // take on its work, drops the nodes between the two, and returns the operator.
     Node *(*absorb_gate)(Graph *graph, Node *join);

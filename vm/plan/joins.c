@@ -112,9 +112,22 @@ static bool joins_rows(const Node *join) {
     return does;
 }
 
+static bool joins_outermost(const Node *join) {
+    return join->is_static && dims_product(join->out[0]->tensor.dims, axis_of(join)) == 1;
+}
+
+bool join_may_hold_operands(const Node *join) {
+    bool may = joins_outermost(join);
+    int count = joins_rows(join) ? join->in_count : 0;
+    for (int i = 0; i < count; i++) {
+        may |= span_of(join->in[i], (Position){.row_stride = 1}) >= NARROWEST_SPACED_ROW;
+    }
+    return may;
+}
+
 static void place_operands(const Graph *graph, Node *join) {
     Wire *result = join->out[0];
-    bool is_outermost = join->is_static && dims_product(result->tensor.dims, axis_of(join)) == 1;
+    bool is_outermost = joins_outermost(join);
     bool has_rows = joins_rows(join);
     Position first = place_of(join->in[0]);
     if ((first.row_stride ? has_rows : is_outermost) && are_adjacent(join) &&

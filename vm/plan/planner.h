@@ -49,6 +49,9 @@ void graph_find_views(Graph *graph);
 // Has operators write their results into the concatenations that read them.
 void graph_place_in_joins(Graph *graph);
 
+// Whether its axis and sizes would let any operand be written into this concatenation.
+bool join_may_hold_operands(const Node *join);
+
 // Gives every wire a slot, and each block the size of its workspace.
 bool graph_place(Graph *graph, Routine *routine, size_t **out_workspace_sizes);
 

@@ -38,6 +38,16 @@ static IrValue *whole_slice(Matcher *matcher, IrValue *value) {
     return is_forwards ? same_dims(matcher, value) : NULL;
 }
 
+static IrValue *no_padding(Matcher *matcher, IrValue *value) {
+    (void)matcher;
+    Ints widths = attr_ints(CALL_OF(value), "pad_width");
+    bool is_none = value->operands[1]->type->tensor.count == 1;
+    for (int i = 0; i < widths.count; i++) {
+        is_none &= widths.items[i] == 0;
+    }
+    return is_none ? value->operands[0] : NULL;
+}
+
 static IrValue *lone_part(Matcher *matcher, IrValue *value) {
     (void)matcher;
     return value->count == 1 ? value->operands[0] : NULL;
@@ -79,6 +89,7 @@ const PatternRow IDENTITY_PATTERNS[] = {
     {OP_EXPAND, own_shape},
     {OP_TILE, same_dims},
     {OP_STRIDED_SLICE, whole_slice},
+    {OP_PAD, no_padding},
     {OP_CONCATENATE, lone_part},
     {OP_MULTIPLY, times_one},
     {OP_ADD, plus_zero},

@@ -1,0 +1,148 @@
+"""Images stay channels-last between convolutions, whatever lies between them."""
+
+import numpy as np
+import pytest
+from command import main_of, run, type_of
+from tuned import INSTRUCTION_SETS, assert_close, assert_planned, floats, plan_of
+from windows import call, conv, pad, pool, pool_windows
+
+RANDOM = np.random.default_rng(0)
+
+
+def check_between(body, function, plan=None, shape=(2, 32, 20, 18), weights=None, keeps=True):
+    """Runs `body` on %y, the result of a convolution, with known and with unknown sizes.
+
+    If it `keeps` the layout, a convolution follows, and only the two ends are transposed.
+    """
+    x = floats(RANDOM, *shape)
+    name, ones = f"nn.conv{len(shape) - 2}d", [1] * (len(shape) - 2)
+    weights = {"first": floats(RANDOM, 64, shape[1], *ones) / 4, **(weights or {})}
+    expected = function(conv(x, weights["first"]))
+    text = f"let %y = {name}(%x, %first); let %z = ({{ {body} }}); "
+    if keeps:
+        weights["last"] = floats(RANDOM, 32, expected.shape[1], *ones)
+        expected = conv(expected, weights["last"])
+    program = main_of(text + (f"{name}(%z, %last)" if keeps else "%z"), {"x": x, **weights})
+    unknown = f"Tensor[(?, {shape[1]}{', ?' * len(ones)}), float32]"
+    for form in program, program.replace(type_of(x), unknown, 1):
+        ends = {"^transpose ": 2} if keeps else {}
+        assert_planned(plan_of(form, weights), {**ends, **(plan or {})})
+        results = run(form, {"x": x}, weights, ["--threads", 1])
+        assert_close(results, [expected])
+    assert run(form, {"x": x}, weights, ["--threads", 3])[0].tobytes() == results[0].tobytes()
+    for name in INSTRUCTION_SETS[:-1]:
+        assert_close(run(program, {"x": x}, weights, env={"TVMLITE_SIMD": name}), [expected])
+
+
+def test_a_channel_shuffle_and_its_halves():
+    body = """let %groups = reshape(%y, newshape=[0, -4, 2, 32, 0, 0]);
+    let %mixed = reshape(transpose(%groups, axes=[0, 2, 1, 3, 4]), newshape=[0, -3, 0, 0]);
+    let %halves = split(%mixed, indices_or_sections=2, axis=1);
+    concatenate((%halves.0, abs(%halves.1)), axis=1)"""
+
+    def expected(y):
+        mixed = y.reshape(2, 2, 32, 20, 18).swapaxes(1, 2).reshape(y.shape)
+        return np.hstack([mixed[:, :32], abs(mixed[:, 32:])])
+
+    plan = {"^transpose+reshape+transpose+reshape+transpose": 1, "^*-> *(stride 64)": 2}
+    check_between(body, expected, plan)
+
+
+def test_slices_by_position_and_by_axis():
+    body = """let %a = strided_slice(%y, begin=[0, 8, 1], end=[2, 40, 99], strides=[1, 1, 2]);
+    strided_slice(%a, begin=[-1], end=[-99], strides=[-1], axes=[-1])"""
+    check_between(body, lambda y: y[:, 8:40, 1::2, ::-1])
+
+
+def test_slices_that_are_joined_again_in_another_order():
+    body = """let %parts = split(%y, indices_or_sections=[16, 40], axis=1);
+    concatenate((%parts.0, %parts.2, %parts.1, %parts.0, %parts.1, %parts.2), axis=1)"""
+    check_between(body, lambda y: np.hstack([y[:, :16], y[:, 40:], y[:, 16:40], y]))
+
+
+def test_depth_to_space():
+    def expected(y):
+        return y.reshape(2, 16, 2, 2, 20, 18).transpose(0, 1, 4, 2, 5, 3).reshape(2, 16, 40, 36)
+
+    check_between('nn.depth_to_space(%y, block_size=2, mode="CRD")', expected)
+
+
+def test_asking_for_a_shape_transposes_nothing():
+    body = 'let %s = cast(shape_of(%y), dtype="float32"); %y * take(%s, 2) + take(%s, 1)'
+    check_between(body, lambda y: y * 20 + 64)
+
+
+def test_softmax_and_layer_norm_over_channels():
+    gamma, beta = floats(RANDOM, 64), floats(RANDOM, 64)
+
+    def expected(y):
+        shares = np.exp(y) / np.exp(y).sum(1, keepdims=True)
+        standard = (y - y.mean(1, keepdims=True)) / np.sqrt(y.var(1, keepdims=True) + 1e-5)
+        return shares + standard * gamma[:, None, None] + beta[:, None, None]
+
+    body = "nn.softmax(%y, axis=1) + nn.layer_norm(%y, %gamma, %beta, axis=-3)"
+    check_between(body, expected, weights={"gamma": gamma, "beta": beta})
+
+
+@pytest.mark.parametrize(
+    ("name", "axis", "exclude"),
+    [("mean", [2, 3], False), ("sum", [-2], False), ("min", [0], False), ("max", [1, 3], True)],
+)
+def test_reductions_that_drop_axes(name, axis, exclude):
+    reduced = tuple({0, 1, 2, 3} - set(axis) if exclude else axis)
+    check_between(
+        call(name, "%y", axis=axis, exclude=exclude),
+        lambda y: getattr(np, name)(y, reduced),
+        {"^transpose*, 64, 20, 18)": 0, "^transpose*(?, 64, ?, ?)": 0},
+        keeps=False,
+    )
+
+
+def padded(text, before, after, value="0f", channels=0):
+    widths = [[0, 0], [0, channels], *map(list, zip(before, after))]
+    return f"nn.pad({text}, {value}, pad_width={widths})"
+
+
+@pytest.mark.parametrize(
+    ("before", "value", "channels", "is_folded"),
+    [(1, 0, 0, True), (0, 1, 0, False), (-1, 0, 0, False), (0, 0, 2, False)],
+)
+def test_padding_before_a_convolution(before, value, channels, is_folded):
+    w = floats(RANDOM, 32, 64 + channels, 3, 5)
+    data = padded("%y", [before, 0], [1, 2], f"{value}f", channels)
+
+    def expected(y):
+        y = np.pad(pad(y, [before, 0], [1, 2], value), [(0, 0), (0, channels), (0, 0), (0, 0)])
+        return conv(y, w, strides=[2, 1], padding=[0, 1])
+
+    body = call("nn.conv2d", data, "%w", strides=[2, 1], padding=[0, 1])
+    check_between(body, expected, {"nn.pad": int(not is_folded)}, weights={"w": w})
+
+
+def test_padding_before_a_transpose_and_a_convolution():
+    w = floats(RANDOM, 32, 64, 3, 3)
+    last = "transpose(%y, axes=[0, 2, 3, 1])"
+    data = f"nn.pad({last}, 0f, pad_width=[[0, 0], [0, 1], [2, 0], [0, 0]])"
+    body = f"nn.conv2d(transpose({data}, axes=[0, 3, 1, 2]), %w)"
+    check_between(body, lambda y: conv(pad(y, [0, 2], [1, 0]), w), {"nn.pad": 0}, weights={"w": w})
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_rectified", "own", "is_folded"),
+    [
+        ("max", True, 0, True),
+        ("max", False, 0, False),
+        ("avg", False, 0, True),
+        ("avg", False, 1, False),
+    ],
+)
+def test_padding_before_pooling(kind, is_rectified, own, is_folded):
+    window = {"strides": [2, 2], "padding": [own, 0]}
+    data = padded("nn.relu(%y)" if is_rectified else "%y", [0, 1], [0, 1])
+
+    def expected(y):
+        y = pad(np.maximum(y, 0) if is_rectified else y, [0, 1], [0, 1])
+        return pool(kind, y, pool_windows(y.shape, [3, 3], **window))
+
+    body = call(f"nn.{kind}_pool2d", data, pool_size=[3, 3], **window)
+    check_between(body, expected, {"nn.pad": int(not is_folded)})
