@@ -118,6 +118,7 @@ bool conv_describe_direct(Context *context, const ConvLayer *layer, const Tensor
         .patches = is_pointwise ? NULL : &product->patches,
         .b = layer->weights,
         .packed = layer->packed,
+        .has_finite_b = layer->may_skip_padding,
         .c_stride = conv_out_stride(layer),
         .epilogue = layer->epilogue,
         .batch_rank = conv->groups > 1,

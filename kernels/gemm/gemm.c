@@ -1,5 +1,6 @@
 #include "kernels/gemm/gemm.h"
 
+#include "kernels/gemm/sparsity.h"
 #include "vm/core/thread_pool.h"
 #include "vm/value/broadcast.h"
 #include "vm/value/scratch.h"
@@ -36,7 +37,8 @@ typedef struct Job {
     BlockSource source;
     bool applies_epilogue; // in registers
     bool has_block_each;   // no thread has more than one block of rows
-    int64_t step_size;     // of a packed column
+    bool skips_zeros;
+    int64_t step_size; // of a packed column
     int64_t run_steps;
     int64_t block_steps; // of one run
     int64_t block_runs;
@@ -45,9 +47,10 @@ typedef struct Job {
     int64_t row_blocks;
     int64_t item_columns;
     int64_t column_items;
-    int64_t *b_offsets; // room for a strided K block's
-    char *panels;       // for each worker, a K block of one panel that is decoded or copied
-    double *totals;     // for each worker, a region's carried sums
+    int64_t *b_offsets;  // room for a strided K block's
+    char *panels;        // for each worker, a K block of one panel that is decoded or copied
+    double *totals;      // for each worker, a region's carried sums
+    float *partial_sums; // for each worker, what the sparse loop needs
 } Job;
 
 // The part of one product that a worker is on.
@@ -185,14 +188,36 @@ static void locate_b(const Job *job, const Region *region, int64_t column, int64
     }
 }
 
+static int64_t partial_sums_length(const Job *job) {
+    return job->block_rows * SPARSE_VECTORS * job->gemm->b->microkernel->lanes;
+}
+
+// Gives the block an even share of the region's remaining panels, unless they are too few.
+static bool gather_panels(const Job *job, const Region *region, int64_t column, int64_t k,
+                          GemmBlock *block, const void **panels) {
+    const Microkernel *microkernel = job->gemm->b->microkernel;
+    int64_t left = region->column_end - column;
+    int64_t groups = ceil_divide(left, (int64_t)SPARSE_VECTORS * microkernel->lanes);
+    int64_t columns = min_int(round_up(ceil_divide(left, groups), microkernel->nr), left);
+    if (ceil_divide(columns, microkernel->lanes) < FEWEST_SPARSE_VECTORS) {
+        return false;
+    }
+    block->columns = columns;
+    block->panels = panels;
+    block->partial_sums = job->partial_sums + region->worker * partial_sums_length(job);
+    for (int64_t at = column; at < column + columns; at += microkernel->nr) {
+        *panels++ = panel_at(job, region->matrices.b, at, k);
+    }
+    return true;
+}
+
 // Multiplies the K block that starts at step `k` by each of the region's panels.
 static void multiply_k_block(const Job *job, const Region *region, GemmBlock *block, int64_t k,
                              bool is_last) {
     const Gemm *gemm = job->gemm;
     int64_t offsets[STRIDED_K_BLOCK];
     int64_t steps = block->steps;
-    for (int64_t column = region->column; column < region->column_end;
-         column += job->block_columns) {
+    for (int64_t column = region->column; column < region->column_end; column += block->columns) {
         Epilogue epilogue;
         if (is_last && job->applies_epilogue) {
             epilogue = epilogue_at(gemm, region, region->origin + column, column);
@@ -201,10 +226,15 @@ static void multiply_k_block(const Job *job, const Region *region, GemmBlock *bl
                 block->zero_points = zero_points_at(gemm, region, column);
             }
         }
-        block->columns = min_int(job->block_columns, region->column_end - column);
         block->c = c_at(gemm, region->origin + column);
-        locate_b(job, region, column, k, block, offsets);
-        job->multiply(block);
+        const void *panels[SPARSE_VECTORS];
+        if (job->skips_zeros && gather_panels(job, region, column, k, block, panels)) {
+            gemm->b->microkernel->sparse(block);
+        } else {
+            block->columns = min_int(job->block_columns, region->column_end - column);
+            locate_b(job, region, column, k, block, offsets);
+            job->multiply(block);
+        }
         if (block->epilogue) {
             activate_columns(gemm, region, column, block->columns);
         }
@@ -451,7 +481,7 @@ static bool must_pack(const Gemm *gemm) {
 // then stay in its cache from one operator to the next. The threads may also need more items.
 static int64_t choose_block_rows(const Job *job, int64_t products, int threads) {
     const Gemm *gemm = job->gemm;
-    int64_t usual = job->source == FROM_COPY ? MOST_ROWS : USUAL_ROWS;
+    int64_t usual = job->source == FROM_COPY || job->skips_zeros ? MOST_ROWS : USUAL_ROWS;
     int64_t blocks = gemm->rows <= MOST_ROWS ? 1 : ceil_divide(gemm->rows, usual);
     int64_t items = products * job->column_items;
     bool divides = items % threads == 0 && gemm->b->columns % job->item_columns == 0;
@@ -476,6 +506,13 @@ static bool reserve_buffers(Context *context, Job *job) {
         job->panels =
             scratch_buffer(context, context->thread_count, (size_t)panel_buffer_size(job));
         if (!job->panels) {
+            return false;
+        }
+    }
+    if (job->skips_zeros) {
+        job->partial_sums = scratch_buffer(
+            context, context->thread_count * partial_sums_length(job), sizeof(float));
+        if (!job->partial_sums) {
             return false;
         }
     }
@@ -564,6 +601,11 @@ bool gemm_run(Context *context, const Gemm *gemm) {
         choose_for_packed(&job);
     } else {
         choose_for_stored(&job);
+    }
+    job.skips_zeros = job.source == FROM_PACKED && should_skip_zeros(gemm);
+    if (job.skips_zeros) {
+        job.item_columns =
+            round_up((int64_t)BUSY_VECTORS * gemm->b->microkernel->lanes, job.item_columns);
     }
     return run_job(context, &job);
 }

@@ -21,6 +21,7 @@ typedef struct Gemm {
     const Patches *patches; // in place of those two, or NULL; only with packed weights
     const Weights *b;
     const void *packed; // or NULL, to read the weights where they lie
+    bool has_finite_b;  // if it is known to, zeros of A may be skipped
     void *c;
     int64_t c_stride;
     Epilogue epilogue; // for sums of float32 or of bytes

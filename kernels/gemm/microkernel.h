@@ -60,6 +60,9 @@ typedef struct ZeroPointTerms {
 
 static const int64_t ONE_TAP = 0; // the taps of a plain matrix
 
+// The vectors of columns that `sparse` takes at once.
+enum { FEWEST_SPARSE_VECTORS = 5, SPARSE_VECTORS = 12 };
+
 // One call of a microkernel. A step takes `kr` elements of the depth, or one group of blocks.
 // Strides count elements.
 typedef struct GemmBlock {
@@ -81,11 +84,13 @@ typedef struct GemmBlock {
     int64_t first_tap;
 
     const void *b;
-    const int64_t *b_offsets; // for `strided`: where each row starts, in bytes
-    int64_t b_stride;         // for `dots`: from one column to the next
-    const void *prefetch;     // for `gemm`: the next block's weights, or NULL
+    const int64_t *b_offsets;  // for `strided`: where each row starts, in bytes
+    int64_t b_stride;          // for `dots`: from one column to the next
+    const void *prefetch;      // for `gemm`: the next block's weights, or NULL
+    const void *const *panels; // for `sparse`, in place of `b`
     const BlockCoding *coding;
 
+    float *partial_sums; // for `sparse`: room for SPARSE_VECTORS in each row
     void *c;
     int64_t c_stride;
     bool accumulates; // the block's sums start from 0, and are then added to C
@@ -114,6 +119,7 @@ typedef struct Microkernel {
     // A format has only the loops that repay their code, and the driver chooses among them.
     GemmLoop *gemm;    // any rows by one packed panel
     GemmLoop *gemv;    // one row by any packed panels, over their whole depth
+    GemmLoop *sparse;  // any rows, without their zeros, by several packed panels of finite floats
     GemmLoop *strided; // B as it lies, with dense rows
     GemmLoop *dots;    // B as it lies, with dense columns
     // If set, comes before `gemm`, which is float32's if there is none. It rewrites the block to

@@ -3,6 +3,7 @@
 
 #include "kernels/conv/sliding.h"
 #include "kernels/conv/winograd/bytes.h"
+#include "kernels/gemm/sparsity.h"
 #include "ops/lower/channels_last.h"
 #include "ops/lower/lowerings.h"
 #include "ops/nn/window/conv.h"
@@ -41,7 +42,7 @@ static bool conv_kernel(OpCall *call) {
     }
     layer.zeros = layer_zero_points(call);
     layer.out_stride = call->out[0].row_stride;
-    layer.may_skip_padding = conv->has_finite_floats;
+    layer.may_skip_padding = conv->layer.has_finite_floats;
     if (!layer_epilogue(call, &layer.epilogue)) {
         return false;
     }
@@ -85,8 +86,9 @@ bool pack_filters(Graph *graph, Node *node) {
     Weights weights = filter_weights(conv, stored);
     choose_float_format(graph, &weights, false);
     if (conv->method != CONV_DEPTHWISE && !conv->shape.is_transposed && !conv->layer.has_bytes) {
-        conv->has_finite_floats = window_taps(&conv->shape.window) > 1 &&
-                                  all_finite(stored->data, stored->dtype, stored->count);
+        conv->layer.has_finite_floats =
+            (window_taps(&conv->shape.window) > 1 || suits_sparse_loop(&weights)) &&
+            all_finite(stored->data, stored->dtype, stored->count);
         if (window_outputs(&conv->shape.window) != 1 && suits_narrow_format(&weights)) {
             weights_set_format(&weights, WEIGHTS_NARROW);
         }

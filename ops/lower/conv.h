@@ -14,7 +14,6 @@ typedef struct LoweredConv {
     FilterOrder order;
     ConvMethod method;
     bool may_transform_bytes;
-    bool has_finite_floats; // known only of packed filters that have several taps
     Winograd winograd;
     const PackedWeights *transformed;
     SeparableBlock *block; // that it is fused into, or NULL

@@ -344,6 +344,7 @@ bool layer_describe_product(const OpCall *call, Gemm *out_gemm) {
     gemm->patches = NULL;
     gemm->b = &layer->weights;
     gemm->packed = layer->packed->data;
+    gemm->has_finite_b = layer->has_finite_floats;
     gemm->c = call->out[0].data;
     gemm->c_stride = call->out[0].row_stride ? call->out[0].row_stride : columns;
     gemm->zero_points = (ZeroPointTerms){0};

@@ -15,6 +15,8 @@ typedef struct Layer {
     const PackedWeights *packed; // NULL if the weights come with each call
     Epilogue epilogue;           // its constant parts
     bool has_bytes;
+    bool follows_relu;
+    bool has_finite_floats; // found out only where that lets zeros or padding be skipped
     bool has_zero_operands; // unless both zero points are constants. Those that are, are in the
                             // next.
     ZeroPoints zeros;

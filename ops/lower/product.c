@@ -1,6 +1,7 @@
 // Matrix products of floats or bytes, with packed weights and an epilogue.
 #include "ops/nn/product.h"
 
+#include "kernels/gemm/sparsity.h"
 #include "ops/lower/layer.h"
 #include "ops/lower/lowerings.h"
 
@@ -27,7 +28,10 @@ static bool unpacked_product_kernel(OpCall *call) {
            gemm_run(call->context, &described.gemm);
 }
 
-static Label describe_product(const OpCall *call) { return layer_describe("gemm", call->state); }
+static Label describe_product(const OpCall *call) {
+    const Layer *layer = call->state;
+    return layer_describe(layer->has_finite_floats ? "gemm, may skip zeros" : "gemm", layer);
+}
 
 // Packing is wasted on one column of floats.
 static bool suits_packing(const Product *product, const Wire *weights) {
@@ -50,8 +54,11 @@ static bool pack_product(Graph *graph, Node *node) {
     Weights weights = weights_of_matrix(stored->data, stored->dtype, product.depth, product.columns,
                                         product.transpose_b);
     choose_float_format(graph, &weights, true);
-    ((Layer *)node->state)->stand_in.op.kernel = packed_product_kernel;
-    ((Layer *)node->state)->stand_in.op.takes_stride = layer_takes_stride;
+    Layer *layer = node->state;
+    layer->has_finite_floats = layer->follows_relu && suits_sparse_loop(&weights) &&
+                               all_finite(stored->data, stored->dtype, stored->count);
+    layer->stand_in.op.kernel = packed_product_kernel;
+    layer->stand_in.op.takes_stride = layer_takes_stride;
     return layer_pack(graph, node, weights);
 }
 
@@ -64,6 +71,12 @@ static Wire *with_data_upright(Graph *graph, const Node *node) {
     return add_like(graph, node->op, node, "transpose_a", in, COUNT_OF(in));
 }
 
+static bool is_rectified(const Wire *data) {
+    const Node *producer = data->producer;
+    bool is_view = producer && producer->op && producer->op->fusion == FUSION_VIEW;
+    return wire_made_by(is_view ? producer->in[0] : data, OP_RELU);
+}
+
 static Wire *add_product(Graph *graph, const Node *node, const Product *product,
                          const DequantizedOperands *bytes) {
     static const Tuning TUNING = {layer_absorb, pack_product, true};
@@ -71,10 +84,14 @@ static Wire *add_product(Graph *graph, const Node *node, const Product *product,
     draft.in = bytes ? (Wire **)bytes->in : node->in;
     Layer *layer = layer_create(graph, &draft, sizeof *layer, product->columns,
                                 unpacked_product_kernel, describe_product);
-    if (layer && bytes) {
+    if (!layer) {
+        return NULL;
+    }
+    if (bytes) {
         layer_dequantize(layer, bytes);
     }
-    return layer ? stand_in_add(graph, &layer->stand_in, draft.in, &TUNING) : NULL;
+    layer->follows_relu = is_rectified(draft.in[LAYER_DATA]);
+    return stand_in_add(graph, &layer->stand_in, draft.in, &TUNING);
 }
 
 void lower_product(Graph *graph, const Node *node, Wire **results) {

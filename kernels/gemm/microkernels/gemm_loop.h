@@ -48,13 +48,7 @@ ALWAYS_INLINE void multiply_tile(const GemmBlock *block, const TileRows *rows, P
     Tile tile;
     start_tile(&tile, rows->first, 0, row_count, vectors,
                ((int)block->columns - (vectors - 1) * COLUMNS) * STEP_BYTES);
-    if (block->epilogue && block->epilogue->residual) {
-        prefetch_tile(&tile, block->epilogue->residual, block->c_stride);
-    }
-    if (block->epilogue ? KR == 1 || block->epilogue->output < OUTPUT_ROUNDED
-                        : block->accumulates) {
-        prefetch_tile(&tile, block->c, block->c_stride);
-    }
+    prefetch_results(&tile, block);
     start_sums(&tile, block);
     accumulate(&tile, block, rows, prefetch);
     add_earlier_sums(&tile, block);

@@ -73,6 +73,16 @@ ALWAYS_INLINE void prefetch_tile(const Tile *tile, const void *matrix, int64_t s
     }
 }
 
+ALWAYS_INLINE void prefetch_results(const Tile *tile, const GemmBlock *block) {
+    if (block->epilogue && block->epilogue->residual) {
+        prefetch_tile(tile, block->epilogue->residual, block->c_stride);
+    }
+    if (block->epilogue ? KR == 1 || block->epilogue->output < OUTPUT_ROUNDED
+                        : block->accumulates) {
+        prefetch_tile(tile, block->c, block->c_stride);
+    }
+}
+
 // With AVX-512, a mask costs less than the test for needing one.
 ALWAYS_INLINE Floats load_part(const Tile *tile, const void *matrix, int64_t stride, int r, int v) {
     const float *from = tile_address(tile, matrix, stride, r, v);
