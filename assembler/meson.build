@@ -37,6 +37,7 @@ assembler_libraries = [
     'passes/patterns/zero_sizes.c',
     'passes/rewriter.c',
     'passes/subexpressions.c',
+    'passes/suppression_limits.c',
     'print/printer.c',
     'syntax/advice.c',
     'syntax/attributes/attributes.c',

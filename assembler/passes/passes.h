@@ -21,3 +21,6 @@ bool recognise_layers(IrProgram *program);
 
 // Removes values that nothing uses and that have no effects.
 bool remove_dead_code(IrProgram *program);
+
+// Stops non-maximum suppression at the last survivor that is read.
+bool limit_suppression(IrProgram *program);

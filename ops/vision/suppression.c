@@ -411,6 +411,7 @@ const Op suppression_ops[] = {
     },
     {
         .name = "vision.select_boxes",
+        .id = OP_SELECT_BOXES,
         .summary =
             "Suppresses boxes as ONNX does, and gives each survivor's batch, class and index.",
         .operands = OPERANDS({"boxes", FLOATS}, {"scores", FLOATS},

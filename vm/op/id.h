@@ -68,6 +68,7 @@ typedef enum OpId {
     OP_ROUND,
     OP_RSQRT,
     OP_SCALE_SHIFT, // the planner's own, and not in the table
+    OP_SELECT_BOXES,
     OP_SHAPE_OF,
     OP_SIGMOID,
     OP_SILU,
