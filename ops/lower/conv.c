@@ -70,7 +70,7 @@ static Label describe_conv(const OpCall *call) {
     label_append(&kernel, "%s", NAMES[conv->method]);
     if (conv->method == CONV_WINOGRAD) {
         int tile = conv->layer.has_bytes ? 2 : conv->winograd.method.tile;
-        label_append(&kernel, " %dx%d", tile, tile);
+        label_append(&kernel, " %dx%d", conv->winograd.method.line ? 1 : tile, tile);
     }
     label_append(&kernel, ", channels last");
     return layer_describe(kernel.text, &conv->layer);
@@ -102,14 +102,12 @@ static bool transform_filters(Context *context, const void *filters, void *packe
 
 static bool consider_winograd(Graph *graph, LoweredConv *conv, const Wire *stored) {
     static const Packer PACKER = {transform_filters};
-    WinogradFilters filters = {filter_weights(conv, &stored->tensor),
-                               winograd_choose(&conv->shape)};
-    // Transforming the image costs more than the products of so few outputs.
-    enum { FEW_OUTPUTS = 4 };
-    if (!filters.method.patch || conv->shape.out_channels <= FEW_OUTPUTS) {
+    WinogradMethod method = winograd_choose(&conv->shape);
+    if (!method.patch) {
         return true;
     }
-    weights_set_format(&filters.weights, WEIGHTS_FLOAT32);
+    WinogradFilters filters =
+        winograd_filters(&conv->shape, method, filter_weights(conv, &stored->tensor));
     int64_t size = winograd_packed_size(&filters);
     if (stored->tensor.dtype != DTYPE_FLOAT32 && !graph_may_widen(graph, (size_t)size)) {
         return true;

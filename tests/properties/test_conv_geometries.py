@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -167,7 +168,7 @@ def test_bytes_with_zero_points(name):
     [(3, 1, 4), (4, 1, 3), (5, 1, 2), (5, 2, 4), (6, 2, 4), (7, 2, 3), (8, 2, 3), (9, 2, 2)],
 )
 def test_winograd(kernel, stride, tile):
-    """The method is chosen for a typical size if the size is unknown, and so meets tiny images."""
+    """If the size is unknown, the method is chosen for a typical one, and again in each call."""
     random = np.random.RandomState(kernel)
     weights = {"w": floats(random, 77, 35, kernel, kernel)}
     inputs, calls, expected = {}, [], []
@@ -191,6 +192,45 @@ def test_winograd(kernel, stride, tile):
         results = run(program, inputs, weights, ["--threads", threads], {"TVMLITE_SIMD": name})
         for text, found, wanted in zip(calls, results, expected, strict=True):
             np.testing.assert_allclose(found, wanted, 0, 1e-3, err_msg=f"{text} on {name}")
+
+
+WINOGRAD_FORMS = [
+    # The tile, and for each axis: size, kernel, stride, dilation, padding before and after.
+    ("1x4", [(301, 3, 1, 1, 1, 0)]),
+    ("1x4", [(203, 5, 1, 3, 12, 0)]),
+    ("1x5", [(230, 7, 1, 12, 31, 36)]),
+    ("1x5", [(222, 11, 1, 1, 10, 3)]),
+    ("1x4", [(131, 5, 1, 1, 0, 0), (1, 1, 1, 1, 0, 0)]),
+    ("1x4", [(9, 3, 2, 2, 2, 5), (41, 3, 1, 1, 1, 1)]),
+    ("1x5", [(21, 7, 1, 2, 5, 4), (9, 2, 2, 1, 1, 0)]),
+    ("1x4", [(12, 3, 1, 1, 1, 1), (7, 1, 2, 1, 0, 0), (9, 1, 1, 1, 0, 0)]),
+    ("4x4", [(23, 3, 1, 2, 2, 1), (35, 3, 1, 3, 2, 3)]),
+    ("4x4", [(3, 1, 1, 1, 0, 0), (15, 3, 1, 1, 1, 1), (12, 3, 1, 1, 1, 1)]),
+    ("4x4", [(5, 3, 2, 2, 5, 2), (11, 3, 1, 1, 1, 1), (12, 3, 1, 1, 0, 1)]),
+    ("3x3", [(3, 3, 1, 1, 1, 1), (17, 7, 2, 1, 3, 3), (18, 7, 2, 1, 3, 2)]),
+]
+
+
+def test_winograd_along_any_axes():
+    """Each image has one outlier, which must not reach the rest of the tiles that it is in."""
+    batch, cases = Batch(), []
+    random = np.random.RandomState(0)
+    for _, axes in WINOGRAD_FORMS:
+        sizes, kernel, strides, dilation, before, after = np.transpose(axes).tolist()
+        window = {"strides": strides, "dilation": dilation, "padding": before + after}
+        inputs = 79 if np.prod(kernel) < 20 else 15
+        x, w = floats(random, 5, inputs, *sizes), floats(random, 75, inputs, *kernel)
+        for image, outlier in zip(x, (1e9, -1e9, np.nan)):
+            image[tuple(random.randint(image.shape))] = outlier
+        batch.add(call(f"nn.conv{len(axes)}d", "%x", "%w", **window), {"x": x}, {"w": w})
+        cases.append([conv(f(np.float64(x)), f(w), **window) for f in (np.positive, np.abs)])
+    assert re.findall(r"\[winograd (\w+)", str(batch.plan())) == [
+        tile for tile, _ in WINOGRAD_FORMS
+    ]
+    for threads, name in enumerate(INSTRUCTION_SETS, 1):
+        for text, found, (exact, size) in zip(batch.expressions, batch.run(name, threads), cases):
+            assert np.array_equal(np.isnan(found), np.isnan(exact)), f"{text} on {name}"
+            assert not (abs(found - exact) > 1e-5 * size).any(), f"{text} on {name}"
 
 
 def test_fused_blocks():

@@ -97,6 +97,8 @@ WINOGRAD = {
     "winograd_5_strided": winograd(4, 5, 2, (1, 24, 40, 40), 64),
     "winograd_7_strided": winograd(3, 7, 2, (1, 15, 36, 36)),
     "winograd_9_strided": winograd(2, 9, 2, (1, 15, 24, 24)),
+    "winograd_line_5": convolution("[winograd 1x4,", (1, 48, 150), (48, 48, 5), padding=[2, 2]),
+    "winograd_line_7": convolution("[winograd 1x5,", (1, 64, 150), (64, 64, 7), padding=[3, 3]),
 }
 KERNELS = {
     "gemm": dense("[gemm, weights float32", 13),
@@ -280,7 +282,8 @@ def test_a_nan_does_not_hide_the_outlier_beside_it(name):
     for y in range(0, 8, 2):
         for down, across in (0, 1), (1, 0), (1, 1):
             inputs[y, down, across] = x = floats(random, *kernel.x_shape)
-            x[0, 3, y, y], x[0, 3, y + down, y + across] = np.nan, 1e9
+            for place, value in ((y, y), np.nan), ((y + down, y + across), 1e9):
+                x[(0, 3, *place[4 - x.ndim :])] = value
     assert_accurate(kernel, inputs, weights, ALLOWED_WINOGRAD_ERROR)
 
 
@@ -290,14 +293,15 @@ def test_winograds_error_is_bounded_by_the_data_in_each_window(name):
     kernel, random = KERNELS[name], np.random.RandomState(5)
     weights = weights_for(kernel, lambda shape: random.uniform(-0.1, 1, shape))
     taps, shape = weights["w"].shape[2], kernel.x_shape
-    bands = [np.arange(shape[3]) // width % 2 for width in (3, 5, 6)]
+    bands = [np.arange(shape[-1]) // width % 2 for width in (3, 5, 6)]
     inputs = [np.float32(np.ones(shape) * step**band) for step in (8, 30, 120) for band in bands]
     for x, results in zip(inputs, results_of(kernel, [(x, weights) for x in inputs])):
         exact = wide_result(kernel, x, weights)
-        padded = np.pad(x.max((0, 1)), (taps - 1) // 2)
-        stride = round(shape[3] / exact.shape[3])
-        peaks = sliding_window_view(padded, (taps, taps))[::stride, ::stride].max((2, 3))
-        bound = peaks * abs(weights["w"]).sum((1, 2, 3)).reshape(1, -1, 1, 1)
+        padded = np.pad(x.max(tuple(range(x.ndim - 1))), (taps - 1) // 2)
+        stride = round(shape[-1] / exact.shape[-1])
+        peaks = sliding_window_view(padded, taps)[::stride].max(1)
+        bound = peaks * abs(weights["w"]).sum(tuple(range(1, x.ndim)), keepdims=True).swapaxes(0, 1)
+        bound = np.broadcast_to(bound, exact.shape)
         for found in results:
             assert error_of(found, exact, bound) <= ALLOWED_UNEVEN_ERROR
 

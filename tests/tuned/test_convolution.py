@@ -17,7 +17,7 @@ def random_convolution(random):
     """Also gives the method that suits it."""
     rank = int(random.choice([1, 2, 2, 2, 3]))
     groups, inputs, outputs, method = [
-        (1, random.randint(24, 70), random.randint(16, 150), "[direct,"),
+        (1, random.randint(24, 70), random.randint(16, 150), ", channels last,"),
         (random.randint(2, 5), random.randint(1, 9), random.randint(17, 30), "[direct,"),
         (random.randint(2, 5), random.randint(1, 4), random.randint(5, 16), PLANAR),
         (random.randint(8, 50), 1, 1, "[depthwise," if rank < 3 else PLANAR),
@@ -137,7 +137,8 @@ def test_residual_block(tile, batch, inputs, outputs, height, width):
 )
 def test_large_filters(kernel, stride, tile, poisoned):
     random = np.random.RandomState(kernel)
-    x, w = floats(random, 2, 15, 37, 42), floats(random, 70, 15, kernel, kernel)
+    inputs = 15 if stride == 2 else 63
+    x, w = floats(random, 2, inputs, 37, 42), floats(random, 70, inputs, kernel, kernel)
     x[1, 2, 20, 20] = np.nan if poisoned else 0
     attrs = {"strides": [stride] * 2, "padding": [2, min(3, kernel - 2), 1, 0]}
     body = f"nn.conv2d(%x, %w, {written(attrs)})"

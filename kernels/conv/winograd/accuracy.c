@@ -27,88 +27,97 @@ bool screen_filters(Context *context, const Weights *weights, int64_t channels,
 }
 
 typedef struct Screening {
-    const ConvShape *conv;
-    const TileGrid *grid;
+    WinogradMethod method;
+    Grid tiles;
+    Grid blocks;
+    int64_t channels;
     const float *channel_weights;
     const float *image;
-    int64_t blocks_down;
-    int64_t blocks_across;
-    BlockMagnitude *blocks;
+    WindowAxis window[MAX_SPATIAL_RANK];
+    int64_t reach[MAX_SPATIAL_RANK]; // the pixels in all of a tile's slices
+    BlockMagnitude *magnitudes;
+    atomic_bool *is_rejected;
 } Screening;
 
-static void measure_block_rows(void *data, int64_t begin, int64_t end, int worker) {
+static void measure_blocks(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Screening *job = data;
-    int64_t height = job->conv->window.axes[0].in;
-    int64_t width = job->conv->window.axes[1].in;
-    int64_t channels = job->conv->in_channels;
-    for (int64_t row = begin; row < end; row++) {
-        int64_t y = row % job->blocks_down * 2;
-        const float *upper = job->image + (row / job->blocks_down * height + y) * width * channels;
-        magnitude_kernels()->measure_blocks(
-            upper, y + 1 < height ? upper + width * channels : upper, width, channels,
-            job->channel_weights, job->blocks + row * job->blocks_across);
+    magnitude_kernels()->measure_blocks(&job->blocks, begin, end, job->image, job->channels,
+                                        job->channel_weights, job->magnitudes);
+}
+
+// The blocks along an axis that a tile's slices touch. They are a dilation apart.
+static inline Terms blocks_under(const Screening *job, const Cell *tile, int i) {
+    const WindowAxis *axis = &job->window[i];
+    int64_t start = tile->at[i] * axis->stride - axis->pad_before;
+    Terms pixels = terms_within(start, axis->dilation, job->reach[i], axis->in);
+    int64_t first = start + pixels.first * axis->dilation;
+    if (!transforms_axis(job->method, i) || !pixels.count) {
+        return (Terms){first, pixels.count};
     }
+    int64_t place = axis->dilation == 1 ? first : first / axis->dilation;
+    return (Terms){first - (place + 1) / 2 * axis->dilation, (place % 2 + pixels.count + 1) / 2};
 }
 
-// The blocks along an axis that the patch of the tile at this output touches.
-static Terms blocks_under(const WindowAxis *axis, WinogradMethod method, int64_t output) {
-    int64_t start = output * axis->stride - axis->pad_before;
-    int64_t first = max_int(start, 0) / 2;
-    return (Terms){first,
-                   ceil_divide(min_int(start + method.patch * axis->stride, axis->in), 2) - first};
-}
-
-static void screen_tile_rows(void *data, int64_t begin, int64_t end, int worker) {
-    (void)worker;
-    const Screening *job = data;
-    const TileGrid *grid = job->grid;
-    const WindowAxis *axes = job->conv->window.axes;
-    for (int64_t row = begin; row < end; row++) {
-        Terms down = blocks_under(&axes[0], grid->method, row % grid->down * grid->method.tile);
-        int64_t top = row / grid->down * job->blocks_down + down.first;
-        for (int64_t tile = 0; tile < grid->across; tile++) {
-            Terms across = blocks_under(&axes[1], grid->method, tile * grid->method.tile);
-            BlockMagnitude patch = {0, INFINITY};
-            for (int64_t y = top; y < top + down.count; y++) {
-                const BlockMagnitude *blocks = job->blocks + y * job->blocks_across + across.first;
-                for (int64_t x = 0; x < across.count; x++) {
-                    patch.peak = blocks[x].peak > patch.peak ? blocks[x].peak : patch.peak;
-                    patch.level = blocks[x].level < patch.level ? blocks[x].level : patch.level;
-                }
+static bool is_even(const Screening *job, const Cell *tile) {
+    const GridAxis *axes = job->blocks.axes;
+    const WindowAxis *window = job->window;
+    Terms outer = blocks_under(job, tile, AXIS_OUTER);
+    Terms down = blocks_under(job, tile, AXIS_DOWN);
+    Terms across = blocks_under(job, tile, AXIS_ACROSS);
+    bool even = window[AXIS_ACROSS].pad_before - tile->at[AXIS_ACROSS] <=
+                widest_even_padding(&window[AXIS_ACROSS]);
+    for (int64_t z = 0; z < outer.count; z++) {
+        int64_t plane =
+            tile->image * axes[AXIS_OUTER].count + outer.first + z * window[AXIS_OUTER].dilation;
+        BlockMagnitude patch = {0, INFINITY};
+        for (int64_t y = 0; y < down.count; y++) {
+            int64_t row =
+                plane * axes[AXIS_DOWN].count + down.first + y * window[AXIS_DOWN].dilation;
+            for (int64_t x = 0; x < across.count; x++) {
+                BlockMagnitude block =
+                    job->magnitudes[row * axes[AXIS_ACROSS].count + across.first +
+                                    x * window[AXIS_ACROSS].dilation];
+                patch.peak = block.peak > patch.peak ? block.peak : patch.peak;
+                patch.level = block.level < patch.level ? block.level : patch.level;
             }
-            atomic_init(&grid->is_rejected[row * grid->across + tile],
-                        patch.peak > (double)patch.level * EVENNESS);
+            even &= patch.peak <= (double)patch.level * EVENNESS;
+            patch = job->method.line ? (BlockMagnitude){0, INFINITY} : patch;
         }
     }
+    return even;
 }
 
-bool screen_tiles(Context *context, const ConvShape *conv, WinogradMethod method,
-                  const float *channel_weights, const Tensor *image, TileGrid *out_grid) {
-    const WindowAxis *axes = conv->window.axes;
-    TileGrid *grid = out_grid;
-    *grid = lay_out_tiles(conv, method);
-    grid->is_rejected = scratch_buffer(context, grid->count, sizeof(atomic_bool));
-    Screening job = {conv,
-                     grid,
-                     channel_weights,
-                     image->data,
-                     ceil_divide(axes[0].in, 2),
-                     ceil_divide(axes[1].in, 2)};
-    int64_t block_rows = conv->batch * job.blocks_down;
-    job.blocks = scratch_buffer(context, block_rows * job.blocks_across, sizeof *job.blocks);
-    return grid->is_rejected && job.blocks &&
-           parallel_for(context, block_rows,
-                        (double)job.blocks_across * (10 + (double)conv->in_channels / 2),
-                        measure_block_rows, &job) &&
-           parallel_for(context, conv->batch * grid->down, 40 * (double)grid->across,
-                        screen_tile_rows, &job);
-}
-
-int64_t count_rejected(const TileGrid *grid) {
-    int64_t count = 0;
-    for (int64_t i = 0; i < grid->count; i++) {
-        count += atomic_load_explicit(&grid->is_rejected[i], memory_order_relaxed);
+static void screen_range(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Screening *job = data;
+    Cell tile = cell_at(&job->tiles, begin);
+    for (int64_t index = begin; index < end; index++, next_cell(&job->tiles, &tile)) {
+        atomic_init(&job->is_rejected[index], !is_even(job, &tile));
     }
-    return count;
+}
+
+atomic_bool *screen_tiles(Context *context, const ConvShape *conv, WinogradMethod method,
+                          const float *channel_weights, const Tensor *image) {
+    Screening job = {method,
+                     lay_out_tiles(conv, method),
+                     lay_out_blocks(conv, method, 2),
+                     conv->in_channels,
+                     channel_weights,
+                     image->data};
+    for (int i = 0; i < MAX_SPATIAL_RANK; i++) {
+        job.window[i] = method_axis(method, &conv->window, i);
+        job.reach[i] = slices_along(method, i, job.window[i].kernel) * slice_taps(method, i);
+        if (transforms_axis(method, i)) {
+            job.reach[i] = (job.reach[i] + method.tile - 1) * method.stride;
+        }
+    }
+    job.is_rejected = scratch_buffer(context, job.tiles.count, sizeof(atomic_bool));
+    job.magnitudes = scratch_buffer(context, job.blocks.count, sizeof *job.magnitudes);
+    double tile_cost = 20 + (double)dims_product(job.reach, MAX_SPATIAL_RANK) / 2;
+    bool done = job.is_rejected && job.magnitudes &&
+                parallel_for(context, job.blocks.count, 10 + (double)conv->in_channels / 2,
+                             measure_blocks, &job) &&
+                parallel_for(context, job.tiles.count, tile_cost, screen_range, &job);
+    return done ? job.is_rejected : NULL;
 }

@@ -4,7 +4,7 @@
 #include "vm/core/thread_pool.h"
 
 enum { KERNEL = 3, TAPS = KERNEL * KERNEL, PATCH = 4, POSITIONS = PATCH * PATCH };
-static const WinogradMethod METHOD = {PATCH, 2, KERNEL, 1};
+static const WinogradMethod METHOD = {PATCH, 2, 1};
 
 // The transformed filters are doubled along each axis, and four times any sum must fit int32.
 enum { MOST_CHANNELS = INT32_MAX / 4 / TAPS / UINT8_MAX / UINT8_MAX };
@@ -103,10 +103,9 @@ bool byte_winograd_pack(Context *context, const ByteFilters *filters, void *pack
 }
 
 bool conv_byte_winograd(Context *context, const ConvLayer *layer, const Tensor *image, void *out) {
-    TileGrid grid = lay_out_tiles(&layer->shape, METHOD);
     const ByteWinogradKernels *kernels = byte_winograd_kernels();
     TiledConv conv = {layer,
-                      &grid,
+                      METHOD,
                       &kernels->tiles,
                       layer->weights->microkernel,
                       kernels->gemm,

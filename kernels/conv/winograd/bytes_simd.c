@@ -42,8 +42,8 @@ ALWAYS_INLINE void input_2d(const WinogradTile *tile, const uint8_t *image, floa
     UNROLLED for (int y = 0; y < PATCH; y++) {
         Int16s pixels[PATCH];
         UNROLLED for (int x = 0; x < PATCH; x++) {
-            int64_t pixel = (tile->top + y) * tile->width + tile->left + x;
-            pixels[x] = is_inside || patch_holds(tile, y, x)
+            int64_t pixel = tile_pixel(tile, y, x);
+            pixels[x] = is_inside || tile_holds(tile, y, x)
                             ? load_centred(tile, image + pixel * tile->pixel_stride, count)
                             : (Int16s){0};
         }
@@ -60,7 +60,7 @@ ALWAYS_INLINE void input_2d(const WinogradTile *tile, const uint8_t *image, floa
 
 static void transform_input(const WinogradTile *given, const void *image, float *out) {
     const WinogradTile tile = *given;
-    bool is_inside = patch_holds(&tile, 0, 0) && patch_holds(&tile, PATCH - 1, PATCH - 1);
+    bool is_inside = tile_is_whole(&tile, PATCH, PATCH);
     for (int64_t channel = 0; channel < tile.channels; channel += SHORTS, out += LANES) {
         const uint8_t *from = (const uint8_t *)image + channel;
         if (is_inside && channel + SHORTS <= tile.channels) {
@@ -93,10 +93,9 @@ ALWAYS_INLINE void output_2d(const WinogradTile *tile, const float *sums, const 
     UNROLLED for (int y = 0; y < TILE; y++) {
         output_1d(rows[y], line);
         UNROLLED for (int x = 0; x < TILE; x++) {
-            if (patch_holds(tile, y, x)) {
+            if (tile_holds(tile, y, x)) {
                 Tile pixel;
-                start_tile(&pixel, (tile->top + y) * tile->width + tile->left + x, channel, 1, 1,
-                           lanes * STEP_BYTES);
+                start_tile(&pixel, tile_pixel(tile, y, x), channel, 1, 1, lanes * STEP_BYTES);
                 pixel.sums[0] = (Lanes)((Int32s)line[x] >> 2) + bias;
                 finish_bytes(&pixel, block);
             }

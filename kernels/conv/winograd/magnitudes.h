@@ -1,6 +1,7 @@
 // Measures filters and images for kernels/conv/winograd/accuracy.h.
 #pragma once
 
+#include "kernels/conv/winograd/grid.h"
 #include "kernels/simd/dispatch.h"
 
 typedef struct BlockMagnitude {
@@ -13,9 +14,9 @@ typedef struct MagnitudeKernels {
     // channels that a filter has only zeros for.
     bool (*filters_suit)(const float *panel, int64_t taps, int64_t channels, int64_t width,
                          float *channel_weights, bool *is_ignored);
-    // For each block along two rows of a channels-last image, which may be the same row.
-    void (*measure_blocks)(const float *upper, const float *lower, int64_t width, int64_t channels,
-                           const float *channel_weights, BlockMagnitude *out);
+    // For the blocks [begin, end) of a channels-last image.
+    void (*measure_blocks)(const Grid *blocks, int64_t begin, int64_t end, const float *image,
+                           int64_t channels, const float *channel_weights, BlockMagnitude *out);
 } MagnitudeKernels;
 
 SIMD_DECLARE(MagnitudeKernels, magnitude_kernels)

@@ -49,19 +49,36 @@ static bool filters_suit(const float *panel, int64_t taps, int64_t channels, int
     return true;
 }
 
-static void measure_blocks(const float *upper, const float *lower, int64_t width, int64_t channels,
-                           const float *channel_weights, BlockMagnitude *out) {
-    for (int64_t x = 0; x < width; x += 2, upper += 2 * channels, lower += 2 * channels) {
-        int64_t right = x + 1 < width ? channels : 0;
+// To the block's second pixel along an axis, or 0 if it has only one.
+ALWAYS_INLINE int64_t second_pixel(const Grid *blocks, const Cell *cell, int axis) {
+    const GridAxis *along = &blocks->axes[axis];
+    return along->side > 1 && cell->at[axis] + along->spacing < along->size ? cell_step(along) : 0;
+}
+
+// Starting from 0 passes over a NaN, which would otherwise hide its neighbours.
+ALWAYS_INLINE Floats block_peaks(const float *first, int64_t right, int64_t down, int lanes) {
+    Floats most = at_least(splat(0), magnitude_of(load_lanes(first, lanes)));
+    most = at_least(most, magnitude_of(load_lanes(first + right, lanes)));
+    if (down) {
+        most = at_least(most, magnitude_of(load_lanes(first + down, lanes)));
+        most = at_least(most, magnitude_of(load_lanes(first + down + right, lanes)));
+    }
+    return most;
+}
+
+static void measure_blocks(const Grid *given, int64_t begin, int64_t end, const float *image,
+                           int64_t channels, const float *channel_weights, BlockMagnitude *out) {
+    const Grid blocks = *given;
+    Cell cell = cell_at(given, begin);
+    for (int64_t index = begin; index < end; index++, next_cell(&blocks, &cell)) {
+        const float *first = image + cell_origin(&blocks, &cell) * channels;
+        int64_t right = second_pixel(&blocks, &cell, AXIS_ACROSS) * channels;
+        int64_t down = second_pixel(&blocks, &cell, AXIS_DOWN) * channels;
         Floats peaks = {0};
         for (int64_t at = 0; at < channels; at += LANES) {
             int lanes = lanes_left(channels - at);
-            // Starting from 0 passes over a NaN, which would otherwise hide its neighbours.
-            Floats most = at_least(splat(0), magnitude_of(load_lanes(upper + at, lanes)));
-            most = at_least(most, magnitude_of(load_lanes(upper + right + at, lanes)));
-            most = at_least(most, magnitude_of(load_lanes(lower + at, lanes)));
-            most = at_least(most, magnitude_of(load_lanes(lower + right + at, lanes)));
-            peaks = at_least(peaks, most * load_lanes(channel_weights + at, lanes));
+            peaks = at_least(peaks, block_peaks(first + at, right, down, lanes) *
+                                        load_lanes(channel_weights + at, lanes));
         }
         UNROLLED for (int apart = LANES / 2; apart >= CHANNEL_SETS; apart /= 2) {
             peaks = at_least(peaks, exchange_lanes(peaks, apart));
@@ -71,7 +88,7 @@ static void measure_blocks(const float *upper, const float *lower, int64_t width
             peaks = at_least(peaks, exchange_lanes(peaks, apart));
             levels = at_most(levels, exchange_lanes(levels, apart));
         }
-        *out++ =
+        out[index] =
             (BlockMagnitude){peaks[0], channels < FEWEST_CHANNELS_FOR_SETS ? peaks[0] : levels[0]};
     }
 }

@@ -1,31 +1,12 @@
 // The blocking and threading of Winograd's method, for floats and for bytes.
 #pragma once
 
-#include "kernels/conv/conv.h"
+#include "kernels/conv/winograd/grid.h"
 #include "kernels/conv/winograd/transforms.h"
 
-// The tiles of a result, counted through the batch.
-typedef struct TileGrid {
-    WinogradMethod method;
-    int64_t down;
-    int64_t across;
-    int64_t count;
-    atomic_bool *is_rejected; // for floats
-} TileGrid;
-
-// It rejects none.
-TileGrid lay_out_tiles(const ConvShape *conv, WinogradMethod method);
-
-// A tile's place in the result, and which image it belongs to.
-static inline WinogradTile locate_tile(const TileGrid *grid, int64_t index, int64_t *out_image) {
-    *out_image = index / grid->across / grid->down;
-    return (WinogradTile){grid->method, index / grid->across % grid->down * grid->method.tile,
-                          index % grid->across * grid->method.tile};
-}
-
 typedef struct TiledConv {
-    const ConvLayer *layer; // with a stride of 1
-    const TileGrid *grid;
+    const ConvLayer *layer; // with a stride of 1 along the axes that are transformed
+    WinogradMethod method;
     const TileKernels *kernels;
     const Microkernel *microkernel; // for its panels and its `kr`; a step takes four bytes
     GemmLoop *multiply;
@@ -33,7 +14,19 @@ typedef struct TiledConv {
     DType in_dtype;
     const void *weights;
     void *out;
+    atomic_bool *is_rejected; // for each tile of floats
 } TiledConv;
 
 // All but the post-ops. A tile whose results are not finite is rejected.
 bool convolve_tiles(Context *context, const TiledConv *conv);
+
+// Sets the tile's place in the result.
+static inline void place_tile(const Grid *tiles, const Cell *cell, WinogradTile *tile) {
+    const GridAxis *down = &tiles->axes[AXIS_DOWN];
+    const GridAxis *across = &tiles->axes[AXIS_ACROSS];
+    tile->rows = pixels_inside(down, cell->at[AXIS_DOWN], down->side);
+    tile->columns = pixels_inside(across, cell->at[AXIS_ACROSS], across->side);
+    tile->origin = cell_origin(tiles, cell);
+    tile->row_step = cell_step(down);
+    tile->column_step = cell_step(across);
+}

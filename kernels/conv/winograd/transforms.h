@@ -1,42 +1,39 @@
 // The transforms of Winograd's convolution, on channels-last images.
-//
-// A square tile of outputs comes from a patch of inputs that is `taps - 1` wider. Each position in
-// the transformed patch is an independent matrix product over channels.
 #pragma once
 
-#include <stdbool.h>
-
+#include "kernels/conv/winograd/method.h"
 #include "kernels/gemm/microkernel.h"
 
-// Patches are 4 wide with 3 taps, or 6 wide with 3 to 5. A filter with a stride of 2 is first split
-// into four phases, which count as channels and have half as many taps, rounded up.
-typedef struct WinogradMethod {
-    uint8_t patch; // 0 for the direct method
-    uint8_t tile;
-    uint8_t kernel; // before it is split
-    uint8_t stride;
-} WinogradMethod;
-
-// One tile's place in an image. The patch may hang over any edge, and the tile over the far ones.
+// One patch or tile of an image. If one axis is transformed, it is a single row.
 typedef struct WinogradTile {
     WinogradMethod method;
-    int64_t top;
-    int64_t left;
-    int64_t height;
-    int64_t width;
+    // A bit for each that is within the image.
+    unsigned rows;
+    unsigned columns;
+    // These three count pixels.
+    int64_t origin;
+    int64_t row_step;
+    int64_t column_step;
     int64_t pixel_stride;
     int64_t channels;        // that are transformed
     int64_t position_stride; // in the transformed data, whose channels are padded to whole vectors
+    const float *padding;    // for floats: a pixel of zeros
     // For bytes: the image's zero point and dtype, and what is added to the sums, or NULL.
     int32_t zero;
     bool is_signed;
     const int32_t *bias;
 } WinogradTile;
 
-// Whether this pixel of the patch, or of the tile, is within the image.
-static inline bool patch_holds(const WinogradTile *tile, int y, int x) {
-    return (uint64_t)(tile->top + y) < (uint64_t)tile->height &&
-           (uint64_t)(tile->left + x) < (uint64_t)tile->width;
+static inline bool tile_holds(const WinogradTile *tile, int y, int x) {
+    return tile->rows >> y & tile->columns >> x & 1;
+}
+
+static inline bool tile_is_whole(const WinogradTile *tile, int height, int width) {
+    return tile->rows == (1U << height) - 1 && tile->columns == (1U << width) - 1;
+}
+
+static inline int64_t tile_pixel(const WinogradTile *tile, int y, int x) {
+    return tile->origin + y * tile->row_step + x * tile->column_step;
 }
 
 // Transformed data is in words of four bytes, whatever they hold.
@@ -47,9 +44,15 @@ typedef struct TileKernels {
                              void *image);
 } TileKernels;
 
+// One slice of some filters in one phase: `count` weights for each tap, or NULL for zeros.
+typedef struct FilterSlice {
+    const float *taps[MOST_TAPS][MOST_TAPS];
+    int64_t count;
+} FilterSlice;
+
 typedef struct WinogradKernels {
-    // From `count` weights for each tap, to as many for each position and phase.
-    void (*transform_weights)(WinogradMethod method, const float *taps, int64_t count, float *out);
+    void (*transform_weights)(WinogradMethod method, const FilterSlice *slice, float *out,
+                              int64_t position_stride);
     TileKernels tiles;
 } WinogradKernels;
 

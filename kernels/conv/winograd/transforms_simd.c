@@ -2,163 +2,199 @@
 
 #include "kernels/gemm/epilogue_lanes.h"
 
-enum { PATCH = 6, MOST_TAPS = 5 };
+enum { LARGEST_SQUARE = 6, MOST_PAIRS = LARGEST_PATCH / 2 - 1 };
 
-// Patch 6 interpolates at 0, +-A, +-B and infinity. Points on either side of 1 lose less precision
-// than the usual +-1 and +-2, and these are exact in binary. Patch 4 uses 0, +-1 and infinity.
-static const float A = 0.625F;
-static const float B = 1.5F;
+// A patch interpolates at 0, at pairs of opposite points, and at infinity. For two pairs, points on
+// either side of 1 lose less precision than the usual 1 and 2. All are exact in binary.
+static const float POINTS[MOST_PAIRS][MOST_PAIRS] = {{1}, {0.625F, 1.5F}, {1, 0.5F, 2}};
 
+ALWAYS_INLINE int pairs_in(int patch) { return patch / 2 - 1; }
+ALWAYS_INLINE float point_of(int patch, int pair) { return POINTS[pairs_in(patch) - 1][pair]; }
+
+// The factor is a constant.
 ALWAYS_INLINE Floats scale_add(float factor, Floats x, Floats y) {
-    return multiply_add(splat(factor), x, y);
+    return factor == 1 ? y + x : factor == -1 ? y - x : multiply_add(splat(factor), x, y);
 }
 
-// Evaluates the filter at each point, and divides by that point's product of distances to the rest.
-ALWAYS_INLINE void weights_1d(int patch, int taps, const Floats *g, Floats *out) {
-    out[patch - 1] = g[taps - 1];
-    if (patch == 4) {
-        out[0] = g[0];
-        out[1] = (g[0] + g[2] + g[1]) * 0.5F;
-        out[2] = (g[0] + g[2] - g[1]) * 0.5F;
-        return;
+// The reciprocal of each finite point's product of distances to the rest.
+static void find_divisors(int patch, float *out) {
+    for (int i = 0; i < patch - 1; i++) {
+        double point = i ? point_of(patch, (i - 1) / 2) : 0;
+        double product = i ? 2 * point * point : 1;
+        for (int pair = 0; pair < pairs_in(patch); pair++) {
+            double other = point_of(patch, pair);
+            product *= other == point ? 1 : point * point - other * other;
+        }
+        out[i] = (float)(1 / product);
     }
-    out[0] = g[0] * (1 / (A * A * B * B));
-    UNROLLED for (int i = 1; i <= 4; i++) {
-        float point = (i <= 2 ? A : B) * (i % 2 ? 1.0F : -1.0F);
-        float other = i <= 2 ? B : A;
+}
+
+// Evaluates the filter at each point.
+static void weights_1d(int patch, int taps, const float *divisors, const Floats *g, Floats *out) {
+    out[0] = g[0] * divisors[0];
+    for (int i = 1; i < patch - 1; i++) {
+        Floats point = splat(point_of(patch, (i - 1) / 2) * (i % 2 ? 1.0F : -1.0F));
         Floats value = g[taps - 1];
         for (int tap = taps - 2; tap >= 0; tap--) {
-            value = scale_add(point, value, g[tap]);
+            value = multiply_add(point, value, g[tap]);
         }
-        out[i] = value * (1 / (2 * point * point * (point * point - other * other)));
+        out[i] = value * divisors[i];
     }
+    out[patch - 1] = g[taps - 1];
 }
 
+// A point's row of the transform is the polynomial whose roots are all the other points.
 ALWAYS_INLINE void input_1d(int patch, const Floats *d, Floats *out) {
-    if (patch == 4) {
-        out[0] = d[0] - d[2];
-        out[1] = d[1] + d[2];
-        out[2] = d[2] - d[1];
-        out[3] = d[3] - d[1];
-        return;
+    UNROLLED for (int pair = 0; pair < pairs_in(patch); pair++) {
+        Floats rest[LARGEST_PATCH];
+        UNROLLED for (int i = 0; i < patch; i++) { rest[i] = d[i]; }
+        UNROLLED for (int other = 1; other < pairs_in(patch); other++) {
+            float root = point_of(patch, other <= pair ? other - 1 : other);
+            UNROLLED for (int i = 0; i < patch - 2; i++) {
+                rest[i] = scale_add(-root * root, rest[i], rest[i + 2]);
+            }
+        }
+        float point = point_of(patch, pair);
+        out[1 + 2 * pair] = scale_add(point, rest[1], rest[2]);
+        out[2 + 2 * pair] = scale_add(-point, rest[1], rest[2]);
+        if (pair == 0) {
+            out[0] = scale_add(-point * point, rest[0], rest[2]);
+            out[patch - 1] = scale_add(-point * point, rest[1], rest[3]);
+        }
     }
-    Floats even_a = scale_add(-B * B, d[2], d[4]);
-    Floats odd_a = scale_add(-B * B, d[1], d[3]);
-    Floats even_b = scale_add(-A * A, d[2], d[4]);
-    Floats odd_b = scale_add(-A * A, d[1], d[3]);
-    out[0] = scale_add(-A * A, scale_add(-B * B, d[0], d[2]), even_a);
-    out[1] = scale_add(A, odd_a, even_a);
-    out[2] = scale_add(-A, odd_a, even_a);
-    out[3] = scale_add(B, odd_b, even_b);
-    out[4] = scale_add(-B, odd_b, even_b);
-    out[5] = scale_add(-A * A, odd_a, scale_add(-B * B, d[3], d[5]));
 }
 
 ALWAYS_INLINE void output_1d(int patch, int size, const Floats *m, Floats *out) {
-    Floats even_a = m[1] + m[2];
-    Floats odd_a = m[1] - m[2];
-    if (patch == 4) {
-        out[0] = m[0] + even_a;
-        out[1] = odd_a + m[3];
-        return;
-    }
-    Floats even_b = m[3] + m[4];
-    Floats odd_b = m[3] - m[4];
-    out[0] = m[0] + even_a + even_b;
-    float a = A;
-    float b = B;
-    UNROLLED for (int i = 1; i < size; i++, a *= A, b *= B) {
-        Floats pair_b = i % 2 ? odd_b : even_b;
-        out[i] = scale_add(a, i % 2 ? odd_a : even_a,
-                           i == size - 1 ? scale_add(b, pair_b, m[5]) : pair_b * b);
+    out[0] = m[0];
+    out[size - 1] = m[patch - 1];
+    UNROLLED for (int pair = 0; pair < pairs_in(patch); pair++) {
+        Floats even = m[1 + 2 * pair] + m[2 + 2 * pair];
+        Floats odd = m[1 + 2 * pair] - m[2 + 2 * pair];
+        float power = 1;
+        UNROLLED for (int i = 0; i < size; i++, power *= point_of(patch, pair)) {
+            Floats term = i % 2 ? odd : even;
+            out[i] =
+                pair || i == 0 || i == size - 1 ? scale_add(power, term, out[i]) : term * power;
+        }
     }
 }
 
 // Each 2-D transform is the 1-D one along rows, stored transposed, and then along those.
-ALWAYS_INLINE void weights_2d(WinogradMethod method, int phase, const float *filter, int64_t count,
-                              float *out, int patch, int taps) {
-    int64_t position_stride = count * method.stride * method.stride;
-    Floats columns[PATCH][MOST_TAPS];
-    Floats line[PATCH];
-    UNROLLED for (int y = 0; y < taps; y++) {
-        Floats row[MOST_TAPS];
-        UNROLLED for (int x = 0; x < taps; x++) {
-            int down = y * method.stride + phase / 2;
-            int across = x * method.stride + phase % 2;
-            bool exists = down < method.kernel && across < method.kernel;
-            row[x] = exists ? load(filter + (down * method.kernel + across) * count) : splat(0);
+static void transform_weights(WinogradMethod method, const FilterSlice *slice, float *out,
+                              int64_t position_stride) {
+    int patch = method.patch;
+    int taps = slice_taps(method, AXIS_ACROSS);
+    int height = method.line ? 1 : patch;
+    float divisors[LARGEST_PATCH] = {0};
+    find_divisors(patch, divisors);
+    Floats columns[LARGEST_PATCH][MOST_TAPS] = {0};
+    Floats row[MOST_TAPS] = {0};
+    Floats line[LARGEST_PATCH] = {0};
+    for (int64_t at = 0; at < slice->count; at += LANES) {
+        for (int y = 0; y < slice_taps(method, AXIS_DOWN); y++) {
+            for (int x = 0; x < taps; x++) {
+                row[x] = slice->taps[y][x] ? load(slice->taps[y][x] + at) : splat(0);
+            }
+            weights_1d(patch, taps, divisors, row, line);
+            for (int x = 0; x < patch; x++) {
+                columns[x][y] = line[x];
+            }
         }
-        weights_1d(patch, taps, row, line);
-        UNROLLED for (int x = 0; x < patch; x++) { columns[x][y] = line[x]; }
-    }
-    UNROLLED for (int x = 0; x < patch; x++) {
-        weights_1d(patch, taps, columns[x], line);
-        UNROLLED for (int y = 0; y < patch; y++) {
-            store(out + (x * patch + y) * position_stride, line[y]);
+        for (int x = 0; x < patch; x++) {
+            line[0] = columns[x][0];
+            if (height > 1) {
+                weights_1d(patch, taps, divisors, columns[x], line);
+            }
+            for (int y = 0; y < height; y++) {
+                store(out + (x * height + y) * position_stride + at, line[y]);
+            }
         }
     }
 }
 
-ALWAYS_INLINE void input_2d(int patch, WinogradTile tile, const float *image, float *out,
-                            int64_t channel, int lanes, bool is_inside) {
-    Floats columns[PATCH][PATCH];
-    Floats line[PATCH];
-    UNROLLED for (int y = 0; y < patch; y++) {
-        Floats pixels[PATCH];
+// `height` is the patch's, which is 1 or `patch`.
+ALWAYS_INLINE void input_vector(int patch, int height, const float *const *pixels, int64_t channel,
+                                int lanes, bool is_partial, float *out, int64_t position_stride) {
+    Floats columns[LARGEST_PATCH][LARGEST_SQUARE];
+    Floats line[LARGEST_PATCH];
+    UNROLLED for (int y = 0; y < height; y++) {
+        Floats row[LARGEST_PATCH];
         UNROLLED for (int x = 0; x < patch; x++) {
-            bool exists = is_inside || patch_holds(&tile, y, x);
-            int64_t pixel = (tile.top + y) * tile.width + tile.left + x;
-            pixels[x] =
-                exists ? load_lanes(image + pixel * tile.pixel_stride + channel, lanes) : splat(0);
+            const float *from = pixels[y * patch + x] + channel;
+            row[x] = is_partial ? load_some(from, lanes) : load(from);
         }
-        input_1d(patch, pixels, line);
+        input_1d(patch, row, line);
         UNROLLED for (int x = 0; x < patch; x++) { columns[x][y] = line[x]; }
     }
     out += channel;
     UNROLLED for (int x = 0; x < patch; x++) {
-        input_1d(patch, columns[x], line);
-        UNROLLED for (int y = 0; y < patch; y++) {
+        line[0] = columns[x][0];
+        if (height > 1) {
+            input_1d(patch, columns[x], line);
+        }
+        UNROLLED for (int y = 0; y < height; y++) {
             store(out, line[y]);
-            out += tile.position_stride;
+            out = as_base(out + position_stride);
         }
     }
 }
 
-ALWAYS_INLINE void input_tile(int patch, WinogradTile tile, const float *image, float *out) {
-    bool is_inside = tile.top >= 0 && tile.left >= 0 && tile.top + patch <= tile.height &&
-                     tile.left + patch <= tile.width;
-    int64_t channel = 0;
-    for (; is_inside && channel + LANES <= tile.channels; channel += LANES) {
-        input_2d(patch, tile, image, out, channel, LANES, true);
+ALWAYS_INLINE void input_tile(int patch, int height, WinogradTile tile, const float *image,
+                              float *out) {
+    const float *pixels[LARGEST_SQUARE * LARGEST_SQUARE];
+    if (tile_is_whole(&tile, height, patch)) {
+        UNROLLED for (int y = 0; y < height; y++) {
+            const float *pixel = image + tile_pixel(&tile, y, 0) * tile.pixel_stride;
+            UNROLLED for (int x = 0; x < patch; x++) {
+                pixels[y * patch + x] = as_base(pixel + x * tile.column_step * tile.pixel_stride);
+            }
+        }
+    } else {
+        for (int y = 0; y < height; y++) {
+            UNROLLED for (int x = 0; x < patch; x++) {
+                pixels[y * patch + x] = tile_holds(&tile, y, x)
+                                            ? image + tile_pixel(&tile, y, x) * tile.pixel_stride
+                                            : tile.padding;
+            }
+        }
     }
-    for (; channel < tile.channels; channel += LANES) {
-        input_2d(patch, tile, image, out, channel, lanes_left(tile.channels - channel), false);
+    int64_t channel = 0;
+    for (; channel + LANES <= tile.channels; channel += LANES) {
+        input_vector(patch, height, pixels, channel, LANES, false, out, tile.position_stride);
+    }
+    if (channel < tile.channels) {
+        input_vector(patch, height, pixels, channel, (int)(tile.channels - channel), true, out,
+                     tile.position_stride);
     }
 }
 
 // Gives 0 in each lane whose results are all finite, and NaN in the others.
-ALWAYS_INLINE Floats output_2d(int patch, int size, WinogradTile tile, const float *sums,
-                               const Epilogue *epilogue, float *image, int64_t channel, int lanes,
-                               bool is_inside) {
-    Floats rows[PATCH][PATCH];
-    Floats line[PATCH];
+ALWAYS_INLINE Floats output_vector(int patch, int size, bool is_square, WinogradTile tile,
+                                   const float *sums, const Epilogue *epilogue, float *image,
+                                   int64_t channel, int lanes, bool is_whole) {
+    int patch_height = is_square ? patch : 1;
+    int height = is_square ? size : 1;
+    Floats rows[LARGEST_SQUARE][LARGEST_PATCH];
+    Floats line[LARGEST_PATCH];
     Floats total = {0};
     sums += channel;
     UNROLLED for (int x = 0; x < patch; x++) {
-        Floats column[PATCH];
-        UNROLLED for (int y = 0; y < patch; y++) {
+        Floats column[LARGEST_SQUARE];
+        UNROLLED for (int y = 0; y < patch_height; y++) {
             column[y] = load(sums);
-            sums += tile.position_stride;
+            sums = as_base(sums + tile.position_stride);
         }
-        output_1d(patch, size, column, line);
-        UNROLLED for (int y = 0; y < size; y++) { rows[y][x] = line[y]; }
+        line[0] = column[0];
+        if (is_square) {
+            output_1d(patch, size, column, line);
+        }
+        UNROLLED for (int y = 0; y < height; y++) { rows[y][x] = line[y]; }
     }
-    UNROLLED for (int y = 0; y < size; y++) {
+    UNROLLED for (int y = 0; y < height; y++) {
         output_1d(patch, size, rows[y], line);
         UNROLLED for (int x = 0; x < size; x++) {
-            if (is_inside || (tile.top + y < tile.height && tile.left + x < tile.width)) {
-                int64_t at =
-                    ((tile.top + y) * tile.width + tile.left + x) * tile.pixel_stride + channel;
+            if (is_whole || tile_holds(&tile, y, x)) {
+                int64_t at = tile_pixel(&tile, y, x) * tile.pixel_stride + channel;
                 total += line[x];
                 store_lanes(image + at, apply_epilogue(line[x], epilogue, at, channel, lanes),
                             lanes);
@@ -168,57 +204,55 @@ ALWAYS_INLINE Floats output_2d(int patch, int size, WinogradTile tile, const flo
     return total - total;
 }
 
-ALWAYS_INLINE bool output_tile(int patch, int size, WinogradTile tile, const float *sums,
-                               Epilogue epilogue, float *image) {
-    bool is_inside = tile.top + size <= tile.height && tile.left + size <= tile.width;
+ALWAYS_INLINE bool output_tile(int patch, int size, bool is_square, WinogradTile tile,
+                               const float *sums, Epilogue epilogue, float *image) {
+    bool is_whole = tile_is_whole(&tile, is_square ? size : 1, size);
     Floats faults = {0};
     int64_t channel = 0;
-    for (; is_inside && channel + LANES <= tile.channels; channel += LANES) {
-        faults += output_2d(patch, size, tile, sums, &epilogue, image, channel, LANES, true);
+    for (; is_whole && channel + LANES <= tile.channels; channel += LANES) {
+        faults += output_vector(patch, size, is_square, tile, sums, &epilogue, image, channel,
+                                LANES, true);
     }
     for (; channel < tile.channels; channel += LANES) {
-        faults += output_2d(patch, size, tile, sums, &epilogue, image, channel,
-                            lanes_left(tile.channels - channel), false);
+        faults += output_vector(patch, size, is_square, tile, sums, &epilogue, image, channel,
+                                lanes_left(tile.channels - channel), false);
     }
-    return sum_lanes(faults) == 0;
-}
-
-static void transform_weights(WinogradMethod method, const float *taps, int64_t count, float *out) {
-    for (int phase = 0; phase < method.stride * method.stride; phase++, out += count) {
-        for (int64_t at = 0; at < count; at += LANES) {
-            if (method.patch == 4) {
-                weights_2d(method, phase, taps + at, count, out + at, 4, 3);
-            } else if (method.tile == 4) {
-                weights_2d(method, phase, taps + at, count, out + at, 6, 3);
-            } else if (method.tile == 3) {
-                weights_2d(method, phase, taps + at, count, out + at, 6, 4);
-            } else {
-                weights_2d(method, phase, taps + at, count, out + at, 6, 5);
-            }
-        }
-    }
+    return !lane_bits(faults != 0);
 }
 
 static void transform_input(const WinogradTile *tile, const void *image, float *out) {
-    if (tile->method.patch == 4) {
-        input_tile(4, *tile, image, out);
+    WinogradMethod method = tile->method;
+    if (method.patch == 8) {
+        input_tile(8, 1, *tile, image, out);
+    } else if (method.line) {
+        input_tile(6, 1, *tile, image, out);
+    } else if (method.patch == 6) {
+        input_tile(6, 6, *tile, image, out);
     } else {
-        input_tile(6, *tile, image, out);
+        input_tile(4, 4, *tile, image, out);
     }
 }
 
 static bool transform_output(const WinogradTile *tile, const float *sums, const Epilogue *epilogue,
                              void *image) {
-    if (tile->method.patch == 4) {
-        return output_tile(4, 2, *tile, sums, *epilogue, image);
+    WinogradMethod method = tile->method;
+    if (method.patch == 8) {
+        return method.tile == 4 ? output_tile(8, 4, false, *tile, sums, *epilogue, image)
+                                : output_tile(8, 5, false, *tile, sums, *epilogue, image);
     }
-    switch (tile->method.tile) {
+    if (method.line) {
+        return output_tile(6, 4, false, *tile, sums, *epilogue, image);
+    }
+    if (method.patch == 4) {
+        return output_tile(4, 2, true, *tile, sums, *epilogue, image);
+    }
+    switch (method.tile) {
     case 2:
-        return output_tile(6, 2, *tile, sums, *epilogue, image);
+        return output_tile(6, 2, true, *tile, sums, *epilogue, image);
     case 3:
-        return output_tile(6, 3, *tile, sums, *epilogue, image);
+        return output_tile(6, 3, true, *tile, sums, *epilogue, image);
     default:
-        return output_tile(6, 4, *tile, sums, *epilogue, image);
+        return output_tile(6, 4, true, *tile, sums, *epilogue, image);
     }
 }
 

@@ -5,8 +5,11 @@
 #include "vm/core/thread_pool.h"
 #include "vm/value/scratch.h"
 
-// Assumed for a height or width that is not known.
-enum { TYPICAL_SIZE = 28 };
+// Assumed for a size that is not known: of a sequence, and of an image or a volume.
+enum { TYPICAL_LENGTH = 256, TYPICAL_SIZE = 28 };
+
+// These bound the patches' memory, and the arithmetic on their places.
+enum { MOST_SLICES = 32, MOST_DILATION = 1024 };
 
 // Costs are in multiply-adds: those that could be done while a weight comes from memory, that
 // transforming one position of one channel takes, and that starting and storing a sum takes.
@@ -14,47 +17,125 @@ static const double FETCH_COST = 24;
 static const double TRANSFORM_COST = 14;
 static const double SUM_COST = 4;
 
-// The direct method counts as tiles of 1. Channels count in whole vectors of the widest kind, so
-// that every machine makes the same choice.
-static double estimate(const ConvShape *conv, WinogradMethod method) {
-    enum { VECTOR = 16 };
-    double tiles = dim_is_known(conv->batch) ? (double)conv->batch : 1;
-    for (int i = 0; i < 2; i++) {
-        int64_t out = conv->window.axes[i].out;
-        tiles *= (double)ceil_divide(dim_is_known(out) ? out : TYPICAL_SIZE, method.tile);
+// The weights of the forms that save the least for their size must repay their memory too.
+static const double LEAST_GAIN = 1.25;
+
+// Channels count in whole vectors of the widest kind, so that every machine makes the same choice.
+enum { VECTOR = 16 };
+
+static int64_t count_slices(const Window *window, WinogradMethod method) {
+    int64_t slices = 1;
+    for (int i = 0; i < MAX_SPATIAL_RANK; i++) {
+        slices *= slices_along(method, i, method_axis(method, window, i).kernel);
     }
-    int64_t depth = conv->in_channels *
-                    (method.patch ? method.stride * method.stride : method.kernel * method.kernel);
+    return slices;
+}
+
+static double count_tiles(const ConvShape *conv, WinogradMethod method) {
+    double tiles = dim_is_known(conv->batch) ? (double)conv->batch : 1;
+    for (int i = 0; i < MAX_SPATIAL_RANK; i++) {
+        WindowAxis axis = method_axis(method, &conv->window, i);
+        bool is_sequence = window_taps(&conv->window) == axis.kernel;
+        int64_t size = dim_is_known(axis.out) ? axis.out
+                       : is_sequence          ? TYPICAL_LENGTH
+                                              : TYPICAL_SIZE;
+        bool is_tiled = method.patch && transforms_axis(method, i);
+        tiles *= (double)(is_tiled ? cells_along(size, method.tile, axis.dilation) : size);
+    }
+    return tiles;
+}
+
+static double product_cost(double rows, double depth, int64_t columns) {
+    return (depth + SUM_COST) * (double)columns * fmax(rows, FETCH_COST);
+}
+
+// Few columns take vectors of the depth, at about half the speed.
+static double direct_cost(const ConvShape *conv) {
+    return product_cost(count_tiles(conv, (WinogradMethod){0}),
+                        (double)(conv->in_channels * window_taps(&conv->window)),
+                        min_int(round_up(conv->out_channels, VECTOR), 2 * conv->out_channels));
+}
+
+static double winograd_cost(const ConvShape *conv, WinogradMethod method) {
+    double tiles = count_tiles(conv, method);
+    int64_t slices = count_slices(&conv->window, method);
+    int64_t channels = conv->in_channels * method.stride * method.stride;
     int64_t columns = round_up(conv->out_channels, VECTOR);
-    double products = ((double)depth + SUM_COST) * (double)columns * fmax(tiles, FETCH_COST);
-    double transforms = tiles * (double)(round_up(depth, VECTOR) + columns) * TRANSFORM_COST;
-    return method.patch ? method.patch * method.patch * (products + transforms) : products;
+    double transformed = tiles * (double)(slices * round_up(channels, VECTOR) + columns);
+    return patch_positions(method) * (product_cost(tiles, (double)(slices * channels), columns) +
+                                      transformed * TRANSFORM_COST);
+}
+
+static bool suits_axis(WinogradMethod method, const WindowAxis *axis, int i) {
+    if (axis->stride != method.stride || axis->kernel < 3 ||
+        axis->dilation > (method.stride == 1 ? MOST_DILATION : 1)) {
+        return false;
+    }
+    int64_t padding = widest_even_padding(axis);
+    return (method.line || slices_along(method, i, axis->kernel) == 1) &&
+           axis->pad_after <= padding &&
+           axis->pad_before <= padding + (method.line ? axis->dilation : 0);
+}
+
+static bool applies(const ConvShape *conv, WinogradMethod method) {
+    bool suits = conv->groups == 1 && count_slices(&conv->window, method) <= MOST_SLICES;
+    for (int i = 0; i < MAX_SPATIAL_RANK; i++) {
+        WindowAxis axis = method_axis(method, &conv->window, i);
+        suits &= !transforms_axis(method, i) || suits_axis(method, &axis, i);
+    }
+    return suits;
 }
 
 WinogradMethod winograd_choose(const ConvShape *conv) {
     static const WinogradMethod METHODS[] = {
-        {4, 2, 3, 1}, {6, 4, 3, 1}, {6, 3, 4, 1}, {6, 2, 5, 1}, {6, 4, 5, 2},
-        {6, 4, 6, 2}, {6, 3, 7, 2}, {6, 3, 8, 2}, {6, 2, 9, 2},
+        {4, 2, 1},    {6, 4, 1},    {6, 3, 1},    {6, 2, 1},    {6, 4, 2},    {6, 3, 2},
+        {6, 2, 2},    {6, 4, 1, 1}, {8, 5, 1, 1}, {8, 4, 1, 1}, {6, 4, 1, 2}, {8, 5, 1, 2},
+        {8, 4, 1, 2}, {6, 4, 1, 3}, {8, 5, 1, 3}, {8, 4, 1, 3},
     };
     WinogradMethod best = {0};
-    for (size_t i = 0; conv->window.rank == 2 && conv->groups == 1 && i < COUNT_OF(METHODS); i++) {
-        WinogradMethod method = METHODS[i];
-        bool applies = true;
-        for (const WindowAxis *axis = conv->window.axes; axis < conv->window.axes + 2; axis++) {
-            applies &= axis->kernel == method.kernel && axis->stride == method.stride &&
-                       axis->dilation == 1 && pads_suit_winograd(axis);
+    double least = direct_cost(conv);
+    for (const WinogradMethod *method = METHODS; method < METHODS + COUNT_OF(METHODS); method++) {
+        bool is_bulky = method->line || count_slices(&conv->window, *method) > 1;
+        double cost = applies(conv, *method)
+                          ? winograd_cost(conv, *method) * (is_bulky ? LEAST_GAIN : 1)
+                          : INFINITY;
+        if (cost < least) {
+            best = *method;
+            least = cost;
         }
-        WinogradMethod rival = best.patch ? best : (WinogradMethod){0, 1, method.kernel, 1};
-        best = applies && estimate(conv, method) < estimate(conv, rival) ? method : best;
     }
     return best;
 }
 
-// The depth of a transformed panel, where the positions in a patch take the place of taps.
-static int64_t transformed_depth(const WinogradFilters *filters) {
+WinogradFilters winograd_filters(const ConvShape *conv, WinogradMethod method, Weights weights) {
+    WinogradFilters filters = {weights, method};
+    weights_set_format(&filters.weights, WEIGHTS_FLOAT32);
+    for (int i = 0; i < MAX_SPATIAL_RANK; i++) {
+        filters.kernel[i] = (int32_t)axis_from_end(&conv->window, i + 1).kernel;
+    }
+    return filters;
+}
+
+static int64_t filter_channels(const WinogradFilters *filters) {
+    return filters->weights.depth / filters->kernel[0] / filters->kernel[1] / filters->kernel[2];
+}
+
+// Along one of the method's axes, with a slice for each phase.
+static int64_t filter_slices(const WinogradFilters *filters, int axis) {
     WinogradMethod method = filters->method;
-    int side = method.patch * method.stride;
-    return filters->weights.depth / method.kernel / method.kernel * side * side;
+    return slices_along(method, axis, filters->kernel[axis_place(method, axis) - 1]) *
+           (transforms_axis(method, axis) ? method.stride : 1);
+}
+
+static int64_t count_filter_slices(const WinogradFilters *filters) {
+    return filter_slices(filters, AXIS_OUTER) * filter_slices(filters, AXIS_DOWN) *
+           filter_slices(filters, AXIS_ACROSS);
+}
+
+// The depth of a transformed panel, which runs over positions, slices and channels.
+static int64_t transformed_depth(const WinogradFilters *filters) {
+    return patch_positions(filters->method) * count_filter_slices(filters) *
+           filter_channels(filters);
 }
 
 int64_t winograd_packed_size(const WinogradFilters *filters) {
@@ -69,18 +150,50 @@ typedef struct PackingJob {
     float *panels; // one for each worker
 } PackingJob;
 
+// Which of the filter's taps is at this place in a slice, or -1 if that is past its end.
+static int64_t find_tap(const WinogradFilters *filters, int64_t slice, int y, int x) {
+    WinogradMethod method = filters->method;
+    const int32_t *kernel = filters->kernel;
+    const int within[] = {0, y, x};
+    int64_t at[MAX_SPATIAL_RANK] = {0};
+    for (int i = AXIS_ACROSS; i >= 0; slice /= filter_slices(filters, i--)) {
+        int64_t part = slice % filter_slices(filters, i);
+        int back = axis_place(method, i) - 1;
+        at[back] = within[i] * method.stride + part * (method.line ? slice_taps(method, i) : 1);
+        if (at[back] >= kernel[back]) {
+            return -1;
+        }
+    }
+    return (at[2] * kernel[1] + at[1]) * kernel[0] + at[0];
+}
+
+// The panel is (taps, count).
+static void transform_panel(const WinogradFilters *filters, const float *panel, int64_t count,
+                            float *out) {
+    WinogradMethod method = filters->method;
+    int64_t slices = count_filter_slices(filters);
+    for (int64_t index = 0; index < slices; index++) {
+        FilterSlice slice = {.count = count};
+        for (int y = 0; y < slice_taps(method, AXIS_DOWN); y++) {
+            for (int x = 0; x < slice_taps(method, AXIS_ACROSS); x++) {
+                int64_t tap = find_tap(filters, index, y, x);
+                slice.taps[y][x] = tap < 0 ? NULL : panel + tap * count;
+            }
+        }
+        winograd_kernels()->transform_weights(method, &slice, out + index * count, slices * count);
+    }
+}
+
 static void transform_panels(void *data, int64_t begin, int64_t end, int worker) {
     const PackingJob *job = data;
     const Weights *weights = &job->filters->weights;
-    WinogradMethod method = job->filters->method;
     float *panel = job->panels + worker * weights->depth * weights->panel_width;
     for (int64_t item = begin; item < end; item++) {
         int64_t column = item * weights->panel_width;
-        int64_t count = weights->depth * panel_columns(weights, column);
         pack_panel(weights, 0, column, 0, weights->depth, panel);
-        winograd_kernels()->transform_weights(method, panel, count / method.kernel / method.kernel,
-                                              job->packed +
-                                                  column * transformed_depth(job->filters));
+        transform_panel(job->filters, panel,
+                        filter_channels(job->filters) * panel_columns(weights, column),
+                        job->packed + column * transformed_depth(job->filters));
     }
 }
 
@@ -95,56 +208,69 @@ bool winograd_pack(Context *context, const WinogradFilters *filters, void *packe
 
 // Makes each two by two pixels one pixel, so that a stride of 2 becomes a stride of 1.
 static const float *split_phases(Context *context, const Tensor *image, ConvShape *conv) {
-    WindowAxis *axes = conv->window.axes;
+    int first = conv->window.rank - 2;
+    WindowAxis *axes = conv->window.axes + first;
+    Window plane = {2, {axes[0], axes[1]}};
     for (int i = 0; i < 2; i++) {
-        axes[i].pad_after += (axes[i].pad_before + axes[i].in + axes[i].pad_after) % 2;
+        plane.axes[i].pad_after += (axes[i].pad_before + axes[i].in + axes[i].pad_after) % 2;
     }
     Tensor padded;
-    float *phases = window_pad(context, &conv->window, image, 1, &(float){0}, &padded)
+    float *phases = window_pad(context, &plane, image, 1 + first, &(float){0}, &padded)
                         ? scratch_buffer(context, padded.count, sizeof(float))
                         : NULL;
     if (!phases) {
         return NULL;
     }
     for (int i = 0; i < 2; i++) {
-        axes[i].in = padded.dims[1 + i] / 2;
-        axes[i].pad_before = 0;
+        axes[i] = (WindowAxis){padded.dims[1 + first + i] / 2, axes[i].out,
+                               ceil_divide(axes[i].kernel, 2), 1, 1};
     }
-    int64_t pairs[] = {conv->batch * axes[0].in, 2, axes[1].in, 2 * conv->in_channels};
-    padded = tensor_view(DTYPE_FLOAT32, COUNT_OF(pairs), pairs, padded.data);
     conv->in_channels *= 4;
+    int64_t pairs[] = {padded.count / axes[1].in / conv->in_channels, 2, axes[1].in,
+                       conv->in_channels / 2};
+    padded = tensor_view(DTYPE_FLOAT32, COUNT_OF(pairs), pairs, padded.data);
     return copy_transposed(context, phases, &padded, (int[]){0, 2, 1, 3}) ? phases : NULL;
 }
 
-static bool convolve_floats(Context *context, ConvLayer layer, const TileGrid *grid,
-                            const float *transformed, const Tensor *image, float *out) {
+static bool convolve_floats(Context *context, ConvLayer layer, const Winograd *winograd,
+                            atomic_bool *is_rejected, const Tensor *image, float *out) {
     const Microkernel *microkernel = microkernel_for(WEIGHTS_FLOAT32);
     const float *in =
-        grid->method.stride == 2 ? split_phases(context, image, &layer.shape) : image->data;
-    return in && convolve_tiles(context, &(TiledConv){&layer, grid, &winograd_kernels()->tiles,
-                                                      microkernel, microkernel->gemm, in,
-                                                      DTYPE_FLOAT32, transformed, out});
+        winograd->method.stride == 2 ? split_phases(context, image, &layer.shape) : image->data;
+    return in && convolve_tiles(context,
+                                &(TiledConv){&layer, winograd->method, &winograd_kernels()->tiles,
+                                             microkernel, microkernel->gemm, in, DTYPE_FLOAT32,
+                                             winograd->transformed, out, is_rejected});
 }
 
-// The outputs of the rejected tiles, by their index among the result's pixels.
-static bool recompute_rejected(Context *context, const ConvLayer *layer, const TileGrid *grid,
-                               const Tensor *image, float *out) {
-    int64_t side = grid->method.tile;
-    int64_t most = count_rejected(grid) * side * side;
+static int64_t count_rejected(const Grid *tiles, const atomic_bool *is_rejected) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < tiles->count; i++) {
+        count += atomic_load_explicit(&is_rejected[i], memory_order_relaxed);
+    }
+    return count;
+}
+
+static bool recompute_rejected(Context *context, const ConvLayer *layer, const Grid *tiles,
+                               const atomic_bool *is_rejected, const Tensor *image, float *out) {
+    int width = (int)tiles->axes[AXIS_ACROSS].side;
+    int area = (int)tiles->axes[AXIS_DOWN].side * width;
+    int64_t most = count_rejected(tiles, is_rejected) * area;
     if (!most) {
         return true;
     }
     int64_t *pixels = scratch_buffer(context, most, sizeof *pixels);
-    int64_t height = layer->shape.window.axes[0].out;
-    int64_t width = layer->shape.window.axes[1].out;
     int64_t count = 0;
-    for (int64_t index = 0; pixels && index < grid->count; index++) {
-        int64_t batch;
-        WinogradTile tile = locate_tile(grid, index, &batch);
-        int64_t bottom = grid->is_rejected[index] ? min_int(tile.top + side, height) : 0;
-        for (int64_t y = tile.top; y < bottom; y++) {
-            for (int64_t x = tile.left; x < min_int(tile.left + side, width); x++) {
-                pixels[count++] = (batch * height + y) * width + x;
+    for (int64_t index = 0; pixels && index < tiles->count; index++) {
+        if (!is_rejected[index]) {
+            continue;
+        }
+        Cell cell = cell_at(tiles, index);
+        WinogradTile tile;
+        place_tile(tiles, &cell, &tile);
+        for (int i = 0; i < area; i++) {
+            if (tile_holds(&tile, i / width, i % width)) {
+                pixels[count++] = tile_pixel(&tile, i / width, i % width);
             }
         }
     }
@@ -153,15 +279,22 @@ static bool recompute_rejected(Context *context, const ConvLayer *layer, const T
 
 bool conv_winograd(Context *context, const ConvLayer *layer, const Winograd *winograd,
                    const Tensor *image, float *out) {
-    TileGrid grid;
-    if (!screen_tiles(context, &layer->shape, winograd->method, winograd->channel_weights, image,
-                      &grid)) {
-        return false;
-    }
-    if (!image->count || count_rejected(&grid) > grid.count / 2) {
+    const ConvShape *conv = &layer->shape;
+    // The method may have been chosen before the sizes were known.
+    double saved_share = 1 - winograd_cost(conv, winograd->method) / direct_cost(conv);
+    if (!image->count || saved_share <= 0) {
         return conv_direct(context, layer, image, out);
     }
-    return convolve_floats(context, *layer, &grid, winograd->transformed, image, out) &&
-           recompute_rejected(context, layer, &grid, image, out) &&
+    Grid tiles = lay_out_tiles(conv, winograd->method);
+    atomic_bool *is_rejected =
+        screen_tiles(context, conv, winograd->method, winograd->channel_weights, image);
+    if (!is_rejected) {
+        return false;
+    }
+    if ((double)count_rejected(&tiles, is_rejected) > saved_share * (double)tiles.count) {
+        return conv_direct(context, layer, image, out);
+    }
+    return convolve_floats(context, *layer, winograd, is_rejected, image, out) &&
+           recompute_rejected(context, layer, &tiles, is_rejected, image, out) &&
            conv_run_post_ops(context, layer);
 }

@@ -1,4 +1,4 @@
-// Winograd's method, for float32 convolutions of channels-last images with square filters.
+// Winograd's method, for float32 convolutions of channels-last images.
 #pragma once
 
 #include "kernels/conv/winograd/accuracy.h"
@@ -10,8 +10,10 @@ WinogradMethod winograd_choose(const ConvShape *conv);
 typedef struct WinogradFilters {
     Weights weights; // as for the direct method, in the format float32
     WinogradMethod method;
-    uint32_t unused;
+    int32_t kernel[MAX_SPATIAL_RANK]; // from the width on
 } WinogradFilters;
+
+WinogradFilters winograd_filters(const ConvShape *conv, WinogradMethod method, Weights weights);
 
 int64_t winograd_packed_size(const WinogradFilters *filters);
 
