@@ -5,8 +5,8 @@
 enum { MAX_CHANNELS = 1 << 24 };
 
 static IrValue *power_base(const Matcher *matcher, const IrValue *value, double exponent) {
-    return is_exactly(operand_of(matcher, value, OP_POWER, 1), exponent) ? value->operands[0]
-                                                                         : NULL;
+    IrValue *base = operand_of(matcher, value, OP_POWER, 0);
+    return is_exactly(operand_of(matcher, value, OP_POWER, 1), exponent) ? base : NULL;
 }
 
 static IrValue *under_root(const Matcher *matcher, const IrValue *value) {
@@ -16,7 +16,7 @@ static IrValue *under_root(const Matcher *matcher, const IrValue *value) {
 
 static IrValue *under_inverse_root(const Matcher *matcher, const IrValue *value) {
     if (is_exactly(operand_of(matcher, value, OP_DIVIDE, 0), 1)) {
-        return under_root(matcher, value->operands[1]);
+        return under_root(matcher, operand_of(matcher, value, OP_DIVIDE, 1));
     }
     return is_op(value, OP_RSQRT) ? operand_of(matcher, value, OP_RSQRT, 0)
                                   : power_base(matcher, value, -0.5);
@@ -114,11 +114,11 @@ static IrValue *norm_by_division(Matcher *matcher, IrValue *value) {
 
 // The radicand of an inverse root that gamma may have scaled. Without one, `*out_gamma` is NULL.
 static IrValue *under_scale(const Matcher *matcher, const IrValue *scale, IrValue **out_gamma) {
-    IrValue *radicand = scale ? under_inverse_root(matcher, scale) : NULL;
+    IrValue *radicand = under_inverse_root(matcher, scale);
     *out_gamma = NULL;
-    for (int i = 0; !radicand && i < 2 && operand_of(matcher, scale, OP_MULTIPLY, 0); i++) {
-        radicand = under_inverse_root(matcher, scale->operands[i]);
-        *out_gamma = scale->operands[1 - i];
+    for (int i = 0; !radicand && i < 2; i++) {
+        radicand = under_inverse_root(matcher, operand_of(matcher, scale, OP_MULTIPLY, i));
+        *out_gamma = operand_of(matcher, scale, OP_MULTIPLY, 1 - i);
     }
     return radicand;
 }
