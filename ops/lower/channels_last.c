@@ -5,8 +5,6 @@
 #include "vm/op/arguments.h"
 #include "vm/plan/planner.h"
 
-enum { LOWEST_IMAGE_RANK = 3, HIGHEST_IMAGE_RANK = 5 };
-
 // The transposes, by rank.
 static const int64_t TO_LAST[][HIGHEST_IMAGE_RANK] = {
     [3] = {0, 2, 1}, [4] = {0, 2, 3, 1}, [5] = {0, 2, 3, 4, 1}};

@@ -7,6 +7,8 @@
 #include "ops/lower/stand_in.h"
 #include "vm/value/layout.h"
 
+enum { LOWEST_IMAGE_RANK = 3, HIGHEST_IMAGE_RANK = 5 };
+
 // Whether the spatial axes lie in order, from this axis on.
 bool is_in_order(const Layout *layout, int first_spatial_axis);
 

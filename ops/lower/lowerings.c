@@ -114,7 +114,7 @@ static void fuse_groups(Graph *graph) {
 
 const Lowerings LOWERINGS = {
     {
-        [OP_TRANSPOSE] = lower_transpose,
+        [OP_TRANSPOSE] = lower_transpose_of_new_axes,
         [OP_BIAS_ADD] = lower_per_channel,
         [OP_CHANNEL_PRELU] = lower_per_channel,
         [OP_BATCH_NORM] = lower_batch_norm,
@@ -139,7 +139,7 @@ const Lowerings LOWERINGS = {
         [OP_STRIDED_SLICE] = lower_slice,
         [OP_RESHAPE] = lower_reshape,
         [OP_DYN_RESHAPE] = lower_reshape,
-        [OP_SQUEEZE] = lower_reshape,
+        [OP_SQUEEZE] = lower_squeeze,
         [OP_REGROUP_PIXELS] = lower_by_axes,
         [OP_SHAPE_OF] = lower_shape_of,
         [OP_LAYER_NORM] = lower_along_channels,

@@ -14,6 +14,8 @@ Lower lower_pool;
 Lower lower_product;
 Lower lower_recurrence;
 Lower lower_reshape;
+Lower lower_squeeze;
+Lower lower_transpose_of_new_axes;
 Lower lower_slice;
 Lower lower_split;
 Lower lower_svm;

@@ -25,4 +25,5 @@ ops_sources += files(
   'stand_in.c',
   'svm.c',
   'trees.c',
+  'unit_axes.c',
 )

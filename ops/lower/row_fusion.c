@@ -1,6 +1,7 @@
 // Finds the groups of reductions and elementwise operators that can run row by row.
 #include "ops/lower/lowerings.h"
 #include "ops/lower/rows.h"
+#include "ops/lower/stand_in.h"
 #include "ops/reduce/reduction.h"
 
 Shape dropped_shape(const RowDomain *domain) {
@@ -47,7 +48,7 @@ RowForm operand_form(const RowDomain *domain, const Node *member) {
 }
 
 static bool is_reduction(const Node *node) {
-    if (!node->op || node->is_faulty || !is_plain_reduction(node->op)) {
+    if (!node->op || node->is_faulty || node->state || !is_plain_reduction(original_op(node->op))) {
         return false;
     }
     DType dtype = node->in[0]->tensor.dtype;

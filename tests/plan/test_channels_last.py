@@ -146,3 +146,25 @@ def test_padding_before_pooling(kind, is_rectified, own, is_folded):
 
     body = call(f"nn.{kind}_pool2d", data, pool_size=[3, 3], **window)
     check_between(body, expected, {"nn.pad": int(not is_folded)})
+
+
+@pytest.mark.parametrize("axis", [2, 3, -1, -2])
+def test_a_spatial_axis_of_size_one_comes_and_goes(axis):
+    weights = {"w": floats(RANDOM, 64, 64, 3, 3) / 8}
+    wide = f"nn.conv2d(expand_dims(%y, axis={axis}), %w, padding=[1, 1])"
+
+    def expected(y):
+        return conv(np.expand_dims(y, axis), weights["w"], padding=[1] * 4).squeeze(axis)
+
+    check_between(f"squeeze({wide}, axis=[{axis}])", expected, shape=(2, 32, 90), weights=weights)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_another_axis_of_size_one(axis):
+    body = f"transpose(expand_dims(%y, axis={axis}), axes=[0, 2, 3, 4, 1])"
+    check_between(body, lambda y: np.moveaxis(np.expand_dims(y, axis), 1, -1), keeps=False)
+
+
+def test_a_reduction_that_has_moved_is_fused_by_rows():
+    body = "%y * sum(abs(%y), axis=[1], keepdims=True)"
+    check_between(body, lambda y: y * abs(y).sum(1, keepdims=True), {"[by rows]": 1})
