@@ -2,14 +2,15 @@
 // vectors would hold the highest key, and never move.
 #include "kernels/sort/network.h"
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/words.h"
 
 // Keys are signed integers of `width` lanes each: 1 or 2.
 typedef Int32s Keys;
 typedef int64_t Int64s __attribute__((vector_size(sizeof(Keys))));
 
-// Vectors are counted in whole blocks, each of which is sorted in registers.
-enum { BLOCK = NETWORK_BLOCK / WIDEST_VECTOR };
+// Vectors are counted in whole blocks, each of which is sorted in registers. Two blocks at once
+// hide more of each step's latency, where there are registers for them.
+enum { BLOCK = NETWORK_BLOCK / WIDEST_VECTOR, MOST_HELD = LANES == 16 ? 2 * BLOCK : BLOCK };
 
 ALWAYS_INLINE Keys pick(Keys mask, Keys if_set, Keys if_clear) {
     return (Keys)choose(mask, (Floats)if_set, (Floats)if_clear);
@@ -23,14 +24,20 @@ ALWAYS_INLINE void put_in_order(Keys *low, Keys *high, int width) {
     const Keys a = *low;
     const Keys b = *high;
 #if defined(__AVX512F__)
-    *low = (Keys)(width == 1 ? _mm512_min_epi32((__m512i)a, (__m512i)b)
-                             : _mm512_min_epi64((__m512i)a, (__m512i)b));
-#elif defined(__AVX2__)
-    *low = width == 1 ? (Keys)_mm256_min_epi32((__m256i)a, (__m256i)b)
-                      : pick(is_less(a, b, width), a, b);
-#else
-    *low = pick(is_less(a, b, width), a, b);
+    if (width == 2) {
+        *low = (Keys)_mm512_min_epi64((__m512i)a, (__m512i)b);
+        *high = (Keys)_mm512_max_epi64((__m512i)a, (__m512i)b);
+        return;
+    }
 #endif
+#if defined(__AVX2__)
+    if (width == 1) {
+        *low = (Keys)INTRINSIC(min_epi32)((NativeIntegers)a, (NativeIntegers)b);
+        *high = (Keys)INTRINSIC(max_epi32)((NativeIntegers)a, (NativeIntegers)b);
+        return;
+    }
+#endif
+    *low = pick(is_less(a, b, width), a, b);
     *high = a ^ b ^ *low;
 }
 
@@ -40,9 +47,20 @@ ALWAYS_INLINE Keys exchanged(Keys x, int pattern) {
 
 // Compares lanes i and i ^ pattern, whose highest bit is `distance`.
 ALWAYS_INLINE Keys compare_lanes(Keys x, int pattern, int distance, int width) {
-    Keys other = exchanged(x, pattern);
-    put_in_order(&x, &other, width);
-    return pick((lane_numbers() & distance) != 0, other, x);
+    const Keys other = exchanged(x, pattern);
+    Keys low = x;
+    Keys high = other;
+    put_in_order(&low, &high, width);
+#if defined(__AVX512F__) && !defined(SIMDE_VERSION)
+    // GCC does not merge the choice into the maximum.
+    const unsigned upper = UINT16_MAX - UINT16_MAX / ((1U << distance / width) + 1);
+    return (Keys)(width == 1 ? _mm512_mask_max_epi32((__m512i)low, (__mmask16)upper, (__m512i)x,
+                                                     (__m512i)other)
+                             : _mm512_mask_max_epi64((__m512i)low, (__mmask8)upper, (__m512i)x,
+                                                     (__m512i)other));
+#else
+    return pick((lane_numbers() & distance) != 0, high, low);
+#endif
 }
 
 // Sorts each bitonic run of this many lanes.
@@ -62,6 +80,96 @@ ALWAYS_INLINE Keys sort_lanes(Keys x, int width) {
     return x;
 }
 
+// Alternate keys of `a` and `b`, from lane `first` of each on.
+ALWAYS_INLINE Keys interleaved(Keys a, Keys b, int first, int width) {
+    const Keys key = lane_numbers() / width;
+    const Keys sources = first + key / 2 * width + lane_numbers() % width + key % 2 * LANES;
+#if defined(__clang__)
+    Keys result;
+    for (int i = 0; i < LANES; i++) {
+        result[i] = sources[i] < LANES ? a[sources[i]] : b[sources[i] - LANES];
+    }
+    return result;
+#else
+    return __builtin_shuffle(a, b, sources);
+#endif
+}
+
+// ---- Vectors that are held in registers: `count` and `distance` are constants ----
+
+ALWAYS_INLINE void interleave_held(Keys *held, int count, int distance, int width) {
+    UNROLLED for (int i = 0; i < count; i++) {
+        if (!(i & distance)) {
+            const Keys low = interleaved(held[i], held[i + distance], 0, width);
+            held[i + distance] = interleaved(held[i], held[i + distance], LANES / 2, width);
+            held[i] = low;
+        }
+    }
+}
+
+ALWAYS_INLINE void compare_held(Keys *held, int count, int distance, int width) {
+    UNROLLED for (int i = 0; i < count; i++) {
+        if (!(i & distance)) {
+            put_in_order(&held[i], &held[i + distance], width);
+        }
+    }
+}
+
+// Sorts each lane's bitonic runs of this many vectors.
+ALWAYS_INLINE void finish_columns(Keys *held, int count, int run, int width) {
+    UNROLLED for (int distance = MOST_HELD / 2; distance > 0; distance /= 2) {
+        if (distance < run) {
+            compare_held(held, count, distance, width);
+        }
+    }
+}
+
+// Sorts a bitonic run. Each interleaving of two vectors sets the lanes that are to be compared next
+// opposite each other, and the last one brings them all home.
+ALWAYS_INLINE void finish_held(Keys *keys, int count, int width) {
+    Keys held[MOST_HELD];
+    UNROLLED for (int i = 0; i < count; i++) { held[i] = keys[i]; }
+    finish_columns(held, count, count, width);
+    UNROLLED for (int lanes = width; lanes < LANES; lanes *= 2) {
+        interleave_held(held, count, 1, width);
+        compare_held(held, count, 1, width);
+    }
+    interleave_held(held, count, 1, width);
+    UNROLLED for (int i = 0; i < count; i++) { keys[i] = held[i]; }
+}
+
+// Sorts in the order of columns, where most comparisons need no shuffle, and then transposes.
+ALWAYS_INLINE void sort_held(Keys *keys, int count, int width) {
+    Keys held[MOST_HELD];
+    UNROLLED for (int i = 0; i < count; i++) { held[i] = keys[i]; }
+    UNROLLED for (int half = 1; half < count; half *= 2) {
+        UNROLLED for (int i = 0; i < count; i++) {
+            if (!(i & half)) {
+                put_in_order(&held[i], &held[i ^ (2 * half - 1)], width);
+            }
+        }
+        finish_columns(held, count, half, width);
+    }
+    UNROLLED for (int half = width; half < LANES; half *= 2) {
+        const Keys is_upper = (lane_numbers() & half) != 0;
+        UNROLLED for (int i = 0; i < count / 2; i++) {
+            Keys low = held[i];
+            Keys high = exchanged(held[count - 1 - i], 2 * half - width);
+            put_in_order(&low, &high, width);
+            held[i] = pick(is_upper, high, low);
+            held[count - 1 - i] = exchanged(pick(is_upper, low, high), 2 * half - width);
+        }
+        UNROLLED for (int i = 0; i < count; i++) { held[i] = finish_lanes(held[i], half, width); }
+        finish_columns(held, count, count, width);
+    }
+    UNROLLED for (int distance = count / 2; distance > 0; distance /= 2) {
+        interleave_held(held, count, distance, width);
+    }
+    UNROLLED for (int i = 0; i < count; i++) { keys[i] = held[i]; }
+}
+
+// ---- Vectors in memory ----
+
 static inline int64_t power_of_two_below(int64_t count) {
     return 1LL << (63 - __builtin_clzll((uint64_t)count - 1));
 }
@@ -77,40 +185,23 @@ ALWAYS_INLINE void compare_mirrored(Keys *middle, int64_t count, int width) {
     }
 }
 
-ALWAYS_INLINE void finish_each(Keys *out, const Keys *block, int width) {
-    UNROLLED for (int i = 0; i < BLOCK; i++) { out[i] = finish_lanes(block[i], LANES, width); }
-}
-
-// Sorts each half of a block, given that it is bitonic.
-ALWAYS_INLINE void finish_halves(Keys *out, Keys *block, int width) {
-    put_in_order(&block[0], &block[1], width);
-    put_in_order(&block[2], &block[3], width);
-    finish_each(out, block, width);
-}
-
 // Two steps at once, for half the loads and stores.
 ALWAYS_INLINE void compare_quarters(Keys *keys, int64_t quarter, int width) {
     for (Keys *at = keys; at < keys + quarter; at++) {
         Keys held[] = {at[0], at[quarter], at[2 * quarter], at[3 * quarter]};
-        put_in_order(&held[0], &held[2], width);
-        put_in_order(&held[1], &held[3], width);
-        put_in_order(&held[0], &held[1], width);
-        put_in_order(&held[2], &held[3], width);
+        finish_columns(held, 4, 4, width);
         UNROLLED for (int i = 0; i < 4; i++) { at[i * quarter] = held[i]; }
     }
 }
 
 // Sorts a bitonic run of blocks.
 ALWAYS_INLINE void finish(Keys *keys, int64_t count, int width, Stage *recur) {
-    if (count == BLOCK) {
-        Keys held[] = {keys[0], keys[1], keys[2], keys[3]};
-        put_in_order(&held[0], &held[2], width);
-        put_in_order(&held[1], &held[3], width);
-        finish_halves(keys, held, width);
+    if (count <= MOST_HELD) {
+        count == BLOCK ? finish_held(keys, BLOCK, width) : finish_held(keys, MOST_HELD, width);
         return;
     }
     const int64_t half = power_of_two_below(count);
-    if (count == 2 * half && half > BLOCK) {
+    if (count == 2 * half && half > MOST_HELD) {
         compare_quarters(keys, half / 2, width);
         for (int i = 0; i < 4; i++) {
             recur(keys + i * half / 2, half / 2);
@@ -124,15 +215,10 @@ ALWAYS_INLINE void finish(Keys *keys, int64_t count, int width, Stage *recur) {
     recur(keys + half, count - half);
 }
 
-// Merges vectors that are each sorted.
+// A merge sort of blocks.
 ALWAYS_INLINE void merge(Keys *keys, int64_t count, int width, Stage *recur, Stage *finish_run) {
-    if (count == BLOCK) {
-        Keys held[] = {keys[0], keys[1], keys[2], keys[3]};
-        compare_mirrored(&held[1], 1, width);
-        compare_mirrored(&held[3], 1, width);
-        finish_each(held, held, width);
-        compare_mirrored(&held[2], 2, width);
-        finish_halves(keys, held, width);
+    if (count <= MOST_HELD) {
+        count == BLOCK ? sort_held(keys, BLOCK, width) : sort_held(keys, MOST_HELD, width);
         return;
     }
     const int64_t half = power_of_two_below(count);
@@ -164,12 +250,14 @@ ALWAYS_INLINE bool sort_row(float *out, const float *in, int64_t length, DType d
             (Keys)(used == LANES ? load(in + i * LANES) : load_some(in + i * LANES, used));
         refused |= is_less(infinity, bits & highest, width) | ~is_less(~highest, bits, width);
         const Keys key = bits ^ (is_less(bits, zero, width) & magnitude) ^ toggle;
-        keys[i] = sort_lanes(pick(lane_numbers() < used, key, highest), width);
+        keys[i] = pick(lane_numbers() < used, key, highest);
     }
     if (dtype_in(dtype, FLOATS) && lane_bits(refused)) {
         return false;
     }
-    if (count > 1) {
+    if (count == 1) {
+        keys[0] = sort_lanes(keys[0], width);
+    } else {
         int64_t padded = count;
         for (; padded % BLOCK; padded++) {
             keys[padded] = highest;

@@ -11,8 +11,8 @@ enum {
     DIGIT_BITS = 8,
     RADIX = 1 << DIGIT_BITS
 };
-// A sort this long is worth a look at the clock.
-enum { POLLED_SORT = 1024 };
+// A sort this long is worth a look at the clock. The counting sort takes only one.
+enum { POLLED_SORT = 1024, LONGEST_COUNTING_SORT = 1 << 20 };
 // A long list's cutoff is guessed from a sample that holds about SAMPLE_HITS of the elements
 // wanted. The guess lies two standard deviations beyond those, so it seldom lets too few through.
 enum { LONG_LIST = 128, SAMPLE_HITS = 16, GUESS_RANK = 26 };
@@ -282,8 +282,32 @@ static bool list_below(const Context *context, Sequence sequence, uint64_t cutof
     return true;
 }
 
+// A counting sort, which reads the bytes where they lie.
+static bool rank_bytes(const Context *context, Sequence sequence, Ranked *entries) {
+    const uint8_t *bytes = (const uint8_t *)sequence.data;
+    const int toggle = (sequence.dtype == DTYPE_INT8 ? 0x80 : 0) ^ (sequence.descends ? 0xff : 0);
+    int64_t starts[RADIX] = {0};
+    for (int64_t i = 0; i < sequence.length; i++) {
+        starts[bytes[i * sequence.stride]]++;
+    }
+    for (int64_t key = 0, start = 0; key < RADIX; key++) {
+        int64_t size = starts[key ^ toggle];
+        starts[key ^ toggle] = start;
+        start += size;
+    }
+    for (int64_t i = 0; i < sequence.length; i++) {
+        const uint8_t byte = bytes[i * sequence.stride];
+        entries[starts[byte]++] = (Ranked){byte ^ toggle, i};
+    }
+    return sequence.length < POLLED_SORT || !context_must_stop(context);
+}
+
 bool sequence_rank(const Context *context, Sequence sequence, int64_t wanted, Ranked *workspace) {
     Shortlist list = {workspace, 0, capacity(sequence.length, wanted), wanted};
+    if (dtype_size(sequence.dtype) == 1 && list.room == sequence.length &&
+        sequence.length >= RADIX / 2 && sequence.length <= LONGEST_COUNTING_SORT) {
+        return rank_bytes(context, sequence, workspace);
+    }
     if (wanted >= LONG_LIST && list.room < sequence.length) {
         const int64_t step = wanted / SAMPLE_HITS | 1; // odd, to cross rows of even length
         Sequence sample = sequence;
