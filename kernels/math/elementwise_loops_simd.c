@@ -2,6 +2,7 @@
 
 #include <sleef.h>
 
+#include "kernels/math/double_power.h"
 #include "kernels/math/transcendental.h"
 
 // SLEEF's `u10` functions are within one unit in the last place, and `u35` within 3.5. Naming the
@@ -28,9 +29,6 @@ enum { ROUNDS_ONCE = true };
 #else
 enum { ROUNDS_ONCE = false };
 #endif
-
-typedef double Doubles __attribute__((vector_size(sizeof(Floats))));
-typedef int64_t Int64s __attribute__((vector_size(sizeof(Floats))));
 
 // Like LOOP, but `a` and `b` are vectors. Doubles travel as pairs of floats.
 #define VECTOR_LOOP(name, Vector, operands, expression)                                            \
@@ -64,26 +62,6 @@ ALWAYS_INLINE void map(float *out, const float *a, const float *b, size_t count,
 
 ALWAYS_INLINE bool all_lanes(Int32s mask) { return lane_bits(mask) == (1U << LANES) - 1; }
 
-// Squares, cubes and square roots are common, and far cheaper. Each lane's result depends on that
-// lane alone, whichever way the vector goes.
-ALWAYS_INLINE Floats raise_to(Floats base, Floats exponent) {
-    Floats result = choose(exponent == 3, base * base * base, base * base);
-    Int32s is_done = (exponent == 2) | (exponent == 3);
-    if (all_lanes(is_done)) {
-        return result;
-    }
-    Int32s is_root = (exponent == 0.5F) & (base != -INFINITY);
-    if (lane_bits(is_root)) {
-        result = choose(is_root, vector_sqrt(base + 0.0F), result);
-        is_done |= is_root;
-    }
-    if (ROUNDS_ONCE && !all_lanes(is_done)) {
-        result = choose(is_done, result, vector_positive_power(base, exponent));
-        is_done |= (base > 0) & (base < INFINITY) & (magnitude_of(exponent) < INFINITY);
-    }
-    return all_lanes(is_done) ? result : choose(is_done, result, SLEEF32(pow, u10)(base, exponent));
-}
-
 // ---- Functions on doubles that SLEEF lacks, or is slow at ----
 
 ALWAYS_INLINE Doubles choose_doubles(Int64s mask, Doubles if_set, Doubles if_clear) {
@@ -115,20 +93,6 @@ ALWAYS_INLINE Doubles or_exactly(Doubles result, double exact(double), Doubles x
     return all_lanes((Int32s)(absolute(result) < INFINITY)) ? result : repair(result, exact, x);
 }
 
-// SLEEF's pow overflows early too.
-ALWAYS_INLINE Doubles raise_doubles_to(Doubles base, Doubles exponent) {
-    if (all_lanes((Int32s)(exponent == 2))) {
-        return base * base;
-    }
-    Doubles result = SLEEF64(pow, u10)(base, exponent);
-    if (!all_lanes((Int32s)(absolute(result) < INFINITY))) {
-        for (size_t i = 0; i < sizeof result / sizeof result[0]; i++) {
-            result[i] = isinf(result[i]) ? pow(base[i], exponent[i]) : result[i];
-        }
-    }
-    return choose_doubles((Int64s)(exponent == 2), base * base, result);
-}
-
 // log(1 + x), with a correction for what the sum rounds away.
 ALWAYS_INLINE Doubles log_one_plus(Doubles x) {
     Doubles sum = x + 1;
@@ -152,8 +116,126 @@ ALWAYS_INLINE Doubles logistic(Doubles x) {
     return choose_doubles((Int64s)(x < 0), decay, (Doubles){0} + 1) / (decay + 1);
 }
 
-VECTOR_LOOP(power_float32, Floats, 2, raise_to(a, b))
-VECTOR_LOOP(power_float64, Doubles, 2, raise_doubles_to(a, b))
+// ---- Powers ----
+
+// Squares, cubes and square roots are common, and far cheaper. Each lane's result depends on that
+// lane alone, whichever way the vector goes.
+ALWAYS_INLINE Floats raise_to(Floats base, Floats exponent) {
+    Floats result = choose(exponent == 3, base * base * base, base * base);
+    Int32s is_done = (exponent == 2) | (exponent == 3);
+    if (all_lanes(is_done)) {
+        return result;
+    }
+    Int32s is_root = (exponent == 0.5F) & (base != -INFINITY);
+    if (lane_bits(is_root)) {
+        result = choose(is_root, vector_sqrt(base + 0.0F), result);
+        is_done |= is_root;
+    }
+    if (ROUNDS_ONCE && !all_lanes(is_done)) {
+        result = choose(is_done, result, power_from_log(precise_log(base), exponent));
+        is_done |= (base > 0) & (base < INFINITY) & (magnitude_of(exponent) < INFINITY);
+    }
+    return all_lanes(is_done) ? result : choose(is_done, result, SLEEF32(pow, u10)(base, exponent));
+}
+
+ALWAYS_INLINE Int64s is_ordinary_double_power(Doubles log, Doubles exponent) {
+    return (Int64s)((absolute(log * exponent) < LARGEST_DOUBLE_LOG) & (exponent != 2));
+}
+
+ALWAYS_INLINE Doubles raise_doubles_to(Doubles base, Doubles exponent) {
+    Doubles result = base * base;
+    Int64s is_done = (Int64s)(exponent == 2);
+    if (ROUNDS_ONCE && !all_lanes((Int32s)is_done)) {
+        const DoublePair log = precise_double_log(base);
+        result = choose_doubles(is_done, result, double_power_from_log(log, exponent));
+        is_done |= is_ordinary_double_power(log.head, exponent);
+    }
+    if (all_lanes((Int32s)is_done)) {
+        return result;
+    }
+    // SLEEF's pow overflows early too.
+    Doubles others = SLEEF64(pow, u10)(base, exponent);
+    if (!all_lanes((Int32s)(absolute(others) < INFINITY))) {
+        for (size_t i = 0; i < sizeof others / sizeof others[0]; i++) {
+            others[i] = isinf(others[i]) ? pow(base[i], exponent[i]) : others[i];
+        }
+    }
+    return choose_doubles(is_done, result, others);
+}
+
+VECTOR_LOOP(any_float_powers, Floats, 2, raise_to(a, b))
+VECTOR_LOOP(any_double_powers, Doubles, 2, raise_doubles_to(a, b))
+
+ALWAYS_INLINE FloatPair log_of_doubles(Floats base) {
+    const DoublePair log = precise_double_log((Doubles)base);
+    return (FloatPair){(Floats)log.head, (Floats)log.tail};
+}
+
+// These two give what the general loops would, or false if any lane is not ordinary.
+ALWAYS_INLINE bool finish_float_powers(float *out, FloatPair log, Floats exponent) {
+    if (!all_lanes((magnitude_of(log.head * exponent) < INFINITY) & (exponent != 2) &
+                   (exponent != 3) & (exponent != 0.5F))) {
+        return false;
+    }
+    store(out, power_from_log(log, exponent));
+    return true;
+}
+
+ALWAYS_INLINE bool finish_double_powers(float *out, FloatPair log, Floats exponent) {
+    if (!all_lanes((Int32s)is_ordinary_double_power((Doubles)log.head, (Doubles)exponent))) {
+        return false;
+    }
+    store(out, (Floats)double_power_from_log((DoublePair){(Doubles)log.head, (Doubles)log.tail},
+                                             (Doubles)exponent));
+    return true;
+}
+
+// A power is so long a chain of operations that the processor cannot overlap enough of them, so a
+// batch takes all its logarithms first. The general loop takes over for a while at a special case.
+ALWAYS_INLINE void map_powers(float *out, const void *const *in, size_t count, size_t lanes_each,
+                              FloatPair take_log(Floats), bool finish(float *, FloatPair, Floats),
+                              ElementLoop *general) {
+    enum { BATCH = 32, GENERAL_RUN = 4096 };
+    const float *bases = in[0];
+    const float *exponents = in[1];
+    const size_t lanes = count * lanes_each;
+    // A batch after a special case is short, since its logarithms may well be wasted too.
+    for (size_t done = 0, most = 1; done < lanes;) {
+        FloatPair logs[BATCH];
+        size_t taken = 0;
+        size_t finished = 0;
+        for (; ROUNDS_ONCE && taken < most && done + (taken + 1) * LANES <= lanes; taken++) {
+            logs[taken] = take_log(load(bases + done + taken * LANES));
+        }
+        for (; finished < taken && finish(out + done, logs[finished], load(exponents + done));
+             finished++, done += LANES) {
+            __builtin_prefetch(bases + done + BATCH * LANES);
+            __builtin_prefetch(exponents + done + BATCH * LANES);
+        }
+        if (finished < most) {
+            const size_t rest = lanes - done < GENERAL_RUN ? lanes - done : GENERAL_RUN;
+            general(out + done, (const void *[]){bases + done, exponents + done}, rest / lanes_each,
+                    NULL);
+            done += rest;
+        }
+        most = finished < most ? 1 : BATCH;
+    }
+}
+
+static void power_float32(void *out, const void *const *in, size_t count,
+                          const ElementKernel *self) {
+    (void)self;
+    map_powers(out, in, count, 1, precise_log, finish_float_powers, any_float_powers);
+}
+
+static void power_float64(void *out, const void *const *in, size_t count,
+                          const ElementKernel *self) {
+    (void)self;
+    map_powers(out, in, count, 2, log_of_doubles, finish_double_powers, any_double_powers);
+}
+
+// ---- The table ----
+
 FUNCTION(exp, vector_exp(a), or_exactly(SLEEF64(exp, u10)(a), exp, a))
 FUNCTION(log, vector_log(a), SLEEF64(log, u35)(a))
 FUNCTION(log2, vector_log2(a), SLEEF64(log2, u35)(a))

@@ -239,10 +239,10 @@ ALWAYS_INLINE FloatPair precise_log(Floats x) {
     return exact_sum(sum.head, multiply_add(split.exponent, splat(LN2_TAIL), sum.tail) + rest);
 }
 
-// For a base that is positive and finite, and a finite exponent. It needs a multiply-add that
-// rounds once. There is little error before the last rounding, so a whole result is exact.
-ALWAYS_INLINE Floats vector_positive_power(Floats base, Floats exponent) {
-    FloatPair of_base = precise_log(base);
+// A power from the `precise_log` of a base that is positive and finite, and a finite exponent. It
+// needs a multiply-add that rounds once. There is little error before the last rounding, so a whole
+// result is exact.
+ALWAYS_INLINE Floats power_from_log(FloatPair of_base, Floats exponent) {
     Floats product = of_base.head * exponent;
     Floats lost =
         multiply_add(of_base.tail, exponent, multiply_add(of_base.head, exponent, -product));

@@ -141,6 +141,30 @@ START_TEST(powers_are_accurate_whatever_their_neighbours) {
 }
 END_TEST
 
+START_TEST(powers_of_doubles_are_within_one_unit) {
+    static double x[SAMPLES / 16];
+    static double y[COUNT_OF(x)];
+    static double powers[COUNT_OF(x)];
+    // Exponents are chosen to give results of every size, since the error grows with their logs.
+    for (uint32_t i = 0; i < COUNT_OF(x); i++) {
+        double spread = fmod(i * M_SQRT2, 1);
+        x[i] = i % 4 ? 0.6 + spread : exp(1440 * spread - 730);
+        y[i] = (i < COUNT_OF(x) / 2 ? 1390 : 1500) * (fmod(i * M_PI, 1) - 0.5) / log(x[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(SPECIALS) * COUNT_OF(SPECIALS); i++) {
+        x[COUNT_OF(x) - 1 - i] = SPECIALS[i / COUNT_OF(SPECIALS)];
+        y[COUNT_OF(x) - 1 - i] = SPECIALS[i % COUNT_OF(SPECIALS)];
+    }
+    run_loop(LOOPS[_i]->functions[VECTOR_POWER].float64, powers, x, y, COUNT_OF(x));
+    for (size_t i = 0; i < COUNT_OF(x); i++) {
+        double exact = pow(x[i], y[i]);
+        if (isnan(exact) ? !isnan(powers[i]) : powers[i] != nextafter(exact, powers[i])) {
+            ck_abort_msg("%a ^ %a is %a, not %a", x[i], y[i], powers[i], exact);
+        }
+    }
+}
+END_TEST
+
 START_TEST(tails_match_whole_vectors_and_stay_in_bounds) {
     ElementLoop *loop = LOOPS[_i]->functions[VECTOR_TANH].float32;
     float whole[2 * LONGEST_TAIL];
@@ -237,6 +261,7 @@ void add_tests(TCase *tests) {
     int builds = (int)instruction_set() + 1;
     tcase_add_loop_test(tests, functions_are_accurate, 0, builds);
     tcase_add_loop_test(tests, powers_are_accurate_whatever_their_neighbours, 0, builds);
+    tcase_add_loop_test(tests, powers_of_doubles_are_within_one_unit, 0, builds);
     tcase_add_loop_test(tests, tails_match_whole_vectors_and_stay_in_bounds, 0, builds);
     tcase_add_loop_test(tests, functions_of_doubles_are_accurate, 0, builds);
     tcase_add_loop_test(tests, softmax_of_large_scores, 0, builds);
