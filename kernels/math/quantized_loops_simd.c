@@ -52,9 +52,10 @@ static void quantize(void *out, const void *const *in, size_t count, const Eleme
     for (size_t i = 0; i < count; i++) {
         float steps = reals[i] / scale;
         float away = steps + copysignf(0x1.fffffep-2F, steps);
+        away = steps == steps ? away : (float)-zero;
         away = away > lowest ? away : lowest;
         away = away < highest ? away : highest;
-        ((uint8_t *)out)[i] = (uint8_t)(((int32_t)away + zero) & -(steps == steps));
+        ((uint8_t *)out)[i] = (uint8_t)((int32_t)away + zero);
     }
 }
 

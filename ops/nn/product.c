@@ -1,6 +1,7 @@
 #include "ops/nn/product.h"
 
 #include "kernels/copy/strided.h"
+#include "kernels/gemm/byte_gemv.h"
 #include "kernels/gemm/reference.h"
 
 // Splits an operand into its batch axes, the axis that the result keeps and the one that is summed.
@@ -165,8 +166,10 @@ bool product_of_bytes(const OpCall *call, const Product *product, const Tensor *
     }
     product_describe(&upright, &rows, b, sums.data, &described);
     described.gemm.epilogue.output = OUTPUT_SUMS;
-    return gemm_run_bytes(call->context, described.gemm, &rows, zeros) &&
-           op_convert_into(call, &sums, out);
+    bool done = byte_gemv_suits(&described.gemm)
+                    ? byte_gemv_run(call->context, &described.gemm, a->dtype, zeros)
+                    : gemm_run_bytes(call->context, described.gemm, &rows, zeros);
+    return done && op_convert_into(call, &sums, out);
 }
 
 bool product_compute(const OpCall *call, const Product *product, const Tensor *a, const Tensor *b,

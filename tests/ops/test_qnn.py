@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from arrays import check_each, sample
+from arrays import check_each, check_every_build, sample
 from command import EXIT_REFUSED, EXIT_RUNTIME, assert_same, check, check_fails, main_of, run
 from tuned import INSTRUCTION_SETS
 from windows import call, conv, conv_transpose, pool, pool_windows, stored
@@ -216,6 +216,20 @@ def test_products():
         expected,
         x=x,
     )
+
+
+@pytest.mark.parametrize(("left", "right"), [("uint8", "int8"), ("int8", "uint8")])
+def test_one_row_times_a_matrix_that_is_not_packed(left, right):
+    x, w = sample(left, 3, 1, 70), sample(right, 3, 70, 1099)
+    zeros = sample(right, 1099).astype("int32")
+    centred = x.astype("int32") - 40000
+    product = 'qnn.batch_matmul({}, 40000, {}, 1f, 1f, out_dtype="int32", transpose_b=False)'
+    cases = {
+        product.format("%x, %w", -3): centred @ (w.astype("int32") + 3),
+        product.format("%row, %w", 0): centred[:1] @ w,
+        product.format("%row, %matrix", "%zeros"): centred[:1] @ (w[:1] - zeros),
+    }
+    check_every_build(cases, x=x, w=w, row=x[:1], matrix=w[:1], zeros=zeros)
 
 
 @pytest.mark.parametrize(("data", "kernel"), [("NCHW", "OIHW"), ("NHWC", "HWIO")])
