@@ -174,10 +174,21 @@ ALWAYS_INLINE int32_t search_row(const char *row, int64_t length, int64_t size, 
     }
 
 #define SUM(suffix, Element) REDUCER(sum_##suffix, Element, false, a + b)
-#define SECOND_IF(condition) choose((Int32s)(condition), second, first)
+// Only as a loop over lanes does the compiler see one instruction in this.
+#define EXTREME(name, Element, beats)                                                              \
+    ALWAYS_INLINE Floats name##_lanes(Floats first, Floats second) {                               \
+        Element __attribute__((vector_size(VECTOR_BYTES))) a, b;                                   \
+        a = (__typeof__(a))first;                                                                  \
+        b = (__typeof__(b))second;                                                                 \
+        _Pragma("omp simd") for (size_t i = 0; i < VECTOR_BYTES / sizeof(Element); i++) {          \
+            a[i] = b[i] beats a[i] ? b[i] : a[i];                                                  \
+        }                                                                                          \
+        return choose((Int32s)(b == b), (Floats)a, second);                                        \
+    }                                                                                              \
+    REDUCER(name, Element, true, name##_lanes((Floats)a, (Floats)b))
 #define EXTREMES(suffix, Element)                                                                  \
-    REDUCER(max_##suffix, Element, true, SECOND_IF((b > a) | (b != b)))                            \
-    REDUCER(min_##suffix, Element, true, SECOND_IF((b < a) | (b != b)))
+    EXTREME(max_##suffix, Element, >)                                                              \
+    EXTREME(min_##suffix, Element, <)
 
 SUM(8, uint8_t)
 SUM(32, uint32_t)
