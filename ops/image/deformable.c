@@ -101,38 +101,50 @@ static bool deformable_guess(const OpCall *call, int index, DType *out_dtype, Sh
     return guessed;
 }
 
-// The place is a row of the band's outputs, a row of taps, a column of outputs and one of taps.
-static void sample_tap(const void *data, const int64_t *place, Blend *blend, void *pixel,
-                       void *spare) {
+static void sample_point(const Deformation *job, int64_t batch, double y, double x, double weight,
+                         Terms channels, Blend *blend, void *pixel) {
+    blend_start(blend, channels, pixel);
+    if (job->fades_near_edges || !(y < 0 || x < 0)) {
+        Taps taps[2];
+        linear_taps(y, job->image.sizes[0], &taps[0]);
+        linear_taps(x, job->image.sizes[1], &taps[1]);
+        blend_add(blend, batch, taps, weight);
+    }
+    blend_finish(blend);
+}
+
+// The place is a row of the band's outputs and a row of taps, and has the pixels of each column of
+// outputs and of taps.
+static void sample_taps(const void *data, const int64_t *place, Blend *blend, void *pixels,
+                        void *spare) {
     (void)spare;
     const Deformation *job = data;
-    const WindowAxis *axes = job->conv.shape.window.axes;
-    int64_t row = job->first_row + place[0];
-    int64_t batch = row / axes[0].out;
-    int64_t windows[] = {row - batch * axes[0].out, place[2]};
-    double undisplaced[2];
-    for (int i = 0; i < 2; i++) {
-        undisplaced[i] = (double)(windows[i] * axes[i].stride +
-                                  place[1 + 2 * i] * axes[i].dilation - axes[i].pad_before);
-    }
-    int64_t tap = (row * axes[1].out + place[2]) * (job->offsets.dims[3] / 2) +
-                  place[1] * axes[1].kernel + place[3];
+    const WindowAxis down = job->conv.shape.window.axes[0];
+    const WindowAxis across = job->conv.shape.window.axes[1];
+    const int64_t row = job->first_row + place[0];
+    const int64_t batch = row / down.out;
+    const double top =
+        (double)(row % down.out * down.stride + place[1] * down.dilation - down.pad_before);
+    const int64_t pixel_size = job->image.channels * element_size(&job->image.pixels);
     Terms channels = {0, job->image.channels / job->groups};
-    for (int64_t group = 0; group < job->groups; group++) {
-        const double *shift = (const double *)job->offsets.data + 2 * tap;
-        double y = undisplaced[0] + shift[0];
-        double x = undisplaced[1] + shift[1];
-        blend_start(blend, channels, pixel);
-        if (job->fades_near_edges || !(y < 0 || x < 0)) {
-            Taps taps[2];
-            linear_taps(y, axes[0].in, &taps[0]);
-            linear_taps(x, axes[1].in, &taps[1]);
-            blend_add(blend, batch, taps,
-                      job->mask.data ? ((const double *)job->mask.data)[tap] : 1);
+    for (int64_t group = 0; group < job->groups; group++, channels.first += channels.count) {
+        char *pixel = pixels;
+        for (int64_t column = 0; column < across.out; column++) {
+            int64_t tap =
+                (((row * across.out + column) * job->groups + group) * down.kernel + place[1]) *
+                across.kernel;
+            for (int64_t i = 0; i < across.kernel; i++, tap++, pixel += pixel_size) {
+                const double *shift = (const double *)job->offsets.data + 2 * tap;
+                const double y = top + shift[0];
+                const double x =
+                    (double)(column * across.stride + i * across.dilation - across.pad_before) +
+                    shift[1];
+                const double weight = job->mask.data ? ((const double *)job->mask.data)[tap] : 1;
+                if (!interpolate_few(&job->image, batch, y, x, weight, channels, (float *)pixel)) {
+                    sample_point(job, batch, y, x, weight, channels, blend, pixel);
+                }
+            }
         }
-        blend_finish(blend);
-        channels.first += channels.count;
-        tap += axes[0].kernel * axes[1].kernel;
     }
 }
 
@@ -154,14 +166,14 @@ static bool convolve_band(OpCall *call, const Deformation *job, int64_t rows, co
     if (!op_temporary(call, job->image.pixels.dtype, &shape, &windows)) {
         return false;
     }
-    int64_t dims[] = {rows, axes[0].kernel, axes[1].out, axes[1].kernel, conv.shape.in_channels};
+    int64_t dims[] = {rows, axes[0].kernel, axes[1].in * conv.shape.in_channels};
     Tensor taps = tensor_view(windows.dtype, COUNT_OF(dims), dims, windows.data);
     size_t offset =
         (size_t)(job->first_row * sums->dims[2] * sums->dims[3]) * dtype_size(sums->dtype);
     int64_t band_dims[] = {1, rows, sums->dims[2], sums->dims[3]};
     Tensor band = tensor_view(sums->dtype, 4, band_dims, (char *)sums->data + offset);
-    return image_fill(call, &job->image, &(PixelJob){sample_tap, job, (double)job->groups},
-                      &taps) &&
+    return image_fill(call, &job->image,
+                      &(PixelJob){sample_taps, job, (double)(job->groups * axes[1].in)}, &taps) &&
            conv_compute(call, &conv, &windows, &call->in[WEIGHT], &band);
 }
 

@@ -152,8 +152,8 @@ bool image_fill(const OpCall *call, const Image *image, const PixelJob *job, con
                        round_up(image->channels * (int64_t)dtype_size(out->dtype), CACHE_LINE)};
     filling.spares = op_scratch(call, filling.spare_size, (size_t)call->context->thread_count);
     double cost = (1 + job->samples) * (50 + (double)image->channels);
-    return filling.spares &&
-           parallel_for(call->context, out->count / image->channels, cost, fill_pixels, &filling);
+    return filling.spares && parallel_for(call->context, out->count / out->dims[out->rank - 1],
+                                          cost, fill_pixels, &filling);
 }
 
 bool image_fill_result(const OpCall *call, const Image *image, const PixelJob *job) {

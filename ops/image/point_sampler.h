@@ -48,9 +48,13 @@ static inline void taps_add(Taps *taps, double position, int64_t size, double we
     }
 }
 
+static inline bool is_between_pixels(double position, int64_t size) {
+    return position > 0 && position < (double)(size - 1) && position != (double)(int64_t)position;
+}
+
 // Interpolates linearly, with zeros around the image.
 static inline void linear_taps(double position, int64_t size, Taps *out_taps) {
-    if (position > 0 && position < (double)(size - 1) && position != (double)(int64_t)position) {
+    if (is_between_pixels(position, size)) {
         int64_t index = (int64_t)position;
         out_taps->count = 2;
         out_taps->indices[0] = index;
@@ -94,6 +98,34 @@ void blend_finish(Blend *blend);
 // Sets a pixel to one point.
 void blend_point(Blend *blend, int64_t batch, const Taps *axes, void *pixel);
 
+enum { FEW_CHANNELS = 8 };
+
+// Sets a few float32 channels of a pixel to a point between four others, which is quicker than
+// listing those as terms. False if the image or the point is not like that.
+static inline bool interpolate_few(const Image *image, int64_t batch, double y, double x,
+                                   double weight, Terms channels, float *pixel) {
+    if (channels.count > FEW_CHANNELS || image->pixels.dtype != DTYPE_FLOAT32 ||
+        !is_between_pixels(y, image->sizes[0]) || !is_between_pixels(x, image->sizes[1])) {
+        return false;
+    }
+    const int64_t row = (int64_t)y;
+    const int64_t column = (int64_t)x;
+    const double lower = y - (double)row;
+    const double right = x - (double)column;
+    const float weights[] = {
+        (float)(weight * (1 - lower) * (1 - right)), (float)(weight * (1 - lower) * right),
+        (float)(weight * lower * (1 - right)), (float)(weight * lower * right)};
+    const int64_t step = image->channels;
+    const float *above = (const float *)image->pixels.data +
+                         ((batch * image->sizes[0] + row) * image->sizes[1] + column) * step;
+    const float *below = above + image->sizes[1] * step;
+    for (int64_t i = 0, c = channels.first; i < FEW_CHANNELS && i < channels.count; i++, c++) {
+        pixel[c] = (weights[0] * above[c] + weights[1] * above[step + c]) +
+                   (weights[2] * below[c] + weights[3] * below[step + c]);
+    }
+    return true;
+}
+
 void pixel_fill(const Image *image, void *pixel, double value);
 
 // Computes the pixel at `place`, which is a batch index and then a position on each axis. `spare`
@@ -104,10 +136,11 @@ typedef void PixelTask(const void *data, const int64_t *place, Blend *blend, voi
 typedef struct PixelJob {
     PixelTask *task;
     const void *data;
-    double samples; // for one pixel, at most
+    double samples; // for one task, at most
 } PixelJob;
 
-// Fills a tensor that is arranged like `image->pixels`, and has their dtype and channels.
+// Fills a tensor that is arranged like `image->pixels`, and has their dtype. A task fills its last
+// axis, which may hold several pixels.
 bool image_fill(const OpCall *call, const Image *image, const PixelJob *job, const Tensor *out);
 
 // Fills the result that `image_yield` described.
