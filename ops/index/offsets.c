@@ -98,6 +98,12 @@ WIDE_LOOP(gather_signs, WIDEST_VECTOR / sizeof(int64_t),
     *seen |= (int64_t)signs;
 }
 
+bool indices_are_within(const int64_t *indices, int64_t count, int64_t size) {
+    int64_t signs = 0;
+    gather_signs(&signs, indices, size, count);
+    return signs >= 0;
+}
+
 // A chunk of indices as positions on the axis, in place or in the buffer. NULL after a fault.
 static const int64_t *resolve_chunk(Advance *job, int64_t first, int64_t count, int64_t *buffer) {
     const int64_t *indices = (const void *)(job->indices + first * dtype_size(job->dtype));
@@ -105,16 +111,17 @@ static const int64_t *resolve_chunk(Advance *job, int64_t first, int64_t count, 
         dtype_convert(buffer, DTYPE_INT64, indices, job->dtype, (size_t)count);
         indices = buffer;
     }
-    int64_t signs = 0;
-    gather_signs(&signs, indices, job->axis.size, count);
-    for (int64_t i = 0; signs < 0 && i < count; i++) {
+    if (indices_are_within(indices, count, job->axis.size)) {
+        return indices;
+    }
+    for (int64_t i = 0; i < count; i++) {
         buffer[i] = resolve_index(&job->axis, indices[i], job->dtype);
         if (buffer[i] < 0) {
             note_fault(job, first + i);
             return NULL;
         }
     }
-    return signs < 0 ? buffer : indices;
+    return buffer;
 }
 
 static bool report_fault(const OpCall *call, const Advance *job) {

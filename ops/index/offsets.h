@@ -28,6 +28,9 @@ IndexedAxis axis_of(const Tensor *data, int axis);
 // The position that an index of this dtype chooses, or a negative number if there is none.
 int64_t resolve_index(const IndexedAxis *axis, int64_t index, DType dtype);
 
+// Whether all are from 0 to size - 1.
+bool indices_are_within(const int64_t *indices, int64_t count, int64_t size);
+
 // Scratch memory; `items` is NULL while they are all zero.
 typedef struct Offsets {
     int64_t *items;

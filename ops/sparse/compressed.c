@@ -1,6 +1,7 @@
 #include "ops/sparse/compressed.h"
 
 #include "kernels/gemm/microkernel.h"
+#include "ops/index/offsets.h"
 
 enum { VALUES, INDICES, INDPTR };
 // A tile stays in the cache, and is shorter where a long row would keep a stop waiting.
@@ -60,11 +61,7 @@ bool compressed_load(const OpCall *call, int64_t width, Compressed *matrix) {
         return false;
     }
     int64_t limit = width / matrix->block_columns;
-    int64_t signs = 0;
-    for (int64_t i = 0; i < indices->count; i++) {
-        signs |= columns[i] | (int64_t)((uint64_t)limit - 1 - (uint64_t)columns[i]);
-    }
-    if (signs >= 0) {
+    if (indices_are_within(columns, indices->count, limit)) {
         return true;
     }
     int64_t lowest = dtype_in(indices->dtype, SIGNED_INTEGERS) ? -limit : 0;
@@ -142,8 +139,61 @@ static const int64_t *find_offsets(const OpCall *call, const Compressed *matrix,
     return offsets;
 }
 
+// ---- Dense rows that fit one vector, whose sums would wait for each other in a microkernel ----
+
+enum { SHORT_ROW = 8, PARTIAL_SUMS = 4 };
+
+typedef float ShortRow
+    __attribute__((vector_size(SHORT_ROW * sizeof(float)), aligned(4), may_alias));
+
+WIDE_LOOP(multiply_short_rows, 1, (const SparseProduct *job, int64_t first), (job, first)) {
+    const int64_t *columns = job->matrix->columns;
+    const float *values = job->values.data;
+    const int64_t pitch = job->length * (int64_t)sizeof(float);
+    for (int64_t row = first + begin; row < first + end; row++) {
+        const int64_t stop = job->matrix->row_starts[row + 1];
+        int64_t entry = job->matrix->row_starts[row];
+        ShortRow sums[PARTIAL_SUMS] = {0};
+        for (; entry + PARTIAL_SUMS <= stop; entry += PARTIAL_SUMS) {
+            for (int i = 0; i < PARTIAL_SUMS; i++) {
+                sums[i] += values[entry + i] *
+                           *(const ShortRow *)(job->dense + columns[entry + i] * pitch);
+            }
+        }
+#pragma GCC unroll 1
+        for (; entry < stop; entry++) {
+            sums[0] += values[entry] * *(const ShortRow *)(job->dense + columns[entry] * pitch);
+        }
+        const ShortRow total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        copy_run(job->out + row * pitch, (const char *)&total, min_int(pitch, sizeof total));
+    }
+}
+
+static void multiply_short_range(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    multiply_short_rows(data, begin, end - begin);
+}
+
+// A vector reads on past its row, so the dense matrix is copied to where it has room to.
+static bool multiply_short(const OpCall *call, const Compressed *matrix, const Tensor *dense,
+                           int64_t length, const Tensor *out) {
+    float *padded = op_scratch(call, dense->count + SHORT_ROW, sizeof *padded);
+    if (!padded || !copy_bytes(call->context, padded, dense->data, (int64_t)tensor_bytes(dense))) {
+        return false;
+    }
+    memset(padded + dense->count, 0, sizeof(ShortRow));
+    SparseProduct job = {matrix, .dense = (const char *)padded, .out = out->data, .length = length};
+    return op_convert(call, &call->in[matrix->first_operand], DTYPE_FLOAT32, &job.values) &&
+           parallel_for(call->context, matrix->rows, 20 + 2 * (double)matrix->longest_row,
+                        multiply_short_range, &job);
+}
+
 bool compressed_multiply(const OpCall *call, const Compressed *matrix, const Tensor *dense,
                          int64_t length, const Tensor *out) {
+    if (call->tuned && out->dtype == DTYPE_FLOAT32 && length <= SHORT_ROW &&
+        matrix->block_rows == 1 && matrix->block_columns == 1) {
+        return multiply_short(call, matrix, dense, length, out);
+    }
     SparseProduct job = {matrix, microkernel_for(weight_format_of(out->dtype))->strided,
                          .dense = dense->count ? dense->data : NULL, .out = out->data,
                          .length = length};

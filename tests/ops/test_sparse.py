@@ -40,6 +40,12 @@ def test_sparse_dense(block, dtype):
     )
 
 
+@pytest.mark.parametrize("rows", [1, 3, 8])
+def test_sparse_dense_of_few_rows(rows):
+    x, matrix = dense(rows, 57), thinned(9, 57)
+    check(f"nn.sparse_dense(%x, {SPARSE})", x @ matrix.T, x=x, **compressed(matrix))
+
+
 def test_sparse_dense_of_many_rows_and_of_no_entries():
     x, matrix = dense(2500, 6), thinned(4, 6)
     for each in (matrix, matrix * 0):
