@@ -13,7 +13,7 @@ enum { FLOORS = 4 };
 
 static Requirement requirement_of(const OpCall *call) { return call->op->variant & ~FLOORS; }
 
-enum { CHECK_BATCH = 2048, POLL_INTERVAL = 1 << 20 };
+enum { CHECK_BATCH = 2048, LARGE_OPERAND = 1 << 16, POLL_INTERVAL = 1 << 20 };
 
 // Narrower integers are computed as int32, and uint32 as int64.
 #define FOR_WIDE(name, unsigned_loop)                                                              \
@@ -219,11 +219,53 @@ static void choose_loop(const OpCall *call, ElementKernel *out_kernel) {
     }
 }
 
+typedef struct CheckedRun {
+    ElementRun run;
+    const Tensor *operand;
+    Range suspects;
+    atomic_bool met_suspect;
+} CheckedRun;
+
+static void check_and_run(void *data, int64_t begin, int64_t end, int worker) {
+    CheckedRun *job = data;
+    for (int64_t stop; begin < end && !job->met_suspect; begin = stop) {
+        stop = min_int(begin + CHECK_BATCH, end);
+        if (find_within(job->operand, job->suspects, begin, stop) < stop) {
+            job->met_suspect = true;
+        } else {
+            element_run_range(&job->run, begin, stop, worker);
+        }
+    }
+}
+
+// Reads a large second operand from memory only once. It gives up at a suspect value, so the result
+// must not take an operand's place.
+static bool run_while_checking(OpCall *call, const ElementKernel *kernel, bool *out_is_done) {
+    const Tensor *out = &call->out[0];
+    const ElementStep step = {*kernel, out->dtype, 2, {0, 1}};
+    const ElementProgram program = {2, 1, &step};
+    CheckedRun job = {.operand = &call->in[1],
+                      .suspects = suspect_values(requirement_of(call), out->dtype)};
+    bool ok = element_run_prepare(call->context, &program, call->in, out, &job.run) &&
+              parallel_for(call->context, out->count, job.run.cost, check_and_run, &job);
+    *out_is_done = !job.met_suspect;
+    return ok;
+}
+
 static bool kernel_checked(OpCall *call) {
+    const Tensor *in = call->in;
+    const Tensor *out = &call->out[0];
     ElementKernel kernel;
     choose_loop(call, &kernel);
-    return (dtype_in(call->in[0].dtype, FLOATS) || check_operands(call)) &&
-           op_run_elementwise(call, &kernel);
+    bool is_done = false;
+    if (dtype_in(out->dtype, FLOATS)) {
+        return op_run_elementwise(call, &kernel);
+    }
+    if (in[1].count == out->count && out->count >= LARGE_OPERAND && out->data != in[0].data &&
+        out->data != in[1].data && !run_while_checking(call, &kernel, &is_done)) {
+        return false;
+    }
+    return is_done || (check_operands(call) && op_run_elementwise(call, &kernel));
 }
 
 // Integers cannot fail either when the second operand is a harmless constant, as in `x / 2`.

@@ -81,6 +81,30 @@ def test_broadcasts_along_short_and_long_rows(dtype, length):
     check_every_build(cases, x=x, column=column, row=row)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_broadcasts_that_repeat_for_each_image(dtype):
+    x, channels = sample(dtype, 33, 19, 7, 7), sample(dtype, 1, 19, 1, 1)
+    mixed, images = sample(dtype, 19, 1, 7), sample(dtype, 33, 1, 1, 1)
+    cases = {
+        "%x - %channels": x - channels,
+        "(%x * %channels + %mixed) * %images": (x * channels + mixed) * images,
+    }
+    check_every_build(cases, x=x, channels=channels, mixed=mixed, images=images)
+
+
+def test_a_large_divisor_is_checked_to_its_end():
+    a = np.arange(300_000, dtype="int32")
+    b = a % 9 + 1
+    late = np.where(a == a[-2], -1, b)
+    check_each(
+        {"floor_divide(%a, %b)": a // b, "floor_divide(%a + 1, %late)": (a + 1) // late},
+        a=a,
+        b=b,
+        late=late,
+    )
+    check_fails("%a / %b", EXIT_RUNTIME, "element [299998] of the divisor", a=a, b=late.clip(0))
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integer_division_powers_and_shifts(dtype):
     a = extremes(dtype)[:, None]

@@ -12,6 +12,11 @@ enum { TILE_BYTES = 4096, LONGEST_PERIOD_BYTES = TILE_BYTES, FILL_CHUNK = 32 };
 // Rows of this length are worth a tile each, in which a broadcast input needs no copy.
 enum { LONG_ROW_BYTES = 2048 };
 
+enum { LARGEST_SPREAD_BYTES = 64 << 10, LEAST_SPREAD_USES = 4 };
+
+// A lone step keeps nothing between tiles, so where there are many its tiles can be longer.
+enum { LONE_STEP_TILES = 4, MANY_TILES = 64 };
+
 // Shorter rows of a result with a row stride are computed together, and then moved to their places.
 enum { LONG_SPACED_ROW_BYTES = 512 };
 
@@ -254,6 +259,10 @@ bool element_run_prepare(Context *context, const ElementProgram *program, const 
     int64_t row = run->rank ? run->dims[run->rank - 1] : 0;
     run->row = row >= LONG_ROW_BYTES / (int64_t)widest ? row : 0;
     run->tile = (size_t)min_int((int64_t)(TILE_BYTES / widest), out->count);
+    if (program->step_count == 1 && run->rank == 0 &&
+        out->count >= MANY_TILES * (int64_t)run->tile) {
+        run->tile *= LONE_STEP_TILES;
+    }
     uint64_t read = link_steps(run);
     if (!provide_buffers(context, run, widest, read)) {
         return false;
@@ -443,25 +452,69 @@ void element_run_range(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
-bool element_program_run(Context *context, const ElementProgram *program, const Tensor *in,
-                         const Tensor *out) {
-    ElementRun run;
-    double least_cost = out->count > HUGE_RESULT ? FRESH_PAGE_COST : 0;
-    return out->count == 0 ||
-           (element_run_prepare(context, program, in, out, &run) &&
-            parallel_for(context, out->count, fmax(run.cost, least_cost), element_run_range, &run));
+static bool run_prepared(Context *context, ElementRun *run, int64_t count) {
+    double least_cost = count > HUGE_RESULT ? FRESH_PAGE_COST : 0;
+    return parallel_for(context, count, fmax(run->cost, least_cost), element_run_range, run);
 }
 
 static void copy_loop(void *out, const void *const *in, size_t count, const ElementKernel *self) {
     memcpy(out, in[0], count * dtype_size(self->dtypes[0]));
 }
 
+static bool copy_broadcast(Context *context, const Tensor *from, const Tensor *to) {
+    const ElementStep copy = {{copy_loop, .dtypes = {from->dtype}}, from->dtype, 1};
+    const ElementProgram program = {1, 1, &copy};
+    ElementRun run;
+    return to->count == 0 || (element_run_prepare(context, &program, from, to, &run) &&
+                              run_prepared(context, &run, to->count));
+}
+
+// Each tile would gather the same short rows of an input such as a batch's scale for each channel.
+// This spreads it once over the result's last axes, from the first that it varies along.
+static bool spread_input(Context *context, Tensor *in, const Tensor *out) {
+    int rank = in->rank;
+    while (rank > 0 && in->dims[in->rank - rank] == 1) {
+        rank--;
+    }
+    Tensor spread = tensor_view(in->dtype, rank, out->dims + out->rank - rank, NULL);
+    if (spread.count == in->count || spread.count > out->count / LEAST_SPREAD_USES ||
+        tensor_bytes(&spread) > LARGEST_SPREAD_BYTES) {
+        return true;
+    }
+    Tensor trimmed = *in;
+    trimmed.dims += in->rank - rank;
+    trimmed.rank = rank;
+    spread.data = arena_buffer(&context->scratch, (size_t)spread.count, dtype_size(in->dtype));
+    *in = spread;
+    return spread.data && copy_broadcast(context, &trimmed, &spread);
+}
+
+bool element_program_run(Context *context, const ElementProgram *program, const Tensor *in,
+                         const Tensor *out) {
+    ElementRun run;
+    if (out->count == 0 || !element_run_prepare(context, program, in, out, &run)) {
+        return out->count == 0;
+    }
+    if (run.rank > 2 && !run.row && out->count >= LEAST_SPREAD_USES * (int64_t)run.tile) {
+        Tensor spread[MAX_PROGRAM_INPUTS];
+        for (int i = 0; i < program->input_count; i++) {
+            spread[i] = in[i];
+            if (is_gathered(&run.sources[i]) && !in[i].row_stride &&
+                !spread_input(context, &spread[i], out)) {
+                return false;
+            }
+        }
+        if (!element_run_prepare(context, program, spread, out, &run)) {
+            return false;
+        }
+    }
+    return run_prepared(context, &run, out->count);
+}
+
 TensorObject *tensor_broadcast(Context *context, const Tensor *tensor, const Tensor *like) {
-    ElementStep copy = {{copy_loop, .dtypes = {tensor->dtype}}, tensor->dtype, 1};
     TensorObject *result = tensor_create(context, tensor->dtype, like->rank, like->dims);
     Arena mark = context->scratch;
-    if (result &&
-        !element_program_run(context, &(ElementProgram){1, 1, &copy}, tensor, &result->tensor)) {
+    if (result && !copy_broadcast(context, tensor, &result->tensor)) {
         tensor_release(result);
         result = NULL;
     }
