@@ -103,7 +103,7 @@ void lower_product(Graph *graph, const Node *node, Wire **results) {
         return;
     }
     results[0] = product.transpose_a ? NULL : look_up_rows(graph, node, product.transpose_b);
-    if (results[0]) {
+    if (results[0] || graph->failed) {
         return;
     }
     DequantizedOperands bytes;
