@@ -2,9 +2,10 @@
 
 #include "kernels/copy/strided.h"
 #include "vm/core/thread_pool.h"
+#include "vm/value/broadcast.h"
 
 // Rows are cut into tiles of about this many elements, so that the lines in use stay in the cache.
-enum { TILE_ELEMENTS = 4096 };
+enum { TILE_ELEMENTS = 4096, STAGING_BYTES = TILE_ELEMENTS * sizeof(float) };
 
 #define SPECIALISED static inline __attribute__((always_inline))
 
@@ -31,14 +32,20 @@ typedef struct Pass {
     const char *in;
     char *out;
     LineCache *caches;
+    size_t out_pixel_bytes; // from one pixel to the next
+    // Each worker has a tile's row here, if rows cannot be made where they belong, or read back.
+    char *staging;
+    const ElementRun *post_ops;
 } Pass;
 
 // Some columns of some rows of one plane.
 typedef struct Strip {
     int64_t first_row, end_row;
     int64_t first_column, columns;
-    const char *in; // the plane
-    char *out;      // the first column of its row 0
+    const char *in;      // the plane
+    int64_t first_pixel; // of the result: the first column of its row 0
+    int worker;
+    char *staging; // or NULL
 } Strip;
 
 SPECIALISED void gather_sized(char *restrict out, const char *restrict row, const int64_t *sources,
@@ -54,6 +61,34 @@ static void double_words(char *restrict out, const char *restrict row, int64_t c
     for (int64_t i = 0; i < count / 2; i++) {
         memcpy(out + 2 * i * WORD, row + i * WORD, WORD);
         memcpy(out + (2 * i + 1) * WORD, row + i * WORD, WORD);
+    }
+}
+
+static int64_t pixel_at(const Pass *pass, const Strip *strip, int64_t row) {
+    return strip->first_pixel + row * pass->out_columns;
+}
+
+// Where to make a row.
+static void *open_row(const Pass *pass, const Strip *strip, int64_t row) {
+    return strip->staging ? strip->staging
+                          : pass->out + pixel_at(pass, strip, row) * pass->out_pixel_bytes;
+}
+
+// Completes a row of the result, which was made at `made`.
+static void close_row(const Pass *pass, const Strip *strip, int64_t row, const char *made) {
+    int64_t pixel = pixel_at(pass, strip, row);
+    char *out = pass->out + pixel * pass->out_pixel_bytes;
+    if (pass->out_pixel_bytes != pass->pixel_bytes) {
+        for (int64_t i = 0; i < strip->columns; i++) {
+            memcpy(out + i * pass->out_pixel_bytes, made + i * pass->pixel_bytes,
+                   pass->pixel_bytes);
+        }
+    } else if (made != out) {
+        memcpy(out, made, strip->columns * pass->pixel_bytes);
+    }
+    if (pass->post_ops) {
+        element_run_range((void *)pass->post_ops, pixel * pass->depth,
+                          (pixel + strip->columns) * pass->depth, strip->worker);
     }
 }
 
@@ -73,16 +108,15 @@ static void move_columns(const Pass *pass, const Strip *strip, const char *row, 
 
 static void move_strip(const Pass *pass, const Strip *strip) {
     size_t in_stride = pass->in_columns * pass->pixel_bytes;
-    size_t out_stride = pass->out_columns * pass->pixel_bytes;
     int64_t previous = -1;
+    char *made = NULL;
     for (int64_t row = strip->first_row; row < strip->end_row; row++) {
         int64_t source = pass->rows ? pass->rows->sources[row] : row;
-        char *out = strip->out + row * out_stride;
-        if (source == previous) {
-            memcpy(out, out - out_stride, strip->columns * pass->pixel_bytes);
-        } else {
-            move_columns(pass, strip, strip->in + source * in_stride, out);
+        if (source != previous) {
+            made = open_row(pass, strip, row);
+            move_columns(pass, strip, strip->in + source * in_stride, made);
         }
+        close_row(pass, strip, row, made);
         previous = source;
     }
 }
@@ -113,22 +147,45 @@ SPECIALISED void blend_pixels_by_taps(float *out, const float *row, const Pass *
     }
 }
 
+WIDE_LOOP(blend_pairs, 8,
+          (float *restrict out, const float *restrict row, const Pass *pass, const Strip *strip),
+          (out, row, pass, strip)) {
+    const int64_t *sources = pass->columns->sources + strip->first_column * 2;
+    const float *weights = pass->column_weights + strip->first_column * 2;
+    int64_t depth = pass->depth;
+    for (int64_t i = 0; begin < end && i < strip->columns; i++) {
+        const float *left = row + sources[2 * i] * depth;
+        const float *right = row + sources[2 * i + 1] * depth;
+        for (int64_t d = begin; d < end; d++) {
+            out[i * depth + d] = left[d] * weights[2 * i] + right[d] * weights[2 * i + 1];
+        }
+    }
+}
+
 static void blend_columns(const Pass *pass, const Strip *strip, const float *row, float *out) {
     if (pass->depth == 1) {
         blend_pixels_by_taps(out, row, pass, strip, 1);
     } else if (pass->depth == 3) {
         blend_pixels_by_taps(out, row, pass, strip, 3);
+    } else if (pass->columns->taps == 2) {
+        blend_pairs(out, row, pass, strip, pass->depth);
     } else {
-        blend_pixels_by_taps(out, row, pass, strip, pass->depth);
+        blend_pixels(out, row, pass, strip, pass->columns->taps, pass->depth);
+    }
+}
+
+WIDE_LOOP(blend_two_lines, 16,
+          (float *restrict out, const float *const *lines, const float *weights),
+          (out, lines, weights)) {
+    for (int64_t i = begin; i < end; i++) {
+        out[i] = lines[0][i] * weights[0] + lines[1][i] * weights[1];
     }
 }
 
 // There are at least two taps.
 static void blend_lines(float *restrict out, const float *const *lines, const float *weights,
                         int64_t taps, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        out[i] = lines[0][i] * weights[0] + lines[1][i] * weights[1];
-    }
+    blend_two_lines(out, lines, weights, count);
     for (int64_t k = 2; k < taps; k++) {
         for (int64_t i = 0; i < count; i++) {
             out[i] += lines[k][i] * weights[k];
@@ -153,17 +210,17 @@ static const float *filtered_line(const Pass *pass, const Strip *strip, LineCach
     return line;
 }
 
-static void blend_strip(const Pass *pass, const Strip *strip, int worker) {
-    int64_t out_stride = pass->out_columns * pass->depth;
-    float *out = (float *)strip->out;
+static void blend_strip(const Pass *pass, const Strip *strip) {
     if (!pass->rows) {
         for (int64_t row = strip->first_row; row < strip->end_row; row++) {
             const float *in = (const float *)strip->in + row * pass->in_columns * pass->depth;
-            blend_columns(pass, strip, in, out + row * out_stride);
+            void *made = open_row(pass, strip, row);
+            blend_columns(pass, strip, in, made);
+            close_row(pass, strip, row, made);
         }
         return;
     }
-    LineCache *cache = &pass->caches[worker];
+    LineCache *cache = &pass->caches[strip->worker];
     int64_t taps = pass->rows->taps;
     memset(cache->origins, 0, taps * sizeof *cache->origins);
     for (int64_t row = strip->first_row; row < strip->end_row; row++) {
@@ -171,8 +228,10 @@ static void blend_strip(const Pass *pass, const Strip *strip, int worker) {
             cache->chosen[k] =
                 filtered_line(pass, strip, cache, pass->rows->sources[row * taps + k]);
         }
-        blend_lines(out + row * out_stride, cache->chosen, pass->row_weights + row * taps, taps,
+        void *made = open_row(pass, strip, row);
+        blend_lines(made, cache->chosen, pass->row_weights + row * taps, taps,
                     strip->columns * pass->depth);
+        close_row(pass, strip, row, made);
     }
 }
 
@@ -185,15 +244,15 @@ static void run_strips(void *data, int64_t begin, int64_t end, int worker) {
     const Pass *pass = data;
     while (begin < end) {
         int64_t plane = begin / pass->out_rows / pass->tiles;
-        Strip strip = {.first_row = begin % pass->out_rows};
+        Strip strip = {.first_row = begin % pass->out_rows, .worker = worker};
         strip.end_row = min_int(pass->out_rows, strip.first_row + end - begin);
         strip.first_column = begin / pass->out_rows % pass->tiles * pass->tile_columns;
         strip.columns = min_int(pass->tile_columns, pass->out_columns - strip.first_column);
         strip.in = pass->in + plane * pass->in_rows * pass->in_columns * pass->pixel_bytes;
-        strip.out = pass->out + (plane * pass->out_rows * pass->out_columns + strip.first_column) *
-                                    pass->pixel_bytes;
+        strip.first_pixel = plane * pass->out_rows * pass->out_columns + strip.first_column;
+        strip.staging = pass->staging ? pass->staging + worker * STAGING_BYTES : NULL;
         if (is_weighted(pass)) {
-            blend_strip(pass, &strip, worker);
+            blend_strip(pass, &strip);
         } else {
             move_strip(pass, &strip);
         }
@@ -256,6 +315,11 @@ static bool run_pass(Context *context, Pass *pass, const Tensor *in, const Tenso
     pass->in = in->data;
     pass->out = out->data;
     pass->pixel_bytes = pass->depth * dtype_size(in->dtype);
+    pass->out_pixel_bytes = out->row_stride ? out->row_stride * sizeof(float) : pass->pixel_bytes;
+    if ((out->row_stride || (pass->post_ops && !is_weighted(pass))) &&
+        !(pass->staging = scratch_buffer(context, context->thread_count, STAGING_BYTES))) {
+        return false;
+    }
     pass->tile_columns = min_int(TILE_ELEMENTS / pass->depth, pass->out_columns);
     pass->tiles = ceil_divide(pass->out_columns, pass->tile_columns);
     // A tile of four-byte pixels has an even number of columns, as `double_words` needs.
@@ -304,8 +368,18 @@ static bool run_precise_pass(Context *context, const AxisFilter *filter, const T
     return parallel_for(context, out->count, 40 + 2 * (double)filter->taps, blend_precisely, &pass);
 }
 
+// For a result that the last pass could not write itself.
+static bool deliver(Context *context, const Tensor *made, const ElementRun *post_ops,
+                    const Tensor *out) {
+    View place = view_of(out);
+    return (out->row_stride ? view_unpack(context, &place, made->data)
+                            : tensor_convert(context, made, out)) &&
+           (!post_ops ||
+            parallel_for(context, out->count, post_ops->cost, element_run_range, (void *)post_ops));
+}
+
 bool separable_apply(Context *context, const Tensor *in, const AxisFilter *filters, int count,
-                     DType working, const Tensor *out) {
+                     DType working, const ElementRun *post_ops, const Tensor *out) {
     bool is_precise = count && filters->weights && working == DTYPE_FLOAT64;
     Tensor current;
     if (!scratch_converted(context, in, count && filters->weights ? working : in->dtype,
@@ -321,7 +395,9 @@ bool separable_apply(Context *context, const Tensor *in, const AxisFilter *filte
             shape.dims[filters[count].axis] = filters[count].size;
         }
         Tensor next = *out;
-        bool is_result = count == 0 && current.dtype == out->dtype;
+        bool is_result = count == 0 && current.dtype == out->dtype &&
+                         (!out->row_stride || pass.depth == tensor_width(out));
+        pass.post_ops = is_result ? post_ops : NULL;
         if (!(is_result || scratch_tensor(context, current.dtype, &shape, &next)) ||
             !(is_precise ? run_precise_pass(context, &filters[count], &current, &next)
                          : run_pass(context, &pass, &current, &next))) {
@@ -329,5 +405,5 @@ bool separable_apply(Context *context, const Tensor *in, const AxisFilter *filte
         }
         current = next;
     }
-    return tensor_convert(context, &current, out);
+    return current.data == out->data || deliver(context, &current, post_ops, out);
 }

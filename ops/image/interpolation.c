@@ -279,8 +279,8 @@ bool resample(const OpCall *call, const Resampling *how, const Tensor *in, const
             ok = make_filter(call, &plans[axis], &filters[count++]);
         }
     }
-    ok = ok &&
-         separable_apply(call->context, in, filters, count, resample_dtype(how, in->dtype), out);
+    ok = ok && separable_apply(call->context, in, filters, count, resample_dtype(how, in->dtype),
+                               call->epilogue, out);
     for (int i = 0; ok && how->transform == TRANSFORM_CROP && i < how->axis_count; i++) {
         ok = extrapolate(call, &plans[how->axes[i].axis], out);
     }

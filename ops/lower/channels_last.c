@@ -60,19 +60,24 @@ Wire *by_way_of_channels_last(Graph *graph, Wire *wire) {
     return graph_add(graph, transpose, attrs, NULL, &last, 1);
 }
 
-Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const Layout *layout,
-                        const Tuning *tuning) {
-    if (!is_channels_first(layout)) {
-        return stand_in_add(graph, stand_in, node->in, tuning);
-    }
+Wire *add_between_transposes(Graph *graph, const Node *node, StandIn *stand_in,
+                             const Tuning *tuning) {
     Wire **in = graph_keep(graph, (size_t)node->in_count, sizeof(Wire *));
     if (!in) {
         return NULL;
     }
+    const int64_t *axes = TO_LAST[node->in[0]->tensor.rank];
     memcpy(in, node->in, (size_t)node->in_count * sizeof(Wire *));
     in[0] = to_channels_last(graph, in[0]);
-    stand_in->operands[0].axes = stand_in->result_axes = TO_LAST[layout->rank];
-    return to_channels_first(graph, stand_in_add(graph, stand_in, in, tuning));
+    stand_in->operands[0].axes = stand_in->result_axes = axes;
+    Wire *result = stand_in_add(graph, stand_in, in, tuning);
+    return to_channels_first(graph, with_declared_sizes(graph, result, node->out[0], axes));
+}
+
+Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const Layout *layout,
+                        const Tuning *tuning) {
+    return is_channels_first(layout) ? add_between_transposes(graph, node, stand_in, tuning)
+                                     : stand_in_add(graph, stand_in, node->in, tuning);
 }
 
 Shape permutation_of(const Node *transposition) {
@@ -149,7 +154,7 @@ Wire *with_declared_sizes(Graph *graph, Wire *wire, const Wire *original, const 
         return NULL;
     }
     for (int i = 0; i < type->rank; i++) {
-        dims[i] = original->tensor.dims[axes ? axes[i] : i];
+        dims[i] = dim_merge(type->dims[i], original->tensor.dims[axes ? axes[i] : i]);
     }
     *type = tensor_view(type->dtype, type->rank, dims, NULL);
     return wire;

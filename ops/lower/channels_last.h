@@ -35,8 +35,12 @@ bool is_transposed_by(const Wire *wire, const int64_t *axes);
 // Whether the wire is a channels-last image that has been transposed back.
 bool has_channels_last_form(const Wire *wire);
 
-// Adds a stand-in that has its first operand and its result channels-last. The node has both in
-// `layout`, which is one of the two above.
+// Adds a stand-in that has its first operand and its result channels-last, for a node that has them
+// channels-first.
+Wire *add_between_transposes(Graph *graph, const Node *node, StandIn *stand_in,
+                             const Tuning *tuning);
+
+// The same for a node that has both in `layout`, which is one of the two above.
 Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const Layout *layout,
                         const Tuning *tuning);
 

@@ -118,3 +118,17 @@ def test_softmax_without_the_maximum_still_overflows():
     x = np.array([100, 1], "float32")
     body = "let %e = exp(%x); %e / sum(%e, axis=[0], keepdims=True)"
     check_is_not("nn.softmax", body, [np.nan, 0], x=x)
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_group_norm"), [([0, 7, -1], True), ([0, 4, -1], False), ([1, 7, -1], False)]
+)
+def test_group_norm_by_way_of_instances(rows, is_group_norm):
+    groups = rows[1]
+    ones, zeros = (f'{fill}(shape=[{groups}], dtype="float32")' for fill in ("ones", "zeros"))
+    norm = f"nn.instance_norm(reshape(%x, newshape={rows}), {ones}, {zeros}, epsilon=0.01)"
+    body = f"reshape({norm}, newshape=[2, 70, 70]) * %g + %b"
+    g, b = G[:, None], B[:, None]
+    expected = layer_norm(X.reshape(rows[0] or 2, groups, -1)).reshape(X.shape) * g + b
+    left = check_values(body, expected, x=X, g=g, b=b)
+    assert (left["nn.group_norm"], left["add"]) == (is_group_norm, not is_group_norm)

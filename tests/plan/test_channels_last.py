@@ -168,3 +168,100 @@ def test_another_axis_of_size_one(axis):
 def test_a_reduction_that_has_moved_is_fused_by_rows():
     body = "%y * sum(abs(%y), axis=[1], keepdims=True)"
     check_between(body, lambda y: y * abs(y).sum(1, keepdims=True), {"[by rows]": 1})
+@pytest.mark.parametrize(
+    ("kind", "size", "window"),
+    [
+        ("max", [13, 13], {"padding": [6, 6]}),
+        ("max", [3, 3], {"strides": [2, 2], "ceil_mode": True}),
+        ("avg", [2, 3], {"dilation": [2, 3], "padding": [4, 9], "strides": [1, 2]}),
+        ("max", [3, 3, 3], {"padding": [1, 1, 1]}),
+        ("avg", [2, 1, 3], {"padding": [1, 0, 1], "strides": [2, 1, 1], "count_include_pad": True}),
+    ],
+)
+def test_pooling_within_a_concatenation(kind, size, window):
+    name = f"nn.{kind}_pool{len(size)}d"
+    body = f"let %p = {call(name, '%y', pool_size=size, **window)}; concatenate((%p, -%p), axis=1)"
+
+    def expected(y):
+        pooled = pool(kind, y, pool_windows(y.shape, size, **window))
+        return np.hstack([pooled, -pooled])
+
+    shape = (2, 32, 7, 150) if len(size) == 2 else (2, 32, 4, 5, 6)
+    check_between(body, expected, {"sliding*(stride 128)": 1}, shape)
+
+
+def upsampled(y, method, factor=2):
+    """With asymmetric positions."""
+    for axis in range(2, y.ndim):
+        places = np.arange(int(y.shape[axis] * factor)) / factor
+        below = places.astype(int)
+        above = np.minimum(below + 1, y.shape[axis] - 1)
+        share = (places - below).reshape(-1, *[1] * (y.ndim - 1 - axis)) * (method == "linear")
+        y = y.take(below, axis) * (1 - share) + y.take(above, axis) * share
+    return y
+
+
+def upsampling(method, rank=2, factor=2.0):
+    scales = {f"scale_{axis}": factor for axis in "dhw"[-rank:]}
+    if rank == 2:
+        return call("nn.upsampling", "%y", **scales, method=method)
+    scales["coordinate_transformation_mode"] = "asymmetric"
+    return call("nn.upsampling3d", "%y", **scales, method=method)
+
+
+@pytest.mark.parametrize("shape", [(2, 32, 5, 70), (1, 32, 3, 4, 5)])
+@pytest.mark.parametrize("method", ["nearest_neighbor", "linear"])
+def test_upsampling_adds_and_joins(method, shape):
+    up = upsampling(method, len(shape) - 2)
+    body = f"let %a = {up.replace('%y', '-%y')} * 3f; concatenate(({up} + %a + 1f, %a), axis=1)"
+
+    def expected(y):
+        return np.hstack([1 - 2 * upsampled(y, method), -3 * upsampled(y, method)])
+
+    check_between(body, expected, {"^nn.upsampling*+*-> *(stride 128)": 2}, shape)
+
+
+@pytest.mark.parametrize("factor", [4.0, 0.5])
+def test_a_last_resize_gives_channels_first(factor):
+    plan = {"^nn.upsampling+transpose": 1, "^transpose": 1}
+    body = upsampling("linear", factor=factor)
+    check_between(body, lambda y: upsampled(y, "linear", factor), plan, keeps=False)
+
+
+def standardised(y, groups):
+    rows = y.astype("float64").reshape(len(y), groups, -1)
+    rows = (rows - rows.mean(-1, keepdims=True)) / np.sqrt(rows.var(-1, keepdims=True) + 1e-5)
+    return rows.reshape(y.shape)
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(64, 64), (64, 8), (21, 3)])
+def test_group_and_instance_norm(channels, groups):
+    weights = {"gamma": floats(RANDOM, channels), "beta": floats(RANDOM, channels)}
+    data = f"strided_slice(%y, begin=[0], end=[{channels}], axes=[1])"
+    norm = call("nn.instance_norm", data, "%gamma", "%beta")
+    if groups < channels:
+        norm = call("nn.group_norm", data, "%gamma", "%beta", num_groups=groups)
+
+    def expected(y):
+        gamma, beta = (vector[:, None, None] for vector in weights.values())
+        return np.maximum(standardised(y[:, :channels], groups) * gamma + beta, 0)
+
+    check_between(
+        f"nn.relu({norm})", expected, {"_norm+nn.relu [channels last]": 1}, weights=weights
+    )
+
+
+def test_instance_norm_of_extreme_values():
+    x = floats(RANDOM, 2, 50, 60, 17)
+    x[0, ..., 1] += 1e6
+    x[0, ..., 2] *= 1e30
+    x[1, 0, 0, 3] = 1e8
+    x[1, 7, 7, 4] = np.nan
+    x[1, 0, 0, 5] = np.inf
+    x[1, ..., 16] = 5
+    inputs = {"x": x, "ones": np.ones(17, "float32")}
+    body = "nn.instance_norm(transpose(%x, axes=[0, 3, 1, 2]), %ones, %ones, center=False)"
+    assert_planned(plan_of(main_of(body, inputs)), ["^nn.instance_norm [channels last]"])
+    with np.errstate(invalid="ignore"):
+        expected = standardised(x.transpose(0, 3, 1, 2), 17)
+    np.testing.assert_allclose(run(main_of(body, inputs), inputs)[0], expected, 1e-5, 1e-6)

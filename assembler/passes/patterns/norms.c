@@ -1,5 +1,7 @@
-// Layer norm, RMS norm and softmax. A norm is recognised bare, and then takes in gamma and beta.
+// Layer, group and RMS norm, and softmax. A norm is recognised bare, and then takes in gamma and
+// beta.
 #include "assembler/passes/patterns/patterns.h"
+#include "assembler/passes/patterns/zero_sizes.h"
 
 // A norm needs a gamma of ones, and an empty tensor can have an axis of any length.
 enum { MAX_CHANNELS = 1 << 24 };
@@ -58,12 +60,22 @@ static IrValue *variance_of(const Matcher *matcher, const IrValue *spread, int *
     return shifted_by(matcher, mean_square_of(matcher, spread, axis), OP_MEAN, axis);
 }
 
-static IrValue *make_layer_norm(Matcher *matcher, const OpCall *like, IrValue *x, IrValue *gamma,
-                                IrValue *beta) {
-    return MAKE(matcher, OP_LAYER_NORM,
-                NAMED({"axis", *attr_get(like, "axis")}, {"epsilon", *attr_get(like, "epsilon")},
-                      {"center", BOOL_VALUE(true)}, {"scale", *attr_get(like, "scale")}),
-                x, gamma, beta);
+// The same layer or group norm, with a beta.
+static IrValue *make_shifted(Matcher *matcher, const IrValue *norm, IrValue *beta) {
+    const OpCall *like = CALL_OF(norm);
+    return MAKE(
+        matcher, like->op->id,
+        NAMED({"axis", *attr_get(like, "axis")}, {"epsilon", *attr_get(like, "epsilon")},
+              {"center", BOOL_VALUE(true)}, {"scale", *attr_get(like, "scale")},
+              {is_op(norm, OP_GROUP_NORM) ? "num_groups" : NULL, *attr_get(like, "num_groups")}),
+        norm->operands[0], norm->operands[1], beta);
+}
+
+static IrValue *make_ones(Matcher *matcher, IrValue *like, int64_t count) {
+    return make(
+        matcher, OP_ONES,
+        NAMED({"shape", INTS_VALUE(count)}, {"dtype", DTYPE_VALUE(like->type->tensor.dtype)}),
+        &like, 0);
 }
 
 // value / sqrt(radicand)
@@ -82,10 +94,7 @@ static IrValue *make_norm(Matcher *matcher, IrValue *value, const IrValue *radic
     if (channels <= 0 || channels > MAX_CHANNELS) {
         return NULL;
     }
-    IrValue *ones = make(
-        matcher, OP_ONES,
-        NAMED({"shape", INTS_VALUE(channels)}, {"dtype", DTYPE_VALUE(value->type->tensor.dtype)}),
-        &value, 0);
+    IrValue *ones = make_ones(matcher, value, channels);
     if (!x) {
         return MAKE(matcher, OP_RMS_NORM,
                     NAMED({"axis", INT_VALUE(axis)}, {"epsilon", REAL_VALUE(epsilon)}), value,
@@ -153,13 +162,17 @@ static IrValue *norm_by_scale_and_shift(Matcher *matcher, IrValue *value) {
     return NULL;
 }
 
-// Small vectors of ones are folded.
-static bool is_ones(const IrValue *value) {
+static bool is_filled_with(const IrValue *value, double number) {
     bool all = value->kind == IR_CONSTANT;
     for (int64_t i = 0; all && i < value->tensor->tensor.count; i++) {
-        all = element_as_real(value->tensor->tensor.data, value->tensor->tensor.dtype, i) == 1;
+        all = element_as_real(value->tensor->tensor.data, value->tensor->tensor.dtype, i) == number;
     }
-    return all || is_op(value, OP_ONES);
+    return all;
+}
+
+// Small vectors of ones are folded.
+static bool is_ones(const IrValue *value) {
+    return is_filled_with(value, 1) || is_op(value, OP_ONES);
 }
 
 // The value as a vector, if it broadcasts along the norm's axis and no other.
@@ -171,8 +184,14 @@ static IrValue *per_channel(Matcher *matcher, const IrValue *norm, IrValue *valu
     return fits ? make_reshape(matcher, value, &channels, 1) : NULL;
 }
 
+// Of a norm that can have a beta.
+static IrValue *gamma_of_centred(const Matcher *matcher, const IrValue *value) {
+    return operand_of(matcher, value, is_op(value, OP_GROUP_NORM) ? OP_GROUP_NORM : OP_LAYER_NORM,
+                      1);
+}
+
 static bool is_bare_norm(const Matcher *matcher, const IrValue *value) {
-    IrValue *gamma = operand_of(matcher, value, OP_LAYER_NORM, 1);
+    IrValue *gamma = gamma_of_centred(matcher, value);
     if (gamma && (attr_bool(CALL_OF(value), "center") || !attr_bool(CALL_OF(value), "scale"))) {
         return false;
     }
@@ -193,12 +212,36 @@ static IrValue *with_gamma(Matcher *matcher, IrValue *value) {
 static IrValue *with_beta(Matcher *matcher, IrValue *value) {
     for (int i = 0; i < 2; i++) {
         IrValue *norm = if_used_once(value->operands[i]);
-        if (operand_of(matcher, norm, OP_LAYER_NORM, 0) && !attr_bool(CALL_OF(norm), "center")) {
-            return make_layer_norm(matcher, CALL_OF(norm), norm->operands[0], norm->operands[1],
-                                   per_channel(matcher, norm, value->operands[1 - i]));
+        if (gamma_of_centred(matcher, norm) && !attr_bool(CALL_OF(norm), "center")) {
+            return make_shifted(matcher, norm, per_channel(matcher, norm, value->operands[1 - i]));
         }
     }
     return NULL;
+}
+
+// Exporters give each group a row of its own, and standardise those as instances.
+static IrValue *group_norm(Matcher *matcher, IrValue *value) {
+    IrValue *norm = is_view(value) ? if_used_once(value->operands[0]) : NULL;
+    IrValue *rows = operand_of(matcher, norm, OP_INSTANCE_NORM, 0);
+    if (!is_view(rows) || rank_of_value(value) < 3 || axis_attribute(norm) != 1 ||
+        !is_ones(norm->operands[1]) || !is_filled_with(norm->operands[2], 0)) {
+        return NULL;
+    }
+    IrValue *x = rows->operands[0];
+    Shape shape = checked_shape(matcher, value);
+    Tensor source = sizes_of(&matcher->sizes, x);
+    int64_t groups = size_along(matcher, rows, 1);
+    int64_t channels = shape.dims[1];
+    if (source.rank != shape.rank || !same_sizes(source.dims, shape.dims, shape.rank) ||
+        !same_size(source.dims[0], size_along(matcher, rows, 0)) || groups <= 0 || channels <= 0 ||
+        channels > MAX_CHANNELS || channels % groups || !view_always_fits(&matcher->sizes, rows)) {
+        return NULL;
+    }
+    IrValue *ones = make_ones(matcher, value, channels);
+    const NamedAttr *attrs =
+        NAMED({"num_groups", INT_VALUE(groups)}, {"epsilon", *attr_get(CALL_OF(norm), "epsilon")},
+              {"center", BOOL_VALUE(false)}, {"scale", BOOL_VALUE(true)});
+    return with_zero_check(matcher, value, MAKE(matcher, OP_GROUP_NORM, attrs, x, ones, ones));
 }
 
 // Without the subtraction of the maximum it would overflow where nn.softmax does not.
@@ -212,11 +255,8 @@ static IrValue *softmax(Matcher *matcher, IrValue *value) {
 }
 
 const PatternRow NORM_PATTERNS[] = {
-    {OP_DIVIDE, norm_by_division},
-    {OP_MULTIPLY, norm_by_reciprocal},
-    {OP_MULTIPLY, with_gamma},
-    {OP_ADD, with_beta},
-    {OP_ADD, norm_by_scale_and_shift},
-    {OP_DIVIDE, softmax},
-    {0},
+    {OP_DIVIDE, norm_by_division},     {OP_MULTIPLY, norm_by_reciprocal},
+    {OP_MULTIPLY, with_gamma},         {OP_ADD, with_beta},
+    {OP_ADD, norm_by_scale_and_shift}, {OP_DIVIDE, softmax},
+    {ANY_VALUE, group_norm},           {0},
 };
