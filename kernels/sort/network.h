@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/simd/dispatch.h"
+#include "vm/core/context.h"
 #include "vm/value/dtype.h"
 
 enum { NETWORK_BLOCK = 4 * WIDEST_VECTOR }; // bytes
@@ -12,9 +13,9 @@ typedef struct Network {
     int64_t longest;
     // The buffer is aligned to WIDEST_VECTOR, and has room for the row in whole blocks. It may
     // also be `in` or `out`. Refuses a row with a NaN or -0, whose order among its equals would
-    // show.
-    bool (*sort)(void *out, const void *in, int64_t length, DType dtype, bool descends,
-                 void *buffer);
+    // show. If the run must stop, it leaves the row in any order.
+    bool (*sort)(const Context *context, void *out, const void *in, int64_t length, DType dtype,
+                 bool descends, void *buffer);
 } Network;
 
 typedef struct Networks {

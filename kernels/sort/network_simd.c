@@ -174,7 +174,12 @@ static inline int64_t power_of_two_below(int64_t count) {
     return 1LL << (63 - __builtin_clzll((uint64_t)count - 1));
 }
 
-typedef void Stage(Keys *keys, int64_t count);
+typedef void Stage(const Context *context, Keys *keys, int64_t count);
+
+// Runs of this many vectors are worth a look at the clock.
+static inline bool must_stop(const Context *context, int64_t count) {
+    return count >= 1 << 14 && context_must_stop(context);
+}
 
 // Compares the two sorted runs that meet at `middle` from there outwards, which makes each bitonic.
 ALWAYS_INLINE void compare_mirrored(Keys *middle, int64_t count, int width) {
@@ -195,46 +200,54 @@ ALWAYS_INLINE void compare_quarters(Keys *keys, int64_t quarter, int width) {
 }
 
 // Sorts a bitonic run of blocks.
-ALWAYS_INLINE void finish(Keys *keys, int64_t count, int width, Stage *recur) {
+ALWAYS_INLINE void finish(const Context *context, Keys *keys, int64_t count, int width,
+                          Stage *recur) {
     if (count <= MOST_HELD) {
         count == BLOCK ? finish_held(keys, BLOCK, width) : finish_held(keys, MOST_HELD, width);
+        return;
+    }
+    if (must_stop(context, count)) {
         return;
     }
     const int64_t half = power_of_two_below(count);
     if (count == 2 * half && half > MOST_HELD) {
         compare_quarters(keys, half / 2, width);
         for (int i = 0; i < 4; i++) {
-            recur(keys + i * half / 2, half / 2);
+            recur(context, keys + i * half / 2, half / 2);
         }
         return;
     }
     for (int64_t i = half; i < count; i++) {
         put_in_order(&keys[i - half], &keys[i], width);
     }
-    recur(keys, half);
-    recur(keys + half, count - half);
+    recur(context, keys, half);
+    recur(context, keys + half, count - half);
 }
 
 // A merge sort of blocks.
-ALWAYS_INLINE void merge(Keys *keys, int64_t count, int width, Stage *recur, Stage *finish_run) {
+ALWAYS_INLINE void merge(const Context *context, Keys *keys, int64_t count, int width, Stage *recur,
+                         Stage *finish_run) {
     if (count <= MOST_HELD) {
         count == BLOCK ? sort_held(keys, BLOCK, width) : sort_held(keys, MOST_HELD, width);
         return;
     }
+    if (must_stop(context, count)) {
+        return;
+    }
     const int64_t half = power_of_two_below(count);
-    recur(keys, half);
-    recur(keys + half, count - half);
+    recur(context, keys, half);
+    recur(context, keys + half, count - half);
     compare_mirrored(keys + half, count - half, width);
-    finish_run(keys, half);
-    finish_run(keys + half, count - half);
+    finish_run(context, keys, half);
+    finish_run(context, keys + half, count - half);
 }
 
 ALWAYS_INLINE Keys repeated(int32_t narrow, int64_t wide, int width) {
     return width == 1 ? narrow - (Keys){0} : (Keys)(wide - (Int64s){0});
 }
 
-ALWAYS_INLINE bool sort_row(float *out, const float *in, int64_t length, DType dtype, bool descends,
-                            Keys *keys, int width, Stage *merge_all) {
+ALWAYS_INLINE bool sort_row(const Context *context, float *out, const float *in, int64_t length,
+                            DType dtype, bool descends, Keys *keys, int width, Stage *merge_all) {
     const int64_t lanes = length * width;
     const int64_t count = (lanes + LANES - 1) / LANES;
     const Keys zero = {0};
@@ -262,7 +275,7 @@ ALWAYS_INLINE bool sort_row(float *out, const float *in, int64_t length, DType d
         for (; padded % BLOCK; padded++) {
             keys[padded] = highest;
         }
-        merge_all(keys, padded);
+        merge_all(context, keys, padded);
     }
     for (int64_t i = 0; i < count; i++) {
         const Keys key = keys[i] ^ toggle;
@@ -274,24 +287,25 @@ ALWAYS_INLINE bool sort_row(float *out, const float *in, int64_t length, DType d
 }
 
 #define NETWORK(name, width)                                                                       \
-    __attribute__((noinline)) static void name##_finish(Keys *keys, int64_t count) {               \
-        finish(keys, count, width, name##_finish);                                                 \
+    __attribute__((noinline)) static void name##_finish(const Context *context, Keys *keys,        \
+                                                        int64_t count) {                           \
+        finish(context, keys, count, width, name##_finish);                                        \
     }                                                                                              \
-    __attribute__((noinline)) static void name##_merge(Keys *keys, int64_t count) {                \
-        merge(keys, count, width, name##_merge, name##_finish);                                    \
+    __attribute__((noinline)) static void name##_merge(const Context *context, Keys *keys,         \
+                                                       int64_t count) {                            \
+        merge(context, keys, count, width, name##_merge, name##_finish);                           \
     }                                                                                              \
-    static bool name(void *out, const void *in, int64_t length, DType dtype, bool descends,        \
-                     void *buffer) {                                                               \
-        return sort_row(out, in, length, dtype, descends, buffer, width, name##_merge);            \
+    static bool name(const Context *context, void *out, const void *in, int64_t length,            \
+                     DType dtype, bool descends, void *buffer) {                                   \
+        return sort_row(context, out, in, length, dtype, descends, buffer, width, name##_merge);   \
     }
 NETWORK(sort_4_bytes, 1)
 NETWORK(sort_8_bytes, 2)
 
-const Networks SIMD_SYMBOL(networks) = {{LANES == 16  ? 1 << 20
-                                         : LANES == 8 ? 1 << 16
-                                                      : 256,
-                                         sort_4_bytes},
-                                        {LANES == 16  ? 1 << 16
+enum { LONGEST = 1 << 24 };
+
+const Networks SIMD_SYMBOL(networks) = {{LANES >= 8 ? LONGEST : 256, sort_4_bytes},
+                                        {LANES == 16  ? LONGEST
                                          : LANES == 8 ? 256
                                                       : 0,
                                          sort_8_bytes}};

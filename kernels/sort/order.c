@@ -116,6 +116,9 @@ static bool distribute(const Context *context, Ranked *entries, Ranked *spare, i
 
 static bool sort_entries(const Context *context, Ranked *entries, Ranked *spare, int64_t count);
 
+// Entries are fetched again in the network's order, which is slow once they outgrow the cache.
+static int64_t longest_network(void) { return min_int(networks()->of_8_bytes.longest, 1 << 16); }
+
 // Sorts words that hold a key's bits from `bit` down, above its place, which keeps the order
 // stable. Where a key's lowest bits do not fit, the entries that tie are sorted again.
 static bool sort_by_network(const Context *context, Ranked *entries, Ranked *spare, int64_t count,
@@ -128,7 +131,7 @@ static bool sort_by_network(const Context *context, Ranked *entries, Ranked *spa
     for (int64_t i = 0; i < count; i++) {
         words[i] = entries[i].key >> dropped << place_bits | (uint64_t)i;
     }
-    networks()->of_8_bytes.sort(words, words, count, DTYPE_UINT64, false, words);
+    networks()->of_8_bytes.sort(context, words, words, count, DTYPE_UINT64, false, words);
     for (int64_t i = 0; i < count; i++) {
         entries[i] = spare[words[i] & ((1ULL << place_bits) - 1)];
     }
@@ -160,7 +163,7 @@ static bool sort_by_digit(const Context *context, Ranked *entries, Ranked *spare
 }
 
 static bool sort_entries(const Context *context, Ranked *entries, Ranked *spare, int64_t count) {
-    const bool fits_network = count >= SHORTEST_NETWORK && count <= networks()->of_8_bytes.longest;
+    const bool fits_network = count >= SHORTEST_NETWORK && count <= longest_network();
     if (count <= LONGEST_INSERTION_SORT && !fits_network) {
         insertion_sort(entries, count);
         return true;
@@ -184,7 +187,7 @@ static int64_t capacity(int64_t length, int64_t wanted) {
 // The entries, a copy of them, and a network's words with room to align both their ends.
 int64_t rank_workspace(int64_t length, int64_t wanted) {
     int64_t room = capacity(length, wanted);
-    int64_t words = min_int(room, networks()->of_8_bytes.longest) * (int64_t)sizeof(uint64_t);
+    int64_t words = min_int(room, longest_network()) * (int64_t)sizeof(uint64_t);
     return 2 * room + ceil_divide(words + WIDEST_VECTOR + NETWORK_BLOCK, sizeof(Ranked));
 }
 

@@ -98,8 +98,9 @@ static void sort_rows(void *data, int64_t begin, int64_t end, int worker) {
         const Sequence sequence = {(const char *)sort->data.data + row * row_size, sort->data.dtype,
                                    sort->length, 1, sort->descends};
         if (sort->network &&
-            sort->network->sort((char *)sort->values.data + row * row_size, sequence.data,
-                                sort->length, sequence.dtype, sort->descends, workspace)) {
+            sort->network->sort(sort->context, (char *)sort->values.data + row * row_size,
+                                sequence.data, sort->length, sequence.dtype, sort->descends,
+                                workspace)) {
             continue;
         }
         if (!sequence_rank(sort->context, sequence, sort->wanted, workspace)) {

@@ -65,6 +65,12 @@ def test_wide_keys_that_differ_only_in_their_lowest_bits():
     check_every_build({"argsort(%x)": order(x, 0), "sort(%x)": np.sort(x)}, x=x)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_a_row_that_is_long_enough_to_look_for_a_stop(dtype):
+    x = sample(dtype, 300_007)
+    check_every_build({"sort(%x)": np.sort(x)}, x=x)
+
+
 def test_long_and_ordered_sequences():
     x = np.stack([sample("float64", 70_000), np.arange(70_000), np.zeros(70_000)])
     cases = {"argsort(%x)": order(x, 1), "topk(%x, k=3).1": order(x, 1, False)[:, :3]}
