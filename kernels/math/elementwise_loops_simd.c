@@ -118,13 +118,21 @@ ALWAYS_INLINE Doubles logistic(Doubles x) {
 
 // ---- Powers ----
 
-// Squares, cubes and square roots are common, and far cheaper. Each lane's result depends on that
-// lane alone, whichever way the vector goes.
+// Squares, cubes, square roots and reciprocals are common, and far cheaper. Each lane's result
+// depends on that lane alone, whichever way the vector goes.
 ALWAYS_INLINE Floats raise_to(Floats base, Floats exponent) {
     Floats result = choose(exponent == 3, base * base * base, base * base);
     Int32s is_done = (exponent == 2) | (exponent == 3);
     if (all_lanes(is_done)) {
         return result;
+    }
+    Int32s is_reciprocal = exponent == -1;
+    if (lane_bits(is_reciprocal)) {
+        result = choose(is_reciprocal, 1 / base, result);
+        is_done |= is_reciprocal;
+        if (all_lanes(is_done)) {
+            return result;
+        }
     }
     Int32s is_root = (exponent == 0.5F) & (base != -INFINITY);
     if (lane_bits(is_root)) {
@@ -132,7 +140,7 @@ ALWAYS_INLINE Floats raise_to(Floats base, Floats exponent) {
         is_done |= is_root;
     }
     if (ROUNDS_ONCE && !all_lanes(is_done)) {
-        result = choose(is_done, result, power_from_log(precise_log(base), exponent));
+        result = choose(is_done, result, power_from_log(precise_log(base), exponent, true));
         is_done |= (base > 0) & (base < INFINITY) & (magnitude_of(exponent) < INFINITY);
     }
     return all_lanes(is_done) ? result : choose(is_done, result, SLEEF32(pow, u10)(base, exponent));
@@ -173,11 +181,11 @@ ALWAYS_INLINE FloatPair log_of_doubles(Floats base) {
 
 // These two give what the general loops would, or false if any lane is not ordinary.
 ALWAYS_INLINE bool finish_float_powers(float *out, FloatPair log, Floats exponent) {
-    if (!all_lanes((magnitude_of(log.head * exponent) < INFINITY) & (exponent != 2) &
-                   (exponent != 3) & (exponent != 0.5F))) {
+    if (!all_lanes((magnitude_of(log.head * exponent) < LARGEST_LOG) & (exponent != 2) &
+                   (exponent != 3) & (exponent != 0.5F) & (exponent != -1))) {
         return false;
     }
-    store(out, power_from_log(log, exponent));
+    store(out, power_from_log(log, exponent, false));
     return true;
 }
 

@@ -239,18 +239,22 @@ ALWAYS_INLINE FloatPair precise_log(Floats x) {
     return exact_sum(sum.head, multiply_add(split.exponent, splat(LN2_TAIL), sum.tail) + rest);
 }
 
+// Beyond this, e^x is 0 or infinite.
+static const float LARGEST_LOG = 110;
+
 // A power from the `precise_log` of a base that is positive and finite, and a finite exponent. It
 // needs a multiply-add that rounds once. There is little error before the last rounding, so a whole
 // result is exact.
-ALWAYS_INLINE Floats power_from_log(FloatPair of_base, Floats exponent) {
+ALWAYS_INLINE Floats power_from_log(FloatPair of_base, Floats exponent, bool may_be_huge) {
     Floats product = of_base.head * exponent;
     Floats lost =
         multiply_add(of_base.tail, exponent, multiply_add(of_base.head, exponent, -product));
-    Floats x = at_least(at_most(product, splat(110)), splat(-110));
+    Floats x =
+        may_be_huge ? at_least(at_most(product, splat(LARGEST_LOG)), splat(-LARGEST_LOG)) : product;
+    lost = may_be_huge ? choose(x == product, lost, splat(0)) : lost;
     Floats n = multiply_add(x, splat((float)M_LOG2E), splat(ROUNDER)) - ROUNDER;
     FloatPair r =
-        exact_sum(multiply_add(n, splat(-LN2_HEAD), x),
-                  multiply_add(n, splat(-LN2_TAIL), choose(x == product, lost, splat(0))));
+        exact_sum(multiply_add(n, splat(-LN2_HEAD), x), multiply_add(n, splat(-LN2_TAIL), lost));
     FloatPair linear = exact_sum(splat(1), r.head);
     Floats rest = multiply_add(POLYNOMIAL(r.head, EXP), r.head * r.head,
                                multiply_add(r.tail, linear.head, linear.tail));

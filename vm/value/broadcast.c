@@ -209,7 +209,7 @@ static bool provide_buffers(Context *context, ElementRun *run, size_t widest, ui
 // One loop or one chain that uses no buffer can take the whole range at once.
 static bool needs_tiles(const ElementRun *run, uint64_t read) {
     const ElementProgram *program = run->program;
-    bool needs = program->step_count > max_int(run->links[0].length, 1) ||
+    bool needs = (program->step_count > 1 && program->step_count > run->links[0].length) ||
                  __builtin_popcountll(read >> program->input_count) > 1 || run->out_width;
     for (int i = 0; i < program->input_count; i++) {
         needs |= run->sources[i].is_read && !run->sources[i].is_dense;
