@@ -10,7 +10,7 @@
 enum { BLOCK_BYTES = 16 << 10, TRANSPOSED_BLOCK_SIDE = 64, MIN_PLANE_UNITS = 16 };
 
 // Contiguous runs gain nothing from the cache, and are cut only to share them among threads.
-enum { RUNS_BYTES = 64 << 10 };
+enum { RUNS_BYTES = 64 << 10, MIN_RUNS_UNITS = 128 };
 
 // A contiguous run up to this long is moved as if it were one element.
 enum { MAX_UNIT_BYTES = 32 };
@@ -327,8 +327,9 @@ static bool choose_plane(Copy *copy) {
         }
     }
     // Tiny planes would spend their time in the loop over blocks.
+    int64_t least = is_contiguous(plane->columns, plane->unit) ? MIN_RUNS_UNITS : MIN_PLANE_UNITS;
     for (int i = 0; i < copy->rank; i++) {
-        if (copy->axes[rows].size * plane->columns.size < MIN_PLANE_UNITS &&
+        if (copy->axes[rows].size * plane->columns.size < least &&
             copy->axes[i].size > copy->axes[rows].size) {
             rows = i;
         }

@@ -2,7 +2,7 @@
 
 #include "vm/core/processor.h"
 
-enum { INDEX_CHUNK = 256, BOX_BYTES = 4 * sizeof(float) };
+enum { INDEX_CHUNK = 256, FEW_COLUMNS = 4, MEDIUM_CHUNK = 32, BOX_BYTES = 4 * sizeof(float) };
 
 // Longer runs are shared among the threads one at a time.
 enum { LONG_RUN_BYTES = 256 << 10 };
@@ -104,6 +104,21 @@ bool indices_are_within(const int64_t *indices, int64_t count, int64_t size) {
     return signs >= 0;
 }
 
+// Does what `resolve_index` would to signed indices, without a branch. Those that lie more than one
+// size outside the axis may be left for it.
+WIDE_LOOP(resolve_near_indices, WIDEST_VECTOR / sizeof(int64_t),
+          (int64_t * out, const int64_t *indices, const IndexedAxis *axis), (out, indices, axis)) {
+    const int64_t size = axis->size;
+    const int64_t lowest = axis->mode == INDEX_CLIP ? 0 : INT64_MIN;
+    const int64_t highest = axis->mode == INDEX_CLIP ? size - 1 : INT64_MAX;
+    const int64_t period = axis->mode == INDEX_WRAP ? size : 0;
+#pragma omp simd
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t index = min_int(max_int(indices[i], lowest), highest);
+        out[i] = index + ((index < 0) & (index >= -size) ? size : 0) - (index >= size ? period : 0);
+    }
+}
+
 // A chunk of indices as positions on the axis, in place or in the buffer. NULL after a fault.
 static const int64_t *resolve_chunk(Advance *job, int64_t first, int64_t count, int64_t *buffer) {
     const int64_t *indices = (const void *)(job->indices + first * dtype_size(job->dtype));
@@ -113,6 +128,13 @@ static const int64_t *resolve_chunk(Advance *job, int64_t first, int64_t count, 
     }
     if (indices_are_within(indices, count, job->axis.size)) {
         return indices;
+    }
+    if (job->dtype != DTYPE_UINT64) {
+        resolve_near_indices(buffer, indices, &job->axis, count);
+        indices = buffer;
+        if (indices_are_within(indices, count, job->axis.size)) {
+            return indices;
+        }
     }
     for (int64_t i = 0; i < count; i++) {
         buffer[i] = resolve_index(&job->axis, indices[i], job->dtype);
@@ -260,10 +282,38 @@ bool gather_along_axis(const OpCall *call, const Tensor *data, const Tensor *ind
            report_fault(call, &job.advance);
 }
 
-ALWAYS_INLINE void copy_spaced(char *to, const char *from, int64_t pitch, int64_t count,
-                               int64_t size) {
+ALWAYS_INLINE void copy_spaced(char *to, int64_t to_pitch, const char *from, int64_t from_pitch,
+                               int64_t count, int64_t size) {
+#pragma GCC unroll 2
     for (int64_t i = 0; i < count; i++) {
-        copy_run(to + i * size, from + i * pitch, size);
+        copy_run(to + i * to_pitch, from + i * from_pitch, size);
+    }
+}
+
+// For few offsets, whose rounds would be too short a loop. Items are rounds.
+static void gather_columns(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Gather *job = data;
+    const int64_t size = job->run_length * job->element_size;
+    const int64_t to_pitch = job->offsets.count * size;
+    const int64_t from_pitch = job->round_length * job->element_size;
+    for (; begin < end; begin += INDEX_CHUNK) {
+        for (int64_t i = 0; i < job->offsets.count; i++) {
+            const char *from = (const char *)job->from + job->offsets.items[i] * job->element_size;
+            SPECIALISE_BY_SIZE(size, copy_spaced, (char *)job->to + begin * to_pitch + i * size,
+                               to_pitch, from + begin * from_pitch, from_pitch,
+                               min_int(INDEX_CHUNK, end - begin));
+        }
+    }
+}
+
+// Runs of one or two chunks' length, as two chunks that overlap.
+static void copy_medium_runs(char *to, const char *from, const int64_t *offsets, int64_t count,
+                             int64_t scale, int64_t size) {
+    for (int64_t i = 0; i < count; i++, to += size) {
+        const char *run = from + offsets[i] * scale;
+        memcpy(to, run, MEDIUM_CHUNK);
+        memcpy(to + size - MEDIUM_CHUNK, run + size - MEDIUM_CHUNK, MEDIUM_CHUNK);
     }
 }
 
@@ -272,13 +322,6 @@ static void gather_range(void *data, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Gather *job = data;
     int64_t size = job->run_length * job->element_size;
-    if (job->offsets.count == 1) { // a column
-        const int64_t pitch = job->round_length * job->element_size;
-        const char *from = (const char *)job->from + job->offsets.items[0] * job->element_size;
-        SPECIALISE_BY_SIZE(size, copy_spaced, (char *)job->to + begin * size, from + begin * pitch,
-                           pitch, end - begin);
-        return;
-    }
     int64_t first = begin % job->offsets.count;
     for (int64_t round = begin / job->offsets.count; begin < end; round++, first = 0) {
         int64_t count = min_int(job->offsets.count - first, end - begin);
@@ -287,6 +330,8 @@ static void gather_range(void *data, int64_t begin, int64_t end, int worker) {
         const int64_t *offsets = job->offsets.items + first;
         if (size == BOX_BYTES) {
             copy_runs(to, from, offsets, count, job->element_size, BOX_BYTES);
+        } else if (size > MEDIUM_CHUNK && size <= 2 * MEDIUM_CHUNK) {
+            copy_medium_runs(to, from, offsets, count, job->element_size, size);
         } else {
             SPECIALISE_BY_SIZE(size, copy_runs, to, from, offsets, count, job->element_size);
         }
@@ -297,6 +342,10 @@ static void gather_range(void *data, int64_t begin, int64_t end, int worker) {
 bool gather_runs(Context *context, const Gather *gather) {
     int64_t size = gather->run_length * gather->element_size;
     int64_t count = gather->offsets.count;
+    if (count <= FEW_COLUMNS && size <= MEDIUM_CHUNK) {
+        return parallel_for(context, gather->rounds, 3 * (double)count, gather_columns,
+                            (void *)gather);
+    }
     if (size < LONG_RUN_BYTES) {
         return parallel_for(context, gather->rounds * count, 3 + (double)size / 16, gather_range,
                             (void *)gather);

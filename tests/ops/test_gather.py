@@ -27,6 +27,24 @@ def test_take(dtype):
     check_each(cases, x=x, i=i, far=i * 9, rows=rows, none=indices(1, 0))
 
 
+def test_many_indices_just_outside_the_axis():
+    x, i = sample("float32", 11, 9), np.resize(np.arange(-11, 22), 700)
+    cases = {
+        "take(%x, %i, axis=0)": x.take(i, 0, mode="clip"),
+        'take(%x, %i, axis=0, mode="wrap")': x.take(i, 0, mode="wrap"),
+        'take(%x, minimum(%i, 10i64), axis=0, mode="fast")': x[np.minimum(i, 10)],
+    }
+    check_each(cases, x=x, i=i)
+    low = np.where(i == 21, -12, np.minimum(i, 10))
+    check_fails('take(%x, %i, axis=0, mode="fast")', EXIT_RUNTIME, "index -12", x=x, i=low)
+
+
+@pytest.mark.parametrize("inner", [1, 3])
+def test_few_columns_of_many_rows(inner):
+    x, i = sample("float32", 700, 5, inner), np.int64([4, 0, 4])
+    check_each({"take(%x, %i, axis=1)": x[:, i]}, x=x, i=i)
+
+
 def test_extreme_indices_of_every_dtype():
     x = sample("float32", 7)
     inputs = {t: np.array([np.iinfo(t).min, 3, np.iinfo(t).max], t) for t in INTEGERS}

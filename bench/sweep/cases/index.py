@@ -1,6 +1,7 @@
 """Operators that move elements by indices or masks."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -91,7 +92,21 @@ def cases() -> Iterator[Case]:
     for dtype in ["float32", "int32", "float64"]:
         for shape, depth, count in [(LARGE, 3, 20011), (LARGE, 2, 1009), (SMALL, 2, 37)]:
             yield from by_coordinates(shape, depth, count, dtype)
-    for table, count in [((5003, 67), 2003), ((50021,), 50021), ((50021, 3), 20011)]:
+    for mode, theirs, span in [
+        ("fast", "raise", 1009),
+        ("wrap", "wrap", 2018),
+        ("clip", "clip", 2018),
+    ]:
+        operands = [Operand((1009,)), Operand((50021,), "int64", (-1009, span))]
+        yield Case(
+            "gather", f'take(%a, %b, mode="{mode}")', operands, partial(np.take, mode=theirs)
+        )
+    for table, count in [
+        ((5003, 67), 2003),
+        ((50021,), 50021),
+        ((50021, 3), 20011),
+        ((1009, 9), 20011),
+    ]:
         operands = [Operand(table), indices((count,), table[0])]
         relay, node = "take(%a, %b, axis=0)", onnx.Gather("a", "b")
         yield Case("gather", relay, operands, lambda a, b: a.take(b, 0), node)
