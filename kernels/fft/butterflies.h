@@ -21,6 +21,7 @@ typedef struct Butterflies {
     int radix;
     int64_t groups;
     int64_t span;
+    int64_t root_step; // the span of one signal, where several are interleaved
     int64_t first_group, end_group;
     int64_t first, end;
 } Butterflies;

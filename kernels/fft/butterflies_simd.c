@@ -25,6 +25,7 @@ typedef struct Butterfly {
     int64_t out_step;
     const Complex *roots;
     int64_t root_step;
+    int64_t turn_step; // between the radix's own roots
     int bytes;
 } Butterfly;
 
@@ -71,7 +72,7 @@ ALWAYS_INLINE void odd_butterfly(const Butterfly *b, int radix) {
         Doubles even = first;
         Doubles odd = {0};
         for (int r = 1, turn = k; 2 * r < radix; r++, turn += turn + k < radix ? k : k - radix) {
-            Complex root = b->roots[turn * b->in_step];
+            Complex root = b->roots[turn * b->turn_step];
             even = multiply_add_doubles(sums[r], splat_double(root.re), even);
             odd = multiply_add_doubles(differences[r], splat_double(root.im), odd);
         }
@@ -88,7 +89,8 @@ ALWAYS_INLINE void run_radix(Butterflies pass, int radix) {
                            pass.to + group * radix * pass.span + i,
                            pass.span,
                            pass.roots,
-                           group * pass.span,
+                           group * pass.root_step,
+                           pass.groups * pass.root_step,
                            COMPLEX_LANES == 1
                                ? VECTOR_BYTES
                                : bytes_left((pass.end - i) * (int64_t)sizeof(Complex))};

@@ -6,7 +6,7 @@
 #include "vm/core/thread_pool.h"
 #include "vm/value/scratch.h"
 
-enum { BUTTERFLIES_PER_POLL = 1 << 12, SHORT_RUN = 256 };
+enum { BUTTERFLIES_PER_POLL = 1 << 12, RUN_ELEMENTS = 1024, LONGEST_RUN = 16 };
 
 // A length with a large prime factor becomes a convolution with a chirp (Bluestein's algorithm),
 // which is done by transforms of a size without one.
@@ -19,7 +19,7 @@ typedef struct Fourier {
     Complex *roots;          // exp(-2 pi i k / size)
     Complex *chirp;          // exp(-pi i k^2 / length); NULL if the length is the size
     Complex *chirp_spectrum; // of its conjugate, wrapped around and divided by the size
-    int64_t run;      // signals that take each pass together, which hides short ones' store latency
+    int64_t run;      // signals that are interleaved, so that even a first pass fills vectors
     Complex *buffers; // two for each worker, with room for a run
 } Fourier;
 
@@ -112,16 +112,15 @@ static bool run_pass(const Fourier *fourier, Butterflies pass) {
 }
 
 // Stockham's algorithm, which moves between two buffers and leaves the result in `buffers[0]`. It
-// gives up when the run must stop.
+// takes `count` interleaved signals, and gives up when the run must stop.
 static void transform(const Fourier *fourier, Complex *buffers[2], int64_t count) {
     int64_t span = 1;
     for (const int *radix = fourier->radices; *radix; span *= *radix++) {
         Butterflies pass = {
-            buffers[0], buffers[1], fourier->roots, *radix, fourier->size / (span * *radix), span};
-        for (int64_t i = 0; i < count; i++, pass.from += fourier->size, pass.to += fourier->size) {
-            if (!run_pass(fourier, pass)) {
-                return;
-            }
+            buffers[0],   buffers[1], fourier->roots, *radix, fourier->size / (span * *radix),
+            span * count, span};
+        if (!run_pass(fourier, pass)) {
+            return;
         }
         Complex *result = buffers[1];
         buffers[1] = buffers[0];
@@ -154,7 +153,7 @@ static void transform_signals(void *data, int64_t begin, int64_t end, int worker
     for (int64_t first = begin; first < end; first += fourier->run) {
         int64_t count = min_int(fourier->run, end - first);
         for (int64_t i = 0; i < count; i++) {
-            batch->read(batch->data, first + i, buffers[0] + i * size);
+            batch->read(batch->data, first + i, buffers[0] + i, count);
         }
         if (fourier->chirp) {
             transform_by_chirp(fourier, buffers);
@@ -162,7 +161,7 @@ static void transform_signals(void *data, int64_t begin, int64_t end, int worker
             transform(fourier, buffers, count);
         }
         for (int64_t i = 0; i < count; i++) {
-            batch->write(batch->data, first + i, buffers[0] + i * size);
+            batch->write(batch->data, first + i, buffers[0] + i, count);
         }
     }
 }
@@ -197,6 +196,15 @@ static int64_t round_size(int64_t least) {
     }
 }
 
+// A power of two, to fill whole vectors, of signals that fit the first-level cache together.
+static int64_t run_length(int64_t size) {
+    int64_t run = LONGEST_RUN;
+    while (run > 1 && run * size > RUN_ELEMENTS) {
+        run /= 2;
+    }
+    return run;
+}
+
 bool fft_run(Context *context, bool tuned, const FourierBatch *batch) {
     Fourier fourier = {context, batch, tuned ? butterfly_kernel() : &butterfly_kernel_baseline,
                        batch->length};
@@ -205,7 +213,7 @@ bool fft_run(Context *context, bool tuned, const FourierBatch *batch) {
         fourier.size = round_size(2 * batch->length - 1);
         factorise(fourier.size, fourier.radices);
     }
-    fourier.run = needs_chirp ? 1 : max_int(SHORT_RUN / fourier.size, 1);
+    fourier.run = needs_chirp ? 1 : run_length(fourier.size);
     int workers = batch->count > 1 ? context->thread_count : 1;
     double cost = (needs_chirp ? 4 : 2) * (double)fourier.size * log2(2 * (double)fourier.size);
     return (fourier.buffers = scratch_buffer(context, fourier.run * fourier.size,

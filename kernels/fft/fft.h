@@ -4,12 +4,13 @@
 #include "kernels/fft/butterflies.h"
 #include "vm/core/context.h"
 
-// Many transforms of one length. The callbacks run on worker threads.
+// Many transforms of one length. The callbacks run on worker threads, on elements that lie
+// `stride` apart.
 typedef struct FourierBatch {
     int64_t count;
     int64_t length;
-    void (*read)(const void *data, int64_t index, Complex *out_signal);
-    void (*write)(const void *data, int64_t index, const Complex *spectrum);
+    void (*read)(const void *data, int64_t index, Complex *out_signal, int64_t stride);
+    void (*write)(const void *data, int64_t index, const Complex *spectrum, int64_t stride);
     const void *data;
 } FourierBatch;
 

@@ -18,20 +18,20 @@ static bool dft_shape(OpCall *call) {
            shape_like_first(call) && op_yield(call, call->in[1].dtype, &shape);
 }
 
-static void read_row(const void *data, int64_t index, Complex *out_signal) {
+static void read_row(const void *data, int64_t index, Complex *out_signal, int64_t stride) {
     const Dft *dft = data;
     int64_t start = index * dft->length;
     for (int64_t k = 0; k < dft->length; k++) {
-        out_signal[k] = (Complex){dft->in[0][start + k], dft->in[1][start + k]};
+        out_signal[k * stride] = (Complex){dft->in[0][start + k], dft->in[1][start + k]};
     }
 }
 
-static void write_row(const void *data, int64_t index, const Complex *spectrum) {
+static void write_row(const void *data, int64_t index, const Complex *spectrum, int64_t stride) {
     const Dft *dft = data;
     int64_t start = index * dft->length;
     for (int64_t k = 0; k < dft->length; k++) {
-        dft->out[0][start + k] = spectrum[k].re * dft->scale;
-        dft->out[1][start + k] = spectrum[k].im * dft->scale;
+        dft->out[0][start + k] = spectrum[k * stride].re * dft->scale;
+        dft->out[1][start + k] = spectrum[k * stride].im * dft->scale;
     }
 }
 
@@ -108,23 +108,23 @@ static bool stft_shape(OpCall *call) {
     return op_yield(call, call->in[0].dtype, &shape);
 }
 
-static void read_frame(const void *data, int64_t index, Complex *out_signal) {
+static void read_frame(const void *data, int64_t index, Complex *out_signal, int64_t stride) {
     const Stft *stft = data;
     const double *frame =
         stft->signals + index / stft->frames * stft->samples + index % stft->frames * stft->hop;
     for (int64_t k = 0; k < stft->window_length; k++) {
-        out_signal[k] = (Complex){frame[k] * stft->window[k], 0};
+        out_signal[k * stride] = (Complex){frame[k] * stft->window[k], 0};
     }
 }
 
 // TVM transforms over the window's length, not over n_fft, so a shorter window's bins repeat.
-static void write_frame(const void *data, int64_t index, const Complex *spectrum) {
+static void write_frame(const void *data, int64_t index, const Complex *spectrum, int64_t stride) {
     const Stft *stft = data;
     Complex *out =
         stft->out + index / stft->frames * stft->bins * stft->frames + index % stft->frames;
     for (int64_t bin = 0, k = 0; bin < stft->bins; bin++) {
         out[bin * stft->frames] =
-            (Complex){spectrum[k].re * stft->scale, spectrum[k].im * stft->scale};
+            (Complex){spectrum[k * stride].re * stft->scale, spectrum[k * stride].im * stft->scale};
         k = k + 1 < stft->window_length ? k + 1 : 0;
     }
 }

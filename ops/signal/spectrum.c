@@ -76,31 +76,32 @@ static bool spectrum_shape(OpCall *call) {
 }
 
 // The inverse transform is the forward one between conjugates.
-static void read_signal(const void *data, int64_t index, Complex *out_signal) {
+static void read_signal(const void *data, int64_t index, Complex *out_signal, int64_t stride) {
     const Spectrum *s = data;
     int64_t first = index / s->inner * s->in_length * s->inner + index % s->inner;
     for (int64_t k = 0; k < s->length; k++) {
         bool is_reflected = s->is_mirrored && k > s->length / 2;
         int64_t source = is_reflected ? s->length - k : k;
-        out_signal[k] = (Complex){0};
+        out_signal[k * stride] = (Complex){0};
         if (source < s->in_length) {
             const double *parts = s->in + (first + source * s->inner) * s->in_parts;
             double imaginary = s->in_parts == 2 ? parts[1] : 0;
-            out_signal[k] =
+            out_signal[k * stride] =
                 (Complex){parts[0], s->is_inverse != is_reflected ? -imaginary : imaginary};
         }
     }
 }
 
-static void write_spectrum(const void *data, int64_t index, const Complex *spectrum) {
+static void write_spectrum(const void *data, int64_t index, const Complex *spectrum,
+                           int64_t stride) {
     const Spectrum *s = data;
     int64_t first = index / s->inner * s->out_length * s->inner + index % s->inner;
     double scale = s->is_inverse ? 1 / (double)s->length : 1;
     for (int64_t k = 0; k < s->out_length; k++) {
         double *parts = s->out + (first + k * s->inner) * s->out_parts;
-        parts[0] = spectrum[k].re * scale;
+        parts[0] = spectrum[k * stride].re * scale;
         if (s->out_parts == 2) {
-            parts[1] = spectrum[k].im * (s->is_inverse ? -scale : scale);
+            parts[1] = spectrum[k * stride].im * (s->is_inverse ? -scale : scale);
         }
     }
 }
