@@ -115,7 +115,8 @@ WIDE_LOOP(resolve_near_indices, WIDEST_VECTOR / sizeof(int64_t),
 #pragma omp simd
     for (int64_t i = begin; i < end; i++) {
         const int64_t index = min_int(max_int(indices[i], lowest), highest);
-        out[i] = index + ((index < 0) & (index >= -size) ? size : 0) - (index >= size ? period : 0);
+        out[i] =
+            index + (((index < 0) & (index >= -size)) ? size : 0) - (index >= size ? period : 0);
     }
 }
 
