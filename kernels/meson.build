@@ -1,7 +1,8 @@
 kernel_sources = []
 # Vector code is written once, in files named *_simd.c, and compiled for each instruction set.
 simd_sources = []
-avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+# Haswell has AVX2 and no PREFETCHW, but passes over that instruction.
+avx2_flags = ['-mavx2', '-mfma', '-mf16c', '-mprfchw']
 avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
 extension_builds = {}
 

@@ -190,7 +190,7 @@ ALWAYS_INLINE void multiply_tile_by_blocks(const GemmBlock *block, Cursor *curso
     start_tile(&done, row, column, rows, vectors,
                bytes_left((block->columns - column - (vectors - 1) * LANES) * STEP_BYTES));
     // Stores retire in order, so the totals' would wait behind any to C that missed the cache.
-    prefetch_tile(&done, block->c, block->c_stride);
+    prefetch_tile(&done, block->c, block->c_stride, true);
     Floats totals[MR * PANEL_VECTORS];
     UNROLLED for (int i = 0; i < rows * vectors; i++) { totals[i] = splat(0); }
     for (int64_t step = 0; step < block->steps; step++) {

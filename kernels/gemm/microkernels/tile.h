@@ -65,21 +65,25 @@ ALWAYS_INLINE float *tile_address(const Tile *tile, const void *matrix, int64_t 
 }
 
 // A tile's rows are too short and too far apart for the processor to fetch them ahead by itself.
-ALWAYS_INLINE void prefetch_tile(const Tile *tile, const void *matrix, int64_t stride) {
+// A line that is fetched only for reading must be taken from another core a second time to write
+// it.
+ALWAYS_INLINE void prefetch_tile(const Tile *tile, const void *matrix, int64_t stride,
+                                 bool writes) {
     EACH_SUM(tile) {
         if (v * VECTOR_BYTES % LINE == 0) {
-            __builtin_prefetch(tile_address(tile, matrix, stride, r, v));
+            const float *line = tile_address(tile, matrix, stride, r, v);
+            writes ? __builtin_prefetch(line, 1) : __builtin_prefetch(line, 0);
         }
     }
 }
 
 ALWAYS_INLINE void prefetch_results(const Tile *tile, const GemmBlock *block) {
     if (block->epilogue && block->epilogue->residual) {
-        prefetch_tile(tile, block->epilogue->residual, block->c_stride);
+        prefetch_tile(tile, block->epilogue->residual, block->c_stride, false);
     }
     if (block->epilogue ? KR == 1 || block->epilogue->output < OUTPUT_ROUNDED
                         : block->accumulates) {
-        prefetch_tile(tile, block->c, block->c_stride);
+        prefetch_tile(tile, block->c, block->c_stride, true);
     }
 }
 
