@@ -9,6 +9,10 @@
 static const double SHARED_JOB_COST = 14e3;
 static const double GRAIN_COST = 4e5;
 static const double LONGEST_PIECE_COST = 4e6;
+// A large job leaves its result spread over the cores' caches. Gathering that on one core costs
+// more than a hand-off, so the next few jobs are shared from a smaller size on.
+static const double FOLLOWING_JOB_COST = 4e3;
+enum { FOLLOWING_JOBS = 8 };
 // A worker stays awake over the gaps between one call's kernels, and no longer.
 static const double SPIN_SECONDS = 300e-6;
 
@@ -54,6 +58,7 @@ struct ThreadPool {
     atomic_bool closing;
     _Alignas(LINE_PAIR) atomic_uint jobs; // so far; sleepers wait for it to change
     atomic_int sleepers;
+    int followers; // how many more small jobs to share
     Worker workers[];
 };
 
@@ -236,9 +241,17 @@ static int64_t items_within(double cost, double item_cost) {
     return cost > item_cost ? (int64_t)(cost / fmax(item_cost, 1e-3)) : 1;
 }
 
+static bool is_worth_sharing(ThreadPool *pool, double cost) {
+    if (cost >= SHARED_JOB_COST || cost < FOLLOWING_JOB_COST || !pool || !pool->followers) {
+        return cost >= SHARED_JOB_COST;
+    }
+    pool->followers--;
+    return true;
+}
+
 bool parallel_for(Context *context, int64_t count, double item_cost, RangeTask *task, void *data) {
     double cost = (double)count * item_cost;
-    if (cost < SHARED_JOB_COST) {
+    if (!is_worth_sharing(context->pool, cost)) {
         if (count > 0) {
             task(data, 0, count, 0);
         }
@@ -254,6 +267,7 @@ bool parallel_for(Context *context, int64_t count, double item_cost, RangeTask *
     ThreadPool *pool = context->pool;
     const Range range = {task, data, items_within(LONGEST_PIECE_COST, item_cost)};
     if (pool && pool->size > 1 && count > 1) {
+        pool->followers = cost >= SHARED_JOB_COST ? FOLLOWING_JOBS : pool->followers;
         run_shared(pool, &range, count,
                    max_int(items_within(GRAIN_COST, item_cost), count / MOST_GRAINS));
     } else {
