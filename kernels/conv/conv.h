@@ -37,6 +37,8 @@ typedef struct ConvLayer {
     // From one pixel of the result to the next, if they are spaced out; then there is no residual.
     int64_t out_stride;
     bool may_skip_padding; // the weights are finite floats, so it adds nothing to a sum
+    // Or NULL. Only for a pointwise convolution of floats, whose image may then have a row stride.
+    const Prologue *prologue;
 } ConvLayer;
 
 static inline int64_t conv_out_stride(const ConvLayer *layer) {

@@ -114,7 +114,8 @@ bool conv_describe_direct(Context *context, const ConvLayer *layer, const Tensor
     product->gemm = (Gemm){
         .rows = pixels,
         .a = padded.data,
-        .a_stride = conv->in_channels,
+        .a_stride = tensor_row_stride(&padded),
+        .prologue = layer->prologue,
         .patches = is_pointwise ? NULL : &product->patches,
         .b = layer->weights,
         .packed = layer->packed,

@@ -51,6 +51,7 @@ typedef struct Job {
     char *panels;        // for each worker, a K block of one panel that is decoded or copied
     double *totals;      // for each worker, a region's carried sums
     float *partial_sums; // for each worker, what the sparse loop needs
+    float *staged;       // for each worker, a K block of A after the prologue
 } Job;
 
 // The part of one product that a worker is on.
@@ -275,6 +276,20 @@ static void start_block(const Gemm *gemm, int64_t rows, GemmBlock *block) {
     block->epilogue = NULL;
 }
 
+static int64_t staged_stride(const Job *job) {
+    return round_up(job->block_steps * job->gemm->b->microkernel->kr, CACHE_LINE / sizeof(float));
+}
+
+static void apply_prologue(const Job *job, const Region *region, int64_t channel,
+                           GemmBlock *block) {
+    const Gemm *gemm = job->gemm;
+    block->a_stride = staged_stride(job);
+    float *staged = job->staged + region->worker * job->block_rows * block->a_stride;
+    prologue_kernel()->apply(prologue_from(gemm->prologue, channel), staged, block->a_stride,
+                             block->a, gemm->a_stride, block->rows, block->run_length);
+    block->a = staged;
+}
+
 // A K block is some whole runs, or an even share of a long one.
 static void multiply_region(const Job *job, const Region *region) {
     const Gemm *gemm = job->gemm;
@@ -311,6 +326,9 @@ static void multiply_region(const Job *job, const Region *region) {
             }
             int64_t start = a_start + step * weights_a_step(b) * block.a_step_stride;
             block.a = (const char *)gemm->a + start * size_of(b->microkernel->a_dtype);
+            if (gemm->prologue) {
+                apply_prologue(job, region, step * kr, &block);
+            }
             block.accumulates = count > 0;
             multiply_k_block(job, region, &block, run * job->run_steps + step, is_last);
         }
@@ -509,6 +527,13 @@ static bool reserve_buffers(Context *context, Job *job) {
             return false;
         }
     }
+    if (job->gemm->prologue) {
+        job->staged = scratch_buffer(context, context->thread_count * job->block_rows,
+                                     (size_t)staged_stride(job) * sizeof(float));
+        if (!job->staged) {
+            return false;
+        }
+    }
     if (job->skips_zeros) {
         job->partial_sums = scratch_buffer(
             context, context->thread_count * partial_sums_length(job), sizeof(float));
@@ -528,8 +553,8 @@ static bool reserve_buffers(Context *context, Job *job) {
 static bool run_short_gemv(const Gemm *gemm) {
     enum { FEW_WEIGHTS = 1 << 16 };
     const Weights *b = gemm->b;
-    if (gemm->rows > 1 || !gemm->packed || gemm->batch_rank || gemm->epilogue.post_ops ||
-        b->depth * b->columns > FEW_WEIGHTS || !suits_gemv(gemm)) {
+    if (gemm->rows > 1 || !gemm->packed || gemm->batch_rank || gemm->prologue ||
+        gemm->epilogue.post_ops || b->depth * b->columns > FEW_WEIGHTS || !suits_gemv(gemm)) {
         return false;
     }
     GemmBlock block;

@@ -2,6 +2,7 @@
 // threading. Each sum has a fixed order, so results do not depend on the thread count.
 #pragma once
 
+#include "kernels/gemm/prologue.h"
 #include "kernels/gemm/weights.h"
 
 // From one product to the next along an axis of a batch, in matrices. A step of 0 broadcasts.
@@ -17,8 +18,9 @@ typedef struct Gemm {
     int64_t rows;
     const void *a;
     int64_t a_stride;
-    bool a_is_transposed;   // `a_stride` is then between columns; not with packed weights
-    const Patches *patches; // in place of those two, or NULL; only with packed weights
+    bool a_is_transposed;     // `a_stride` is then between columns; not with packed weights
+    const Patches *patches;   // in place of those two, or NULL; only with packed weights
+    const Prologue *prologue; // or NULL; only for one product of packed floats, without patches
     const Weights *b;
     const void *packed; // or NULL, to read the weights where they lie
     bool has_finite_b;  // if it is known to, zeros of A may be skipped

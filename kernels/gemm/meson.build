@@ -1,6 +1,7 @@
 kernel_sources += files('blocks.c', 'byte_gemv.c', 'bytes.c', 'gemm.c', 'microkernel.c', 'microkernels/rows.c',
   'patches.c', 'reference.c', 'sparsity.c', 'weights.c')
-simd_sources += files('epilogue_simd.c', 'quantize_simd.c')
+simd_sources += files('epilogue_simd.c', 'prologue_simd.c',
+  'quantize_simd.c')
 foreach format : ['float32', 'narrow', 'float16', 'bfloat16', 'float64', 'int8', 'int32', 'int64', 'blocks']
   simd_sources += files('microkernels' / format + '_simd.c')
 endforeach

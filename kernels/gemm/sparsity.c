@@ -35,7 +35,14 @@ bool should_skip_zeros(const Gemm *gemm) {
     int zeros = 0;
     for (int i = 0; i < SAMPLED_ROWS; i++) {
         const float *run = middle_run(gemm, gemm->rows * (2 * i + 1) / SAMPLED_ROWS / 2 + i % 2);
-        const float *part = run ? run + spare * i / (SAMPLED_ROWS - 1) : NULL;
+        int64_t start = spare * i / (SAMPLED_ROWS - 1);
+        const float *part = run ? run + start : NULL;
+        float staged[SAMPLED_LENGTH];
+        if (gemm->prologue) {
+            prologue_kernel()->apply(prologue_from(gemm->prologue, start), staged, 0, part, 0, 1,
+                                     length);
+            part = staged;
+        }
         for (int64_t k = 0; part && k < length; k++) {
             zeros += part[k] == 0;
         }

@@ -42,6 +42,7 @@ static bool conv_kernel(OpCall *call) {
     }
     layer.zeros = layer_zero_points(call);
     layer.out_stride = call->out[0].row_stride;
+    layer.prologue = conv->prologue;
     layer.may_skip_padding = conv->layer.has_finite_floats;
     if (!layer_epilogue(call, &layer.epilogue)) {
         return false;
@@ -72,7 +73,7 @@ static Label describe_conv(const OpCall *call) {
         int tile = conv->layer.has_bytes ? 2 : conv->winograd.method.tile;
         label_append(&kernel, " %dx%d", conv->winograd.method.line ? 1 : tile, tile);
     }
-    label_append(&kernel, ", channels last");
+    label_append(&kernel, ", channels last%s", conv->prologue ? ", normalises its data" : "");
     return layer_describe(kernel.text, &conv->layer);
 }
 

@@ -16,7 +16,8 @@ typedef struct LoweredConv {
     bool may_transform_bytes;
     Winograd winograd;
     const PackedWeights *transformed;
-    SeparableBlock *block; // that it is fused into, or NULL
+    const Prologue *prologue; // or NULL
+    SeparableBlock *block;    // that it is fused into, or NULL
 } LoweredConv;
 
 // NULL if the node is anything else.

@@ -342,6 +342,7 @@ bool layer_describe_product(const OpCall *call, Gemm *out_gemm) {
     gemm->a_stride = layer->weights.depth;
     gemm->a_is_transposed = gemm->has_groups = false;
     gemm->patches = NULL;
+    gemm->prologue = NULL;
     gemm->b = &layer->weights;
     gemm->packed = layer->packed->data;
     gemm->has_finite_b = layer->has_finite_floats;

@@ -16,6 +16,7 @@ ops_sources += files(
   'padding.c',
   'pool.c',
   'product.c',
+  'prologue.c',
   'quantized.c',
   'rearrangement.c',
   'recurrence.c',

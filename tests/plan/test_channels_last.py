@@ -168,6 +168,8 @@ def test_another_axis_of_size_one(axis):
 def test_a_reduction_that_has_moved_is_fused_by_rows():
     body = "%y * sum(abs(%y), axis=[1], keepdims=True)"
     check_between(body, lambda y: y * abs(y).sum(1, keepdims=True), {"[by rows]": 1})
+
+
 @pytest.mark.parametrize(
     ("kind", "size", "window"),
     [
@@ -265,3 +267,43 @@ def test_instance_norm_of_extreme_values():
     with np.errstate(invalid="ignore"):
         expected = standardised(x.transpose(0, 3, 1, 2), 17)
     np.testing.assert_allclose(run(main_of(body, inputs), inputs)[0], expected, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "shape"), [(8, (2, 32, 20, 18)), (128, (1, 32, 20, 18)), (40, (1, 32, 1, 1))]
+)
+def test_a_dense_block_normalises_inside_its_convolutions(outputs, shape):
+    weights = {"grow": floats(RANDOM, 531, 64, 1, 1), "w": floats(RANDOM, outputs, 595, 1, 1)}
+    weights |= {name: floats(RANDOM, 595) for name in ("gamma", "beta", "mean")}
+    weights |= {"variance": abs(floats(RANDOM, 595)) + 0.5, "scale": floats(RANDOM, 64, 1, 1)}
+    body = """let %grown = nn.conv2d(clip(%scale * %y - 0.25f, a_min=-1, a_max=0.5), %grow);
+    let %all = concatenate((%y, %grown), axis=1);
+    let %normal = nn.batch_norm(%all, %gamma, %beta, %mean, %variance).0;
+    nn.conv2d(nn.relu(%normal * 2f), %w)"""
+
+    def expected(y):
+        grow, w, *vectors, scale = weights.values()
+        gamma, beta, mean, variance = (vector[:, None, None] for vector in vectors)
+        joined = np.hstack([y, conv(np.clip(scale * y - 0.25, -1, 0.5), grow)])
+        normal = (joined - mean) / np.sqrt(variance + 1e-5) * gamma + beta
+        return conv(np.maximum(normal * 2, 0), w)
+
+    plan = {"normalises its data": 2, "scale_shift": 0}
+    check_between(body, expected, plan, shape, weights, keeps=False)
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "padding", "moves"),
+    [("avg", 1, 0, True), ("avg", 1, 1, False), ("avg", 3, 0, False), ("max", 1, 0, False)],
+)
+def test_averaging_moves_before_a_pointwise_convolution(kind, size, padding, moves):
+    weights = {"w": floats(RANDOM, 48, 64, size, size), "b": floats(RANDOM, 48)}
+    window = {"strides": [2, 2], "padding": [padding] * 2}
+    data = "nn.bias_add(nn.conv2d(abs(%y), %w), %b)"
+    body = call(f"nn.{kind}_pool2d", data, pool_size=[2, 2], **window)
+
+    def expected(y):
+        y = conv(abs(y), weights["w"]) + weights["b"][:, None, None]
+        return pool(kind, y, pool_windows(y.shape, [2, 2], **window))
+
+    check_between(body, expected, {"_pool2d*, 64), float32]": int(moves)}, weights=weights)

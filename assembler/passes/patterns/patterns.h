@@ -12,5 +12,6 @@ extern const PatternRow PRODUCT_PATTERNS[];
 // These may round differently.
 extern const PatternRow ACTIVATION_PATTERNS[];
 extern const PatternRow NORM_PATTERNS[];
+extern const PatternRow POOLING_PATTERNS[];
 extern const PatternRow ROTARY_PATTERNS[];
 extern const PatternRow ATTENTION_PATTERNS[];
