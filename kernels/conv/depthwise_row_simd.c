@@ -1,24 +1,40 @@
-// One row of a convolution that is depthwise or has narrow groups. Each form of window has its own
+// Rows of a convolution that is depthwise or has narrow groups. Each form of window has its own
 // loop for the sums of a tile, and all share the code that finishes them.
 #include "kernels/conv/sliding_row.h"
+#include "kernels/conv/window.h"
 #include "kernels/gemm/activation_lanes.h"
 #include "kernels/gemm/microkernels/rows.h"
 #include "kernels/simd/bytes.h"
-#include "vm/core/sizes.h"
 
 // A tile is one vector of channels at neighbouring outputs, which share their loads.
-enum { PIXELS = 8, WIDEST_KERNEL = 7 };
+enum { PIXELS = 8, WIDEST_KERNEL = 7, HAS_SHORT_LOOPS = LANES > 4 };
 
 #define EACH_PIXEL UNROLLED for (int p = 0; p < PIXELS; p++)
 
+// The loops that each form of window has. All but the first test each column. The short ones suit
+// the common widths of 7, 14 and 28.
+typedef enum Loop {
+    LOOP_INSIDE,
+    LOOP_EDGE,
+    LOOP_FEW_LANES,
+    LOOP_SEVEN,
+    LOOP_FOUR,
+    LOOP_COUNT
+} Loop;
+
+// What the tiles of a band share where they lie one above the other.
 typedef struct Tile {
-    int64_t x;
+    int code;         // its form * LOOP_COUNT + its loop
+    int lanes;        // fewer than a vector's only if the image has fewer channels
+    int64_t pixels;   // those that the row has
+    bool is_whole;    // it has all its lanes and pixels
+    uint32_t columns; // a bit for each that the image has, from `left` on
     int64_t left;     // where its first window starts
     int64_t channel;  // its first
-    int lanes;        // fewer than a vector's only if the image has fewer channels
-    int pixels;       // those that the row has
-    bool is_inside;   // it is whole, and no window reaches the padding
-    uint32_t columns; // of an undilated window: a bit for each from `left` on that the image has
+    int64_t in;       // its first input in a row, which may be in the padding
+    int64_t out;
+    size_t in_pitch; // in bytes, from one column to the next
+    int64_t out_stride;
 } Tile;
 
 typedef struct Form {
@@ -33,9 +49,13 @@ typedef struct Form {
 // clang-format on
 enum { ANY_FORM = 7 };
 
+// A dilated window is an undilated one on every so many pixels, if those are enough to fill tiles.
 static int form_of(const SlidingRow *row) {
+    if (row->dilation > 1 && (row->stride > 1 || row->out_width < row->dilation * PIXELS / 2)) {
+        return ANY_FORM;
+    }
 #define RETURN_IF_IT_FITS(index, its_kernel, its_stride, has_groups)                               \
-    if (row->kernel == its_kernel && row->stride == its_stride && row->dilation == 1 &&            \
+    if (row->kernel == its_kernel && row->stride == its_stride &&                                  \
         (row->group > 1) == has_groups) {                                                          \
         return index;                                                                              \
     }
@@ -43,103 +63,117 @@ static int form_of(const SlidingRow *row) {
     return ANY_FORM;
 }
 
-// An address, since the tile may start in the padding.
-ALWAYS_INLINE uintptr_t first_input(const SlidingRow *row, const Tile *tile, int64_t y) {
-    int64_t at = window_row_start(row, y) + tile->left * row->in_stride + tile->channel;
-    return (uintptr_t)row->in + (uintptr_t)at * sizeof(float);
+// Goes down a window's rows, by address, since the tile may start in the padding.
+typedef struct Descent {
+    uintptr_t at;
+    uintptr_t ring_end;
+} Descent;
+
+ALWAYS_INLINE Descent start_descent(const SlidingRow *row, const Tile *tile) {
+    uintptr_t origin = (uintptr_t)row->in + (uintptr_t)tile->in * sizeof(float);
+    return (Descent){origin + (uintptr_t)row->start * sizeof(float),
+                     origin + (uintptr_t)row->ring_size * sizeof(float)};
 }
 
-// With AVX-512, a mask costs less than the test for needing one.
-ALWAYS_INLINE Floats load_input(uintptr_t address, const Tile *tile, bool is_inside) {
+ALWAYS_INLINE void descend(const SlidingRow *row, Descent *descent) {
+    uintptr_t at = descent->at + (uintptr_t)row->row_step * sizeof(float);
+    descent->at = at < descent->ring_end ? at : at - (uintptr_t)row->ring_size * sizeof(float);
+}
+
+ALWAYS_INLINE Floats load_input(uintptr_t address, const Tile *tile, Loop loop) {
     const float *from = pointer_to(address);
-    if (is_inside) {
-        return load(from);
-    }
-    return LANES == 16 ? load_some(from, tile->lanes) : load_lanes(from, tile->lanes);
+    return loop == LOOP_FEW_LANES ? load_some(from, tile->lanes) : load(from);
 }
 
 // Each input is loaded once for all the windows that hold it.
 ALWAYS_INLINE void sum_form(const SlidingRow *row, const Tile *tile, Floats *sums, Form form,
-                            bool is_inside) {
+                            Loop loop) {
+    bool is_inside = loop == LOOP_INSIDE;
+    int pixels = loop == LOOP_FOUR ? 4 : loop == LOOP_SEVEN ? 7 : PIXELS;
     int64_t group = form.has_groups ? row->group : 1;
     int64_t tap_stride = group * row->weight_stride;
-    size_t pitch = (size_t)row->in_stride * sizeof(float);
-    for (int64_t y = 0; y < row->row_count; y++) {
-        for (int64_t member = 0; member < group; member++) {
-            const float *taps = row->weights + y * form.kernel * tap_stride +
-                                member * row->weight_stride + tile->channel;
+    size_t pitch = tile->in_pitch;
+    const float *row_taps = row->weights + tile->channel;
+    Descent descent = start_descent(row, tile);
+    for (int64_t y = row->row_count; y > 0; y--, descend(row, &descent)) {
+        Int32s members = lane_numbers() & -(int)group;
+        const float *taps = NULL;
+        for (int64_t member = 0; member < group; member++, members += 1) {
             Floats weights[WIDEST_KERNEL] = {0};
+            taps = row_taps + member * row->weight_stride;
             UNROLLED for (int tap = 0; tap < form.kernel; tap++) {
                 weights[tap] = load(taps);
                 taps = as_base(taps + tap_stride);
             }
-            uintptr_t at = first_input(row, tile, y);
+            uintptr_t at = descent.at;
             uint32_t columns = tile->columns;
             // Otherwise the compiler makes each test in advance, and spills the answers.
             __asm__ volatile("" : "+r"(columns));
-            UNROLLED for (int column = 0; column < (PIXELS - 1) * form.stride + form.kernel;
+            UNROLLED for (int column = 0; column < (pixels - 1) * form.stride + form.kernel;
                           column++, at += pitch) {
                 __asm__("" : "+r"(at));
                 if (!is_inside && __builtin_expect(!(columns >> column & 1), 0)) {
                     continue;
                 }
-                Floats x = load_input(at, tile, is_inside);
+                Floats x = load_input(at, tile, loop);
                 if (form.has_groups) {
-                    x = pick_lanes(x, (lane_numbers() & -(int)group) + (int)member);
+                    x = pick_lanes(x, members);
                 }
-                EACH_PIXEL {
+                UNROLLED for (int p = 0; p < pixels; p++) {
                     int tap = column - p * form.stride;
                     sums[p] = tap >= 0 && tap < form.kernel ? multiply_add(x, weights[tap], sums[p])
                                                             : sums[p];
                 }
             }
         }
+        row_taps = taps - (group - 1) * row->weight_stride;
     }
 }
 
-ALWAYS_INLINE void sum_any(const SlidingRow *row, const Tile *tile, Floats *sums, bool is_inside) {
-    size_t pitch = (size_t)row->in_stride * sizeof(float);
-    size_t pixel_pitch = (size_t)row->stride * pitch;
+ALWAYS_INLINE void sum_any(const SlidingRow *row, const Tile *tile, Floats *sums, Loop loop) {
+    size_t pixel_pitch = (size_t)row->stride * tile->in_pitch;
     const float *taps = row->weights + tile->channel;
-    for (int64_t y = 0; y < row->row_count; y++) {
-        uintptr_t start = first_input(row, tile, y);
-        int64_t column = tile->left;
+    Descent descent = start_descent(row, tile);
+    for (int64_t y = row->row_count; y > 0; y--, descend(row, &descent)) {
         for (int64_t tap = 0; tap < row->kernel; tap++, taps += row->weight_stride) {
             Floats weight = load(taps);
-            int64_t last = column + (PIXELS - 1) * row->stride;
-            if (is_inside || (column >= 0 && last < row->in_width)) {
-                EACH_PIXEL {
-                    sums[p] =
-                        multiply_add(load_input(start + (size_t)p * pixel_pitch, tile, is_inside),
-                                     weight, sums[p]);
+            int64_t column = tile->left + tap * row->dilation;
+            uintptr_t at = descent.at + (size_t)(tap * row->dilation) * tile->in_pitch;
+            EACH_PIXEL {
+                __asm__("" : "+r"(at), "+r"(column));
+                if (loop == LOOP_INSIDE ||
+                    __builtin_expect((uint64_t)column < (uint64_t)row->in_width, 1)) {
+                    sums[p] = multiply_add(load_input(at, tile, loop), weight, sums[p]);
                 }
-            } else {
-                EACH_PIXEL if ((uint64_t)(column + p * row->stride) < (uint64_t)row->in_width) {
-                    sums[p] = multiply_add(load_input(start + (size_t)p * pixel_pitch, tile, false),
-                                           weight, sums[p]);
-                }
+                at += pixel_pitch;
+                column += row->stride;
             }
-            column += row->dilation;
-            start += (size_t)row->dilation * pitch;
         }
     }
 }
 
-ALWAYS_INLINE void sum_tile(const SlidingRow *row, const Tile *tile, int form, Floats *sums) {
-#define SUM_FORM(index, kernel, stride, has_groups)                                                \
-    case 2 * index:                                                                                \
-        sum_form(row, tile, sums, (Form){kernel, stride, has_groups}, false);                      \
-        break;                                                                                     \
-    case 2 * index + 1:                                                                            \
-        sum_form(row, tile, sums, (Form){kernel, stride, has_groups}, true);                       \
+ALWAYS_INLINE void sum_tile(const SlidingRow *row, const Tile *tile, Floats *sums) {
+#define SUM_BY(loop, index, ...)                                                                   \
+    case index *LOOP_COUNT + loop:                                                                 \
+        if (HAS_SHORT_LOOPS || loop < LOOP_SEVEN) {                                                \
+            sum_form(row, tile, sums, (Form){__VA_ARGS__}, loop);                                  \
+        }                                                                                          \
         break;
-    switch (2 * form + tile->is_inside) {
+#define SUM_FORM(...)                                                                              \
+    SUM_BY(LOOP_INSIDE, __VA_ARGS__)                                                               \
+    SUM_BY(LOOP_EDGE, __VA_ARGS__)                                                                 \
+    SUM_BY(LOOP_FEW_LANES, __VA_ARGS__) SUM_BY(LOOP_SEVEN, __VA_ARGS__)                            \
+        SUM_BY(LOOP_FOUR, __VA_ARGS__)
+    switch (tile->code) {
         EACH_FORM(SUM_FORM)
-    case 2 * ANY_FORM:
-        sum_any(row, tile, sums, false);
+    case ANY_FORM *LOOP_COUNT + LOOP_INSIDE:
+        sum_any(row, tile, sums, LOOP_INSIDE);
+        break;
+    case ANY_FORM *LOOP_COUNT + LOOP_FEW_LANES:
+        sum_any(row, tile, sums, LOOP_FEW_LANES);
         break;
     default:
-        sum_any(row, tile, sums, true);
+        sum_any(row, tile, sums, LOOP_EDGE);
     }
 }
 
@@ -165,9 +199,9 @@ ALWAYS_INLINE void apply_arithmetic(const SlidingRow *row, const Tile *tile, Flo
         EACH_PIXEL { sums[p] += bias; }
     }
     if (epilogue->residual) {
-        const float *residual = epilogue->residual + tile->x * row->out_stride + tile->channel;
+        const float *residual = epilogue->residual + tile->out;
         EACH_PIXEL if (p < tile->pixels) {
-            sums[p] += load_lanes(residual + p * row->out_stride, tile->lanes);
+            sums[p] += load_lanes(residual + p * tile->out_stride, tile->lanes);
         }
     }
     if (epilogue->low != -INFINITY) {
@@ -188,8 +222,8 @@ ALWAYS_INLINE void activate_tile(const FusedActivation *activation, const Tile *
 }
 
 ALWAYS_INLINE void store_tile(const SlidingRow *row, const Tile *tile, const Floats *sums) {
-    int64_t stride = row->out_stride;
-    int64_t first = tile->x * stride + tile->channel;
+    int64_t stride = tile->out_stride;
+    int64_t first = tile->out;
     if (row->epilogue.output == OUTPUT_BYTES) {
         uint8_t *out = (uint8_t *)row->out + first;
         int32_t zero = row->epilogue.zero_point;
@@ -199,45 +233,75 @@ ALWAYS_INLINE void store_tile(const SlidingRow *row, const Tile *tile, const Flo
         return;
     }
     float *out = (float *)row->out + first;
-    if (tile->pixels == PIXELS && tile->lanes == LANES) {
+    if (tile->is_whole) {
         EACH_PIXEL { store(out + p * stride, sums[p]); }
     } else {
         EACH_PIXEL if (p < tile->pixels) { store_lanes(out + p * stride, sums[p], tile->lanes); }
     }
 }
 
-// The bits from `first` up to `end`, of which neither need be among the 32.
-ALWAYS_INLINE uint32_t bits_between(int64_t first, int64_t end) {
-    uint64_t below_first = (UINT64_C(1) << min_int(max_int(first, 0), 32)) - 1;
-    uint64_t below_end = (UINT64_C(1) << min_int(max_int(end, 0), 32)) - 1;
-    return (uint32_t)(below_end & ~below_first);
+// Going down the band, most inputs and all weights come from the first-level cache. Inlined, this
+// would run out of registers.
+__attribute__((noinline)) static void convolve_tiles(const SlidingRow *rows, int count,
+                                                     const Tile *tile) {
+    for (const SlidingRow *row = rows; row < rows + count; row++) {
+        Floats sums[PIXELS];
+        EACH_PIXEL { sums[p] = splat(0); }
+        sum_tile(row, tile, sums);
+        if (__builtin_expect(row->bias || row->epilogue.output == OUTPUT_SUMS, 0)) {
+            add_integer_bias(row, tile, sums);
+        }
+        if (row->epilogue.output != OUTPUT_SUMS) {
+            apply_arithmetic(row, tile, sums);
+        }
+        if (row->epilogue.activation) {
+            activate_tile(row->epilogue.activation, tile, sums);
+        }
+        store_tile(row, tile, sums);
+    }
+}
+
+// Places a tile whose outputs are `spacing` apart from `x` on. The row has `remaining` of those.
+static void place_tile(const SlidingRow *row, int form, int64_t x, int64_t spacing,
+                       int64_t remaining, Tile *tile) {
+    int64_t reach = (PIXELS - 1) * row->stride * spacing + (row->kernel - 1) * row->dilation;
+    int64_t left = x * row->stride - row->pad;
+    tile->left = left;
+    tile->pixels = remaining == 2 * 7 ? 7 : min_int(PIXELS, remaining);
+    tile->is_whole = tile->pixels == PIXELS && tile->lanes == LANES;
+    Loop loop = LOOP_EDGE;
+    if (tile->lanes < LANES) {
+        loop = LOOP_FEW_LANES;
+    } else if (HAS_SHORT_LOOPS && tile->pixels < PIXELS) {
+        loop = tile->pixels > 4 ? LOOP_SEVEN : LOOP_FOUR;
+    } else if (left >= 0 && left + reach < row->in_width) {
+        loop = LOOP_INSIDE;
+    }
+    tile->code = form * LOOP_COUNT + (int)loop;
+    if (loop != LOOP_INSIDE) {
+        Terms inside = terms_within(left, spacing, 31, row->in_width);
+        tile->columns = ((UINT32_C(1) << inside.count) - 1) << inside.first;
+    }
 }
 
 // The last vector of channels overlaps the one before, if there is one.
-void SIMD_SYMBOL(convolve_depthwise_row)(const SlidingRow *row) {
-    int form = form_of(row);
-    int64_t reach = (PIXELS - 1) * row->stride + (row->kernel - 1) * row->dilation;
-    Tile tile = {.lanes = lanes_left(row->channels)};
-    for (; tile.x < row->out_width; tile.x += PIXELS) {
-        tile.left = tile.x * row->stride - row->pad;
-        tile.pixels = (int)min_int(PIXELS, row->out_width - tile.x);
-        tile.is_inside = tile.left >= 0 && tile.left + reach < row->in_width && tile.lanes == LANES;
-        tile.columns = bits_between(-tile.left, row->in_width - tile.left);
-        for (int64_t next = 0; next < row->channels; next += LANES) {
-            tile.channel = min_int(next, row->channels - tile.lanes);
-            Floats sums[PIXELS];
-            EACH_PIXEL { sums[p] = splat(0); }
-            sum_tile(row, &tile, form, sums);
-            if (row->bias || row->epilogue.output == OUTPUT_SUMS) {
-                add_integer_bias(row, &tile, sums);
+void SIMD_SYMBOL(convolve_depthwise_rows)(const SlidingRow *rows, int count) {
+    int form = form_of(rows);
+    int64_t spacing = form == ANY_FORM ? 1 : rows->dilation;
+    Tile tile = {.lanes = lanes_left(rows->channels),
+                 .in_pitch = (size_t)(spacing * rows->in_stride) * sizeof(float),
+                 .out_stride = spacing * rows->out_stride};
+    for (int64_t phase = 0; phase < spacing; phase++) {
+        int64_t remaining = ceil_divide(rows->out_width - phase, spacing);
+        for (int64_t x = phase; remaining > 0;
+             x += tile.pixels * spacing, remaining -= tile.pixels) {
+            place_tile(rows, form, x, spacing, remaining, &tile);
+            for (int64_t next = 0; next < rows->channels; next += LANES) {
+                tile.channel = min_int(next, rows->channels - tile.lanes);
+                tile.in = tile.left * rows->in_stride + tile.channel;
+                tile.out = x * rows->out_stride + tile.channel;
+                convolve_tiles(rows, count, &tile);
             }
-            if (row->epilogue.output != OUTPUT_SUMS) {
-                apply_arithmetic(row, &tile, sums);
-            }
-            if (row->epilogue.activation) {
-                activate_tile(row->epilogue.activation, &tile, sums);
-            }
-            store_tile(row, &tile, sums);
         }
     }
 }

@@ -6,6 +6,9 @@
 #include "vm/value/broadcast.h"
 #include "vm/value/scratch.h"
 
+// What a band reads and writes between the stages stays well inside the second-level cache.
+enum { BAND_ELEMENTS = 64 << 10 };
+
 typedef struct SeparableJob {
     const ConvLayer *const *stages;
     const ConvLayer *last;
@@ -13,7 +16,7 @@ typedef struct SeparableJob {
     DirectProduct expand;
     Sliding depthwise;
     Gemm project;
-    // A ring of input rows, tagged with the last output row, and then room for two output rows.
+    // A ring of input rows, tagged with the last band, and then twice the room for a band.
     WorkerBlocks rows;
     int64_t ring_size;
 } SeparableJob;
@@ -22,51 +25,59 @@ static int64_t row_size(const ConvLayer *layer) {
     return axis_from_end(&layer->shape.window, 1).out * layer->shape.out_channels;
 }
 
-// `row` is counted through the batch.
-static void fill_row(const SeparableJob *job, int64_t row, float *to) {
+// For rows of one image, which are counted through the batch.
+static void fill_rows(const SeparableJob *job, int64_t row, int64_t count, float *to) {
     const SlidingRow *first_row = &job->depthwise.first_row;
     if (!job->stages[STAGE_EXPAND]) {
-        int64_t count = first_row->in_width * first_row->channels;
-        sliding_kernels()->centre_bytes(to, (const uint8_t *)job->image->data + row * count, count,
-                                        job->image->dtype, job->stages[STAGE_DEPTHWISE]->zeros.a);
+        int64_t size = first_row->in_width * first_row->channels;
+        sliding_kernels()->centre_bytes(to, (const uint8_t *)job->image->data + row * size,
+                                        count * size, job->image->dtype,
+                                        job->stages[STAGE_DEPTHWISE]->zeros.a);
         return;
     }
     const int64_t *strides = job->expand.patches.strides;
     int64_t height = job->depthwise.height.in;
     Gemm gemm = job->expand.gemm;
-    gemm.rows = first_row->in_width;
+    gemm.rows = count * first_row->in_width;
     gemm.a = (const char *)gemm.a + (row / height * strides[0] + row % height * strides[2]) *
                                         (int64_t)dtype_size(gemm.b->microkernel->a_dtype);
     gemm.c = to;
+    gemm.c_stride = first_row->in_stride;
     gemm_run_here(&gemm);
 }
 
-// The input rows, counted through the batch, in the window of output row `index`.
-static Terms rows_in_window(const WindowAxis *height, int64_t index) {
-    int64_t top = index % height->out * height->stride - height->pad_before;
+// The input rows, counted through the batch, from a band's first window to its last.
+static Terms rows_under_band(const Sliding *sliding, int64_t index) {
+    const WindowAxis *height = &sliding->height;
+    Terms band = sliding_band(sliding, index);
+    int64_t top = band.first % height->out * height->stride - height->pad_before;
+    int64_t end = top + (band.count - 1) * height->stride + window_span(height);
     int64_t first = max_int(top, 0);
-    return (Terms){index / height->out * height->in + first,
-                   min_int(top + window_span(height), height->in) - first};
+    return (Terms){band.first / height->out * height->in + first, min_int(end, height->in) - first};
 }
 
-// Brings into the ring the rows that output row `index` needs and that are not there already.
-static void fill_ring(const SeparableJob *job, int64_t index, WorkerBlock *ring) {
-    const WindowAxis *height = &job->depthwise.height;
-    const SlidingRow *first_row = &job->depthwise.first_row;
-    Terms wanted = rows_in_window(height, index);
-    Terms held = ring->tag >= 0 && ring->tag < index ? rows_in_window(height, ring->tag) : (Terms){0};
-    int64_t span = window_span(height);
-    for (int64_t row = max_int(wanted.first, held.first + held.count);
-         row < wanted.first + wanted.count; row++) {
-        fill_row(job, row, ring->elements + row % span * first_row->in_width * first_row->channels);
+// Brings into the ring the rows that a band needs and that are not there already.
+static void fill_ring(const SeparableJob *job, int64_t band, WorkerBlock *ring) {
+    const Sliding *sliding = &job->depthwise;
+    int64_t size = sliding->first_row.in_width * sliding->first_row.in_stride;
+    Terms wanted = rows_under_band(sliding, band);
+    Terms held =
+        ring->tag >= 0 && ring->tag < band ? rows_under_band(sliding, ring->tag) : (Terms){0};
+    int64_t end = wanted.first + wanted.count;
+    for (int64_t row = max_int(wanted.first, held.first + held.count), count; row < end;
+         row += count) {
+        int64_t place = row % sliding->ring_rows;
+        count = min_int(end - row, sliding->ring_rows - place);
+        fill_rows(job, row, count, ring->elements + place * size);
     }
-    ring->tag = index;
+    ring->tag = band;
 }
 
-static void project_row(const SeparableJob *job, int64_t index, float *filtered) {
+static void project_band(const SeparableJob *job, Terms band, float *filtered) {
     Gemm gemm = job->project;
-    int64_t count = row_size(job->stages[STAGE_DEPTHWISE]);
-    int64_t first = index * gemm.rows * gemm.c_stride;
+    int64_t count = band.count * row_size(job->stages[STAGE_DEPTHWISE]);
+    int64_t first = band.first * gemm.rows * gemm.c_stride;
+    gemm.rows *= band.count;
     gemm.a = filtered;
     if (gemm.b->microkernel->a_dtype == DTYPE_INT16) {
         dtype_convert(filtered + count, DTYPE_INT16, filtered, DTYPE_UINT8, (size_t)count);
@@ -77,27 +88,33 @@ static void project_row(const SeparableJob *job, int64_t index, float *filtered)
     gemm_run_here(&gemm);
 }
 
-static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
+static void convolve_bands(void *data, int64_t begin, int64_t end, int worker) {
     const SeparableJob *job = data;
     bool projects = job->stages[STAGE_PROJECT];
-    WorkerBlock *rows = worker_block(&job->rows, worker);
+    WorkerBlock *block = worker_block(&job->rows, worker);
+    float *filtered = block->elements + job->ring_size;
+    const SlidingRow *first_row = &job->depthwise.first_row;
+    int64_t filtered_row =
+        first_row->out_width * first_row->out_stride * output_size(&first_row->epilogue);
     int64_t out_row = row_size(job->last);
     for (int64_t index = begin; index < end; index++) {
-        SlidingRow row =
-            sliding_row(&job->depthwise, index, job->ring_size ? rows->elements : NULL);
+        Terms band = sliding_band(&job->depthwise, index);
+        SlidingRow rows[TALLEST_BAND];
+        for (int64_t i = 0; i < band.count; i++) {
+            rows[i] = sliding_row(&job->depthwise, band.first + i,
+                                  job->ring_size ? block->elements : NULL);
+            rows[i].out = projects ? (char *)filtered + i * filtered_row : rows[i].out;
+        }
         if (job->ring_size) {
-            fill_ring(job, index, rows);
+            fill_ring(job, index, block);
         }
+        sliding_kernels()->slide_rows(rows, (int)band.count);
         if (projects) {
-            row.out = rows->elements + job->ring_size;
-        }
-        sliding_kernels()->slide_row(&row);
-        if (projects) {
-            project_row(job, index, row.out);
+            project_band(job, band, filtered);
         }
         if (job->last->epilogue.post_ops) {
-            element_run_range((void *)job->last->epilogue.post_ops, index * out_row,
-                              (index + 1) * out_row, worker);
+            element_run_range((void *)job->last->epilogue.post_ops, band.first * out_row,
+                              (band.first + band.count) * out_row, worker);
         }
     }
 }
@@ -105,7 +122,7 @@ static void convolve_rows(void *data, int64_t begin, int64_t end, int worker) {
 static bool prepare_projection(Context *context, SeparableJob *job, void *out) {
     const ConvLayer *project = job->stages[STAGE_PROJECT];
     job->project = (Gemm){.rows = axis_from_end(&project->shape.window, 1).out,
-                          .a_stride = project->shape.in_channels,
+                          .a_stride = job->depthwise.first_row.out_stride,
                           .b = project->weights,
                           .packed = project->packed,
                           .c = out,
@@ -139,6 +156,17 @@ static bool prepare_expansion(Context *context, SeparableJob *job) {
     return conv_describe_direct(context, &expand, job->image, &job->expand);
 }
 
+// Between the stages, pixels of floats start on a vector, since one that straddles two cache lines
+// takes twice as long.
+static void align_pixels(SeparableJob *job) {
+    SlidingRow *row = &job->depthwise.first_row;
+    int64_t lanes = job->stages[STAGE_DEPTHWISE]->weights->microkernel->lanes;
+    bool pays = job->image->dtype == DTYPE_FLOAT32 && row->channels > lanes;
+    int64_t stride = pays ? round_up(row->channels, lanes) : row->channels;
+    row->in_stride = job->stages[STAGE_EXPAND] ? stride : row->in_stride;
+    row->out_stride = job->stages[STAGE_PROJECT] ? stride : row->out_stride;
+}
+
 static bool run_by_rows(Context *context, const ConvLayer *const *stages, const Tensor *image,
                         void *out) {
     const ConvLayer *expand = stages[STAGE_EXPAND];
@@ -147,20 +175,29 @@ static bool run_by_rows(Context *context, const ConvLayer *const *stages, const 
     bool has_bytes = image->dtype != DTYPE_FLOAT32;
     SeparableJob job = {stages, project ? project : depthwise, image};
     job.depthwise = sliding_depthwise(depthwise, image, project ? NULL : out);
+    align_pixels(&job);
     if ((expand && !prepare_expansion(context, &job)) ||
         (project && !prepare_projection(context, &job, out))) {
         return false;
     }
+    Sliding *sliding = &job.depthwise;
+    const WindowAxis *height = &sliding->height;
+    int64_t in_row = sliding->first_row.in_width * sliding->first_row.in_stride;
+    int64_t out_row = sliding->first_row.out_width * sliding->first_row.out_stride;
+    // Rows that a long stride passes over would be expanded for nothing.
+    int64_t most_rows = height->stride > window_span(height)
+                            ? 1
+                            : BAND_ELEMENTS / (height->stride * in_row + out_row + 1);
+    sliding_set_bands(sliding, most_rows, context->thread_count);
     if (expand || has_bytes) {
-        const SlidingRow *row = &job.depthwise.first_row;
-        job.ring_size =
-            round_up(window_span(&job.depthwise.height) * row->in_width * row->channels + 1,
-                     CACHE_LINE / sizeof(float));
+        sliding->ring_rows = (sliding->band_rows - 1) * height->stride + window_span(height);
+        job.ring_size = round_up(sliding->ring_rows * in_row + 1, CACHE_LINE / sizeof(float));
         job.expand.gemm.epilogue.output = has_bytes ? OUTPUT_ROUNDED : OUTPUT_FLOATS;
     }
-    return reserve_worker_blocks(context, job.ring_size + 2 * row_size(depthwise), &job.rows) &&
-           parallel_for(context, image->dims[0] * job.depthwise.height.out, row_cost(stages),
-                        convolve_rows, &job);
+    int64_t band_size = project ? sliding->band_rows * out_row : 0;
+    return reserve_worker_blocks(context, job.ring_size + 2 * band_size, &job.rows) &&
+           parallel_for(context, image->dims[0] * sliding->bands,
+                        (double)sliding->band_rows * row_cost(stages), convolve_bands, &job);
 }
 
 static bool run_in_turn(Context *context, const ConvLayer *const *stages, Tensor image, void *out) {

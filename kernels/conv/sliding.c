@@ -25,6 +25,22 @@ Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image
     return (Sliding){image->dims[0], axis_from_end(window, 2), row};
 }
 
+void sliding_set_bands(Sliding *sliding, int64_t most_rows, int threads) {
+    int64_t height = sliding->height.out;
+    int64_t bands = ceil_divide(height, min_int(max_int(most_rows, 1), TALLEST_BAND));
+    sliding->bands = min_int(sliding->batch % threads ? round_up(bands, threads) : bands, height);
+    sliding->band_rows = ceil_divide(height, sliding->bands);
+}
+
+Terms sliding_band(const Sliding *sliding, int64_t index) {
+    int64_t height = sliding->height.out;
+    int64_t rows = height / sliding->bands;
+    int64_t taller = height % sliding->bands;
+    int64_t band = index % sliding->bands;
+    return (Terms){index / sliding->bands * height + band * rows + min_int(band, taller),
+                   rows + (band < taller)};
+}
+
 SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring) {
     const WindowAxis *height = &sliding->height;
     SlidingRow row = sliding->first_row;
@@ -36,9 +52,9 @@ SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring)
     if (taps.count) {
         int64_t first = index / height->out * height->in + top + taps.first * height->dilation;
         row.in = ring ? ring : row.in;
-        row.start = (ring ? first % window_span(height) : first) * in_row;
+        row.start = (ring ? first % sliding->ring_rows : first) * in_row;
         row.row_step = taps.count > 1 ? height->dilation * in_row : 0;
-        row.ring_size = ring ? window_span(height) * in_row : INT64_MAX;
+        row.ring_size = ring ? sliding->ring_rows * in_row : 0;
     }
     if (row.out) {
         row.out =
@@ -62,31 +78,38 @@ static void slide_segments(void *data, int64_t begin, int64_t end, int worker) {
     const SlidingJob *job = data;
     const SlidingRow *whole = &job->sliding->first_row;
     for (int64_t item = begin; item < end; item++) {
-        SlidingRow row = sliding_row(job->sliding, item / job->segments, NULL);
+        Terms band = sliding_band(job->sliding, item / job->segments);
         int64_t x = item % job->segments * job->segment_width;
-        row.out_width = min_int(job->segment_width, row.out_width - x);
-        row.pad -= x * row.stride;
-        row.out = (float *)row.out + x * row.out_stride;
-        row.divisors = row.divisors ? row.divisors + x : NULL;
-        row.epilogue = epilogue_from(&row.epilogue, x * row.channels, 0);
-        sliding_kernels()->slide_row(&row);
-        if (whole->epilogue.post_ops) {
-            int64_t first = (item / job->segments * whole->out_width + x) * row.channels;
+        int64_t width = min_int(job->segment_width, whole->out_width - x);
+        SlidingRow rows[TALLEST_BAND];
+        for (SlidingRow *row = rows; row < rows + band.count; row++) {
+            *row = sliding_row(job->sliding, band.first + (row - rows), NULL);
+            row->out_width = width;
+            row->pad -= x * row->stride;
+            row->out = (float *)row->out + x * row->out_stride;
+            row->divisors = row->divisors ? row->divisors + x : NULL;
+            row->epilogue = epilogue_from(&row->epilogue, x * row->channels, 0);
+        }
+        sliding_kernels()->slide_rows(rows, (int)band.count);
+        for (int64_t i = 0; whole->epilogue.post_ops && i < band.count; i++) {
+            int64_t first = ((band.first + i) * whole->out_width + x) * whole->channels;
             element_run_range((void *)whole->epilogue.post_ops, first,
-                              first + row.out_width * row.channels, worker);
+                              first + width * whole->channels, worker);
         }
     }
 }
 
-bool sliding_run(Context *context, const Sliding *sliding) {
+bool sliding_run(Context *context, Sliding *sliding) {
     const SlidingRow *row = &sliding->first_row;
     double taps = (double)min_int(row->kernel, row->in_width) *
                   (double)min_int(sliding->height.kernel, sliding->height.in);
     double pixel_cost = (double)max_int(row->channels, 8) * (0.5 + taps * (double)row->group / 8);
     int64_t width = min_int(row->out_width, (int64_t)(LONGEST_SEGMENT_COST / pixel_cost) + 1);
     SlidingJob job = {sliding, ceil_divide(row->out_width, width), width};
-    return parallel_for(context, sliding->batch * sliding->height.out * job.segments,
-                        (double)width * pixel_cost, slide_segments, &job);
+    double cost = (double)width * pixel_cost;
+    sliding_set_bands(sliding, (int64_t)(LONGEST_SEGMENT_COST / cost), context->thread_count);
+    return parallel_for(context, sliding->batch * sliding->bands * job.segments,
+                        cost * (double)sliding->band_rows, slide_segments, &job);
 }
 
 bool conv_suits_depthwise(const ConvShape *conv) {
@@ -132,7 +155,8 @@ bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *imag
         return false;
     }
     Tensor padded = *image;
-    if (!all_finite(packed.packed, DTYPE_FLOAT32, weights->depth * weights->panel_width)) {
+    if (!layer->may_skip_padding &&
+        !all_finite(packed.packed, DTYPE_FLOAT32, weights->depth * weights->panel_width)) {
         Window *window = &packed.shape.window;
         if (!window_pad(context, window, image, 1, &(float){0}, &padded)) {
             return false;

@@ -12,6 +12,9 @@ typedef struct Sliding {
     WindowAxis height;
     SlidingRow first_row;
     const float *row_divisors; // of an average, for each row of the result
+    int64_t bands;             // in each image
+    int64_t band_rows;
+    int64_t ring_rows;
 } Sliding;
 
 // For a window of one or two dimensions.
@@ -20,8 +23,16 @@ Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image
 // For packed weights that are finite, since the padding is skipped and not multiplied.
 Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, void *out);
 
-// One row of the result, counted through the batch. If `ring` is set, the input's rows are read
-// from there, where they take turns in as many places as the window spans.
+// Neighbouring rows of one image's result, counted through the batch.
+enum { TALLEST_BAND = 8 };
+
+// Makes the bands as even as they can be, and numerous enough for the threads.
+void sliding_set_bands(Sliding *sliding, int64_t most_rows, int threads);
+
+Terms sliding_band(const Sliding *sliding, int64_t index);
+
+// One row of the result. If `ring` is set, the input's rows are read from there, where they take
+// turns in `ring_rows` places.
 SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring);
 
-bool sliding_run(Context *context, const Sliding *sliding);
+bool sliding_run(Context *context, Sliding *sliding);

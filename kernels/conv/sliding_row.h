@@ -10,7 +10,8 @@ typedef enum SlidingKind { SLIDING_WEIGHTED, SLIDING_MAXIMUM, SLIDING_AVERAGE } 
 // One row of the result. Taps that fall in the padding are skipped.
 typedef struct SlidingRow {
     SlidingKind kind;
-    // The window's rows are `row_step` apart from `in + start`, and wrap around at `ring_size`.
+    // The window's rows are `row_step` apart from `in + start`, and wrap around at `ring_size`
+    // unless that is 0. Only a convolution has a ring.
     const float *in;
     int64_t start;
     int64_t row_step;
@@ -37,18 +38,13 @@ typedef struct SlidingRow {
     Epilogue epilogue;
 } SlidingRow;
 
-// Where one of the window's rows starts in `in`.
-static inline int64_t window_row_start(const SlidingRow *row, int64_t y) {
-    int64_t start = row->start + y * row->row_step;
-    return start < row->ring_size ? start : start - row->ring_size;
-}
-
 #ifdef SIMD_NAME
-void SIMD_SYMBOL(convolve_depthwise_row)(const SlidingRow *row);
+void SIMD_SYMBOL(convolve_depthwise_rows)(const SlidingRow *rows, int count);
 #endif
 
 typedef struct SlidingKernels {
-    void (*slide_row)(const SlidingRow *row);
+    // A band of rows, which differ only in where their inputs, weights and results are.
+    void (*slide_rows)(const SlidingRow *rows, int count);
     // Bytes less their zero point. Float32 holds their sums of products exactly.
     void (*centre_bytes)(float *to, const void *from, int64_t count, DType dtype, int32_t zero);
 } SlidingKernels;

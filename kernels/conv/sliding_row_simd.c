@@ -42,7 +42,7 @@ ALWAYS_INLINE void slide_pixels(const SlidingRow *row, int64_t first, int64_t ch
     Floats start = starting_value(window.kind);
     UNROLLED for (int p = 0; p < PIXELS; p++) { sums[p] = start; }
     for (int64_t y = 0; y < row->row_count; y++) {
-        int64_t at = window_row_start(row, y) + left * row->in_stride + channel;
+        int64_t at = row->start + y * row->row_step + left * row->in_stride + channel;
         UNROLLED for (int column = 0; column < (PIXELS - 1) * window.stride + window.kernel;
                       column++, at += row->in_stride) {
             if (!is_inside && (uint64_t)(left + column) >= (uint64_t)row->in_width) {
@@ -90,7 +90,7 @@ ALWAYS_INLINE void slide_any(SlidingRow row, SlidingKind kind) {
             Floats sum = starting_value(kind);
             for (int64_t y = 0; y < row.row_count; y++) {
                 for (int64_t tap = first; tap < end; tap++) {
-                    int64_t at = window_row_start(&row, y) +
+                    int64_t at = row.start + y * row.row_step +
                                  (left + tap * row.dilation) * row.in_stride + channel;
                     sum = combine(kind, sum, load_lanes(row.in + at, lanes));
                 }
@@ -114,16 +114,24 @@ static bool slide_if_common(const SlidingRow *row) {
     return false;
 }
 
-static void slide_row(const SlidingRow *row) {
+static void pool_row(const SlidingRow *row) {
     if (row->dilation == 1 && slide_if_common(row)) {
         return;
     }
-    if (row->kind == SLIDING_WEIGHTED) {
-        SIMD_SYMBOL(convolve_depthwise_row)(row);
-    } else if (row->kind == SLIDING_MAXIMUM) {
+    if (row->kind == SLIDING_MAXIMUM) {
         slide_any(*row, SLIDING_MAXIMUM);
     } else {
         slide_any(*row, SLIDING_AVERAGE);
+    }
+}
+
+static void slide_rows(const SlidingRow *rows, int count) {
+    if (rows->kind == SLIDING_WEIGHTED) {
+        SIMD_SYMBOL(convolve_depthwise_rows)(rows, count);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        pool_row(&rows[i]);
     }
 }
 
@@ -136,4 +144,4 @@ static void centre_bytes(float *to, const void *from, int64_t count, DType dtype
     }
 }
 
-const SlidingKernels SIMD_SYMBOL(sliding_kernels) = {slide_row, centre_bytes};
+const SlidingKernels SIMD_SYMBOL(sliding_kernels) = {slide_rows, centre_bytes};

@@ -93,6 +93,8 @@ bool pack_filters(Graph *graph, Node *node) {
         if (window_outputs(&conv->shape.window) != 1 && suits_narrow_format(&weights)) {
             weights_set_format(&weights, WEIGHTS_NARROW);
         }
+    } else if (conv->method == CONV_DEPTHWISE && !conv->layer.has_bytes) {
+        conv->layer.has_finite_floats = all_finite(stored->data, stored->dtype, stored->count);
     }
     return layer_pack(graph, node, weights);
 }

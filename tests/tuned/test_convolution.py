@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 from direct_sums import convolve, windows, written
-from tuned import check_tuned, floats, vector_lanes
+from tuned import (
+    INSTRUCTION_SETS,
+    Batch,
+    assert_close,
+    assert_planned,
+    check_tuned,
+    floats,
+    vector_lanes,
+)
 from windows import conv_transpose
 
 PLANAR = "^nn.conv*d  "
@@ -85,6 +93,25 @@ def test_common_depthwise_windows(kernel, stride):
     attrs = {"strides": [stride] * 2, "padding": [kernel // 2] * 4, "groups": 37}
     body = f"nn.conv2d(%x, %w, {written(attrs)})"
     check_tuned(body, convolve(x, w, **attrs), {"x": x}, {"w": w}, ["[depthwise,"])
+
+
+@pytest.mark.parametrize("channels", [8, 21])
+def test_depthwise_tiles_at_every_width(channels):
+    """Each width ends in its own mix of whole, short and padded tiles."""
+    random = np.random.RandomState(channels)
+    batch, expected = Batch(), []
+    forms = [(3, 1, 1), (3, 2, 1), (5, 1, 2), (5, 2, 1), (7, 1, 3), (3, 2, 2), (4, 3, 1)]
+    for width in *range(1, 24), 28, 43:
+        x = floats(random, 1, channels, 11, width)
+        for kernel, stride, dilation in forms:
+            w = floats(random, channels, 1, kernel, kernel)
+            attrs = {"strides": [3 - stride % 2, stride], "dilation": [dilation] * 2}
+            attrs.update(padding=[kernel // 2 * dilation] * 4, groups=channels)
+            batch.add(f"nn.conv2d(%x, %w, {written(attrs)})", {"x": x}, {"w": w})
+            expected.append(convolve(x, w, **attrs))
+    assert_planned(batch.plan(), {"[depthwise,": len(expected)})
+    for name in INSTRUCTION_SETS:
+        assert_close(batch.run(name), expected)
 
 
 @pytest.mark.parametrize("stride", [1, 2])
