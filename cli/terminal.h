@@ -7,6 +7,9 @@ void print_text(const char *text);
 // The same to standard error, in colour if that is a terminal and NO_COLOR is not set.
 void print_error(const char *text);
 
+// The columns of standard error, or INT_MAX if it is not a terminal.
+int terminal_width(void);
+
 // The text as one word of a shell command: in quotes if it needs them, and cut short if it is long.
 typedef struct ShellWord {
     char text[1024];

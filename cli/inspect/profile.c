@@ -1,6 +1,7 @@
 #include "cli/inspect/profile.h"
 
 #include <cjson/cJSON.h>
+#include <limits.h>
 #include <math.h>
 #include <search.h>
 #include <stdio.h>
@@ -10,7 +11,16 @@
 #include "cli/inspect/shapes.h"
 #include "cli/terminal.h"
 
-enum { MAX_EVENTS = 500000, MAX_ROWS_SHOWN = 100, MAX_COLUMN_WIDTH = 32 };
+enum { MAX_EVENTS = 500000, MAX_ROWS_SHOWN = 100 };
+
+// In characters.
+enum {
+    NUMBERS_WIDTH = 39,
+    GAP = 2,
+    MAX_COLUMN_WIDTH = 32,
+    SHAPES_INDENT = 14,
+    MIN_LINE_WIDTH = 60,
+};
 
 typedef struct Row {
     char *name;
@@ -138,22 +148,27 @@ static int slowest_first(const void *first, const void *second) {
 }
 
 typedef struct Cell {
-    char text[MAX_COLUMN_WIDTH + 1];
+    char text[sizeof(Shapes)];
 } Cell;
 
 static bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
 
+static int smaller(int a, int b) { return a < b ? a : b; }
+
+static int larger(int a, int b) { return a > b ? a : b; }
+
 // Long text loses its middle: a fused name starts with its main operator, and a place ends with its
 // line.
-static Cell shorten(const char *text) {
+static Cell shorten(const char *text, int width) {
     Cell cell;
+    width = smaller(width, sizeof cell.text - 1);
     size_t length = strlen(text);
-    if (length <= MAX_COLUMN_WIDTH) {
+    if (length <= (size_t)width) {
         memcpy(cell.text, text, length + 1);
         return cell;
     }
-    int head = (MAX_COLUMN_WIDTH - 3) / 2;
-    const char *tail = text + length - (MAX_COLUMN_WIDTH - 3 - head);
+    int head = (width - 3) / 2;
+    const char *tail = text + length - (width - 3 - head);
     while (head && continues_character(text[head])) {
         head--;
     }
@@ -164,22 +179,68 @@ static Cell shorten(const char *text) {
     return cell;
 }
 
-static int widen(int width, const char *text) {
-    int length = (int)strnlen(text, MAX_COLUMN_WIDTH);
-    return length > width ? length : width;
+// `net.onnx: Add node "sum": a, b -> c` becomes `net.onnx: sum`, since only the name tells one row
+// from the next.
+static Cell brief_place(const char *place) {
+    Cell cell;
+    const char *opening = strstr(place, " node \"");
+    const char *name = opening ? opening + strlen(" node \"") : NULL;
+    const char *end = name ? strstr(name, "\": ") : NULL;
+    if (!end) {
+        return shorten(place, INT_MAX);
+    }
+    const char *space = memrchr(place, ' ', (size_t)(opening - place));
+    snprintf(cell.text, sizeof cell.text, "%.*s%.*s", space ? (int)(space + 1 - place) : 0, place,
+             (int)(end - name), name);
+    return cell;
+}
+
+typedef struct Widths {
+    int name;
+    int place; // 0 in the table by operator
+    int shapes;
+    bool has_shapes_below;
+} Widths;
+
+// Names and places share what the numbers leave of a line. Shapes that do not fit go below them.
+static Widths fit_columns(const Row *rows, size_t count) {
+    Widths widths = {sizeof "operator" - 1, *rows->place ? sizeof "line" - 1 : 0};
+    for (const Row *row = rows; row < rows + count; row++) {
+        widths.name = larger(widths.name, (int)strnlen(row->name, MAX_COLUMN_WIDTH));
+        widths.place =
+            larger(widths.place, (int)strnlen(brief_place(row->place).text, MAX_COLUMN_WIDTH));
+        widths.shapes = larger(widths.shapes, (int)strlen(row->shapes));
+    }
+    int line = larger(terminal_width(), MIN_LINE_WIDTH);
+    int room = line - NUMBERS_WIDTH - (widths.place ? GAP : 0);
+    widths.name = smaller(widths.name, larger(room / 2, room - widths.place));
+    widths.place = smaller(widths.place, room - widths.name);
+    widths.has_shapes_below = widths.name + widths.place + GAP + widths.shapes > room;
+    widths.shapes = line - SHAPES_INDENT;
+    return widths;
+}
+
+static void print_words(const Widths *widths, const char *name, const char *place,
+                        const char *shapes) {
+    char line[3 * sizeof(Cell) + SHAPES_INDENT + 8];
+    Cell cells[] = {shorten(name, widths->name), shorten(place, widths->place),
+                    shorten(shapes, widths->shapes)};
+    if (!widths->place) {
+        snprintf(line, sizeof line, "%s\n", cells[0].text);
+    } else if (widths->has_shapes_below) {
+        snprintf(line, sizeof line, "%-*s  %s\n%*s%s\n", widths->name, cells[0].text, cells[1].text,
+                 SHAPES_INDENT, "", cells[2].text);
+    } else {
+        snprintf(line, sizeof line, "%-*s  %-*s  %s\n", widths->name, cells[0].text, widths->place,
+                 cells[1].text, cells[2].text);
+    }
+    print_error(line);
 }
 
 static void print_rows(const Row *rows, size_t count, double total, double calls) {
-    bool has_places = *rows->place;
-    int name_width = widen(0, "operator");
-    int place_width = widen(0, "line");
-    for (size_t i = 0; i < count; i++) {
-        name_width = widen(name_width, rows[i].name);
-        place_width = widen(place_width, rows[i].place);
-    }
+    Widths widths = fit_columns(rows, count);
     fprintf(stderr, "\n%12s %6s %8s %8s  ", "microseconds", "share", "steps", "GFLOP/s");
-    fprintf(stderr, has_places ? "%-*s  %-*s  shapes\n" : "%.*s\n", name_width, "operator",
-            place_width, "line");
+    print_words(&widths, "operator", widths.place ? "line" : "", "shapes");
     for (const Row *row = rows; row < rows + count; row++) {
         char rate[32] = "-";
         if (row->flops > 0 && row->seconds > 0) {
@@ -187,11 +248,7 @@ static void print_rows(const Row *rows, size_t count, double total, double calls
         }
         fprintf(stderr, "%12.2f %5.1f%% %8.0f %8s  ", 1e6 * row->seconds / calls,
                 total > 0 ? 100 * row->seconds / total : 0, (double)row->steps / calls, rate);
-        char line[2 * sizeof(Cell) + sizeof(Shapes) + 8];
-        snprintf(line, sizeof line, has_places ? "%-*s  %-*s  %s\n" : "%*s\n",
-                 has_places ? name_width : 0, shorten(row->name).text, place_width,
-                 shorten(row->place).text, row->shapes);
-        print_error(line);
+        print_words(&widths, row->name, brief_place(row->place).text, row->shapes);
     }
 }
 

@@ -224,7 +224,7 @@ def test_errors_and_profiles_name_a_models_nodes():
     error = refusal(program, EXIT_RUNTIME, *flags, "-i", "i=2")
     assert re.search(r"pick.onnx: Gather.*choose", error) and "main.tir:2:17" in error
     done = tvmlite("run", "main.tir", *flags, "-i", "i=1", "--profile")
-    assert re.search(r"pick.onnx: Gather", done.stdout + done.stderr)
+    assert "pick.onnx: choose  " in done.stderr
     assert "// from pick.onnx" in output("dis", program, *flags)
     assert "digraph" in output("graph", program, *flags)
 

@@ -5,6 +5,7 @@ import pty
 import resource
 import signal
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,20 @@ def read_until(terminal, wanted):
 def test_colour_on_a_terminal(terminal, variables, coloured):
     assert start_on(terminal, "def @main() { %y }", **variables).wait() == EXIT_REFUSED
     assert (b"\x1b[1;31m" in read_until(terminal, b"^")) == coloured
+
+
+@pytest.mark.parametrize("columns, row_lines", [(60, 2), (80, 2), (120, 2), (200, 1)])
+def test_a_profile_fits_the_terminal(terminal, columns, row_lines):
+    termios.tcsetwinsize(terminal[1], (24, columns))
+    body = f"{'tanh(' * 12}exp(%x){')' * 12}"
+    program = f"//#line 7 {'long' * 20}.tir\nfn (%x: Tensor[(2, 3, 99), float32]) {{ {body} }}"
+    flags = ["--fill=ones", "--profile", "-o", "out.npy"]
+    assert start_on(terminal, program, *flags).wait() == 0
+    lines = read_until(terminal, b"99)\r\n").decode().splitlines()
+    table = lines[lines.index("") :]
+    assert max(map(len, table)) <= columns
+    row = " ".join(table[-row_lines:])
+    assert "exp" in row and "r:7" in row and row.endswith("(2, 3, 99) -> float32(2, 3, 99)")
 
 
 def test_long_work_shows_progress_and_stops_on_ctrl_c(terminal):
