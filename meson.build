@@ -82,6 +82,9 @@ full_dependencies = runtime_dependencies + [
   cc.find_library('protobuf-nanopb'),
 ]
 
+# For code that only runs while a program is loaded: -O3 makes it a fifth larger, for little gain.
+compact = get_option('optimization') == '3' ? ['optimization=2'] : []
+
 subdir('vm')
 subdir('kernels')
 subdir('ops')

@@ -54,6 +54,7 @@ assembler_libraries = [
     'syntax/results.c',
     'syntax/scope.c',
     'syntax/types.c',
+    override_options: compact,
     include_directories: root,
     dependencies: [dependency('libcjson'), runtime_dependencies],
   ),

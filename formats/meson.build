@@ -9,6 +9,7 @@ formats_libraries = [
     'tensor_list.c',
     'tvm_params.c',
     'unicode.c',
+    override_options: compact,
     include_directories: root,
     dependencies: [dependency('libcjson'), dependency('libzip')],
   ),

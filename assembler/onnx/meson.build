@@ -101,6 +101,7 @@ onnx_sources += configure_file(
 assembler_libraries += static_library(
   'onnx',
   onnx_sources,
+  override_options: compact,
   include_directories: root,
   dependencies: full_dependencies,
 )

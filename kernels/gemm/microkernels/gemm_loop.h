@@ -43,21 +43,40 @@ ALWAYS_INLINE void accumulate(Tile *tile, const GemmBlock *block, const TileRows
     prefetch->address = ahead;
 }
 
+// Short tiles are few, so they share one copy of the epilogue, which takes a row at a time.
+__attribute__((noinline)) static void finish_rows(const GemmBlock *block, int64_t first, int count,
+                                                  const Lanes *sums, int vector_count) {
+    UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++) {
+        for (int row = 0; vectors == vector_count && row < count; row++) {
+            Tile tile;
+            start_block_tile(&tile, block, first + row, 1, vectors);
+            EACH_SUM(&tile) { SUM(&tile) = sums[row * vectors + v]; }
+            add_earlier_sums(&tile, block);
+            finish_tile(&tile, block);
+        }
+    }
+}
+
 ALWAYS_INLINE void multiply_tile(const GemmBlock *block, const TileRows *rows, Prefetch *prefetch,
-                                 int row_count, int vectors) {
+                                 int height, int vectors) {
     Tile tile;
-    start_tile(&tile, rows->first, 0, row_count, vectors,
-               ((int)block->columns - (vectors - 1) * COLUMNS) * STEP_BYTES);
+    start_block_tile(&tile, block, rows->first, height, vectors);
     prefetch_results(&tile, block);
     start_sums(&tile, block);
     accumulate(&tile, block, rows, prefetch);
-    add_earlier_sums(&tile, block);
-    finish_tile(&tile, block);
+    if (height >= MR) {
+        add_earlier_sums(&tile, block);
+        finish_tile(&tile, block);
+    } else {
+        Lanes sums[MR * PANEL_VECTORS];
+        EACH_SUM(&tile) { sums[r * vectors + v] = SUM(&tile); }
+        finish_rows(block, rows->first, height, sums, vectors);
+    }
 }
 
 ALWAYS_INLINE void multiply_tiles(const GemmBlock *block, int row, int count, Prefetch *prefetch,
                                   int height, int vectors) {
-    for (int end = row + count * height; row < end; row += height) {
+    for (int end = row + (height < MR ? 1 : count) * height; row < end; row += height) {
         TileRows rows;
         find_tile_rows(block, row, height, STEP_BYTES / KR, &rows);
         multiply_tile(block, &rows, prefetch, height, vectors);
@@ -83,30 +102,33 @@ static void (*const TILES[TALL][4])(const GemmBlock *, int, int, Prefetch *) = {
     EACH_SIZE(TILE_ENTRY)};
 // clang-format on
 
-// Rows are shared evenly among the tiles, since a tile of one or two rows is slow. So is the
-// fetching.
+// A last tile of one or two rows would be slow, so it is evened out with the one before.
+ALWAYS_INLINE int whole_tiles(int rows, int height) {
+    return rows / height - (rows > height && rows % height && rows % height < MR / 2);
+}
+
+// The tiles share the fetching evenly.
 static void gemm(const GemmBlock *block) {
     int vectors = ((int)block->columns + COLUMNS - 1) / COLUMNS;
     int rows = (int)block->rows;
     Prefetch prefetch = {(uintptr_t)block->b, 0};
     int row = 0;
     if (vectors <= TALL_VECTORS && rows >= 4 * TALL) {
-        int tall = rows / TALL - (rows % TALL && rows % TALL < MR - 1);
-        TILES[TALL - 1][vectors - 1](block, 0, tall, &prefetch);
-        row = tall * TALL;
+        row = whole_tiles(rows, TALL) * TALL;
+        TILES[TALL - 1][vectors - 1](block, 0, row / TALL, &prefetch);
     }
     int tiles = (rows - row + MR - 1) / MR;
-    if (!tiles) {
-        return;
-    }
-    if (block->prefetch) {
+    if (block->prefetch && tiles) {
         prefetch = (Prefetch){(uintptr_t)block->prefetch,
                               (size_t)((vectors * WEIGHT_BYTES + tiles - 1) / tiles)};
     }
-    int height = (rows - row) / tiles;
-    int taller = (rows - row) % tiles;
-    if (taller) {
-        TILES[height][vectors - 1](block, row, taller, &prefetch);
+    int whole = whole_tiles(rows - row, MR);
+    if (whole) {
+        TILES[MR - 1][vectors - 1](block, row, whole, &prefetch);
     }
-    TILES[height - 1][vectors - 1](block, row + taller * (height + 1), tiles - taller, &prefetch);
+    for (row += whole * MR; row < rows;) {
+        int height = rows - row > MR ? MR - 2 : rows - row;
+        TILES[height - 1][vectors - 1](block, row, 1, &prefetch);
+        row += height;
+    }
 }

@@ -67,8 +67,7 @@ ALWAYS_INLINE void multiply_slice(const GemmBlock *block, const Slice *slice, in
         }
         float *kept = block->partial_sums + row * vectors * LANES;
         Tile tile;
-        start_tile(&tile, row, 0, 1, vectors,
-                   ((int)block->columns - (vectors - 1) * COLUMNS) * STEP_BYTES);
+        start_block_tile(&tile, block, row, 1, vectors);
         if (!slice->is_first) {
             EACH_SUM(&tile) { SUM(&tile) = load(kept + v * LANES); }
         }

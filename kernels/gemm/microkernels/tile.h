@@ -51,6 +51,13 @@ ALWAYS_INLINE void start_tile(Tile *tile, int64_t row, int64_t column, int rows,
     }
 }
 
+// For a tile that is as wide as its block.
+ALWAYS_INLINE void start_block_tile(Tile *tile, const GemmBlock *block, int64_t row, int rows,
+                                    int vectors) {
+    start_tile(tile, row, 0, rows, vectors,
+               ((int)block->columns - (vectors - 1) * COLUMNS) * STEP_BYTES);
+}
+
 ALWAYS_INLINE Lanes splat_step(const void *from) {
     __typeof__((Lanes){0}[0]) step;
     memcpy(&step, from, sizeof step);
