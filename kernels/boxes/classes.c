@@ -131,7 +131,7 @@ bool select_by_class(Context *context, const ClassScores *job, Selection *out_se
     }
     if (!(out_selection->indices =
               arena_buffer(scratch, (size_t)(classes * room), sizeof(int64_t))) ||
-        !(out_selection->counts = arena_buffer(scratch, (size_t)classes, sizeof(int64_t)))) {
+        !(out_selection->counts = arena_new(scratch, (size_t)classes, sizeof(int64_t)))) {
         return false;
     }
     Arena mark = *scratch;

@@ -11,7 +11,7 @@
 
 enum {
     FEWEST_PER_STRIP = 64,   // candidates, on average
-    MOST_STRIPS_PER_BOX = 3, // on average, since a strip is at least as wide as the mean box
+    MOST_STRIPS_PER_BOX = 3, // on average, since a strip is at least twice the mean box
     COMPARISONS_PER_POLL = 1 << 20,
 };
 

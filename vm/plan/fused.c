@@ -26,6 +26,7 @@ bool fused_infer_member(OpCall *call, OpCall *member, Tensor *out_result) {
         *call = *member;
         return false;
     }
+    call->lacks_values |= member->lacks_values;
     *out_result = member->out[0];
     return true;
 }

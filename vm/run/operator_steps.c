@@ -123,6 +123,7 @@ static bool run_call(const Activation *at, OpCall *call, int64_t dims[MOST_MEMO_
         !(step->memo ? shape_memo_infer(step, call, infer_results) : infer_results(step, call))) {
         return false;
     }
+    call->lacks_values = false; // a fused member may lack those of a result that is yet to come
     if (step->kind == STEP_VIEW || repeats_nothing(step, call)) {
         return share_operand(at, call, 0, 0);
     }
