@@ -43,7 +43,8 @@ def test_taps_in_the_padding(outputs, stride, dilation):
     random = np.random.RandomState(outputs)
     x, w = floats(random, 2, 70, 15, 17), floats(random, outputs, 70, 3, 3)
     attrs = {"strides": [stride] * 2, "dilation": [dilation] * 2, "padding": [dilation] * 4}
-    check_layer(x, w, attrs, ["[direct,"])
+    # Filters without a negative weight never take Winograd's method.
+    check_layer(x, np.abs(w), attrs, ["[direct,"])
 
 
 @pytest.mark.parametrize("outputs", [1, 20])
