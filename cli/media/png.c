@@ -2,6 +2,7 @@
 // an interlaced picture of 16 bits.
 #include <png.h>
 #include <setjmp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +18,7 @@
     X(png_image_write_to_memory) X(png_longjmp) X(png_read_end) X(png_read_info) X(png_read_row) \
     X(png_read_update_info) X(png_set_crc_action) X(png_set_expand) X(png_set_interlace_handling) \
     X(png_set_keep_unknown_chunks) X(png_set_longjmp_fn) X(png_set_read_fn) X(png_set_strip_16) \
-    X(png_set_user_limits)
+    X(png_set_user_limits) X(png_set_chunk_malloc_max)
 // clang-format on
 
 static struct { FUNCTIONS(IMPORT_MEMBER) } lib;
@@ -32,9 +33,13 @@ static void on_error(png_structp png, const char *message) {
     lib.png_longjmp(png, 1);
 }
 
+// libpng only warns of a wrong checksum that it meets after the last row.
 static void on_warning(png_structp png, const char *message) {
-    (void)png;
-    (void)message;
+    if (strstr(message, "incorrect data check")) {
+        on_error(png, message);
+    }
+    Media *picture = lib.png_get_error_ptr(png);
+    snprintf(picture->warning, sizeof picture->warning, "%s", message);
 }
 
 static void read_bytes(png_structp png, png_bytep to, size_t size) {
@@ -47,11 +52,13 @@ static void read_bytes(png_structp png, png_bytep to, size_t size) {
 }
 
 static bool read_picture(png_structp png, png_infop info, Media *picture) {
+    size_t file_size = ((const Span *)lib.png_get_io_ptr(png))->size;
     // Texts and colour profiles are not even inflated.
     lib.png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     lib.png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     lib.png_set_crc_action(png, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
     lib.png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    lib.png_set_chunk_malloc_max(png, file_size);
     lib.png_read_info(png, info);
     int type = lib.png_get_color_type(png, info);
     bool has_alpha = type & PNG_COLOR_MASK_ALPHA || lib.png_get_valid(png, info, PNG_INFO_tRNS);

@@ -134,11 +134,18 @@ def with_more_scans(file, count):
     return file[:-2] + file[file.rindex(b"\xff\xda") : -2] * count + file[-2:]
 
 
+def with_a_late_wrong_checksum(file):
+    start = file.index(b"IDAT")
+    stream = chunk(b"IDAT", file[start + 4 : -20]) + chunk(b"IDAT", bytes(4))
+    return file[: start - 4] + stream + file[-12:]
+
+
 PNG, JPEG, PROGRESSIVE = png(PHOTO, RGB), jpeg(PHOTO), jpeg(PHOTO, progressive=True)
 REFUSED = {
     "png without its end": (PNG[:-12], "cut short"),
     "half a png": (PNG[: len(PNG) // 2], "cut short"),
     "png with a changed byte": (patch(PNG, 200, bytes([PNG[200] ^ 1])), "damaged PNG"),
+    "png with a wrong checksum": (with_a_late_wrong_checksum(PNG), "incorrect data check"),
     "png with rows missing": (png(PHOTO, RGB, size=(38, 70)), "damaged PNG"),
     "png without a palette": (png(PHOTO[..., 0], PALETTE), "damaged PNG"),
     "large hollow png": (png(PHOTO, RGB, size=(16000, 16000)), "damaged PNG"),
@@ -147,6 +154,13 @@ REFUSED = {
     "jpeg header": (JPEG[:100], "cut short"),
     "half a jpeg": (JPEG[:-300], "cut short"),
     "jpeg with a gap": (JPEG[:-300] + JPEG[-2:], "premature end"),
+    "jpeg with zeros for its end": (JPEG[:-300] + bytes(3000) + JPEG[-2:], "premature end"),
+    "jpeg with pixels left over": (JPEG[:-2] + b"\x55" * 40 + JPEG[-2:], "extraneous bytes"),
+    "jpeg that lost its rotation": (
+        jpeg(PHOTO, exif=b"Exif\0\0" + exif(6)).replace(b"\xff\xe1", b"\x7f\xe1", 1),
+        "extraneous bytes",
+    ),
+    "progressive jpeg in disguise": (PROGRESSIVE.replace(b"\xff\xc2", b"\xff\xc0"), "damaged"),
     "jpeg without a frame": (b"\xff\xd8\xff\xd9", "expected a frame"),
     "large hollow jpeg": (resized(PROGRESSIVE, 16000, 16000), "damaged"),
     "huge jpeg": (resized(JPEG, 65000, 65000), "the limit is 268435456"),
@@ -168,19 +182,36 @@ def test_refusals(case):
 SCAN = JPEG.index(b"\xff\xda")
 TOLERATED = {
     "Invalid SOS parameters": patch(JPEG, SCAN + 12, b"\0"),
-    "extraneous bytes": JPEG[:SCAN] + bytes(3) + JPEG[SCAN:],
+    "3 extraneous bytes": JPEG[:SCAN] + b"abc" + JPEG[SCAN:],
+    "extraneous bytes before marker 0xd9": JPEG[:-2] + bytes(40) + JPEG[-2:],
     "unknown JFIF revision": patch(JPEG, 11, b"\2"),
 }
 
 
 @pytest.mark.parametrize("fault", TOLERATED)
 def test_a_cameras_usual_faults_get_a_warning(fault):
-    done = attempt(TOLERATED[fault])
+    file = TOLERATED[fault]
+    done = attempt(file)
     assert done.stderr.startswith("warning: picture may be damaged") and fault in done.stderr
     assert_equal(np.load("out.npy"), pillow(JPEG, "RGB"))
-    # This one is fatal: the scan names a Huffman table that the file does not have.
-    file = TOLERATED[fault]
-    assert attempt(patch(file, file.index(b"\xff\xda") + 6, b"\x33")).returncode == EXIT_INPUT
+    # They must not hide damage that comes after them.
+    done = attempt(file[:-400] + file[-100:])
+    assert done.returncode == EXIT_INPUT and "premature end" in done.stderr
+
+
+def test_pixels_that_end_with_zeros_are_no_padding():
+    file = jpeg(np.full((64, 64), 128, np.uint8), "L", optimize=True)
+    assert file.endswith(b"\0\0\xff\xd9")
+    done = attempt(patch(file, 11, b"\2"))
+    assert done.returncode == 0, done.stderr
+    assert_equal(np.load("out.npy"), pillow(file, "L"))
+
+
+def test_a_png_chunk_that_is_passed_over_gets_a_warning():
+    done = attempt(png(PHOTO, RGB, before=chunk(b"tRNS", b"\0")))
+    assert done.stderr == "warning: picture may be damaged: tRNS: invalid\n"
+    assert_equal(np.load("out.npy"), PHOTO)
+    assert_equal(read(png(PHOTO, RGB, before=chunk(b"prVt", bytes(9 << 20)))), PHOTO)
 
 
 def test_a_library_is_opened_only_when_it_is_needed(monkeypatch):
