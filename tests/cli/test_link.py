@@ -108,6 +108,14 @@ def test_a_declaration_that_does_not_fit(declaration, words):
     assert f"linked:   @main(%x: {ROWS}) -> {ROWS}\n" in error
 
 
+def test_the_files_own_names_must_keep_their_order():
+    write(minus="def @main(%a: int32, %b: int32) { %a - %b }")
+    program = "extern def @minus({}); @minus(5, 3)"
+    assert output("run", program.format("%b, %c"), *links("minus")) == "2"
+    error = refusal(program.format("%b, %a"), EXIT_REFUSED, *links("minus"))
+    assert "expected parameter 1 of @minus to be %a, as in minus.tir, but found %b" in error
+
+
 @pytest.mark.parametrize("arguments", ["", "1f"])
 def test_a_call_that_does_not_fit_shows_the_models_parameters(arguments):
     error = refusal(f"extern def @net; @net({arguments})", EXIT_REFUSED, *NET)

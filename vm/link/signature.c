@@ -1,5 +1,6 @@
 #include "vm/link/signature.h"
 
+#include "vm/core/map.h"
 #include "vm/value/open_types.h"
 
 const Type *signature_copy(TypeCopier *copier, const Function *function) {
@@ -79,6 +80,30 @@ static bool check_fit(Context *context, const Declaration *written, const Declar
                 type_label(offered->result).text, file, type_label(written->result).text);
 }
 
+// Arguments go by position, so the file's own names in another order are surely a mistake, and
+// inputs of one type would hide it.
+static bool check_order(Arena *arena, const Declaration *written, const Declaration *offered) {
+    Map names = {0};
+    for (uint32_t i = 0; i < written->count; i++) {
+        if (!map_insert(arena, &names, written->names[i], strlen(written->names[i]))) {
+            return false;
+        }
+    }
+    uint32_t misplaced = NO_INDEX;
+    for (uint32_t i = written->count; i-- > 0;) {
+        const char *name = offered->names[i];
+        if (!map_find(&names, name, strlen(name))) {
+            return true;
+        }
+        misplaced = strcmp(name, written->names[i]) ? i : misplaced;
+    }
+    return misplaced == NO_INDEX ||
+           fail(arena->context, STATUS_PROGRAM,
+                "expected parameter %u of @%s to be %%%s, as in %s, but found %%%s", misplaced + 1,
+                written->name, offered->names[misplaced], offered->source->name,
+                written->names[misplaced]);
+}
+
 static void explain_signature(Context *context, const char *role, const Declaration *declaration) {
     Text text = {context};
     text_format(&text, "@%s%s", declaration->name, declaration->lists_parameters ? "(" : "");
@@ -110,7 +135,7 @@ bool declaration_complete(Declaration *declaration, Arena *arena, const Module *
     }
     Declaration offered = {entry->name, &linked->source, .lists_parameters = true, type->count - 1,
                            names,       items,           type_result(type)};
-    if (!check_fit(context, declaration, &offered)) {
+    if (!check_fit(context, declaration, &offered) || !check_order(arena, declaration, &offered)) {
         status_locate(&context->status, declaration->source, declaration->span);
         explain_signature(context, "declared:", declaration);
         explain_signature(context, "linked:  ", &offered);
