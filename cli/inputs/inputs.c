@@ -291,13 +291,28 @@ static bool bind_slot(Slots *slots, Slot *slot, bool will_call) {
     return succeeded(session, status);
 }
 
+// A recording is compared with the rate that is given, and a picture or recording without a name
+// goes to the parameter that the others leave.
+typedef enum Turn { TURN_TENSORS, TURN_NAMED_MEDIA, TURN_UNNAMED_MEDIA, TURN_COUNT } Turn;
+
+static Turn turn_of(const char *text) {
+    if (is_media_file(text)) {
+        return TURN_UNNAMED_MEDIA;
+    }
+    for (const char *equals = strchr(text, '='); equals; equals = strchr(equals + 1, '=')) {
+        if (is_media_file(equals + 1)) {
+            return TURN_NAMED_MEDIA;
+        }
+    }
+    return TURN_TENSORS;
+}
+
 static bool read_given(Slots *slots, Session *session, bool will_call) {
     bool done = slots_create(slots, session);
-    // A picture or recording without a name goes to the parameter that the others leave.
-    for (int turn = 0; turn < 2; turn++) {
+    for (Turn turn = 0; turn < TURN_COUNT; turn++) {
         for (int i = 0; done && i < session->options.given_count; i++) {
             const Given *given = &session->options.given[i];
-            done = !(given->is_weight || will_call) || is_media_file(given->text) != turn ||
+            done = !(given->is_weight || will_call) || turn_of(given->text) != turn ||
                    assign_given(slots, given);
         }
     }

@@ -92,6 +92,19 @@ static bool match_channels(Session *session, const Slot *slot, Media *picture, c
     return media_succeeded(session, path, picture, picture_set_channels(picture, channels));
 }
 
+static bool assign_rate(Session *session, Slot *slot, int32_t rate, bool is_weight) {
+    tl_tensor wanted;
+    tl_tensor tensor = {TL_INT32, .data = &rate};
+    tl_value *integer = NULL;
+    tl_value *value;
+    bool done = slot_view(session, slot, &wanted) &&
+                succeeded(session, tl_tensor_create(session->vm, &tensor, &integer)) &&
+                succeeded(session, tl_tensor_convert(session->vm, integer, wanted.dtype, &value)) &&
+                slot_assign(session, slot, value, is_weight);
+    tl_value_release(integer);
+    return done;
+}
+
 // A program either states its rate, or is told the recording's.
 static bool settle_rate(Slots *slots, const Media *recording, const char *path, bool is_weight) {
     Session *session = slots->session;
@@ -107,7 +120,6 @@ static bool settle_rate(Slots *slots, const Media *recording, const char *path, 
     }
     const SlotRange *range = slots_find(slots, "sample_rate");
     Slot *slot = range && range->count == 1 ? &slots->items[range->first] : NULL;
-    tl_tensor wanted;
     if (!slot || slot_is_stored(slots, slot)) {
         if (!stated) {
             session_warn(
@@ -117,17 +129,14 @@ static bool settle_rate(Slots *slots, const Media *recording, const char *path, 
         }
         return true;
     }
-    if (!slot_view(session, slot, &wanted)) {
-        return false;
+    if (slot->value) {
+        return value_as_rate(session, slot->value) == recording->rate ||
+               fail(session, EXIT_INPUT,
+                    "%s has %d samples a second, unlike the %%sample_rate that is given", path,
+                    recording->rate);
     }
-    tl_tensor tensor = {TL_INT32, .data = (void *)&recording->rate};
-    tl_value *integer = NULL;
-    tl_value *rate;
-    bool done = succeeded(session, tl_tensor_create(session->vm, &tensor, &integer)) &&
-                succeeded(session, tl_tensor_convert(session->vm, integer, wanted.dtype, &rate)) &&
-                slot_assign(session, slot, rate, is_weight);
-    tl_value_release(integer);
-    return done || fail_within("in the input %%sample_rate, which %s gives", path);
+    return assign_rate(session, slot, recording->rate, is_weight) ||
+           fail_within("in the input %%sample_rate, which %s gives", path);
 }
 
 static bool assign_decoded(Slots *slots, Slot *slot, Media *media, const char *path,

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/inputs/literal.h"
+#include "cli/links.h"
 #include "cli/media/load.h"
 #include "cli/terminal.h"
 
@@ -180,7 +181,12 @@ static void write_parameters(Recipe *recipe, const Slots *slots, const Slot *own
 static bool can_be_wrapped(const Slots *slots) {
     const Session *session = slots->session;
     bool can = strcmp(session->options.operands[0], "-") != 0 &&
-               strcmp(tl_function_name(session->entry), "main") == 0;
+               strcmp(tl_function_name(session->entry), "main") == 0 &&
+               !links_find(&session->options, "model", strlen("model"));
+    // A link passes neither default inputs nor new values for stored weights.
+    for (const Slot *slot = slots->items; slot < slots->items + slots->count; slot++) {
+        can &= !slot->value || !(slot->has_default || slot_is_stored(slots, slot));
+    }
     size_t count = 0;
     for (size_t i = 0; i < tl_parameter_count(session->entry); i++) {
         const tl_type *type = tl_parameter_type(session->entry, i);
@@ -195,6 +201,13 @@ static bool can_be_wrapped(const Slots *slots) {
 static void write_command(FILE *stream, const Options *options) {
     fprintf(stream, "  Save it as fit.tir, and run:\n    tvmlite run fit.tir --link model=%s",
             shell_word(options->operands[0]).text);
+    for (size_t i = 0; i < options->link_count; i++) {
+        const tl_link *link = &options->links[i];
+        fprintf(stream, " --link %s=%s", shell_word(link->name).text, shell_word(link->path).text);
+    }
+    for (int i = 0; i < options->library_count; i++) {
+        fprintf(stream, " --link %s", shell_word(options->libraries[i]).text);
+    }
     for (int i = 0; i < options->given_count; i++) {
         fprintf(stream, " -%c %s", options->given[i].is_weight ? 'w' : 'i',
                 shell_word(options->given[i].text).text);

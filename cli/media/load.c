@@ -97,3 +97,14 @@ bool find_stated_rate(Session *session, int *out_rate) {
                "expected the property sample_rate to be a positive whole number, but found '%.40s'",
                text);
 }
+
+int64_t value_as_rate(Session *session, tl_value *value) {
+    tl_value *integer = NULL;
+    tl_tensor tensor;
+    bool is_one = tl_tensor_convert(session->vm, value, TL_INT64, &integer) == TL_OK &&
+                  tl_tensor_view(session->vm, integer, &tensor) == TL_OK &&
+                  (tensor.rank == 0 || (tensor.rank == 1 && tensor.dims[0] == 1));
+    int64_t rate = is_one ? *(const int64_t *)tensor.data : 0;
+    tl_value_release(integer);
+    return rate;
+}

@@ -21,3 +21,6 @@ bool media_to_tensor(Session *session, Media *media, tl_value **out_tensor);
 
 // The sample rate that the session's program states as a property, or 0.
 bool find_stated_rate(Session *session, int *out_rate);
+
+// The whole number in a tensor of one element, or 0.
+int64_t value_as_rate(Session *session, tl_value *value);

@@ -7,6 +7,8 @@
 #include "cli/media/codecs.h"
 #include "cli/media/load.h"
 
+enum { MAX_USUAL_CHANNELS = 8 };
+
 // With these, a WAV file's 32 bits hold its bytes in a second.
 enum { MAX_CHANNELS = 1024, MAX_RATE = 1000000 };
 
@@ -57,12 +59,7 @@ static bool view_picture(Session *session, const char *path, const tl_value *val
 }
 
 static bool read_rate(Session *session, const char *path, tl_value *value, int64_t *out_rate) {
-    tl_value *integer = NULL;
-    tl_tensor tensor;
-    bool done = tl_tensor_convert(session->vm, value, TL_INT64, &integer) == TL_OK &&
-                tl_tensor_view(session->vm, integer, &tensor) == TL_OK && tensor.rank == 0;
-    *out_rate = done ? *(const int64_t *)tensor.data : 0;
-    tl_value_release(integer);
+    *out_rate = value_as_rate(session, value);
     return *out_rate > 0 ||
            fail(session, EXIT_INPUT,
                 "cannot write %s: expected a pair's second value to be the sample rate, a positive "
@@ -76,6 +73,10 @@ static bool view_recording(Session *session, const char *path, const tl_value *v
         media->dims[1] > MAX_CHANNELS || (media->dtype != TL_FLOAT32 && media->dtype != TL_INT16)) {
         return fail_for_type(session, path, value,
                              "float32 or int16 (samples) or (samples, 1 to 1024 channels)");
+    }
+    // Models give (1, samples), which would be written as one instant of many channels.
+    if (media->dims[0] == 1 && media->dims[1] > MAX_USUAL_CHANNELS) {
+        return fail_for_type(session, path, value, "the samples along the first axis");
     }
     if (rate <= 0) {
         session_report(session, EXIT_INPUT, "cannot write %s: %s", path,

@@ -8,8 +8,8 @@
 
 // clang-format off
 #define FUNCTIONS(X) \
-    X(sf_close) X(sf_command) X(sf_error) X(sf_open_virtual) X(sf_readf_float) X(sf_strerror) \
-    X(sf_writef_float) X(sf_writef_short)
+    X(sf_close) X(sf_command) X(sf_error) X(sf_open_virtual) X(sf_readf_float) X(sf_seek) \
+    X(sf_strerror) X(sf_writef_float) X(sf_writef_short)
 // clang-format on
 
 static struct { FUNCTIONS(IMPORT_MEMBER) } lib;
@@ -68,22 +68,38 @@ static SNDFILE *open_buffer(Buffer *buffer, int mode, SF_INFO *info) {
     return lib.sf_open_virtual(&calls, mode, info, buffer);
 }
 
+// A FLAC file that was written to a pipe does not state its length. This stops past the limit.
+static int64_t count_samples(SNDFILE *sound, int channels) {
+    enum { BLOCK = 4096 };
+    float block[BLOCK];
+    int64_t total = 0;
+    int64_t count;
+    do {
+        count = lib.sf_readf_float(sound, block, BLOCK / channels);
+        total += count;
+    } while (count > 0 && !lib.sf_error(sound) && total <= MAX_SAMPLES / channels);
+    return total;
+}
+
+static bool check_sound(SNDFILE *sound, const char *format, Media *media) {
+    return !lib.sf_error(sound) ||
+           media_fail(media, "a damaged %s file: %s", format, lib.sf_strerror(sound));
+}
+
 static bool read_samples(SNDFILE *sound, const SF_INFO *info, const char *format, Media *media) {
-    if (info->frames == SF_COUNT_MAX) {
-        return media_fail(media,
-                          "it does not state its length; encode it to a file, not to a pipe");
-    }
-    if (!media_allocate_recording(media, info->frames, info->channels)) {
+    bool is_streamed = info->frames == SF_COUNT_MAX;
+    int64_t length = is_streamed ? count_samples(sound, info->channels) : info->frames;
+    if (!check_sound(sound, format, media) ||
+        !media_allocate_recording(media, length, info->channels)) {
         return false;
     }
     media->rate = info->samplerate;
-    int64_t count = lib.sf_readf_float(sound, media->data, info->frames);
-    if (lib.sf_error(sound)) {
-        return media_fail(media, "a damaged %s file: %s", format, lib.sf_strerror(sound));
-    }
-    return count == info->frames ||
-           media_fail(media, "a damaged %s file: it ends after %" PRId64 " of %" PRId64 " samples",
-                      format, count, media->dims[0]);
+    bool is_at_start = !is_streamed || lib.sf_seek(sound, 0, SF_SEEK_SET) == 0;
+    int64_t count = is_at_start ? lib.sf_readf_float(sound, media->data, length) : 0;
+    return check_sound(sound, format, media) &&
+           (count == length ||
+            media_fail(media, "a damaged %s file: it ends after %" PRId64 " of %" PRId64 " samples",
+                       format, count, length));
 }
 
 static bool decode(Span file, const char *format, Media *media) {
@@ -102,11 +118,42 @@ static bool decode(Span file, const char *format, Media *media) {
     return done;
 }
 
-bool decode_flac(Span file, Media *media) { return decode(file, "FLAC", media); }
+// No checksum covers the length in the header, and libsndfile stops there. In a copy that states
+// none, there must be no sample at that position.
+static bool check_flac_ends(Span file, Media *media) {
+    enum { LENGTH_AT = 21, LENGTH_SIZE = 5, MAX_CHANNELS = 8 }; // from the first byte's low half
+    uint8_t *copy = malloc(file.size); // which has a whole header, as it was decoded
+    if (!copy) {
+        return media_fail_for_memory(media);
+    }
+    memcpy(copy, file.data, file.size);
+    copy[LENGTH_AT] &= 0xf0;
+    memset(copy + LENGTH_AT + 1, 0, LENGTH_SIZE - 1);
+    Buffer buffer = {copy, (sf_count_t)file.size};
+    SNDFILE *sound = open_buffer(&buffer, SFM_READ, &(SF_INFO){0});
+    int64_t length = media->dims[0];
+    bool has_more = sound && lib.sf_seek(sound, length, SF_SEEK_SET) == length &&
+                    lib.sf_readf_float(sound, (float[MAX_CHANNELS]){0}, 1) == 1;
+    if (sound) {
+        lib.sf_close(sound);
+    }
+    free(copy);
+    return !has_more || media_fail(media,
+                                   "a damaged FLAC file: it has more than the %" PRId64
+                                   " samples that it declares",
+                                   length);
+}
 
-// What FFmpeg, arecord, and SoX and eSpeak declare when they write to a pipe.
+bool decode_flac(Span file, Media *media) {
+    return decode(file, "FLAC", media) && check_flac_ends(file, media);
+}
+
+// What FFmpeg, arecord, and SoX and eSpeak declare when they write to a pipe. SoX rounds its size
+// down to whole frames.
 static bool means_unknown(size_t size) {
-    return size == 0xffffffff || size == 0x80000000 || size == 0x7ffff000;
+    enum { SOX_SIZE = 0x7ffff000, LARGEST_FRAME = 4096 };
+    return size == 0xffffffff || size == 0x80000000 ||
+           (size <= SOX_SIZE && size > SOX_SIZE - LARGEST_FRAME);
 }
 
 // libsndfile takes a file that is cut short for a shorter recording, and one whose header was never

@@ -75,6 +75,22 @@ def test_other_inputs_are_passed_on():
     assert_same([follow(error)], PHOTO[None])
 
 
+def test_the_programs_own_links_are_passed_on():
+    refusal(png(PHOTO, RGB), "uint8", (1, 60, 90, 3))
+    Path("outer.tir").write_text("extern def @net; def @main(%x) { @net(%x) }")
+    error = tvmlite("run", "outer.tir", "--link", f"net={MODEL}", "-i", "my file").stderr
+    assert_same([follow(error)], PHOTO[None])
+
+
+def test_no_command_is_shown_that_would_lose_a_weight():
+    Path("a.png").write_bytes(png(PHOTO, RGB))
+    program = "def @main(%x: Tensor[(3, ?, ?), uint8], %k: uint8) { %x * %k }"
+    assert tvmlite("build", "-", "-w", "k=1", "-o", "net.tbc", stdin=program).returncode == 0
+    assert "fit.tir" in tvmlite("run", "net.tbc", "-i", "x=a.png").stderr
+    error = tvmlite("run", "net.tbc", "-i", "x=a.png", "-w", "k=2").stderr
+    assert "transpose" in error and "fit.tir" not in error
+
+
 @pytest.mark.parametrize("shape", [(1, 784), (None, 784), (8, 3, 24, 24), (1, 7, 24, 24), ()])
 def test_no_guess_where_the_shape_is_not_a_picture(shape):
     assert len(refusal(png(PHOTO, RGB), "float32", shape).splitlines()) == 1

@@ -41,7 +41,10 @@ READ = {
     "mono": (wav(STEREO[:, :1].copy()), FLOATS[:, :1]),
     "empty": (wav(STEREO[:0]), FLOATS[:0]),
     "written to a pipe": (wav(STEREO, declared=0x7FFFF000), FLOATS),
+    "rounded by SoX": (wav(STEREO.astype(np.int32) << 16, width=3, declared=0x7FFFEFFC), FLOATS),
     "flac": (flac(STEREO), FLOATS),
+    "flac written to a pipe": (flac(STEREO, declared=0), FLOATS),
+    "flac with a tag at its end": (flac(STEREO) + b"TAG" + bytes(125), FLOATS),
 }
 
 
@@ -65,7 +68,9 @@ REFUSED = {
     "flac with a changed byte": (FLAC[:400] + bytes([FLAC[400] ^ 1]) + FLAC[401:], "damaged FLAC"),
     "hollow flac": (flac(STEREO, declared=2**28), "ends after 300 of 268435456"),
     "huge flac": (flac(STEREO, declared=2**35), "the limit is 536870912"),
-    "flac of no length": (flac(STEREO, declared=0), "does not state its length"),
+    "flac with too short a length": (flac(STEREO, declared=299), "more than the 299 samples"),
+    "flac with a frame past its length": (flac(STEREO, declared=256), "more than the 256 samples"),
+    "piped flac with a gap": (flac(STEREO, declared=0)[:400] + FLAC[410:], "damaged FLAC"),
 }
 
 
@@ -100,6 +105,16 @@ def test_a_program_can_ask_for_the_rate(dtype):
     assert_same([np.load("out.npy")], np.array(8000, dtype))
 
 
+@pytest.mark.parametrize("recording", ["a.wav", "x=a.wav"])
+@pytest.mark.parametrize("rate, status", [(8000, 0), (16000, EXIT_INPUT)])
+def test_a_rate_that_is_given_must_be_the_recordings(recording, rate, status):
+    Path("a.wav").write_bytes(wav(STEREO, 8000))
+    program = f"fn (%x: {SOUND}, %sample_rate: int64) {{ %sample_rate }}"
+    done = tvmlite("run", "-", "-i", recording, "-i", f"sample_rate={rate}", stdin=program)
+    assert done.returncode == status
+    assert "unlike the %sample_rate" in done.stderr if status else done.stdout == "8000\n"
+
+
 def test_recordings_must_agree():
     Path("a.wav").write_bytes(wav(STEREO, 8000))
     Path("b.wav").write_bytes(wav(STEREO, 16000))
@@ -132,6 +147,7 @@ def test_writing_integers_at_the_stated_rate():
         ("([0f], 5000000000)", "1000000 in a second"),
         ("([1], 8000)", "found Tensor[(1), int32]"),
         ('(zeros(shape=[1, 16000], dtype="float32"), 8000)', "1 to 1024 channels"),
+        ('(zeros(shape=[1, 800], dtype="float32"), 8000)', "samples along the first axis"),
     ],
 )
 def test_a_result_that_is_no_recording(result, mentions):
