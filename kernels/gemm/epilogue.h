@@ -67,6 +67,9 @@ typedef struct EpilogueKernels {
     // For a batch normalisation that no layer has absorbed.
     void (*scale_shift)(float *out, const float *data, const float *scale, const float *shift,
                         int64_t count);
+    // Multiplies each row, of whole vectors, by its own factor.
+    void (*scale_rows)(float *out, const float *data, const float *factors, int64_t rows,
+                       int64_t columns);
 } EpilogueKernels;
 
 SIMD_DECLARE(EpilogueKernels, epilogue_kernels)

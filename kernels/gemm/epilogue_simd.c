@@ -45,4 +45,13 @@ static void scale_shift(float *out, const float *data, const float *scale, const
     }
 }
 
-const EpilogueKernels SIMD_SYMBOL(epilogue_kernels) = {add_rows, activate, scale_shift};
+static void scale_rows(float *out, const float *data, const float *factors, int64_t rows,
+                       int64_t columns) {
+    for (int64_t column = 0; column < columns; column += LANES) {
+        for (int64_t row = 0, at = column; row < rows; row++, at += columns) {
+            store(out + at, load(data + at) * factors[row]);
+        }
+    }
+}
+
+const EpilogueKernels SIMD_SYMBOL(epilogue_kernels) = {add_rows, activate, scale_shift, scale_rows};

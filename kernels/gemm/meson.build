@@ -1,7 +1,17 @@
-kernel_sources += files('blocks.c', 'byte_gemv.c', 'bytes.c', 'gemm.c', 'microkernel.c', 'microkernels/rows.c',
-  'patches.c', 'reference.c', 'sparsity.c', 'weights.c')
-simd_sources += files('epilogue_simd.c', 'prologue_simd.c',
-  'quantize_simd.c')
+kernel_sources += files(
+  'blocks.c',
+  'byte_gemv.c',
+  'bytes.c',
+  'gemm.c',
+  'microkernel.c',
+  'microkernels/rows.c',
+  'patches.c',
+  'reference.c',
+  'scaled_weights.c',
+  'sparsity.c',
+  'weights.c',
+)
+simd_sources += files('epilogue_simd.c', 'prologue_simd.c', 'quantize_simd.c')
 foreach format : ['float32', 'narrow', 'float16', 'bfloat16', 'float64', 'int8', 'int32', 'int64', 'blocks']
   simd_sources += files('microkernels' / format + '_simd.c')
 endforeach

@@ -81,6 +81,19 @@ LoweredConv *as_lowered_conv(const Node *node) {
     return node->op->kernel == conv_kernel ? node->state : NULL;
 }
 
+bool is_pointwise(const Window *window) {
+    bool is = true;
+    for (const WindowAxis *axis = window->axes; axis < window->axes + window->rank; axis++) {
+        is &= axis->kernel == 1 && axis->stride == 1 && !axis->pad_before && !axis->pad_after;
+    }
+    return is;
+}
+
+bool is_packed_product(const LoweredConv *conv) {
+    return conv->method == CONV_DIRECT && conv->layer.packed && !conv->layer.has_bytes &&
+           conv->shape.groups == 1 && is_pointwise(&conv->shape.window);
+}
+
 bool pack_filters(Graph *graph, Node *node) {
     const Tensor *stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
     LoweredConv *conv = node->state;

@@ -23,6 +23,12 @@ typedef struct LoweredConv {
 // NULL if the node is anything else.
 LoweredConv *as_lowered_conv(const Node *node);
 
+// Whether each output reads only the pixel at its own place.
+bool is_pointwise(const Window *window);
+
+// Whether it is one product of its pixels, which are floats, and packed weights.
+bool is_packed_product(const LoweredConv *conv);
+
 // Packs the node's constant filters for its method.
 bool pack_filters(Graph *graph, Node *node);
 

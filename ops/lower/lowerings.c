@@ -108,6 +108,7 @@ static void lower_padded_conv(Graph *graph, const Node *node, Wire **results) {
 }
 
 static void fuse_groups(Graph *graph) {
+    fuse_excitations(graph);
     fuse_prologues(graph);
     fuse_rearrangements(graph);
     fuse_reductions(graph);

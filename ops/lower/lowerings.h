@@ -24,6 +24,7 @@ Lower lower_svm;
 Lower lower_tree_ensemble;
 
 Node *absorb_gate(Graph *graph, Node *join);
+void fuse_excitations(Graph *graph);
 void fuse_prologues(Graph *graph);
 void fuse_rearrangements(Graph *graph);
 void fuse_reductions(Graph *graph);

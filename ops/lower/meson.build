@@ -8,6 +8,7 @@ ops_sources += files(
   'channels_last.c',
   'constants.c',
   'conv.c',
+  'excitation.c',
   'gates.c',
   'group_norm.c',
   'layer.c',

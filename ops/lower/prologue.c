@@ -7,16 +7,6 @@
 // A normalisation, a scale, a shift, and the two halves of a clamp.
 enum { MOST_STEPS = 5 };
 
-static bool takes_prologue(const LoweredConv *conv) {
-    bool takes = conv && conv->method == CONV_DIRECT && conv->layer.packed &&
-                 !conv->layer.has_bytes && conv->shape.groups == 1;
-    for (int i = 0; takes && i < conv->shape.window.rank; i++) {
-        const WindowAxis *axis = &conv->shape.window.axes[i];
-        takes = axis->kernel == 1 && axis->stride == 1 && !axis->pad_before && !axis->pad_after;
-    }
-    return takes;
-}
-
 static Wire *data_of(const Node *step) {
     return step->in[step->in_count > 1 && step->in[0]->constant];
 }
@@ -108,7 +98,7 @@ void fuse_prologues(Graph *graph) {
     for (size_t i = 0; i < graph->nodes.count && !graph->failed; i++) {
         Node *node = graph->nodes.items[i];
         LoweredConv *conv = node->op && !node->is_dead ? as_lowered_conv(node) : NULL;
-        if (takes_prologue(conv)) {
+        if (conv && is_packed_product(conv)) {
             Arena mark = graph->context->scratch;
             absorb_prologue(graph, node, conv);
             arena_rewind(&graph->context->scratch, mark);

@@ -122,12 +122,7 @@ static Stage find_stage(const Node *node) {
     if (conv->shape.groups > 1 || !suits) {
         return STAGE_COUNT;
     }
-    bool is_pointwise = true;
-    for (int i = 0; i < 2; i++) {
-        is_pointwise &=
-            axes[i].kernel == 1 && axes[i].stride == 1 && !axes[i].pad_before && !axes[i].pad_after;
-    }
-    return is_pointwise ? STAGE_PROJECT : STAGE_EXPAND;
+    return is_pointwise(&conv->shape.window) ? STAGE_PROJECT : STAGE_EXPAND;
 }
 
 static void add_stage(SeparableBlock *block, Stage stage, const Node *node) {
