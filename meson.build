@@ -1,7 +1,7 @@
 project(
   'tvmlite',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
   # Without dpkg-dev, Meson would choose lib64, where Debian's linker and pkg-config do not look.
@@ -11,7 +11,6 @@ project(
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
-  '-DTVMLITE_VERSION="@0@"'.format(meson.project_version()),
   # Fused multiply-adds are asked for by name, so that every compiler rounds alike.
   '-ffp-contract=off',
   '-fno-math-errno',

@@ -20,6 +20,7 @@ api_library = static_library(
   'values/values.c',
   'vm.c',
   'weights.c',
+  c_args: '-DTVMLITE_VERSION="@0@"'.format(meson.project_version()),
   include_directories: root,
 )
 runtime_parts = [api_library, ops_library, kernels_library, vm_library]
