@@ -8,6 +8,7 @@ kernel_sources += files(
   'window.c',
   'winograd/accuracy.c',
   'winograd/bytes.c',
+  'winograd/filters.c',
   'winograd/grid.c',
   'winograd/tiles.c',
   'winograd/winograd.c',

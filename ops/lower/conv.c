@@ -57,7 +57,7 @@ static bool conv_kernel(OpCall *call) {
         if (conv->layer.has_bytes) {
             return conv_byte_winograd(call->context, &layer, image, out);
         }
-        winograd.transformed = conv->transformed->data;
+        winograd.transformed = conv->transformed ? conv->transformed->data : NULL;
         return conv_winograd(call->context, &layer, &winograd, image, out);
     default:
         return conv_direct(call->context, &layer, image, out);
@@ -72,6 +72,9 @@ static Label describe_conv(const OpCall *call) {
     if (conv->method == CONV_WINOGRAD) {
         int tile = conv->layer.has_bytes ? 2 : conv->winograd.method.tile;
         label_append(&kernel, " %dx%d", conv->winograd.method.line ? 1 : tile, tile);
+    }
+    if (conv->method == CONV_WINOGRAD && !conv->layer.has_bytes && !conv->transformed) {
+        label_append(&kernel, ", streamed");
     }
     label_append(&kernel, ", channels last%s", conv->prologue ? ", normalises its data" : "");
     return layer_describe(kernel.text, &conv->layer);
@@ -109,6 +112,9 @@ bool pack_filters(Graph *graph, Node *node) {
     } else if (conv->method == CONV_DEPTHWISE && !conv->layer.has_bytes) {
         conv->layer.has_finite_floats = all_finite(stored->data, stored->dtype, stored->count);
     }
+    if (conv->method == CONV_WINOGRAD && !conv->transformed) {
+        weights_set_format(&weights, WEIGHTS_FLOAT32);
+    }
     return layer_pack(graph, node, weights);
 }
 
@@ -124,7 +130,8 @@ static bool consider_winograd(Graph *graph, LoweredConv *conv, const Wire *store
     }
     WinogradFilters filters =
         winograd_filters(&conv->shape, method, filter_weights(conv, &stored->tensor));
-    int64_t size = winograd_packed_size(&filters);
+    bool streams = winograd_streams_filters(&conv->shape, method);
+    int64_t size = streams ? packed_matrix_size(&filters.weights) : winograd_packed_size(&filters);
     if (stored->tensor.dtype != DTYPE_FLOAT32 && !graph_may_widen(graph, (size_t)size)) {
         return true;
     }
@@ -139,7 +146,8 @@ static bool consider_winograd(Graph *graph, LoweredConv *conv, const Wire *store
         conv->method = CONV_WINOGRAD;
         conv->winograd = (Winograd){filters.method, channel_weights};
         conv->transformed =
-            graph_pack(graph, stored, &PACKER, &filters, sizeof filters, (size_t)size);
+            streams ? NULL
+                    : graph_pack(graph, stored, &PACKER, &filters, sizeof filters, (size_t)size);
     }
     return !graph->failed;
 }

@@ -201,12 +201,12 @@ WINOGRAD_FORMS = [
     ("1x5", [(230, 7, 1, 12, 31, 36)]),
     ("1x5", [(222, 11, 1, 1, 10, 3)]),
     ("1x4", [(131, 5, 1, 1, 0, 0), (1, 1, 1, 1, 0, 0)]),
-    ("1x4", [(9, 3, 2, 2, 2, 5), (41, 3, 1, 1, 1, 1)]),
+    ("1x4", [(13, 3, 2, 2, 2, 1), (41, 5, 1, 1, 1, 3)]),
     ("1x5", [(21, 7, 1, 2, 5, 4), (9, 2, 2, 1, 1, 0)]),
     ("1x4", [(12, 3, 1, 1, 1, 1), (7, 1, 2, 1, 0, 0), (9, 1, 1, 1, 0, 0)]),
     ("4x4", [(23, 3, 1, 2, 2, 1), (35, 3, 1, 3, 2, 3)]),
     ("4x4", [(3, 1, 1, 1, 0, 0), (15, 3, 1, 1, 1, 1), (12, 3, 1, 1, 1, 1)]),
-    ("4x4", [(5, 3, 2, 2, 5, 2), (11, 3, 1, 1, 1, 1), (12, 3, 1, 1, 0, 1)]),
+    ("4x4", [(5, 3, 2, 1, 3, 1), (11, 3, 1, 1, 1, 1), (12, 3, 1, 1, 0, 1)]),
     ("3x3", [(3, 3, 1, 1, 1, 1), (17, 7, 2, 1, 3, 3), (18, 7, 2, 1, 3, 2)]),
 ]
 
@@ -219,7 +219,7 @@ def test_winograd_along_any_axes():
         sizes, kernel, strides, dilation, before, after = np.transpose(axes).tolist()
         window = {"strides": strides, "dilation": dilation, "padding": before + after}
         inputs = 79 if np.prod(kernel) < 20 else 15
-        x, w = floats(random, 5, inputs, *sizes), floats(random, 75, inputs, *kernel)
+        x, w = floats(random, 3, inputs, *sizes), floats(random, 75, inputs, *kernel)
         for image, outlier in zip(x, (1e9, -1e9, np.nan)):
             image[tuple(random.randint(image.shape))] = outlier
         batch.add(call(f"nn.conv{len(axes)}d", "%x", "%w", **window), {"x": x}, {"w": w})

@@ -12,7 +12,7 @@ from tuned import (
     floats,
     vector_lanes,
 )
-from windows import conv_transpose
+from windows import conv, conv_transpose
 
 PLANAR = "^nn.conv*d  "
 
@@ -170,6 +170,23 @@ def test_large_filters(kernel, stride, tile, poisoned):
     attrs = {"strides": [stride] * 2, "padding": [2, min(3, kernel - 2), 1, 0]}
     body = f"nn.conv2d(%x, %w, {written(attrs)})"
     check_tuned(body, convolve(x, w, **attrs), {"x": x}, {"w": w}, [f"[winograd {tile}x{tile},"])
+
+
+@pytest.mark.parametrize(
+    ("tile", "sizes", "inputs", "kernel", "strides"),
+    [
+        ("1x5", (311,), 301, (7,), [1]),
+        ("4x4", (3, 16, 15), 150, (3, 3, 3), [1, 1, 1]),
+        ("4x4", (4, 23, 24), 141, (3, 5, 5), [2, 2, 2]),
+    ],
+)
+def test_large_filters_are_transformed_in_each_call(tile, sizes, inputs, kernel, strides):
+    random = np.random.RandomState(inputs)
+    x, w = floats(random, 1, inputs, *sizes), floats(random, 70, inputs, *kernel)
+    attrs = {"strides": strides, "padding": [k // 2 for k in kernel] * 2}
+    body = f"nn.conv{len(sizes)}d(%x, %w, {written(attrs)})"
+    plan = [f"[winograd {tile}, streamed,"]
+    check_tuned(body, conv(np.float64(x), w, **attrs), {"x": x}, {"w": w}, plan)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,9 @@
 enum { BLOCK_BYTES_PER_LANE = 32 << 10, FEWEST_TILES = 12, MOST_TILES = 48 };
 enum { MOST_SHARED_TILES = 64, CHANNELS_PER_SHARED_TILE = 6 };
 
+// Streamed weights are transformed so many steps at a time, over all positions.
+enum { STREAMED_STEPS = 2304 };
+
 typedef struct WinogradJob {
     TiledConv conv;
     const ConvShape *shape;
@@ -28,7 +31,8 @@ typedef struct WinogradJob {
     // Patches and sums have a row for each tile of a block, and that for each position.
     int64_t patches_position;
     int64_t sums_position;
-    WorkerBlocks blocks; // of patches and then sums
+    int64_t weights_position; // 0 unless they are streamed
+    WorkerBlocks blocks;      // of patches, sums and weights
 } WinogradJob;
 
 // Where a tile's first slice starts along an axis.
@@ -134,36 +138,94 @@ static int find_runs(const WinogradJob *job, int64_t first, int64_t end, TileRun
     return count;
 }
 
+// One block of tiles by one panel.
+typedef struct Products {
+    TileRun runs[MOST_SHARED_TILES];
+    int run_count;
+    const float *patches;
+    float *sums;
+    GemmBlock block;
+} Products;
+
+// Adds steps [first, end) to one position's sums. The weights, and any to fetch, start at `first`.
+static void multiply_position(const WinogradJob *job, Products *products, int position,
+                              int64_t first, int64_t end, const float *weights, const float *next) {
+    GemmBlock *block = &products->block;
+    for (const TileRun *run = products->runs; run < products->runs + products->run_count; run++) {
+        int64_t last = min_int(end, run->step_end);
+        block->rows = run->rows;
+        block->c = products->sums + position * job->sums_position + run->row * job->panel_width;
+        for (int64_t k = max_int(first, run->step); k < last; k += K_BLOCK) {
+            block->steps = min_int(K_BLOCK, last - k);
+            block->accumulates = k > run->step;
+            block->a = products->patches + position * job->patches_position +
+                       run->row * job->patch_stride + k;
+            block->b = weights + (k - first) * block->columns;
+            block->prefetch = next ? next + (k - first) * block->columns : NULL;
+            job->conv.multiply(block);
+        }
+    }
+}
+
+static void multiply_transformed(const WinogradJob *job, Products *products, int64_t column) {
+    int64_t size = job->steps * products->block.columns;
+    const float *weights = (const float *)job->conv.weights + column * job->positions * job->steps;
+    for (int position = 0; position < job->positions; position++, weights += size) {
+        multiply_position(job, products, position, 0, job->steps, weights, weights + size);
+    }
+}
+
+static FilterSlice find_streamed(const WinogradJob *job, int64_t column, int64_t step) {
+    const WinogradFilters *filters = job->conv.streamed;
+    const float *panel = (const float *)job->conv.weights + column * filters->weights.depth;
+    return find_filter_slice(filters, panel, column, step, STREAMED_STEPS / job->positions);
+}
+
+// Each position fetches at most one tap of the next steps, which may be the next panel's first.
+static void multiply_streamed(const WinogradJob *job, Products *products, int64_t column) {
+    const WinogradFilters *filters = job->conv.streamed;
+    int64_t first = job->steps;
+    int64_t end = 0;
+    for (int i = 0; i < products->run_count; i++) {
+        first = min_int(first, products->runs[i].step);
+        end = max_int(end, products->runs[i].step_end);
+    }
+    int taps = slice_taps(filters->method, AXIS_DOWN) * slice_taps(filters->method, AXIS_ACROSS);
+    int spread = job->positions / taps;
+    float *weights = products->sums + job->positions * job->sums_position;
+    FilterSlice slice = find_streamed(job, column, first);
+    for (int64_t k = first, k_end; k < end; k = k_end) {
+        k_end = k + slice.steps;
+        winograd_kernels()->transform_weights(filters->method, &slice, weights,
+                                              job->weights_position);
+        if (k_end < end) {
+            slice = find_streamed(job, column, k_end);
+        } else if (column + job->panel_width < job->shape->out_channels) {
+            slice = find_streamed(job, column + job->panel_width, first);
+        }
+        for (int i = 0; i < job->positions; i++) {
+            multiply_position(job, products, i, k, k_end, weights + i * job->weights_position,
+                              i % spread || i / spread >= taps ? NULL : slice.taps[i / spread]);
+        }
+    }
+}
+
 // Computes one panel of channels for the tiles [first, end), whose patches are transformed.
 static void convolve_panel(const WinogradJob *job, int64_t first, int64_t end, int64_t column,
                            float *patches) {
-    int64_t width = round_up(min_int(job->panel_width, job->shape->out_channels - column),
-                             job->conv.microkernel->lanes);
-    float *sums = patches + job->positions * job->patches_position;
-    TileRun runs[MOST_SHARED_TILES];
-    int run_count = find_runs(job, first, end, runs);
-    GemmBlock block = {.columns = width,
-                       .a_stride = job->patch_stride,
-                       .taps = &ONE_TAP,
-                       .tap_count = 1,
-                       .c_stride = job->panel_width};
-    const float *weights = (const float *)job->conv.weights + column * job->positions * job->steps;
-    for (int position = 0; position < job->positions; position++, weights += job->steps * width) {
-        for (const TileRun *run = runs; run < runs + run_count; run++) {
-            block.rows = run->rows;
-            block.c = sums + position * job->sums_position + run->row * job->panel_width;
-            for (int64_t k = run->step; k < run->step_end; k += K_BLOCK) {
-                block.steps = min_int(K_BLOCK, run->step_end - k);
-                block.accumulates = k > run->step;
-                block.a =
-                    patches + position * job->patches_position + run->row * job->patch_stride + k;
-                block.b = weights + k * width;
-                block.prefetch = weights + (job->steps + k) * width;
-                job->conv.multiply(&block);
-            }
-        }
-    }
-    transform_outputs(job, first, end, column, sums);
+    Products products;
+    products.run_count = find_runs(job, first, end, products.runs);
+    products.patches = patches;
+    products.sums = patches + job->positions * job->patches_position;
+    products.block = (GemmBlock){
+        .columns = round_up(min_int(job->panel_width, job->shape->out_channels - column),
+                            job->conv.microkernel->lanes),
+        .a_stride = job->patch_stride,
+        .taps = &ONE_TAP,
+        .tap_count = 1,
+        .c_stride = job->panel_width};
+    (job->conv.streamed ? multiply_streamed : multiply_transformed)(job, &products, column);
+    transform_outputs(job, first, end, column, products.sums);
 }
 
 // An item is one block of tiles by one panel. Workers that share a block each transform it, which
@@ -190,7 +252,7 @@ static int64_t choose_block_tiles(const WinogradJob *job, int threads) {
         job->positions * max_int(job->patch_stride, job->panel_width) * (int64_t)sizeof(float);
     int64_t fitting = max_int(
         min_int(BLOCK_BYTES_PER_LANE * job->conv.microkernel->lanes / tile_bytes, MOST_TILES),
-        FEWEST_TILES);
+        job->conv.streamed ? MOST_TILES : FEWEST_TILES);
     int64_t blocks = round_up(ceil_divide(tiles, fitting), threads);
     bool is_one = tiles <= MOST_SHARED_TILES &&
                   tiles * CHANNELS_PER_SHARED_TILE < job->shape->out_channels &&
@@ -217,6 +279,10 @@ static void lay_out_products(WinogradJob *job, int threads) {
     // A line more keeps the positions out of each other's cache sets.
     job->patches_position = job->block_tiles * job->patch_stride + CACHE_LINE / sizeof(float);
     job->sums_position = job->block_tiles * job->panel_width + CACHE_LINE / sizeof(float);
+    if (job->conv.streamed) {
+        job->weights_position =
+            STREAMED_STEPS / job->positions * job->panel_width + CACHE_LINE / sizeof(float);
+    }
 }
 
 bool convolve_tiles(Context *context, const TiledConv *conv) {
@@ -229,7 +295,9 @@ bool convolve_tiles(Context *context, const TiledConv *conv) {
         (double)(job.positions * job.patch_stride * job.block_tiles * job.panel_width) / 16;
     return job.padding &&
            reserve_worker_blocks(
-               context, job.positions * (job.patches_position + job.sums_position), &job.blocks) &&
+               context,
+               job.positions * (job.patches_position + job.sums_position + job.weights_position),
+               &job.blocks) &&
            parallel_for(context, ceil_divide(job.tiles.count, job.block_tiles) * job.panel_count,
                         cost, convolve_items, &job);
 }

@@ -1,8 +1,8 @@
 // The blocking and threading of Winograd's method, for floats and for bytes.
 #pragma once
 
+#include "kernels/conv/winograd/filters.h"
 #include "kernels/conv/winograd/grid.h"
-#include "kernels/conv/winograd/transforms.h"
 
 typedef struct TiledConv {
     const ConvLayer *layer; // with a stride of 1 along the axes that are transformed
@@ -15,6 +15,8 @@ typedef struct TiledConv {
     const void *weights;
     void *out;
     atomic_bool *is_rejected; // for each tile of floats
+    // If not NULL, the weights are the direct method's, and are transformed as they are needed.
+    const WinogradFilters *streamed;
 } TiledConv;
 
 // All but the post-ops. A tile whose results are not finite is rejected.

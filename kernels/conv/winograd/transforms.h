@@ -44,10 +44,11 @@ typedef struct TileKernels {
                              void *image);
 } TileKernels;
 
-// One slice of some filters in one phase: `count` weights for each tap, or NULL for zeros.
+// Part of one slice of some filters, in one phase.
 typedef struct FilterSlice {
-    const float *taps[MOST_TAPS][MOST_TAPS];
-    int64_t count;
+    const float *taps[MOST_TAPS * MOST_TAPS]; // each is (steps, width), or NULL for zeros
+    int64_t steps;
+    int64_t width;
 } FilterSlice;
 
 typedef struct WinogradKernels {

@@ -16,29 +16,29 @@ ALWAYS_INLINE Floats scale_add(float factor, Floats x, Floats y) {
     return factor == 1 ? y + x : factor == -1 ? y - x : multiply_add(splat(factor), x, y);
 }
 
-// The reciprocal of each finite point's product of distances to the rest.
-static void find_divisors(int patch, float *out) {
-    for (int i = 0; i < patch - 1; i++) {
-        double point = i ? point_of(patch, (i - 1) / 2) : 0;
-        double product = i ? 2 * point * point : 1;
-        for (int pair = 0; pair < pairs_in(patch); pair++) {
-            double other = point_of(patch, pair);
-            product *= other == point ? 1 : point * point - other * other;
-        }
-        out[i] = (float)(1 / product);
+// The reciprocal of a point's product of distances to the other finite points.
+ALWAYS_INLINE double point_factor(int patch, double point) {
+    double product = point == 0 ? 1 : 2 * point * point;
+    UNROLLED for (int pair = 0; pair < pairs_in(patch); pair++) {
+        double other = point_of(patch, pair);
+        product *= other == point ? 1 : point * point - other * other;
     }
+    return 1 / product;
 }
 
-// Evaluates the filter at each point.
-static void weights_1d(int patch, int taps, const float *divisors, const Floats *g, Floats *out) {
-    out[0] = g[0] * divisors[0];
-    for (int i = 1; i < patch - 1; i++) {
-        Floats point = splat(point_of(patch, (i - 1) / 2) * (i % 2 ? 1.0F : -1.0F));
-        Floats value = g[taps - 1];
-        for (int tap = taps - 2; tap >= 0; tap--) {
-            value = multiply_add(point, value, g[tap]);
+// Evaluates the filter at each point, times that factor.
+ALWAYS_INLINE void weights_1d(int patch, int taps, const Floats *g, Floats *out) {
+    out[0] = g[0] * (float)point_factor(patch, 0);
+    UNROLLED for (int pair = 0; pair < pairs_in(patch); pair++) {
+        float point = point_of(patch, pair);
+        Floats even = g[(taps - 1) / 2 * 2];
+        Floats odd = taps > 3 ? scale_add(point * point, g[3], g[1]) : g[1];
+        UNROLLED for (int tap = (taps - 3) / 2 * 2; tap >= 0; tap -= 2) {
+            even = scale_add(point * point, even, g[tap]);
         }
-        out[i] = value * divisors[i];
+        float factor = (float)point_factor(patch, point);
+        out[1 + 2 * pair] = scale_add(point, odd, even) * factor;
+        out[2 + 2 * pair] = scale_add(-point, odd, even) * factor;
     }
     out[patch - 1] = g[taps - 1];
 }
@@ -80,33 +80,31 @@ ALWAYS_INLINE void output_1d(int patch, int size, const Floats *m, Floats *out) 
 }
 
 // Each 2-D transform is the 1-D one along rows, stored transposed, and then along those.
-static void transform_weights(WinogradMethod method, const FilterSlice *slice, float *out,
-                              int64_t position_stride) {
-    int patch = method.patch;
-    int taps = slice_taps(method, AXIS_ACROSS);
-    int height = method.line ? 1 : patch;
-    float divisors[LARGEST_PATCH] = {0};
-    find_divisors(patch, divisors);
-    Floats columns[LARGEST_PATCH][MOST_TAPS] = {0};
-    Floats row[MOST_TAPS] = {0};
-    Floats line[LARGEST_PATCH] = {0};
-    for (int64_t at = 0; at < slice->count; at += LANES) {
-        for (int y = 0; y < slice_taps(method, AXIS_DOWN); y++) {
-            for (int x = 0; x < taps; x++) {
-                row[x] = slice->taps[y][x] ? load(slice->taps[y][x] + at) : splat(0);
+ALWAYS_INLINE void weights_slice(int patch, int taps, bool is_square, const FilterSlice *slice,
+                                 float *out, int64_t position_stride) {
+    int rows = is_square ? taps : 1;
+    int height = is_square ? patch : 1;
+    for (int64_t at = 0, end = slice->steps * slice->width; at < end; at += LANES) {
+        Floats columns[LARGEST_PATCH][MOST_TAPS];
+        Floats line[LARGEST_PATCH];
+        UNROLLED for (int y = 0; y < rows; y++) {
+            Floats row[MOST_TAPS];
+            UNROLLED for (int x = 0; x < taps; x++) {
+                const float *tap = slice->taps[y * taps + x];
+                row[x] = __builtin_expect(tap != NULL, 1) ? load(tap + at) : splat(0);
             }
-            weights_1d(patch, taps, divisors, row, line);
-            for (int x = 0; x < patch; x++) {
-                columns[x][y] = line[x];
-            }
+            weights_1d(patch, taps, row, line);
+            UNROLLED for (int x = 0; x < patch; x++) { columns[x][y] = line[x]; }
         }
-        for (int x = 0; x < patch; x++) {
+        float *to = out + at;
+        UNROLLED for (int x = 0; x < patch; x++) {
             line[0] = columns[x][0];
-            if (height > 1) {
-                weights_1d(patch, taps, divisors, columns[x], line);
+            if (is_square) {
+                weights_1d(patch, taps, columns[x], line);
             }
-            for (int y = 0; y < height; y++) {
-                store(out + (x * height + y) * position_stride + at, line[y]);
+            UNROLLED for (int y = 0; y < height; y++) {
+                store(to, line[y]);
+                to = as_base(to + position_stride);
             }
         }
     }
@@ -220,6 +218,31 @@ ALWAYS_INLINE bool output_tile(int patch, int size, bool is_square, WinogradTile
     return !lane_bits(faults != 0);
 }
 
+// Calls `X(patch, tile, is_square)` with the method's constants.
+#define SWITCH_ON_METHOD(method, X)                                                                \
+    if ((method).patch == 4) {                                                                     \
+        X(4, 2, true);                                                                             \
+    } else if ((method).patch == 8 && (method).tile == 4) {                                        \
+        X(8, 4, false);                                                                            \
+    } else if ((method).patch == 8) {                                                              \
+        X(8, 5, false);                                                                            \
+    } else if ((method).line) {                                                                    \
+        X(6, 4, false);                                                                            \
+    } else if ((method).tile == 4) {                                                               \
+        X(6, 4, true);                                                                             \
+    } else if ((method).tile == 3) {                                                               \
+        X(6, 3, true);                                                                             \
+    } else {                                                                                       \
+        X(6, 2, true);                                                                             \
+    }
+
+static void transform_weights(WinogradMethod method, const FilterSlice *slice, float *out,
+                              int64_t position_stride) {
+#define WEIGHTS(patch, size, is_square)                                                            \
+    weights_slice(patch, (patch) - (size) + 1, is_square, slice, out, position_stride)
+    SWITCH_ON_METHOD(method, WEIGHTS)
+}
+
 static void transform_input(const WinogradTile *tile, const void *image, float *out) {
     WinogradMethod method = tile->method;
     if (method.patch == 8) {
@@ -235,25 +258,9 @@ static void transform_input(const WinogradTile *tile, const void *image, float *
 
 static bool transform_output(const WinogradTile *tile, const float *sums, const Epilogue *epilogue,
                              void *image) {
-    WinogradMethod method = tile->method;
-    if (method.patch == 8) {
-        return method.tile == 4 ? output_tile(8, 4, false, *tile, sums, *epilogue, image)
-                                : output_tile(8, 5, false, *tile, sums, *epilogue, image);
-    }
-    if (method.line) {
-        return output_tile(6, 4, false, *tile, sums, *epilogue, image);
-    }
-    if (method.patch == 4) {
-        return output_tile(4, 2, true, *tile, sums, *epilogue, image);
-    }
-    switch (method.tile) {
-    case 2:
-        return output_tile(6, 2, true, *tile, sums, *epilogue, image);
-    case 3:
-        return output_tile(6, 3, true, *tile, sums, *epilogue, image);
-    default:
-        return output_tile(6, 4, true, *tile, sums, *epilogue, image);
-    }
+#define OUTPUT(patch, size, is_square)                                                             \
+    return output_tile(patch, size, is_square, *tile, sums, *epilogue, image)
+    SWITCH_ON_METHOD(tile->method, OUTPUT)
 }
 
 const WinogradKernels SIMD_SYMBOL(winograd_kernels) = {transform_weights,

@@ -2,7 +2,6 @@
 #include "kernels/conv/winograd/winograd.h"
 
 #include "kernels/copy/strided.h"
-#include "vm/core/thread_pool.h"
 #include "vm/value/scratch.h"
 
 // Assumed for a size that is not known: of a sequence, and of an image or a volume.
@@ -16,6 +15,7 @@ enum { MOST_SLICES = 32, MOST_DILATION = 1024 };
 static const double FETCH_COST = 24;
 static const double TRANSFORM_COST = 14;
 static const double SUM_COST = 4;
+static const double STREAMING_COST = 10; // of transforming a weight for one position
 
 // The weights of the forms that save the least for their size must repay their memory too.
 static const double LEAST_GAIN = 1.25;
@@ -45,25 +45,52 @@ static double count_tiles(const ConvShape *conv, WinogradMethod method) {
     return tiles;
 }
 
-static double product_cost(double rows, double depth, int64_t columns) {
-    return (depth + SUM_COST) * (double)columns * fmax(rows, FETCH_COST);
+// The limits count transformed weights. The lower ones are for forms that lose less by streaming.
+bool winograd_streams_filters(const ConvShape *conv, WinogradMethod method) {
+    enum { MOST_FOR_LINE = 1 << 18, MOST_FOR_VOLUME = 1 << 20, MOST_FOR_IMAGE = 1 << 22 };
+    int64_t slices = count_slices(&conv->window, method);
+    return patch_positions(method) * slices * conv->in_channels * conv->out_channels >
+           (method.line  ? MOST_FOR_LINE
+            : slices > 1 ? MOST_FOR_VOLUME
+                         : MOST_FOR_IMAGE);
+}
+
+static double product_cost(double rows, double depth, int64_t columns, double fetch_cost) {
+    return (depth + SUM_COST) * (double)columns * fmax(rows, fetch_cost);
+}
+
+// The direct method skips padding, which can be much of a dilated filter's work.
+static double taps_in_image(const Window *window) {
+    double taps = 1;
+    for (const WindowAxis *axis = window->axes; axis < window->axes + window->rank; axis++) {
+        bool skips = axis->dilation > 1 && axis->out > 0;
+        double padding =
+            skips ? (double)(axis->pad_before + axis->pad_after) / (double)axis->out : 0;
+        taps *= fmax((double)axis->kernel - padding, 1);
+    }
+    return taps;
 }
 
 // Few columns take vectors of the depth, at about half the speed.
 static double direct_cost(const ConvShape *conv) {
     return product_cost(count_tiles(conv, (WinogradMethod){0}),
-                        (double)(conv->in_channels * window_taps(&conv->window)),
-                        min_int(round_up(conv->out_channels, VECTOR), 2 * conv->out_channels));
+                        (double)conv->in_channels * taps_in_image(&conv->window),
+                        min_int(round_up(conv->out_channels, VECTOR), 2 * conv->out_channels),
+                        FETCH_COST);
 }
 
-static double winograd_cost(const ConvShape *conv, WinogradMethod method) {
+static double winograd_cost(const ConvShape *conv, WinogradMethod method, bool streams) {
     double tiles = count_tiles(conv, method);
     int64_t slices = count_slices(&conv->window, method);
     int64_t channels = conv->in_channels * method.stride * method.stride;
     int64_t columns = round_up(conv->out_channels, VECTOR);
     double transformed = tiles * (double)(slices * round_up(channels, VECTOR) + columns);
-    return patch_positions(method) * (product_cost(tiles, (double)(slices * channels), columns) +
-                                      transformed * TRANSFORM_COST);
+    double depth = (double)(slices * channels);
+    double taps = slice_taps(method, AXIS_DOWN) * slice_taps(method, AXIS_ACROSS);
+    double products = streams ? product_cost(tiles + STREAMING_COST, depth, columns,
+                                             FETCH_COST * taps / patch_positions(method))
+                              : product_cost(tiles, depth, columns, FETCH_COST);
+    return patch_positions(method) * (products + transformed * TRANSFORM_COST);
 }
 
 static bool suits_axis(WinogradMethod method, const WindowAxis *axis, int i) {
@@ -97,7 +124,8 @@ WinogradMethod winograd_choose(const ConvShape *conv) {
     for (const WinogradMethod *method = METHODS; method < METHODS + COUNT_OF(METHODS); method++) {
         bool is_bulky = method->line || count_slices(&conv->window, *method) > 1;
         double cost = applies(conv, *method)
-                          ? winograd_cost(conv, *method) * (is_bulky ? LEAST_GAIN : 1)
+                          ? winograd_cost(conv, *method, winograd_streams_filters(conv, *method)) *
+                                (is_bulky ? LEAST_GAIN : 1)
                           : INFINITY;
         if (cost < least) {
             best = *method;
@@ -105,105 +133,6 @@ WinogradMethod winograd_choose(const ConvShape *conv) {
         }
     }
     return best;
-}
-
-WinogradFilters winograd_filters(const ConvShape *conv, WinogradMethod method, Weights weights) {
-    WinogradFilters filters = {weights, method};
-    weights_set_format(&filters.weights, WEIGHTS_FLOAT32);
-    for (int i = 0; i < MAX_SPATIAL_RANK; i++) {
-        filters.kernel[i] = (int32_t)axis_from_end(&conv->window, i + 1).kernel;
-    }
-    return filters;
-}
-
-static int64_t filter_channels(const WinogradFilters *filters) {
-    return filters->weights.depth / filters->kernel[0] / filters->kernel[1] / filters->kernel[2];
-}
-
-// Along one of the method's axes, with a slice for each phase.
-static int64_t filter_slices(const WinogradFilters *filters, int axis) {
-    WinogradMethod method = filters->method;
-    return slices_along(method, axis, filters->kernel[axis_place(method, axis) - 1]) *
-           (transforms_axis(method, axis) ? method.stride : 1);
-}
-
-static int64_t count_filter_slices(const WinogradFilters *filters) {
-    return filter_slices(filters, AXIS_OUTER) * filter_slices(filters, AXIS_DOWN) *
-           filter_slices(filters, AXIS_ACROSS);
-}
-
-// The depth of a transformed panel, which runs over positions, slices and channels.
-static int64_t transformed_depth(const WinogradFilters *filters) {
-    return patch_positions(filters->method) * count_filter_slices(filters) *
-           filter_channels(filters);
-}
-
-int64_t winograd_packed_size(const WinogradFilters *filters) {
-    const Weights *weights = &filters->weights;
-    return transformed_depth(filters) * round_up(weights->columns, weights->microkernel->lanes) *
-           (int64_t)sizeof(float);
-}
-
-typedef struct PackingJob {
-    const WinogradFilters *filters;
-    float *packed;
-    float *panels; // one for each worker
-} PackingJob;
-
-// Which of the filter's taps is at this place in a slice, or -1 if that is past its end.
-static int64_t find_tap(const WinogradFilters *filters, int64_t slice, int y, int x) {
-    WinogradMethod method = filters->method;
-    const int32_t *kernel = filters->kernel;
-    const int within[] = {0, y, x};
-    int64_t at[MAX_SPATIAL_RANK] = {0};
-    for (int i = AXIS_ACROSS; i >= 0; slice /= filter_slices(filters, i--)) {
-        int64_t part = slice % filter_slices(filters, i);
-        int back = axis_place(method, i) - 1;
-        at[back] = within[i] * method.stride + part * (method.line ? slice_taps(method, i) : 1);
-        if (at[back] >= kernel[back]) {
-            return -1;
-        }
-    }
-    return (at[2] * kernel[1] + at[1]) * kernel[0] + at[0];
-}
-
-// The panel is (taps, count).
-static void transform_panel(const WinogradFilters *filters, const float *panel, int64_t count,
-                            float *out) {
-    WinogradMethod method = filters->method;
-    int64_t slices = count_filter_slices(filters);
-    for (int64_t index = 0; index < slices; index++) {
-        FilterSlice slice = {.count = count};
-        for (int y = 0; y < slice_taps(method, AXIS_DOWN); y++) {
-            for (int x = 0; x < slice_taps(method, AXIS_ACROSS); x++) {
-                int64_t tap = find_tap(filters, index, y, x);
-                slice.taps[y][x] = tap < 0 ? NULL : panel + tap * count;
-            }
-        }
-        winograd_kernels()->transform_weights(method, &slice, out + index * count, slices * count);
-    }
-}
-
-static void transform_panels(void *data, int64_t begin, int64_t end, int worker) {
-    const PackingJob *job = data;
-    const Weights *weights = &job->filters->weights;
-    float *panel = job->panels + worker * weights->depth * weights->panel_width;
-    for (int64_t item = begin; item < end; item++) {
-        int64_t column = item * weights->panel_width;
-        pack_panel(weights, 0, column, 0, weights->depth, panel);
-        transform_panel(job->filters, panel,
-                        filter_channels(job->filters) * panel_columns(weights, column),
-                        job->packed + column * transformed_depth(job->filters));
-    }
-}
-
-bool winograd_pack(Context *context, const WinogradFilters *filters, void *packed) {
-    const Weights *weights = &filters->weights;
-    int64_t panel = weights->depth * weights->panel_width;
-    PackingJob job = {filters, packed,
-                      scratch_buffer(context, panel * context->thread_count, sizeof(float))};
-    return job.panels && parallel_for(context, ceil_divide(weights->columns, weights->panel_width),
-                                      2 * (double)panel, transform_panels, &job);
 }
 
 // Makes each two by two pixels one pixel, so that a stride of 2 becomes a stride of 1.
@@ -234,13 +163,23 @@ static const float *split_phases(Context *context, const Tensor *image, ConvShap
 
 static bool convolve_floats(Context *context, ConvLayer layer, const Winograd *winograd,
                             atomic_bool *is_rejected, const Tensor *image, float *out) {
-    const Microkernel *microkernel = microkernel_for(WEIGHTS_FLOAT32);
-    const float *in =
-        winograd->method.stride == 2 ? split_phases(context, image, &layer.shape) : image->data;
-    return in && convolve_tiles(context,
-                                &(TiledConv){&layer, winograd->method, &winograd_kernels()->tiles,
-                                             microkernel, microkernel->gemm, in, DTYPE_FLOAT32,
-                                             winograd->transformed, out, is_rejected});
+    WinogradFilters filters = winograd_filters(&layer.shape, winograd->method, *layer.weights);
+    const Microkernel *microkernel = filters.weights.microkernel;
+    TiledConv conv = {
+        .layer = &layer,
+        .method = winograd->method,
+        .kernels = &winograd_kernels()->tiles,
+        .microkernel = microkernel,
+        .multiply = microkernel->gemm,
+        .in =
+            winograd->method.stride == 2 ? split_phases(context, image, &layer.shape) : image->data,
+        .in_dtype = DTYPE_FLOAT32,
+        .weights = winograd->transformed ? winograd->transformed : layer.packed,
+        .out = out,
+        .is_rejected = is_rejected,
+        .streamed = winograd->transformed ? NULL : &filters,
+    };
+    return conv.in && convolve_tiles(context, &conv);
 }
 
 static int64_t count_rejected(const Grid *tiles, const atomic_bool *is_rejected) {
@@ -281,7 +220,8 @@ bool conv_winograd(Context *context, const ConvLayer *layer, const Winograd *win
                    const Tensor *image, float *out) {
     const ConvShape *conv = &layer->shape;
     // The method may have been chosen before the sizes were known.
-    double saved_share = 1 - winograd_cost(conv, winograd->method) / direct_cost(conv);
+    double saved_share =
+        1 - winograd_cost(conv, winograd->method, !winograd->transformed) / direct_cost(conv);
     if (!image->count || saved_share <= 0) {
         return conv_direct(context, layer, image, out);
     }

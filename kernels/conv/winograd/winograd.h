@@ -6,24 +6,14 @@
 // The method that should be fastest, whose `patch` is 0 if that is the direct one.
 WinogradMethod winograd_choose(const ConvShape *conv);
 
-// It has no padding, so that two can be compared as bytes.
-typedef struct WinogradFilters {
-    Weights weights; // as for the direct method, in the format float32
-    WinogradMethod method;
-    int32_t kernel[MAX_SPATIAL_RANK]; // from the width on
-} WinogradFilters;
-
-WinogradFilters winograd_filters(const ConvShape *conv, WinogradMethod method, Weights weights);
-
-int64_t winograd_packed_size(const WinogradFilters *filters);
-
-// Transforms and packs them. It uses scratch.
-bool winograd_pack(Context *context, const WinogradFilters *filters, void *packed);
+// Whether the filters are better transformed in each call, a few at a time, than once. Transformed
+// ones are up to four times as large, to keep and to fetch.
+bool winograd_streams_filters(const ConvShape *conv, WinogradMethod method);
 
 typedef struct Winograd {
     WinogradMethod method;
     const float *channel_weights; // from `screen_filters`
-    const float *transformed;
+    const float *transformed;     // or NULL; the layer's weights are then packed float32
 } Winograd;
 
 // The layer has the direct method's weights, for the tiles that Winograd's would spoil.
