@@ -159,6 +159,28 @@ static double find_weights(const QueryBlock *block, int64_t index) {
     return 1 / total;
 }
 
+// The same for all rows, which see the same few keys.
+static void find_short_weights(const QueryBlock *block) {
+    const AttentionJob *job = block->job;
+    KeySpan keys = block->keys;
+    for (int64_t first = 0; first < block->count; first += MOST_SIDE_BY_SIDE) {
+        int64_t count = min_int(MOST_SIDE_BY_SIDE, block->count - first);
+        float totals[MOST_SIDE_BY_SIDE];
+        exponentiate_short_rows(&job->call, row_in(block, first), count, keys,
+                                (float *)score_at(block, first, keys.begin), job->score_stride,
+                                totals);
+        for (int64_t i = 0; i < count; i++) {
+            if (!(totals[i] > 0) &&
+                is_masked_out(&job->call, row_in(block, first + i), totals[i])) {
+                memset(score_at(block, first + i, keys.begin), 0,
+                       (size_t)(keys.end - keys.begin) * sizeof(float));
+                totals[i] = 1;
+            }
+            block->shares[first + i] = 1 / totals[i];
+        }
+    }
+}
+
 static void weigh_values(const QueryBlock *block) {
     int64_t width = block->job->call.inputs.attention.value_depth;
     KeySpan keys = block->keys;
@@ -186,8 +208,14 @@ static void attend(const QueryBlock *block) {
     for (int64_t key = block->keys.begin; key < block->keys.end; key += job->key_block) {
         multiply(block, &queries, ATTENTION_KEY, key, score_at(block, 0, key), job->score_stride);
     }
-    for (int64_t i = 0; i < block->count; i++) {
-        block->shares[i] = find_weights(block, i);
+    int64_t keys = block->keys.end - block->keys.begin;
+    if (job->call.inputs.dtype == DTYPE_FLOAT32 && keys > 0 && keys <= LONGEST_SHORT_ROW &&
+        !attention_has_window(&job->call.inputs.attention)) {
+        find_short_weights(block);
+    } else {
+        for (int64_t i = 0; i < block->count; i++) {
+            block->shares[i] = find_weights(block, i);
+        }
     }
     weigh_values(block);
     int64_t width = job->call.inputs.attention.value_depth;

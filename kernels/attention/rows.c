@@ -16,8 +16,9 @@ static MaskRow mask_from(const AttentionInputs *inputs, int operand, AttentionRo
     return (MaskRow){first + key * view->axes[3].stride, view->axes[3].stride == 0};
 }
 
-SoftmaxSum exponentiate_scores(const TunedAttention *call, AttentionRow row, KeySpan keys,
-                               void *scores) {
+// Takes the steps that come before a scale and a mask.
+ALWAYS_INLINE ScoreRow prepare_scores(const TunedAttention *call, AttentionRow row, KeySpan keys,
+                                      void *scores) {
     const AttentionInputs *inputs = &call->inputs;
     const Attention *a = &inputs->attention;
     const ScoreKernels *kernels = call->kernels;
@@ -35,9 +36,26 @@ SoftmaxSum exponentiate_scores(const TunedAttention *call, AttentionRow row, Key
     }
     if (mask.is_uniform) {
         kernels->shift(scores, count, scale, mask.data);
-        return kernels->exponentiate(scores, count, 1, NULL);
+        return (ScoreRow){scores, 1};
     }
-    return kernels->exponentiate(scores, count, scale, mask.data);
+    return (ScoreRow){scores, scale, mask.data};
+}
+
+SoftmaxSum exponentiate_scores(const TunedAttention *call, AttentionRow row, KeySpan keys,
+                               void *scores) {
+    ScoreRow prepared = prepare_scores(call, row, keys, scores);
+    return call->kernels->exponentiate(scores, keys.end - keys.begin, prepared.scale,
+                                       prepared.mask);
+}
+
+void exponentiate_short_rows(const TunedAttention *call, AttentionRow first, int64_t count,
+                             KeySpan keys, float *scores, int64_t stride,
+                             float totals[MOST_SIDE_BY_SIDE]) {
+    ScoreRow rows[MOST_SIDE_BY_SIDE];
+    for (int64_t i = 0; i < count; i++, first.query++) {
+        rows[i] = prepare_scores(call, first, keys, scores + i * stride);
+    }
+    attention_kernels()->exponentiate_short(rows, count, keys.end - keys.begin, totals);
 }
 
 bool is_masked_out(const TunedAttention *call, AttentionRow row, double total) {

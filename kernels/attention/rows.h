@@ -33,6 +33,11 @@ static inline char *result_row(const TunedAttention *call, AttentionRow row) {
 SoftmaxSum exponentiate_scores(const TunedAttention *call, AttentionRow row, KeySpan keys,
                                void *scores);
 
+// The same for `count` queries, as `exponentiate_short` has it.
+void exponentiate_short_rows(const TunedAttention *call, AttentionRow first, int64_t count,
+                             KeySpan keys, float *scores, int64_t stride,
+                             float totals[MOST_SIDE_BY_SIDE]);
+
 // Whether a row whose terms have this total gives zeros because all its keys are masked.
 bool is_masked_out(const TunedAttention *call, AttentionRow row, double total);
 

@@ -26,6 +26,16 @@ typedef struct SoftmaxSum {
     double total;
 } SoftmaxSum;
 
+// Scores that stand for scores * scale + mask. The mask may be NULL.
+typedef struct ScoreRow {
+    void *scores;
+    double scale;
+    const void *mask;
+} ScoreRow;
+
+// So many rows of so many scores are exponentiated side by side.
+enum { MOST_SIDE_BY_SIDE = 16, LONGEST_SHORT_ROW = 512 };
+
 // Keys or values, which are read where they lie, since one query does not repay packing them.
 typedef struct CacheRows {
     Rows rows;
@@ -59,6 +69,10 @@ typedef struct ScoreKernels {
 typedef struct AttentionKernels {
     ScoreKernels float32;
     ScoreKernels float64;
+    // Like `exponentiate`, for short rows of float32 that have room for whole cache lines. It gives
+    // only their totals.
+    void (*exponentiate_short)(const ScoreRow *rows, int64_t row_count, int64_t count,
+                               float totals[MOST_SIDE_BY_SIDE]);
     // out = row * cos + (-second half of row, first half of row) * sin
     void (*rotate_halves)(float *out, const float *row, const float *cos, const float *sin,
                           int64_t half);

@@ -195,6 +195,50 @@ static SoftmaxSum exponentiate(void *scores, int64_t count, double scale, const 
                 : exponentiate_row(scores, count, (float)scale, NULL);
 }
 
+// Leaves the row adjusted, and padded with -infinity. Gives the peak of each lane.
+ALWAYS_INLINE Floats adjust_row(float *scores, int64_t count, float scale, const float *mask) {
+    Floats peaks = splat(-FLT_MAX);
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        Floats x = adjusted(scores, scale, mask, i, LANES);
+        store(scores + i, x);
+        peaks = at_least(peaks, x);
+    }
+    if (i < count) {
+        Floats x = adjusted(scores, scale, mask, i, (int)(count % LANES));
+        store(scores + i, x);
+        peaks = at_least(peaks, x);
+    }
+    return peaks;
+}
+
+// One row would wait for its lanes to be folded, twice. A vector of rows folds them together.
+static void exponentiate_short(const ScoreRow *rows, int64_t row_count, int64_t count,
+                               float totals[MOST_SIDE_BY_SIDE]) {
+    for (int64_t first = 0; first < row_count; first += LANES, rows += LANES) {
+        int lanes = lanes_left(row_count - first);
+        Floats each[LANES];
+        for (int r = 0; r < LANES; r++) {
+            each[r] = r < lanes
+                          ? adjust_row(rows[r].scores, count, (float)rows[r].scale, rows[r].mask)
+                          : splat(0);
+        }
+        float peaks[LANES];
+        store(peaks, fold_each(each, at_least));
+        for (int r = 0; r < lanes; r++) {
+            float *scores = rows[r].scores;
+            Floats sums = {0};
+            for (int64_t i = 0; i < count; i += LANES) {
+                Floats terms = decay_from(load(scores + i), splat(peaks[r]));
+                store(scores + i, terms);
+                sums += terms;
+            }
+            each[r] = sums;
+        }
+        store(totals + first, fold_each(each, plus));
+    }
+}
+
 static bool scale_rows(void *rows, int64_t stride, int64_t count, int64_t width,
                        const double *scales) {
     Int32s spoiled = {0};
@@ -373,5 +417,6 @@ const AttentionKernels SIMD_SYMBOL(attention_kernels) = {
      shift_float},
     {dot_doubles, weigh_doubles, exponentiate_doubles, scale_doubles, accumulate_double,
      squash_doubles, select_double, shift_double},
+    exponentiate_short,
     rotate_halves,
 };
