@@ -35,6 +35,7 @@ assembler_libraries = [
     'passes/patterns/rotary.c',
     'passes/patterns/shapes.c',
     'passes/patterns/transposes.c',
+    'passes/patterns/windows.c',
     'passes/patterns/zero_sizes.c',
     'passes/rewriter.c',
     'passes/subexpressions.c',

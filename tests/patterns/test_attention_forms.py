@@ -205,3 +205,44 @@ def test_tiled_heads_are_not_grouped_ones():
 )
 def test_what_is_nearly_attention(body, expected):
     check_is_not("nn.attention", body, expected, q=Q, k=K, v=V, m=MASK)
+
+
+def by_window(keys=7):
+    """As in Swin, with three windows to an image."""
+    masked = f"reshape({SCORES} * 0.5f + %b, newshape=[-1, 3, 4, 5, {keys}]) + %m"
+    return attend(f"reshape({masked}, newshape=[-1, 4, 5, {keys}])")
+
+
+def window_inputs(batch, mask_shape=(1, 3, 1, 5, 7), bias_shape=(4, 5, 7)):
+    shapes = [(batch, 4, n, 8) for n in (5, 7, 7)] + [bias_shape, mask_shape]
+    return {n: sample("float32", *s, seed=i) for i, (n, s) in enumerate(zip("qkvbm", shapes))}
+
+
+def attend_by_window(q, k, v, b, m):
+    windows = (scores(q, k) / 2 + b).reshape(-1, 3, 4, 5, k.shape[2]) + m
+    return softmax(windows).reshape(len(q), 4, 5, -1) @ v
+
+
+@pytest.mark.parametrize("batch", [3, 6])
+@pytest.mark.parametrize("mask_shape", [(1, 3, 1, 5, 7), (3, 4, 1, 7)])
+def test_a_mask_for_each_window(batch, mask_shape):
+    inputs = window_inputs(batch, mask_shape)
+    assert "nn.softmax" not in check_values(by_window(), attend_by_window(**inputs), **inputs)
+
+
+@pytest.mark.parametrize("shapes", [{"mask_shape": (2, 3, 1, 5, 7)}, {"bias_shape": (6, 1, 5, 7)}])
+def test_windows_whose_masks_differ_by_image(shapes):
+    inputs = window_inputs(6, **shapes)
+    check_values(by_window(), attend_by_window(**inputs), **inputs)
+
+
+def test_windows_of_any_number_of_images():
+    body, dims = "%k = %q + 1f; %v = %q * %q;" + by_window(5), "?, 4, 5, 8"
+    inputs = {"q": sample("float32", 9, 4, 5, 8), "m": sample("float32", 3, 1, 5, 5)}
+    inputs["b"] = sample("float32", 4, 5, 5)
+    q = inputs["q"]
+    expected = attend_by_window(k=q + 1, v=q * q, **inputs)
+    assert "nn.softmax" not in check_values(body, expected, {"q": dims}, **inputs)
+    done, _ = attempt(declare(body, inputs, {"q": dims}), {**inputs, "q": q[:8]}, {}, [])
+    assert done.returncode == EXIT_RUNTIME
+    assert "reshape" in done.stderr

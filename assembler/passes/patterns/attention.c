@@ -3,6 +3,7 @@
 
 #include "assembler/passes/patterns/heads.h"
 #include "assembler/passes/patterns/patterns.h"
+#include "assembler/passes/patterns/windows.h"
 
 enum { RANK = 4, MAX_MASKS = 3, MAX_STEPS = 6 };
 
@@ -118,12 +119,32 @@ static size_t make_masks(Matcher *matcher, const Scores *scores, IrValue **out_m
     return 2;
 }
 
+// Whether each mask is known to suit any number of images, but the first, which is by window.
+static bool masks_suit_any_batch(const Scores *scores) {
+    bool suit = !scores->selection;
+    for (int i = 1; i < scores->mask_count; i++) {
+        const Tensor *mask = &scores->masks[i]->type->tensor;
+        suit &= tensor_is_static(mask) && (mask->rank < RANK || mask->dims[0] == 1);
+    }
+    return suit;
+}
+
 static IrValue *attention(Matcher *matcher, IrValue *value) {
     IrValue *weights = is_plain_product(matcher, value) ? if_used_once(value->operands[0]) : NULL;
+    IrValue *by_window = if_used_once(flattened_windows(matcher, weights));
+    weights = by_window ? by_window : weights;
     IrValue *softmax = softmax_of(matcher, weights);
-    Scores scores;
-    if (!softmax || !match_scores(matcher, softmax->operands[0],
-                                  (Scores){.scale = 1, .fill = -INFINITY}, MAX_STEPS, &scores)) {
+    if (!softmax) {
+        return NULL;
+    }
+    Scores scores = {.scale = 1, .fill = -INFINITY};
+    IrValue *masked = softmax->operands[0];
+    const IrValue *windowed = NULL;
+    if (by_window) {
+        windowed = masked_by_window(matcher, masked, &scores.masks[scores.mask_count++]);
+        masked = windowed ? windowed->operands[0] : NULL;
+    }
+    if (!match_scores(matcher, masked, scores, MAX_STEPS, &scores)) {
         return NULL;
     }
     IrValue *const *factors = scores.product->operands;
@@ -137,12 +158,20 @@ static IrValue *attention(Matcher *matcher, IrValue *value) {
         in[i] = make_rank(matcher, in[i], RANK);
     }
     size_t count = 3 + make_masks(matcher, &scores, &in[3]);
+    bool is_regrouped = windowed && has_several_images(matcher, windowed);
+    if (is_regrouped &&
+        !(masks_suit_any_batch(&scores) && make_windows_heads(matcher, windowed, in))) {
+        return NULL;
+    }
     int64_t repeats = share_heads(matcher, &in[1], &in[2]);
     IrValue *result = make(
         matcher, OP_ATTENTION,
         NAMED({"scale", REAL_VALUE(scores.scale)}, {"zero_nan", BOOL_VALUE(weights != softmax)},
               {"repeats", INT_VALUE(repeats)}, {"fill", REAL_VALUE(scores.fill)}),
         in, count);
+    if (is_regrouped) {
+        return make_windows_batch(matcher, windowed, result);
+    }
     static const int64_t ADDED_AXES[] = {0, 1};
     int added = RANK - rank_of_value(value);
     return added ? MAKE(matcher, OP_SQUEEZE, NAMED({"axis", LIST_VALUE(ADDED_AXES, added)}), result)
