@@ -162,8 +162,8 @@ ALWAYS_INLINE void sum_tile(const SlidingRow *row, const Tile *tile, Floats *sum
 #define SUM_FORM(...)                                                                              \
     SUM_BY(LOOP_INSIDE, __VA_ARGS__)                                                               \
     SUM_BY(LOOP_EDGE, __VA_ARGS__)                                                                 \
-    SUM_BY(LOOP_FEW_LANES, __VA_ARGS__) SUM_BY(LOOP_SEVEN, __VA_ARGS__)                            \
-        SUM_BY(LOOP_FOUR, __VA_ARGS__)
+    SUM_BY(LOOP_FEW_LANES, __VA_ARGS__)                                                            \
+    SUM_BY(LOOP_SEVEN, __VA_ARGS__) SUM_BY(LOOP_FOUR, __VA_ARGS__)
     switch (tile->code) {
         EACH_FORM(SUM_FORM)
     case ANY_FORM *LOOP_COUNT + LOOP_INSIDE:
@@ -285,7 +285,7 @@ static void place_tile(const SlidingRow *row, int form, int64_t x, int64_t spaci
 }
 
 // The last vector of channels overlaps the one before, if there is one.
-void SIMD_SYMBOL(convolve_depthwise_rows)(const SlidingRow *rows, int count) {
+static void slide_rows(const SlidingRow *rows, int count) {
     int form = form_of(rows);
     int64_t spacing = form == ANY_FORM ? 1 : rows->dilation;
     Tile tile = {.lanes = lanes_left(rows->channels),
@@ -305,3 +305,14 @@ void SIMD_SYMBOL(convolve_depthwise_rows)(const SlidingRow *rows, int count) {
         }
     }
 }
+
+static void centre_bytes(float *to, const void *from, int64_t count, DType dtype, int32_t zero) {
+    int flip = dtype == DTYPE_INT8 ? 0x80 : 0;
+    for (int64_t i = 0; i < count; i += LANES) {
+        int lanes = lanes_left(count - i);
+        Int32s bytes = load_some_uint8s((const uint8_t *)from + i, lanes) ^ flip;
+        store_lanes(to + i, __builtin_convertvector(bytes - (zero + flip), Floats), lanes);
+    }
+}
+
+const SlidingKernels SIMD_SYMBOL(sliding_kernels) = {slide_rows, centre_bytes};

@@ -16,7 +16,6 @@ kernel_sources += files(
 simd_sources += files(
   'depthwise_row_simd.c',
   'overlap_simd.c',
-  'sliding_row_simd.c',
   'winograd/bytes_simd.c',
   'winograd/magnitudes_simd.c',
   'winograd/transforms_simd.c',

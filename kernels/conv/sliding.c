@@ -6,25 +6,6 @@
 // In cycles. A longer row is cut into segments, so that a stop is noticed promptly.
 static const double LONGEST_SEGMENT_COST = 1e6;
 
-Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image, void *out) {
-    WindowAxis width = axis_from_end(window, 1);
-    SlidingRow row = {kind,
-                      image->data,
-                      .channels = image->dims[image->rank - 1],
-                      .in_stride = tensor_row_stride(image),
-                      .out_stride = tensor_width(image),
-                      .in_width = width.in,
-                      .out_width = width.out,
-                      .kernel = width.kernel,
-                      .stride = width.stride,
-                      .dilation = width.dilation,
-                      .pad = width.pad_before,
-                      .group = 1,
-                      .out = out,
-                      .epilogue = NO_EPILOGUE};
-    return (Sliding){image->dims[0], axis_from_end(window, 2), row};
-}
-
 void sliding_set_bands(Sliding *sliding, int64_t most_rows, int threads) {
     int64_t height = sliding->height.out;
     int64_t bands = ceil_divide(height, min_int(max_int(most_rows, 1), TALLEST_BAND));
@@ -61,10 +42,7 @@ SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring)
             (char *)row.out + index * row.out_width * row.out_stride * output_size(&row.epilogue);
     }
     row.epilogue = epilogue_from(&row.epilogue, index * row.out_width * row.channels, 0);
-    if (row.weights) {
-        row.weights += taps.first * row.kernel * row.group * row.weight_stride;
-    }
-    row.row_divisor = sliding->row_divisors ? sliding->row_divisors[y] : 1;
+    row.weights += taps.first * row.kernel * row.group * row.weight_stride;
     return row;
 }
 
@@ -87,7 +65,6 @@ static void slide_segments(void *data, int64_t begin, int64_t end, int worker) {
             row->out_width = width;
             row->pad -= x * row->stride;
             row->out = (float *)row->out + x * row->out_stride;
-            row->divisors = row->divisors ? row->divisors + x : NULL;
             row->epilogue = epilogue_from(&row->epilogue, x * row->channels, 0);
         }
         sliding_kernels()->slide_rows(rows, (int)band.count);
@@ -99,7 +76,7 @@ static void slide_segments(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
-bool sliding_run(Context *context, Sliding *sliding) {
+static bool sliding_run(Context *context, Sliding *sliding) {
     const SlidingRow *row = &sliding->first_row;
     double taps = (double)min_int(row->kernel, row->in_width) *
                   (double)min_int(sliding->height.kernel, sliding->height.in);
@@ -133,15 +110,24 @@ Weights depthwise_weights(const ConvShape *conv, const Tensor *filters, FilterOr
 
 Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, void *out) {
     const ConvShape *conv = &layer->shape;
-    Sliding sliding = sliding_over(SLIDING_WEIGHTED, &conv->window, image, out);
-    sliding.first_row.channels = sliding.first_row.in_stride = conv->out_channels;
-    sliding.first_row.out_stride = conv_out_stride(layer);
-    sliding.first_row.weights = layer->packed;
-    sliding.first_row.weight_stride = layer->weights->panel_width;
-    sliding.first_row.group = conv->in_channels / conv->groups;
-    sliding.first_row.bias = layer->zeros.bias;
-    sliding.first_row.epilogue = layer->epilogue;
-    return sliding;
+    WindowAxis width = axis_from_end(&conv->window, 1);
+    SlidingRow row = {image->data,
+                      .channels = conv->out_channels,
+                      .in_stride = conv->out_channels,
+                      .out_stride = conv_out_stride(layer),
+                      .in_width = width.in,
+                      .out_width = width.out,
+                      .kernel = width.kernel,
+                      .stride = width.stride,
+                      .dilation = width.dilation,
+                      .pad = width.pad_before,
+                      .weights = layer->packed,
+                      .weight_stride = layer->weights->panel_width,
+                      .group = conv->in_channels / conv->groups,
+                      .bias = layer->zeros.bias,
+                      .out = out,
+                      .epilogue = layer->epilogue};
+    return (Sliding){image->dims[0], axis_from_end(&conv->window, 2), row};
 }
 
 bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *image, void *out) {

@@ -1,4 +1,4 @@
-// The driver of depthwise convolution and of pooling, on channels-last float32 images.
+// The driver of depthwise convolution on channels-last float32 images.
 #pragma once
 
 #include "kernels/conv/conv.h"
@@ -11,14 +11,10 @@ typedef struct Sliding {
     int64_t batch;
     WindowAxis height;
     SlidingRow first_row;
-    const float *row_divisors; // of an average, for each row of the result
-    int64_t bands;             // in each image
+    int64_t bands; // in each image
     int64_t band_rows;
     int64_t ring_rows;
 } Sliding;
-
-// For a window of one or two dimensions.
-Sliding sliding_over(SlidingKind kind, const Window *window, const Tensor *image, void *out);
 
 // For packed weights that are finite, since the padding is skipped and not multiplied.
 Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, void *out);
@@ -34,5 +30,3 @@ Terms sliding_band(const Sliding *sliding, int64_t index);
 // One row of the result. If `ring` is set, the input's rows are read from there, where they take
 // turns in `ring_rows` places.
 SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring);
-
-bool sliding_run(Context *context, Sliding *sliding);

@@ -1,17 +1,13 @@
-// Windows on channels-last images that keep vectors of channels apart: pooling, and convolution
-// that is depthwise or has narrow groups.
+// Convolution of channels-last images that is depthwise or has narrow groups.
 #pragma once
 
 #include "kernels/gemm/epilogue.h"
 #include "vm/value/dtype.h"
 
-typedef enum SlidingKind { SLIDING_WEIGHTED, SLIDING_MAXIMUM, SLIDING_AVERAGE } SlidingKind;
-
 // One row of the result. Taps that fall in the padding are skipped.
 typedef struct SlidingRow {
-    SlidingKind kind;
     // The window's rows are `row_step` apart from `in + start`, and wrap around at `ring_size`
-    // unless that is 0. Only a convolution has a ring.
+    // unless that is 0.
     const float *in;
     int64_t start;
     int64_t row_step;
@@ -31,16 +27,10 @@ typedef struct SlidingRow {
     // How many channels each one reads, with weights for each at every tap. More than 1 must divide
     // a vector, and needs an undilated kernel of 3 with a stride of 1 or 2.
     int64_t group;
-    const float *divisors; // of an average: for each output, to be multiplied by `row_divisor`
-    float row_divisor;
     const int32_t *bias; // for each channel, added to the sums of a layer of bytes. Or NULL.
     void *out;           // float32, unless the epilogue says otherwise
     Epilogue epilogue;
 } SlidingRow;
-
-#ifdef SIMD_NAME
-void SIMD_SYMBOL(convolve_depthwise_rows)(const SlidingRow *rows, int count);
-#endif
 
 typedef struct SlidingKernels {
     // A band of rows, which differ only in where their inputs, weights and results are.

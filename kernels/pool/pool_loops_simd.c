@@ -17,25 +17,44 @@ ALWAYS_INLINE Floats divided(const PoolRun *run, Floats sum, bool averages) {
     return averages && run->divisor > 1 ? sum / (float)run->divisor : sum;
 }
 
-// Some vectors of `bytes` each, from `column` of every repeat.
-ALWAYS_INLINE void pool_columns(PoolRun run, int64_t column, int vectors, int bytes,
-                                bool averages) {
+// Some vectors of `bytes` each.
+ALWAYS_INLINE void pool_vectors(const PoolRun *run, float *out, const float *in, int vectors,
+                                int bytes, bool averages) {
+    Floats pooled[MOST_VECTORS];
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        pooled[v] = load_bytes((run->resumes ? out : in) + v * LANES, bytes);
+    }
+    for (int64_t tap = !run->resumes; tap < run->taps; tap++) {
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            pooled[v] = combine(pooled[v], load_bytes(in + tap * run->tap_step + v * LANES, bytes),
+                                averages);
+        }
+    }
+    UNROLLED for (int v = 0; v < vectors; v++) {
+        store_bytes(out + v * LANES, divided(run, pooled[v], averages), bytes);
+    }
+}
+
+// The columns up to `end`, in blocks of so many vectors. If `taps` is not 0 it is the run's, which
+// does not resume.
+ALWAYS_INLINE void pool_blocks(PoolRun run, int64_t end, int vectors, int taps, bool averages) {
+    run.taps = taps ? taps : run.taps;
+    run.resumes &= !taps;
     for (int64_t repeat = 0; repeat < run.repeats; repeat++) {
-        float *out = (float *)run.out + repeat * run.out_step + column;
-        const float *in = (const float *)run.in + repeat * run.in_step + column;
-        Floats pooled[MOST_VECTORS];
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            pooled[v] = load_bytes((run.resumes ? out : in) + v * LANES, bytes);
+        float *out = (float *)run.out + repeat * run.out_step;
+        const float *in = (const float *)run.in + repeat * run.in_step;
+        for (int64_t column = 0; column < end; column += vectors * LANES) {
+            pool_vectors(&run, out + column, in + column, vectors, VECTOR_BYTES, averages);
         }
-        for (int64_t tap = !run.resumes; tap < run.taps; tap++) {
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                pooled[v] = combine(
-                    pooled[v], load_bytes(in + tap * run.tap_step + v * LANES, bytes), averages);
-            }
-        }
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            store_bytes(out + v * LANES, divided(&run, pooled[v], averages), bytes);
-        }
+    }
+}
+
+// One vector, or less, of every repeat.
+ALWAYS_INLINE void pool_column(PoolRun run, int64_t column, bool averages) {
+    int bytes = bytes_left((run.width - column) * (int64_t)sizeof(float));
+    for (int64_t repeat = 0; repeat < run.repeats; repeat++) {
+        pool_vectors(&run, (float *)run.out + repeat * run.out_step + column,
+                     (const float *)run.in + repeat * run.in_step + column, 1, bytes, averages);
     }
 }
 
@@ -72,13 +91,16 @@ ALWAYS_INLINE void pool_windows(const PoolRun *run, bool averages) {
         pool_contiguous(*run, averages);
         return;
     }
-    int64_t column = 0;
-    for (; column + MOST_VECTORS * LANES <= run->width; column += MOST_VECTORS * LANES) {
-        pool_columns(*run, column, MOST_VECTORS, VECTOR_BYTES, averages);
+    // Loops over so few taps would take as long as the work.
+    int taps = !run->resumes && (run->taps == 2 || run->taps == 3) ? (int)run->taps : 0;
+    int64_t column = run->width - run->width % (taps ? LANES : MOST_VECTORS * LANES);
+    if (column) {
+        taps == 2   ? pool_blocks(*run, column, 1, 2, averages)
+        : taps == 3 ? pool_blocks(*run, column, 1, 3, averages)
+                    : pool_blocks(*run, column, MOST_VECTORS, 0, averages);
     }
     for (; column < run->width; column += LANES) {
-        pool_columns(*run, column, 1, bytes_left((run->width - column) * (int64_t)sizeof(float)),
-                     averages);
+        pool_column(*run, column, averages);
     }
 }
 

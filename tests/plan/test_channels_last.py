@@ -177,6 +177,7 @@ def test_a_reduction_that_has_moved_is_fused_by_rows():
         ("max", [3, 3], {"strides": [2, 2], "ceil_mode": True}),
         ("avg", [2, 3], {"dilation": [2, 3], "padding": [4, 9], "strides": [1, 2]}),
         ("max", [3, 3, 3], {"padding": [1, 1, 1]}),
+        ("avg", [5, 2, 3], {"padding": [4, 0, 1], "strides": [2, 1, 2], "dilation": [1, 2, 1]}),
         ("avg", [2, 1, 3], {"padding": [1, 0, 1], "strides": [2, 1, 1], "count_include_pad": True}),
     ],
 )
@@ -188,7 +189,7 @@ def test_pooling_within_a_concatenation(kind, size, window):
         pooled = pool(kind, y, pool_windows(y.shape, size, **window))
         return np.hstack([pooled, -pooled])
 
-    shape = (2, 32, 7, 150) if len(size) == 2 else (2, 32, 4, 5, 6)
+    shape = (2, 32, 7, 150) if len(size) == 2 else (2, 32, 7, 4, 40)
     check_between(body, expected, {"sliding*(stride 128)": 1}, shape)
 
 
