@@ -11,6 +11,11 @@ enum { LONGEST_SHUFFLE = 8 };
 
 static int64_t channels_of(const Wire *image) { return image->tensor.dims[AXIS_CHANNEL]; }
 
+// Of a slice's bounds or strides, which are an attribute or an operand.
+static int64_t list_length(const OpCall *slice, const char *name, int operand) {
+    return operand < slice->in_count ? slice->in[operand].count : attr_ints(slice, name).count;
+}
+
 void lower_slice(Graph *graph, const Node *node, Wire **results) {
     static const int64_t LEADING_AXES[MAX_RANK] = {0, 1, 2, 3, 4};
     if (!has_channels_last_form(node->in[0])) {
@@ -19,13 +24,14 @@ void lower_slice(Graph *graph, const Node *node, Wire **results) {
     OpCall call = node_call(graph, node);
     Node listed = *node;
     if (!attr_is_set(&call, "axes")) {
-        int count = attr_ints(&call, "begin").count;
+        int64_t count = list_length(&call, "begin", 1);
+        int64_t strides = list_length(&call, "strides", 3);
         Attr *attrs = graph_copy_attrs(graph, node);
-        if (!attrs || attr_ints(&call, "end").count != count ||
-            attr_ints(&call, "strides").count > count) {
+        if (!attrs || count < 1 || list_length(&call, "end", 2) != count || strides < 0 ||
+            strides > count) {
             return;
         }
-        attrs[schema_find(node->op->attrs, "axes")] = (Attr)LIST_VALUE(LEADING_AXES, count);
+        attrs[schema_find(node->op->attrs, "axes")] = (Attr)LIST_VALUE(LEADING_AXES, (int)count);
         listed.attrs = attrs;
     }
     lower_by_axes(graph, &listed, results);
@@ -142,11 +148,30 @@ static bool ends_shuffle(const Node *view) {
     return false;
 }
 
+// Whether a reshape only regroups the pixels of each image, as between images and sequences.
+static bool keeps_batch_and_channels(Graph *graph, const Node *view) {
+    const Tensor *image = &view->in[0]->tensor;
+    const Tensor *result = &view->out[0]->tensor;
+    if (!has_channels_last_form(view->in[0]) || result->rank < LOWEST_IMAGE_RANK ||
+        result->rank > HIGHEST_IMAGE_RANK || channels_of(view->in[0]) <= 0 ||
+        channels_of(view->in[0]) != channels_of(view->out[0])) {
+        return false;
+    }
+    OpCall call = node_call(graph, view);
+    Ints asked = attr_ints(&call, "newshape");
+    int64_t sample = dims_product(image->dims + 1, image->rank - 1);
+    return (image->dims[0] > 0 && image->dims[0] == result->dims[0]) ||
+           (sample > 0 && sample == dims_product(result->dims + 1, result->rank - 1)) ||
+           (asked.count && asked.items[0] == 0 && !attr_bool(&call, "allowzero"));
+}
+
 // The transposes at both ends of a shuffle later fuse with it.
 void lower_reshape(Graph *graph, const Node *node, Wire **results) {
     if (ends_shuffle(node)) {
         Wire *view = graph_add(graph, node->op, node->attrs, NULL, node->in, node->in_count);
         results[0] =
             by_way_of_channels_last(graph, with_declared_sizes(graph, view, node->out[0], NULL));
+    } else if (node->op->id != OP_SQUEEZE && keeps_batch_and_channels(graph, node)) {
+        results[0] = add_moved_view(graph, node);
     }
 }

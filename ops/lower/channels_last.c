@@ -60,24 +60,43 @@ Wire *by_way_of_channels_last(Graph *graph, Wire *wire) {
     return graph_add(graph, transpose, attrs, NULL, &last, 1);
 }
 
+// The node's operands for a stand-in that has the first of them, and its result, channels-last.
+static Wire **with_data_channels_last(Graph *graph, const Node *node, StandIn *stand_in) {
+    Wire **in = graph_keep(graph, (size_t)node->in_count, sizeof(Wire *));
+    if (in) {
+        memcpy(in, node->in, (size_t)node->in_count * sizeof(Wire *));
+        in[0] = to_channels_last(graph, in[0]);
+        stand_in->operands[0].axes = TO_LAST[node->in[0]->tensor.rank];
+        stand_in->result_axes = TO_LAST[node->out[0]->tensor.rank];
+    }
+    return in;
+}
+
 Wire *add_between_transposes(Graph *graph, const Node *node, StandIn *stand_in,
                              const Tuning *tuning) {
-    Wire **in = graph_keep(graph, (size_t)node->in_count, sizeof(Wire *));
-    if (!in) {
-        return NULL;
-    }
-    const int64_t *axes = TO_LAST[node->in[0]->tensor.rank];
-    memcpy(in, node->in, (size_t)node->in_count * sizeof(Wire *));
-    in[0] = to_channels_last(graph, in[0]);
-    stand_in->operands[0].axes = stand_in->result_axes = axes;
-    Wire *result = stand_in_add(graph, stand_in, in, tuning);
-    return to_channels_first(graph, with_declared_sizes(graph, result, node->out[0], axes));
+    Wire **in = with_data_channels_last(graph, node, stand_in);
+    Wire *result = in ? stand_in_add(graph, stand_in, in, tuning) : NULL;
+    return to_channels_first(
+        graph, with_declared_sizes(graph, result, node->out[0], stand_in->result_axes));
 }
 
 Wire *add_channels_last(Graph *graph, const Node *node, StandIn *stand_in, const Layout *layout,
                         const Tuning *tuning) {
     return is_channels_first(layout) ? add_between_transposes(graph, node, stand_in, tuning)
                                      : stand_in_add(graph, stand_in, node->in, tuning);
+}
+
+Wire *add_moved_view(Graph *graph, const Node *view) {
+    StandIn *stand_in = stand_in_create(graph, view, sizeof *stand_in);
+    if (!stand_in) {
+        return NULL;
+    }
+    stand_in->op.id = OP_OTHER; // its attributes no longer describe its result
+    Wire **in = with_data_channels_last(graph, view, stand_in);
+    Wire *moved =
+        in ? graph_add(graph, &stand_in->op, view->attrs, NULL, in, view->in_count) : NULL;
+    return to_channels_first(
+        graph, with_declared_sizes(graph, moved, view->out[0], stand_in->result_axes));
 }
 
 Shape permutation_of(const Node *transposition) {

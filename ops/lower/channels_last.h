@@ -54,6 +54,9 @@ Lower lower_reduction;
 // The node's attributes as that would have them, or NULL if they do not suit.
 Attr *attrs_for_channels_last(Graph *graph, const Node *node);
 
+// For a reshape that keeps the batch and the channels, and so is one of the channels-last form too.
+Wire *add_moved_view(Graph *graph, const Node *view);
+
 // Whether the attribute `axis` names the channels of a channels-first image.
 bool acts_on_channels(Graph *graph, const Node *node);
 

@@ -9,6 +9,7 @@ Lower lower_attention;
 Lower lower_block_product;
 Lower lower_concatenate;
 Lower lower_conv;
+Lower lower_dynamic_pad;
 Lower lower_group_norm;
 Lower lower_mean;
 Lower lower_pool;

@@ -1,9 +1,10 @@
-// Folds a constant nn.pad into the padding of the convolution or pooling that reads it.
+// Padding of images. A constant nn.pad folds into the convolution or pooling that reads it.
 #include "ops/lower/padding.h"
 
 #include <math.h>
 
 #include "ops/lower/channels_last.h"
+#include "ops/lower/lowerings.h"
 #include "ops/nn/pooling/pool.h"
 #include "ops/nn/window/conv.h"
 
@@ -134,4 +135,31 @@ Wire *fold_padding_into_pool(Graph *graph, const Node *node) {
         attrs[schema_find(node->op->attrs, "count_include_pad")] = (Attr)BOOL_VALUE(true);
     }
     return add_folded(graph, node, attrs, &found);
+}
+
+static bool dynamic_pad_kernel(OpCall *call) {
+    enum { DATA, WIDTHS, VALUE };
+    const StandIn *stand_in = call->state;
+    Tensor in[] = {call->in[DATA], call->in[WIDTHS], call->in[VALUE]};
+    int64_t pairs[HIGHEST_IMAGE_RANK][2];
+    size_t size = 2 * dtype_size(in[WIDTHS].dtype);
+    for (int i = 0; i < in[DATA].rank; i++) {
+        memcpy((char *)pairs + i * size, (char *)in[WIDTHS].data + stand_in->result_axes[i] * size,
+               size);
+    }
+    in[WIDTHS].data = pairs;
+    OpCall moved = *call;
+    moved.op = stand_in->original;
+    moved.in = in;
+    return moved.op->kernel(&moved);
+}
+
+// This is how "same" padding arrives if an image's size is unknown.
+void lower_dynamic_pad(Graph *graph, const Node *node, Wire **results) {
+    StandIn *stand_in =
+        has_channels_last_form(node->in[0]) ? stand_in_create(graph, node, sizeof *stand_in) : NULL;
+    if (stand_in) {
+        stand_in->op.kernel = dynamic_pad_kernel;
+        results[0] = add_between_transposes(graph, node, stand_in, NULL);
+    }
 }

@@ -36,6 +36,10 @@ static bool is_reshape(const Op *op) {
     return op->fusion == FUSION_VIEW && op->traits & OP_MOVES_DATA && op->id != OP_TRANSPOSE;
 }
 
+static bool is_slice(const Op *op) {
+    return op->id == OP_STRIDED_SLICE || op->id == OP_DYN_STRIDED_SLICE;
+}
+
 // Runs the members' rules, and gives a term for each slot.
 static Term *infer_terms(OpCall *call) {
     const Rearrangement *run = call->state;
@@ -95,7 +99,7 @@ static bool carry_forwards(const OpCall *call, Term *terms, int slot) {
     int operand = operands_of(call, slot)[0];
     OpId id = term->call.op->id;
     if (id == OP_CONCATENATE || !term->type.count ||
-        (!terms[operand].view && id != OP_STRIDED_SLICE)) {
+        (!terms[operand].view && !is_slice(term->call.op))) {
         return true;
     }
     if (!force_view(call, terms, operand)) {
@@ -103,7 +107,7 @@ static bool carry_forwards(const OpCall *call, Term *terms, int slot) {
     }
     View view = *terms[operand].view;
     int order[MAX_RANK];
-    if (id == OP_STRIDED_SLICE) {
+    if (is_slice(term->call.op)) {
         return apply_slice(&term->call, &view) && keep_view(call, term, &view);
     }
     if (id == OP_TRANSPOSE) {
@@ -199,7 +203,7 @@ static bool is_data_operand(const Node *node, int index) {
 
 static bool copies_elements(const Node *node) {
     OpId id = node->op->id;
-    return (id == OP_TRANSPOSE && node->op->fusion != FUSION_VIEW) || id == OP_STRIDED_SLICE ||
+    return (id == OP_TRANSPOSE && node->op->fusion != FUSION_VIEW) || is_slice(node->op) ||
            id == OP_CONCATENATE;
 }
 
@@ -286,7 +290,7 @@ static bool saves_a_copy(const Group *group) {
     for (int i = 0; i < group->member_count; i++) {
         const Node *node = group->members[i];
         copies += copies_elements(node);
-        only_slices &= !copies_elements(node) || node->op->find_part;
+        only_slices &= !copies_elements(node) || is_slice(node->op);
     }
     return copies > 1 && !only_slices;
 }

@@ -318,6 +318,7 @@ const Op pad_ops[] = {
     },
     {
         .name = "dyn.nn.pad",
+        .id = OP_DYN_PAD,
         .summary = "Like nn.pad, with the widths as an operand.",
         .operands = OPERANDS(DATA_OPERAND, {"pad_width", INTEGERS}, {"pad_value", ANY_DTYPE}),
         .attrs = ATTRS(UNUSED_ATTR("pad_width"), PAD_MODE_ATTR),

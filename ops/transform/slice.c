@@ -268,6 +268,7 @@ const Op slice_ops[] = {
     },
     {
         .name = "dyn.strided_slice",
+        .id = OP_DYN_STRIDED_SLICE,
         .summary = "Like strided_slice, with the bounds and strides as operands.",
         .operands =
             OPERANDS(DATA_OPERAND, {"begin", INTEGERS}, {"end", INTEGERS}, {"strides", INTEGERS}),

@@ -308,3 +308,29 @@ def test_averaging_moves_before_a_pointwise_convolution(kind, size, padding, mov
         return pool(kind, y, pool_windows(y.shape, [2, 2], **window))
 
     check_between(body, expected, {"_pool2d*, 64), float32]": int(moves)}, weights=weights)
+
+
+def test_padding_and_cropping_by_amounts_that_the_run_decides():
+    body = """let %one = take(shape_of(%y), 0) - 1;
+    let %wide = dyn.nn.pad(%y, %widths * %one, 2f);
+    dyn.strided_slice(%wide, %begin * %one, %end * %one, %steps, axes=[3, 2])"""
+    lists = {"widths": [[0, 0], [0, 0], [1, 2], [3, 0]], "begin": [1, 2], "end": [-1, 99]}
+    weights = {name: np.int32(items) for name, items in {**lists, "steps": [1, 2]}.items()}
+    check_between(body, lambda y: pad(y, [1, 3], [2, 0], 2)[..., 2::2, 1:-1], weights=weights)
+
+
+def test_images_become_sequences_and_back_without_a_copy():
+    w = floats(RANDOM, 64, 64)
+    body = """let %tokens = transpose(reshape(%y, newshape=[0, 64, -1]), axes=[0, 2, 1]);
+    let %mixed = transpose(nn.dense(%tokens, %w), axes=[0, 2, 1]);
+    reshape(%mixed, newshape=[0, 64, 9, -1])"""
+
+    def expected(y):
+        return (w @ y.reshape(2, 64, -1)).reshape(2, 64, 9, -1)
+
+    check_between(body, expected, {"transpose": 2}, weights={"w": w})
+
+
+def test_a_reshape_that_changes_the_batch_is_not_moved():
+    body = "reshape(%y, newshape=[-1, 64, 180])"
+    check_between(body, lambda y: y.reshape(4, 64, 180), keeps=False)
