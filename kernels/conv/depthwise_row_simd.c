@@ -11,8 +11,8 @@ enum { PIXELS = 8, WIDEST_KERNEL = 7, HAS_SHORT_LOOPS = LANES > 4 };
 
 #define EACH_PIXEL UNROLLED for (int p = 0; p < PIXELS; p++)
 
-// The loops that each form of window has. All but the first test each column. The short ones suit
-// the common widths of 7, 14 and 28.
+// The loops that a form of window has. All but the first test each column. The short ones suit the
+// common widths of 7, 14 and 28.
 typedef enum Loop {
     LOOP_INSIDE,
     LOOP_EDGE,
@@ -35,6 +35,8 @@ typedef struct Tile {
     int64_t out;
     size_t in_pitch; // in bytes, from one column to the next
     int64_t out_stride;
+    int in_lanes;
+    Int32s firsts; // with groups: for each lane, the one that holds its group's first input
 } Tile;
 
 typedef struct Form {
@@ -47,20 +49,21 @@ typedef struct Form {
 #define EACH_FORM(X) X(0, 3, 1, false) X(1, 3, 2, false) X(2, 5, 1, false) X(3, 5, 2, false) \
                      X(4, 7, 1, false) X(5, 3, 1, true) X(6, 3, 2, true)
 // clang-format on
-enum { ANY_FORM = 7 };
+enum { ANY_FORM = 7, ANY_FORM_WITH_GROUPS };
+
+static bool has_groups(const SlidingRow *row) { return row->group_outputs > 1; }
 
 // A dilated window is an undilated one on every so many pixels, if those are enough to fill tiles.
 static int form_of(const SlidingRow *row) {
-    if (row->dilation > 1 && (row->stride > 1 || row->out_width < row->dilation * PIXELS / 2)) {
-        return ANY_FORM;
-    }
-#define RETURN_IF_IT_FITS(index, its_kernel, its_stride, has_groups)                               \
-    if (row->kernel == its_kernel && row->stride == its_stride &&                                  \
-        (row->group > 1) == has_groups) {                                                          \
+    bool has_phases =
+        row->dilation == 1 || (row->stride == 1 && row->out_width >= row->dilation * PIXELS / 2);
+#define RETURN_IF_IT_FITS(index, its_kernel, its_stride, with_groups)                              \
+    if (has_phases && row->kernel == its_kernel && row->stride == its_stride &&                    \
+        has_groups(row) == with_groups) {                                                          \
         return index;                                                                              \
     }
     EACH_FORM(RETURN_IF_IT_FITS)
-    return ANY_FORM;
+    return has_groups(row) ? ANY_FORM_WITH_GROUPS : ANY_FORM;
 }
 
 // Goes down a window's rows, by address, since the tile may start in the padding.
@@ -82,7 +85,7 @@ ALWAYS_INLINE void descend(const SlidingRow *row, Descent *descent) {
 
 ALWAYS_INLINE Floats load_input(uintptr_t address, const Tile *tile, Loop loop) {
     const float *from = pointer_to(address);
-    return loop == LOOP_FEW_LANES ? load_some(from, tile->lanes) : load(from);
+    return loop == LOOP_FEW_LANES ? load_some(from, tile->in_lanes) : load(from);
 }
 
 // Each input is loaded once for all the windows that hold it.
@@ -90,13 +93,13 @@ ALWAYS_INLINE void sum_form(const SlidingRow *row, const Tile *tile, Floats *sum
                             Loop loop) {
     bool is_inside = loop == LOOP_INSIDE;
     int pixels = loop == LOOP_FOUR ? 4 : loop == LOOP_SEVEN ? 7 : PIXELS;
-    int64_t group = form.has_groups ? row->group : 1;
+    int64_t group = form.has_groups ? row->group_inputs : 1;
     int64_t tap_stride = group * row->weight_stride;
     size_t pitch = tile->in_pitch;
     const float *row_taps = row->weights + tile->channel;
     Descent descent = start_descent(row, tile);
     for (int64_t y = row->row_count; y > 0; y--, descend(row, &descent)) {
-        Int32s members = lane_numbers() & -(int)group;
+        Int32s members = tile->firsts;
         const float *taps = NULL;
         for (int64_t member = 0; member < group; member++, members += 1) {
             Floats weights[WIDEST_KERNEL] = {0};
@@ -130,52 +133,59 @@ ALWAYS_INLINE void sum_form(const SlidingRow *row, const Tile *tile, Floats *sum
     }
 }
 
-ALWAYS_INLINE void sum_any(const SlidingRow *row, const Tile *tile, Floats *sums, Loop loop) {
+ALWAYS_INLINE void add_tap(const SlidingRow *row, const Tile *tile, Floats *sums, Loop loop,
+                           uintptr_t at, int64_t column, Floats weight, const Int32s *members) {
     size_t pixel_pitch = (size_t)row->stride * tile->in_pitch;
+    EACH_PIXEL {
+        __asm__("" : "+r"(at), "+r"(column));
+        if (loop == LOOP_INSIDE ||
+            __builtin_expect((uint64_t)column < (uint64_t)row->in_width, 1)) {
+            Floats x = load_input(at, tile, loop);
+            sums[p] = multiply_add(members ? pick_lanes(x, *members) : x, weight, sums[p]);
+        }
+        at += pixel_pitch;
+        column += row->stride;
+    }
+}
+
+ALWAYS_INLINE void sum_any(const SlidingRow *row, const Tile *tile, Floats *sums, bool with_groups,
+                           Loop loop) {
+    int64_t group = with_groups ? row->group_inputs : 1;
     const float *taps = row->weights + tile->channel;
     Descent descent = start_descent(row, tile);
     for (int64_t y = row->row_count; y > 0; y--, descend(row, &descent)) {
-        for (int64_t tap = 0; tap < row->kernel; tap++, taps += row->weight_stride) {
-            Floats weight = load(taps);
-            int64_t column = tile->left + tap * row->dilation;
+        for (int64_t tap = 0; tap < row->kernel; tap++) {
             uintptr_t at = descent.at + (size_t)(tap * row->dilation) * tile->in_pitch;
-            EACH_PIXEL {
-                __asm__("" : "+r"(at), "+r"(column));
-                if (loop == LOOP_INSIDE ||
-                    __builtin_expect((uint64_t)column < (uint64_t)row->in_width, 1)) {
-                    sums[p] = multiply_add(load_input(at, tile, loop), weight, sums[p]);
-                }
-                at += pixel_pitch;
-                column += row->stride;
+            for (int member = 0; member < group; member++, taps += row->weight_stride) {
+                Int32s members = tile->firsts + member;
+                add_tap(row, tile, sums, loop, at, tile->left + tap * row->dilation, load(taps),
+                        with_groups ? &members : NULL);
             }
         }
     }
 }
 
+// clang-format off
+#define CASE(form, loop, statement) \
+    case (form) * LOOP_COUNT + (loop): if (HAS_SHORT_LOOPS || (loop) < LOOP_SEVEN) { statement; } break;
+#define FORM_CASE(loop, index, ...) CASE(index, loop, sum_form(row, tile, sums, (Form){__VA_ARGS__}, loop))
+#define FORM_CASES(...) \
+    FORM_CASE(LOOP_INSIDE, __VA_ARGS__) FORM_CASE(LOOP_EDGE, __VA_ARGS__) \
+    FORM_CASE(LOOP_FEW_LANES, __VA_ARGS__) FORM_CASE(LOOP_SEVEN, __VA_ARGS__) \
+    FORM_CASE(LOOP_FOUR, __VA_ARGS__)
+#define ANY_CASES(loop) \
+    CASE(ANY_FORM, loop, sum_any(row, tile, sums, false, loop)) \
+    CASE(ANY_FORM_WITH_GROUPS, loop, sum_any(row, tile, sums, true, loop))
+
 ALWAYS_INLINE void sum_tile(const SlidingRow *row, const Tile *tile, Floats *sums) {
-#define SUM_BY(loop, index, ...)                                                                   \
-    case index *LOOP_COUNT + loop:                                                                 \
-        if (HAS_SHORT_LOOPS || loop < LOOP_SEVEN) {                                                \
-            sum_form(row, tile, sums, (Form){__VA_ARGS__}, loop);                                  \
-        }                                                                                          \
-        break;
-#define SUM_FORM(...)                                                                              \
-    SUM_BY(LOOP_INSIDE, __VA_ARGS__)                                                               \
-    SUM_BY(LOOP_EDGE, __VA_ARGS__)                                                                 \
-    SUM_BY(LOOP_FEW_LANES, __VA_ARGS__)                                                            \
-    SUM_BY(LOOP_SEVEN, __VA_ARGS__) SUM_BY(LOOP_FOUR, __VA_ARGS__)
     switch (tile->code) {
-        EACH_FORM(SUM_FORM)
-    case ANY_FORM *LOOP_COUNT + LOOP_INSIDE:
-        sum_any(row, tile, sums, LOOP_INSIDE);
-        break;
-    case ANY_FORM *LOOP_COUNT + LOOP_FEW_LANES:
-        sum_any(row, tile, sums, LOOP_FEW_LANES);
-        break;
+        EACH_FORM(FORM_CASES)
+        ANY_CASES(LOOP_INSIDE) ANY_CASES(LOOP_EDGE) ANY_CASES(LOOP_FEW_LANES)
     default:
-        sum_any(row, tile, sums, LOOP_EDGE);
+        break;
     }
 }
+// clang-format on
 
 // A bias can be beyond the integers that float32 holds.
 ALWAYS_INLINE void add_integer_bias(const SlidingRow *row, const Tile *tile, Floats *sums) {
@@ -270,9 +280,9 @@ static void place_tile(const SlidingRow *row, int form, int64_t x, int64_t spaci
     tile->pixels = remaining == 2 * 7 ? 7 : min_int(PIXELS, remaining);
     tile->is_whole = tile->pixels == PIXELS && tile->lanes == LANES;
     Loop loop = LOOP_EDGE;
-    if (tile->lanes < LANES) {
+    if (tile->in_lanes < LANES) {
         loop = LOOP_FEW_LANES;
-    } else if (HAS_SHORT_LOOPS && tile->pixels < PIXELS) {
+    } else if (HAS_SHORT_LOOPS && form < ANY_FORM && tile->pixels < PIXELS) {
         loop = tile->pixels > 4 ? LOOP_SEVEN : LOOP_FOUR;
     } else if (left >= 0 && left + reach < row->in_width) {
         loop = LOOP_INSIDE;
@@ -284,13 +294,26 @@ static void place_tile(const SlidingRow *row, int form, int64_t x, int64_t spaci
     }
 }
 
+// Gives the first of the input channels that the tile loads.
+static int64_t find_groups(const SlidingRow *row, Tile *tile) {
+    int64_t first = tile->channel / row->group_outputs * row->group_inputs;
+    int64_t loaded = min_int(first, row->in_channels - tile->in_lanes);
+    // Vectors have no division of integers.
+    Floats places = __builtin_convertvector(lane_numbers(), Floats) +
+                    ((float)(tile->channel % row->group_outputs) + 0.5F);
+    Int32s groups = __builtin_convertvector(places / (float)row->group_outputs, Int32s);
+    tile->firsts = groups * (int)row->group_inputs + (int)(first - loaded);
+    return loaded;
+}
+
 // The last vector of channels overlaps the one before, if there is one.
 static void slide_rows(const SlidingRow *rows, int count) {
     int form = form_of(rows);
-    int64_t spacing = form == ANY_FORM ? 1 : rows->dilation;
+    int64_t spacing = form >= ANY_FORM ? 1 : rows->dilation;
     Tile tile = {.lanes = lanes_left(rows->channels),
                  .in_pitch = (size_t)(spacing * rows->in_stride) * sizeof(float),
-                 .out_stride = spacing * rows->out_stride};
+                 .out_stride = spacing * rows->out_stride,
+                 .in_lanes = lanes_left(rows->in_channels)};
     for (int64_t phase = 0; phase < spacing; phase++) {
         int64_t remaining = ceil_divide(rows->out_width - phase, spacing);
         for (int64_t x = phase; remaining > 0;
@@ -298,7 +321,8 @@ static void slide_rows(const SlidingRow *rows, int count) {
             place_tile(rows, form, x, spacing, remaining, &tile);
             for (int64_t next = 0; next < rows->channels; next += LANES) {
                 tile.channel = min_int(next, rows->channels - tile.lanes);
-                tile.in = tile.left * rows->in_stride + tile.channel;
+                tile.in = tile.left * rows->in_stride +
+                          (has_groups(rows) ? find_groups(rows, &tile) : tile.channel);
                 tile.out = x * rows->out_stride + tile.channel;
                 convolve_tiles(rows, count, &tile);
             }

@@ -29,7 +29,7 @@ static int64_t row_size(const ConvLayer *layer) {
 static void fill_rows(const SeparableJob *job, int64_t row, int64_t count, float *to) {
     const SlidingRow *first_row = &job->depthwise.first_row;
     if (!job->stages[STAGE_EXPAND]) {
-        int64_t size = first_row->in_width * first_row->channels;
+        int64_t size = first_row->in_width * first_row->in_channels;
         sliding_kernels()->centre_bytes(to, (const uint8_t *)job->image->data + row * size,
                                         count * size, job->image->dtype,
                                         job->stages[STAGE_DEPTHWISE]->zeros.a);
@@ -161,10 +161,15 @@ static bool prepare_expansion(Context *context, SeparableJob *job) {
 static void align_pixels(SeparableJob *job) {
     SlidingRow *row = &job->depthwise.first_row;
     int64_t lanes = job->stages[STAGE_DEPTHWISE]->weights->microkernel->lanes;
-    bool pays = job->image->dtype == DTYPE_FLOAT32 && row->channels > lanes;
-    int64_t stride = pays ? round_up(row->channels, lanes) : row->channels;
-    row->in_stride = job->stages[STAGE_EXPAND] ? stride : row->in_stride;
-    row->out_stride = job->stages[STAGE_PROJECT] ? stride : row->out_stride;
+    if (job->image->dtype != DTYPE_FLOAT32) {
+        return;
+    }
+    if (job->stages[STAGE_EXPAND] && row->in_stride > lanes) {
+        row->in_stride = round_up(row->in_stride, lanes);
+    }
+    if (job->stages[STAGE_PROJECT] && row->out_stride > lanes) {
+        row->out_stride = round_up(row->out_stride, lanes);
+    }
 }
 
 static bool run_by_rows(Context *context, const ConvLayer *const *stages, const Tensor *image,

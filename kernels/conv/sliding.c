@@ -42,7 +42,7 @@ SlidingRow sliding_row(const Sliding *sliding, int64_t index, const float *ring)
             (char *)row.out + index * row.out_width * row.out_stride * output_size(&row.epilogue);
     }
     row.epilogue = epilogue_from(&row.epilogue, index * row.out_width * row.channels, 0);
-    row.weights += taps.first * row.kernel * row.group * row.weight_stride;
+    row.weights += taps.first * row.kernel * row.group_inputs * row.weight_stride;
     return row;
 }
 
@@ -80,7 +80,8 @@ static bool sliding_run(Context *context, Sliding *sliding) {
     const SlidingRow *row = &sliding->first_row;
     double taps = (double)min_int(row->kernel, row->in_width) *
                   (double)min_int(sliding->height.kernel, sliding->height.in);
-    double pixel_cost = (double)max_int(row->channels, 8) * (0.5 + taps * (double)row->group / 8);
+    double pixel_cost =
+        (double)max_int(row->channels, 8) * (0.5 + taps * (double)row->group_inputs / 8);
     int64_t width = min_int(row->out_width, (int64_t)(LONGEST_SEGMENT_COST / pixel_cost) + 1);
     SlidingJob job = {sliding, ceil_divide(row->out_width, width), width};
     double cost = (double)width * pixel_cost;
@@ -90,13 +91,20 @@ static bool sliding_run(Context *context, Sliding *sliding) {
 }
 
 bool conv_suits_depthwise(const ConvShape *conv) {
+    enum { FEWEST_MULTIPLIED = 8 };
     WindowAxis width = axis_from_end(&conv->window, 1);
-    int64_t group = conv->in_channels / conv->groups;
-    bool is_narrow = group > 0 && microkernel_for(WEIGHTS_FLOAT32)->lanes % group == 0 &&
-                     width.kernel == 3 && width.stride <= 2 && width.dilation == 1;
-    return conv->groups > 1 && conv->in_channels == conv->out_channels && conv->window.rank <= 2 &&
-           (group == 1 || is_narrow) && conv->out_channels < INT32_MAX / 2 &&
-           dim_multiply(window_taps(&conv->window), group) <= MOST_SLIDING_TAPS;
+    int64_t lanes = microkernel_for(WEIGHTS_FLOAT32)->lanes;
+    int64_t inputs = conv->in_channels / conv->groups;
+    int64_t outputs = conv->out_channels / conv->groups;
+    // A group that fills a vector makes a good product, unless its window shares its loads here.
+    bool shares_loads = width.kernel == 3 && width.stride <= 2 && width.dilation == 1;
+    bool is_narrow = inputs > 0 && inputs <= outputs && outputs < lanes + shares_loads &&
+                     (inputs == 1 || lanes % outputs == 0);
+    // A few channels that become many are better spread over pixels.
+    bool fills_vectors = inputs == outputs || conv->in_channels >= FEWEST_MULTIPLIED;
+    return conv->groups > 1 && conv->window.rank <= 2 && is_narrow && fills_vectors &&
+           conv->out_channels < INT32_MAX / 2 &&
+           dim_multiply(window_taps(&conv->window), inputs) <= MOST_SLIDING_TAPS;
 }
 
 Weights depthwise_weights(const ConvShape *conv, const Tensor *filters, FilterOrder order) {
@@ -113,7 +121,7 @@ Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, void *out
     WindowAxis width = axis_from_end(&conv->window, 1);
     SlidingRow row = {image->data,
                       .channels = conv->out_channels,
-                      .in_stride = conv->out_channels,
+                      .in_stride = conv->in_channels,
                       .out_stride = conv_out_stride(layer),
                       .in_width = width.in,
                       .out_width = width.out,
@@ -123,7 +131,9 @@ Sliding sliding_depthwise(const ConvLayer *layer, const Tensor *image, void *out
                       .pad = width.pad_before,
                       .weights = layer->packed,
                       .weight_stride = layer->weights->panel_width,
-                      .group = conv->in_channels / conv->groups,
+                      .group_inputs = conv->in_channels / conv->groups,
+                      .group_outputs = conv->out_channels / conv->groups,
+                      .in_channels = conv->in_channels,
                       .bias = layer->zeros.bias,
                       .out = out,
                       .epilogue = layer->epilogue};

@@ -24,9 +24,11 @@ typedef struct SlidingRow {
     int64_t pad;
     const float *weights; // for each tap from that first row on, `weight_stride` apart
     int64_t weight_stride;
-    // How many channels each one reads, with weights for each at every tap. More than 1 must divide
-    // a vector, and needs an undilated kernel of 3 with a stride of 1 or 2.
-    int64_t group;
+    // There are weights for each of a group's inputs at every tap. Several inputs need at
+    // least as many outputs, which must divide a vector.
+    int64_t group_inputs;
+    int64_t group_outputs;
+    int64_t in_channels;
     const int32_t *bias; // for each channel, added to the sums of a layer of bytes. Or NULL.
     void *out;           // float32, unless the epilogue says otherwise
     Epilogue epilogue;

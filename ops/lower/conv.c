@@ -349,9 +349,9 @@ static Wire *centred_filters(Graph *graph, const Conv *conv, Wire *filters, Zero
 static bool suits_depthwise_bytes(const Node *node, const ConvShape *shape) {
     enum { MOST_RING_ROWS = 256 };
     WindowAxis height = axis_from_end(&shape->window, 2);
-    return conv_suits_depthwise(shape) && window_span(&height) <= MOST_RING_ROWS &&
-           largest_sum(shape) <= LARGEST_EXACT_SUM && node->in[LAYER_WEIGHTS]->constant &&
-           has_plain_weight_zeros(node);
+    return conv_suits_depthwise(shape) && shape->in_channels == shape->out_channels &&
+           window_span(&height) <= MOST_RING_ROWS && largest_sum(shape) <= LARGEST_EXACT_SUM &&
+           node->in[LAYER_WEIGHTS]->constant && has_plain_weight_zeros(node);
 }
 
 static Wire *add_conv_of_bytes(Graph *graph, const Node *node, const Conv *conv, FilterOrder order,

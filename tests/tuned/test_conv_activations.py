@@ -70,15 +70,18 @@ LAYERS = {
     "deep": ((1, 1100, 3, 5), (20, 1100, 1, 1), {"padding": [0] * 4}),
     "one pixel": ((1, 40, 1, 1), (70, 40, 1, 1), {"padding": [0] * 4}),
     "groups": ((2, 48, 6, 7), (57, 16, 3, 3), {"padding": [1] * 4, "groups": 3}),
+    "stem": ((1, 3, 30, 41), (16, 3, 3, 3), {"padding": [1] * 4, "strides": [2, 2]}),
+    "few outputs": ((1, 64, 19, 21), (3, 64, 3, 3), {"padding": [1] * 4, "strides": [3, 3]}),
     "depthwise": ((2, 37, 9, 19), (37, 1, 3, 3), {"padding": [1] * 4, "groups": 37}),
 }
 
 
-def check_after_layer(layer, formulas):
+def check_after_layer(layer, formulas, data_floor=-1):
     """Gives the plan. Each formula has its own filters, so that no two share a convolution."""
     random = np.random.RandomState(1)
-    data, filters, attrs = LAYERS[layer]
+    data, filters, attrs = layer
     x, w = floats(random, *data), floats(random, *filters) * 4 / math.sqrt(math.prod(filters[1:]))
+    x = np.maximum(x, data_floor)
     b, s, t = (floats(random, filters[0], 1, 1) for _ in range(3))
     y = (convolve(x, w, **attrs) + b) * 1.25 + t
     batch = Batch()
@@ -95,12 +98,22 @@ def check_after_layer(layer, formulas):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_every_spelling_is_absorbed(layer):
-    steps = check_after_layer(layer, SPELLINGS)
+    steps = check_after_layer(LAYERS[layer], SPELLINGS)
     assert_planned(steps, {", activates]": len(SPELLINGS), "constant": 0})
 
 
 def test_near_misses_keep_their_meaning():
-    check_after_layer("pointwise", NEAR_MISSES)
+    check_after_layer(LAYERS["pointwise"], NEAR_MISSES)
+
+
+def test_data_that_is_half_zeros():
+    layer = (1, 96, 9, 11), (128, 96, 1, 1), {"padding": [0] * 4}
+    assert_planned(check_after_layer(layer, SPELLINGS, 0), {", activates]": len(SPELLINGS)})
+
+
+def test_winograd_leaves_activations_to_the_post_ops():
+    layer = (1, 32, 24, 24), (32, 32, 3, 3), {"padding": [1] * 4}
+    assert_planned(check_after_layer(layer, SPELLINGS), {"[winograd": len(SPELLINGS)})
 
 
 def test_batch_norm_after_a_clamp():

@@ -114,6 +114,37 @@ def test_depthwise_tiles_at_every_width(channels):
         assert_close(batch.run(name), expected)
 
 
+@pytest.mark.parametrize(
+    ("groups", "inputs", "outputs"),
+    [(17, 1, 2), (21, 1, 3), (19, 1, 6), (13, 2, 4), (11, 2, 2), (9, 4, 4)],
+)
+def test_narrow_groups_with_any_window(groups, inputs, outputs):
+    random = np.random.RandomState(groups)
+    x = floats(random, 2, 24, 9, 29)
+    u, v = floats(random, groups * inputs, 24, 1, 1), floats(random, 20, groups * outputs, 1, 1)
+    batch, expected = Batch(), []
+    for kernel, stride, dilation in (
+        (3, 1, 1),
+        (3, 2, 1),
+        (3, 1, 2),
+        (5, 1, 1),
+        (7, 2, 1),
+        (1, 1, 1),
+    ):
+        w = floats(random, groups * outputs, inputs, kernel, kernel)
+        attrs = {"strides": [stride] * 2, "dilation": [1, dilation], "groups": groups}
+        attrs.update(padding=[kernel // 2] * 4)
+        body = f"nn.conv2d(nn.conv2d(nn.conv2d(%x, %u), %w, {written(attrs)}), %v)"
+        batch.add(body, {"x": x}, {"u": u.copy(), "w": w, "v": v})
+        middle = convolve(convolve(x, u, padding=[0] * 4), w, **attrs)
+        expected.append(convolve(middle, v, padding=[0] * 4))
+    if outputs < vector_lanes():
+        assert_planned(batch.plan(), {"[direct+depthwise+pointwise by rows,": len(expected)})
+    for name in INSTRUCTION_SETS:
+        assert_close(batch.run(name), expected)
+    assert_close(batch.run(binds=False), expected)
+
+
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize(("groups", "width"), [(9, 2), (5, 4), (11, 4), (13, 8), (3, 16)])
 def test_narrow_groups_between_pointwise_layers(groups, width, stride):
