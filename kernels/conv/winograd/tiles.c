@@ -245,7 +245,7 @@ static void convolve_items(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
-// Few tiles with many channels are one block, so that the weights are read once.
+// Few tiles with many channels are one block, so that the weights are read, or transformed, once.
 static int64_t choose_block_tiles(const WinogradJob *job, int threads) {
     int64_t tiles = job->tiles.count;
     int64_t tile_bytes =
@@ -254,9 +254,10 @@ static int64_t choose_block_tiles(const WinogradJob *job, int threads) {
         min_int(BLOCK_BYTES_PER_LANE * job->conv.microkernel->lanes / tile_bytes, MOST_TILES),
         job->conv.streamed ? MOST_TILES : FEWEST_TILES);
     int64_t blocks = round_up(ceil_divide(tiles, fitting), threads);
-    bool is_one = tiles <= MOST_SHARED_TILES &&
-                  tiles * CHANNELS_PER_SHARED_TILE < job->shape->out_channels &&
-                  job->panel_count >= threads;
+    bool is_one =
+        tiles <= MOST_SHARED_TILES &&
+        (job->conv.streamed || tiles * CHANNELS_PER_SHARED_TILE < job->shape->out_channels) &&
+        job->panel_count >= threads;
     return is_one ? tiles : ceil_divide(tiles, blocks);
 }
 

@@ -2,14 +2,21 @@
 
 #include "kernels/gemm/epilogue_lanes.h"
 
-enum { LARGEST_SQUARE = 6, MOST_PAIRS = LARGEST_PATCH / 2 - 1 };
+// The first is a patch's, and the second a tile's, if two axes are transformed.
+enum { LARGEST_SQUARE = 6, LARGEST_SIDE = 4 };
+enum { LARGEST_TILE = 5 };
 
-// A patch interpolates at 0, at pairs of opposite points, and at infinity. For two pairs, points on
-// either side of 1 lose less precision than the usual 1 and 2. All are exact in binary.
-static const float POINTS[MOST_PAIRS][MOST_PAIRS] = {{1}, {0.625F, 1.5F}, {1, 0.5F, 2}};
-
+// A patch interpolates at 0, at pairs of opposite points, and at infinity.
 ALWAYS_INLINE int pairs_in(int patch) { return patch / 2 - 1; }
-ALWAYS_INLINE float point_of(int patch, int pair) { return POINTS[pairs_in(patch) - 1][pair]; }
+
+// For two pairs, points on either side of 1 lose less precision than the usual 1 and 2. All are
+// exact in binary.
+ALWAYS_INLINE float point_of(int patch, int pair) {
+    if (pairs_in(patch) == 2) {
+        return pair ? 1.5F : 0.625F;
+    }
+    return pair == 0 ? 1 : pair == 1 ? 0.5F : 2;
+}
 
 // The factor is a constant.
 ALWAYS_INLINE Floats scale_add(float factor, Floats x, Floats y) {
@@ -166,54 +173,82 @@ ALWAYS_INLINE void input_tile(int patch, int height, WinogradTile tile, const fl
     }
 }
 
-// Gives 0 in each lane whose results are all finite, and NaN in the others.
-ALWAYS_INLINE Floats output_vector(int patch, int size, bool is_square, WinogradTile tile,
-                                   const float *sums, const Epilogue *epilogue, float *image,
-                                   int64_t channel, int lanes, bool is_whole) {
+// One vector of channels of a tile, before the epilogue.
+typedef struct TileSums {
+    Floats pixels[LARGEST_SIDE][LARGEST_TILE];
+} TileSums;
+
+ALWAYS_INLINE void output_vector(int patch, int size, bool is_square, const float *sums,
+                                 int64_t position_stride, TileSums *out) {
     int patch_height = is_square ? patch : 1;
     int height = is_square ? size : 1;
-    Floats rows[LARGEST_SQUARE][LARGEST_PATCH];
-    Floats line[LARGEST_PATCH];
-    Floats total = {0};
-    sums += channel;
+    Floats rows[LARGEST_SIDE][LARGEST_PATCH];
     UNROLLED for (int x = 0; x < patch; x++) {
         Floats column[LARGEST_SQUARE];
         UNROLLED for (int y = 0; y < patch_height; y++) {
             column[y] = load(sums);
-            sums = as_base(sums + tile.position_stride);
+            sums = as_base(sums + position_stride);
         }
-        line[0] = column[0];
+        Floats line[LARGEST_TILE] = {column[0]};
         if (is_square) {
             output_1d(patch, size, column, line);
         }
         UNROLLED for (int y = 0; y < height; y++) { rows[y][x] = line[y]; }
     }
-    UNROLLED for (int y = 0; y < height; y++) {
-        output_1d(patch, size, rows[y], line);
-        UNROLLED for (int x = 0; x < size; x++) {
-            if (is_whole || tile_holds(&tile, y, x)) {
-                int64_t at = tile_pixel(&tile, y, x) * tile.pixel_stride + channel;
-                total += line[x];
-                store_lanes(image + at, apply_epilogue(line[x], epilogue, at, channel, lanes),
-                            lanes);
-            }
-        }
-    }
-    return total - total;
+    UNROLLED for (int y = 0; y < height; y++) { output_1d(patch, size, rows[y], out->pixels[y]); }
 }
 
-ALWAYS_INLINE bool output_tile(int patch, int size, bool is_square, WinogradTile tile,
-                               const float *sums, Epilogue epilogue, float *image) {
-    bool is_whole = tile_is_whole(&tile, is_square ? size : 1, size);
+// Gives the sum back.
+ALWAYS_INLINE Floats store_pixel(const WinogradTile *tile, const TileSums *sums, int y, int x,
+                                 const Epilogue *epilogue, float *image, int64_t channel,
+                                 int lanes) {
+    int64_t at = tile_pixel(tile, y, x) * tile->pixel_stride + channel;
+    store_lanes(image + at, apply_epilogue(sums->pixels[y][x], epilogue, at, channel, lanes),
+                lanes);
+    return sums->pixels[y][x];
+}
+
+// For a tile that passes an edge of the image, or the last channel. Gives the total of its sums.
+__attribute__((noinline)) static Floats store_part(const WinogradTile *given, const TileSums *sums,
+                                                   const Epilogue *shared, float *image,
+                                                   int64_t channel) {
+    const WinogradTile tile = *given;
+    const Epilogue epilogue = *shared;
+    int lanes = lanes_left(tile.channels - channel);
+    Floats total = {0};
+    for (int y = 0; tile.rows >> y; y++) {
+        for (int x = 0; tile.columns >> x; x++) {
+            total += store_pixel(&tile, sums, y, x, &epilogue, image, channel, lanes);
+        }
+    }
+    return total;
+}
+
+// A total less itself is 0 if all its terms are finite, and otherwise NaN.
+ALWAYS_INLINE bool output_tile(int patch, int size, bool is_square, const WinogradTile *given,
+                               const float *sums, const Epilogue *shared, float *image) {
+    const WinogradTile tile = *given;
+    const Epilogue epilogue = *shared;
+    int height = is_square ? size : 1;
     Floats faults = {0};
     int64_t channel = 0;
-    for (; is_whole && channel + LANES <= tile.channels; channel += LANES) {
-        faults += output_vector(patch, size, is_square, tile, sums, &epilogue, image, channel,
-                                LANES, true);
+    for (; tile_is_whole(&tile, height, size) && channel + LANES <= tile.channels;
+         channel += LANES) {
+        TileSums results;
+        output_vector(patch, size, is_square, sums + channel, tile.position_stride, &results);
+        Floats total = {0};
+        UNROLLED for (int y = 0; y < height; y++) {
+            UNROLLED for (int x = 0; x < size; x++) {
+                total += store_pixel(&tile, &results, y, x, &epilogue, image, channel, LANES);
+            }
+        }
+        faults += total - total;
     }
     for (; channel < tile.channels; channel += LANES) {
-        faults += output_vector(patch, size, is_square, tile, sums, &epilogue, image, channel,
-                                lanes_left(tile.channels - channel), false);
+        TileSums results;
+        output_vector(patch, size, is_square, sums + channel, tile.position_stride, &results);
+        Floats total = store_part(given, &results, shared, image, channel);
+        faults += total - total;
     }
     return !lane_bits(faults != 0);
 }
@@ -258,9 +293,11 @@ static void transform_input(const WinogradTile *tile, const void *image, float *
 
 static bool transform_output(const WinogradTile *tile, const float *sums, const Epilogue *epilogue,
                              void *image) {
+    bool is_finite;
 #define OUTPUT(patch, size, is_square)                                                             \
-    return output_tile(patch, size, is_square, *tile, sums, *epilogue, image)
+    is_finite = output_tile(patch, size, is_square, tile, sums, epilogue, image)
     SWITCH_ON_METHOD(tile->method, OUTPUT)
+    return is_finite;
 }
 
 const WinogradKernels SIMD_SYMBOL(winograd_kernels) = {transform_weights,

@@ -23,6 +23,8 @@ static const double LEAST_GAIN = 1.25;
 // Channels count in whole vectors of the widest kind, so that every machine makes the same choice.
 enum { VECTOR = 16 };
 
+static const WinogradMethod DIRECT = {0};
+
 static int64_t count_slices(const Window *window, WinogradMethod method) {
     int64_t slices = 1;
     for (int i = 0; i < MAX_SPATIAL_RANK; i++) {
@@ -73,10 +75,9 @@ static double taps_in_image(const Window *window) {
 
 // Few columns take vectors of the depth, at about half the speed.
 static double direct_cost(const ConvShape *conv) {
-    return product_cost(count_tiles(conv, (WinogradMethod){0}),
-                        (double)conv->in_channels * taps_in_image(&conv->window),
-                        min_int(round_up(conv->out_channels, VECTOR), 2 * conv->out_channels),
-                        FETCH_COST);
+    return product_cost(
+        count_tiles(conv, DIRECT), (double)conv->in_channels * taps_in_image(&conv->window),
+        min_int(round_up(conv->out_channels, VECTOR), 2 * conv->out_channels), FETCH_COST);
 }
 
 static double winograd_cost(const ConvShape *conv, WinogradMethod method, bool streams) {
@@ -113,26 +114,44 @@ static bool applies(const ConvShape *conv, WinogradMethod method) {
     return suits;
 }
 
-WinogradMethod winograd_choose(const ConvShape *conv) {
+// Its `patch` is 0 if none costs less than `least`.
+static WinogradMethod cheapest_method(const ConvShape *conv, bool must_stream, double least) {
     static const WinogradMethod METHODS[] = {
         {4, 2, 1},    {6, 4, 1},    {6, 3, 1},    {6, 2, 1},    {6, 4, 2},    {6, 3, 2},
         {6, 2, 2},    {6, 4, 1, 1}, {8, 5, 1, 1}, {8, 4, 1, 1}, {6, 4, 1, 2}, {8, 5, 1, 2},
         {8, 4, 1, 2}, {6, 4, 1, 3}, {8, 5, 1, 3}, {8, 4, 1, 3},
     };
-    WinogradMethod best = {0};
-    double least = direct_cost(conv);
+    WinogradMethod best = DIRECT;
     for (const WinogradMethod *method = METHODS; method < METHODS + COUNT_OF(METHODS); method++) {
+        if (!applies(conv, *method)) {
+            continue;
+        }
         bool is_bulky = method->line || count_slices(&conv->window, *method) > 1;
-        double cost = applies(conv, *method)
-                          ? winograd_cost(conv, *method, winograd_streams_filters(conv, *method)) *
-                                (is_bulky ? LEAST_GAIN : 1)
-                          : INFINITY;
+        bool streams = must_stream || winograd_streams_filters(conv, *method);
+        double cost = winograd_cost(conv, *method, streams) * (is_bulky ? LEAST_GAIN : 1);
         if (cost < least) {
             best = *method;
             least = cost;
         }
     }
     return best;
+}
+
+WinogradMethod winograd_choose(const ConvShape *conv) {
+    return cheapest_method(conv, false, direct_cost(conv));
+}
+
+// The method may have been chosen before the sizes were known. Few tiles may not repay fetching its
+// weights, and any other can stream the direct method's. Few pixels repay no method.
+static Winograd choose_again(const ConvLayer *layer, Winograd planned) {
+    const ConvShape *conv = &layer->shape;
+    if (count_tiles(conv, planned.method) >= FETCH_COST || count_tiles(conv, DIRECT) < FETCH_COST ||
+        layer->weights->microkernel->format != WEIGHTS_FLOAT32) {
+        return planned;
+    }
+    WinogradMethod method =
+        cheapest_method(conv, true, winograd_cost(conv, planned.method, !planned.transformed));
+    return method.patch ? (Winograd){method, planned.channel_weights} : planned;
 }
 
 // Makes each two by two pixels one pixel, so that a stride of 2 becomes a stride of 1.
@@ -216,25 +235,25 @@ static bool recompute_rejected(Context *context, const ConvLayer *layer, const G
     return pixels && conv_direct_at(context, layer, image, pixels, count, out);
 }
 
-bool conv_winograd(Context *context, const ConvLayer *layer, const Winograd *winograd,
+bool conv_winograd(Context *context, const ConvLayer *layer, const Winograd *planned,
                    const Tensor *image, float *out) {
     const ConvShape *conv = &layer->shape;
-    // The method may have been chosen before the sizes were known.
+    const Winograd chosen = choose_again(layer, *planned);
     double saved_share =
-        1 - winograd_cost(conv, winograd->method, !winograd->transformed) / direct_cost(conv);
+        1 - winograd_cost(conv, chosen.method, !chosen.transformed) / direct_cost(conv);
     if (!image->count || saved_share <= 0) {
         return conv_direct(context, layer, image, out);
     }
-    Grid tiles = lay_out_tiles(conv, winograd->method);
+    Grid tiles = lay_out_tiles(conv, chosen.method);
     atomic_bool *is_rejected =
-        screen_tiles(context, conv, winograd->method, winograd->channel_weights, image);
+        screen_tiles(context, conv, chosen.method, chosen.channel_weights, image);
     if (!is_rejected) {
         return false;
     }
     if ((double)count_rejected(&tiles, is_rejected) > saved_share * (double)tiles.count) {
         return conv_direct(context, layer, image, out);
     }
-    return convolve_floats(context, *layer, winograd, is_rejected, image, out) &&
+    return convolve_floats(context, *layer, &chosen, is_rejected, image, out) &&
            recompute_rejected(context, layer, &tiles, is_rejected, image, out) &&
            conv_run_post_ops(context, layer);
 }
