@@ -148,6 +148,27 @@ static SeparableBlock *start_block(Graph *graph, const Node *head, Stage next) {
     return block;
 }
 
+// A pointwise convolution that widens its image had better start the next block than end this one,
+// since what lies between two blocks goes through memory.
+static bool should_start_next_block(const Graph *graph, const Node *pointwise) {
+    enum { LONGEST_EPILOGUE = 16 };
+    const LoweredConv *conv = pointwise->state;
+    if (conv->layer.has_bytes || conv->shape.out_channels <= conv->shape.in_channels) {
+        return false;
+    }
+    const Wire *image = pointwise->out[0];
+    for (size_t i = pointwise->position + 1;
+         i < graph->nodes.count && i <= pointwise->position + LONGEST_EPILOGUE; i++) {
+        const Node *next = graph->nodes.items[i];
+        if (!next->is_fusible) {
+            return next->op && find_stage(next) == STAGE_DEPTHWISE &&
+                   next->in[LAYER_DATA] == image && image->uses == 1;
+        }
+        image = next->out[0];
+    }
+    return false;
+}
+
 // The bytes between two stages lose their zero point, so both must have the same.
 static bool passes_bytes(const Layer *from, const Layer *to) {
     return from->epilogue.output == OUTPUT_BYTES && from->epilogue.zero_point == to->zeros.a;
@@ -163,6 +184,9 @@ bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
     Stage stage = feeds_data && !conv->layer.has_residual ? find_stage(consumer) : STAGE_COUNT;
     if (stage != STAGE_DEPTHWISE && stage != STAGE_PROJECT) {
         return layer_absorb(graph, head, consumer) || absorb_activation(graph, head, consumer);
+    }
+    if (stage == STAGE_PROJECT && should_start_next_block(graph, consumer)) {
+        return false;
     }
     SeparableBlock *block = conv->block ? conv->block : start_block(graph, head, stage);
     if (!block || block->stages[stage]) {

@@ -12,6 +12,7 @@ from tuned import (
     assert_close,
     assert_fails_as_unoptimised,
     assert_planned,
+    check_tuned,
     floats,
     plan_of,
 )
@@ -196,3 +197,17 @@ def test_block_on_an_empty_image(shape):
 def test_block_reports_the_stage_that_does_not_fit():
     program, weights, _ = block_of_unknown_size(np.random.RandomState(5), 1, 0, 1)
     assert_fails_as_unoptimised(program, {"x": np.zeros((1, 24, 3, 30), "float32")}, weights)
+
+
+def test_blocks_end_where_the_image_is_narrow():
+    random = np.random.RandomState(6)
+    x = floats(random, 1, 16, 12, 40)
+    shapes = {"a": (16, 1, 3, 3), "b": (32, 16, 1, 1), "c": (32, 1, 3, 3), "d": (64, 32, 1, 1)}
+    weights = {name: floats(random, *shape) for name, shape in shapes.items()}
+    body, image = "%x", x
+    for name, w in weights.items():
+        attrs = {"padding": [w.shape[2] // 2] * 4, "groups": image.shape[1] // w.shape[1]}
+        body = f"nn.relu(nn.conv2d({body}, %{name}, {written(attrs)}))"
+        image = np.maximum(convolve(image, w, **attrs), 0)
+    plan = ["[depthwise, ", "[direct+depthwise+pointwise by rows,"]
+    check_tuned(body, image, {"x": x}, weights, plan)
