@@ -45,6 +45,16 @@ static Block block_at(const Job *job, int64_t item) {
                    image * job->channels};
 }
 
+static void choose_centres(void *data, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Job *job = data;
+    int64_t size = job->channels / job->norm->groups;
+    for (int64_t i = begin; i < end; i++) {
+        const float *pixel = job->in + i / job->channels * job->pixels * job->in_stride;
+        job->centres[i] = pixel[i % job->channels / size * size];
+    }
+}
+
 ALWAYS_INLINE void sum_strip(const Job *job, int64_t item, int64_t channel, int width) {
     Block block = block_at(job, item);
     const float *in = job->in + block.first_pixel * job->in_stride + channel;
@@ -112,16 +122,16 @@ static void find_scales(void *data, int64_t begin, int64_t end, int worker) {
     }
 }
 
-WIDE_LOOP(standardise_channels, STRIP, (const Job *job, const Block *block), (job, block)) {
+WIDE_LOOP(standardise_channels, STRIP, (float *restrict out, const Job *job, const Block *block),
+          (out, job, block)) {
+    const float *in = job->in + block->first_pixel * job->in_stride;
     const float *centres = job->centres + block->first_channel;
     const float *scales = job->scales + block->first_channel;
     const float *shifts = job->shifts + block->first_channel;
     for (int64_t pixel = 0; begin < end && pixel < block->pixels; pixel++) {
-        const float *in = job->in + (block->first_pixel + pixel) * job->in_stride;
-        float *out = job->out + (block->first_pixel + pixel) * job->out_stride;
-#pragma GCC ivdep
         for (int64_t i = begin; i < end; i++) {
-            out[i] = (in[i] - centres[i]) * scales[i] + shifts[i];
+            out[pixel * job->out_stride + i] =
+                (in[pixel * job->in_stride + i] - centres[i]) * scales[i] + shifts[i];
         }
     }
 }
@@ -130,7 +140,8 @@ static void standardise_blocks(void *data, int64_t begin, int64_t end, int worke
     const Job *job = data;
     for (int64_t item = begin; item < end; item++) {
         Block block = block_at(job, item);
-        standardise_channels(job, &block, job->channels);
+        standardise_channels(job->out + block.first_pixel * job->out_stride, job, &block,
+                             job->channels);
         if (job->norm->post_ops) {
             element_run_range((void *)job->norm->post_ops, block.first_pixel * job->channels,
                               (block.first_pixel + block.pixels) * job->channels, worker);
@@ -160,13 +171,10 @@ bool group_norm_channels_last(Context *context, const GroupNorm *norm, const Ten
     job.shifts = job.scales + batch * channels;
     job.squares = job.sums + items * channels;
     int64_t size = channels / norm->groups;
-    for (int64_t i = 0; i < batch * channels; i++) {
-        job.centres[i] =
-            job.in[i / channels * job.pixels * job.in_stride + i % channels / size * size];
-    }
     double elements = (double)(min_int(job.block_pixels, job.pixels) * channels);
     double post_cost = norm->post_ops ? norm->post_ops->cost : 0;
-    return parallel_for(context, items, 0.4 * elements, sum_blocks, &job) &&
+    return parallel_for(context, batch * channels, 40, choose_centres, &job) &&
+           parallel_for(context, items, 0.4 * elements, sum_blocks, &job) &&
            parallel_for(context, batch * norm->groups, 40 + 4 * (double)(job.blocks * size),
                         find_scales, &job) &&
            parallel_for(context, items, (0.25 + post_cost) * elements, standardise_blocks, &job);

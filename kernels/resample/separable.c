@@ -112,7 +112,7 @@ static void move_strip(const Pass *pass, const Strip *strip) {
     char *made = NULL;
     for (int64_t row = strip->first_row; row < strip->end_row; row++) {
         int64_t source = pass->rows ? pass->rows->sources[row] : row;
-        if (source != previous) {
+        if (!made || source != previous) {
             made = open_row(pass, strip, row);
             move_columns(pass, strip, strip->in + source * in_stride, made);
         }

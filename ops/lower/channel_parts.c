@@ -37,10 +37,10 @@ void lower_slice(Graph *graph, const Node *node, Wire **results) {
     lower_by_axes(graph, &listed, results);
     // Some of the channels are contiguous only in an image of one pixel. Planning for a view would
     // keep the slice out of concatenations.
-    Wire *slice = node->is_static ? NULL : to_channels_last(graph, results[0]);
-    if (wire_made_by(slice, OP_STRIDED_SLICE) &&
-        dims_differ(channels_of(node->in[0]), channels_of(node->out[0]))) {
-        ((StandIn *)slice->producer->op)->op.find_part = NULL;
+    Wire *moved = node->is_static ? NULL : to_channels_last(graph, results[0]);
+    const Node *slice = wire_made_by(moved, node->op->id);
+    if (slice && dims_differ(channels_of(node->in[0]), channels_of(node->out[0]))) {
+        ((StandIn *)slice->op)->op.find_part = NULL;
     }
 }
 

@@ -50,8 +50,9 @@ static bool find_padding(Graph *graph, const Node *node, const Layout *layout, c
     const Node *pad = pad_before(node->in[0]);
     OpCall call = node_call(graph, pad);
     const Tensor *value = &pad->in[1]->tensor;
-    if (!attr_is(&call, "pad_mode", "constant") || !value->data || layout_is_blocked(layout) ||
-        pad->in[0]->tensor.dtype != DTYPE_FLOAT32) {
+    // Each fold lowers the operator again, so a chain of them would recurse.
+    if (pad_before(pad->in[0]) || !attr_is(&call, "pad_mode", "constant") || !value->data ||
+        layout_is_blocked(layout) || pad->in[0]->tensor.dtype != DTYPE_FLOAT32) {
         return false;
     }
     *out_found = (ExplicitPadding){pad, wire_made_by(node->in[0], OP_TRANSPOSE),

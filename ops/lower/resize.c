@@ -53,7 +53,9 @@ static bool resize_then_transpose(OpCall *call) {
 
 static bool resize_kernel(OpCall *call) {
     if (!gives_channels_first(call->state)) {
-        return resize_channels_last(call, call->out, call->epilogue);
+        Tensor result = call->out[0];
+        result.dtype = DTYPE_FLOAT32; // the epilogue may give another of that size
+        return resize_channels_last(call, &result, call->epilogue);
     }
     return call->in[0].count <= call->out[0].count ? transpose_then_resize(call)
                                                    : resize_then_transpose(call);

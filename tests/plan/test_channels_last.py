@@ -86,7 +86,13 @@ def test_softmax_and_layer_norm_over_channels():
 
 @pytest.mark.parametrize(
     ("name", "axis", "exclude"),
-    [("mean", [2, 3], False), ("sum", [-2], False), ("min", [0], False), ("max", [1, 3], True)],
+    [
+        ("mean", [2, 3], False),
+        ("sum", [-2], False),
+        ("min", [0], False),
+        ("max", [1, 3], True),
+        ("sum", [0, 1, 2, 3], False),
+    ],
 )
 def test_reductions_that_drop_axes(name, axis, exclude):
     reduced = tuple({0, 1, 2, 3} - set(axis) if exclude else axis)
@@ -222,6 +228,16 @@ def test_upsampling_adds_and_joins(method, shape):
         return np.hstack([1 - 2 * upsampled(y, method), -3 * upsampled(y, method)])
 
     check_between(body, expected, {"^nn.upsampling*+*-> *(stride 128)": 2}, shape)
+
+
+def test_a_resize_whose_epilogue_gives_integers():
+    steps = f'cast({upsampling("linear")} * 64f, dtype="int32")'
+    x = RANDOM.integers(0, 9, (1, 12, 12, 16)).astype("float32") / 8
+    body = f"let %y = transpose(%x, axes=[0, 3, 1, 2]); transpose({steps}, axes=[0, 2, 3, 1])"
+    program = main_of(body, {"x": x})
+    assert_planned(plan_of(program), ["^nn.upsampling+multiply+cast"])
+    expected = upsampled(x.transpose(0, 3, 1, 2), "linear").transpose(0, 2, 3, 1) * 64
+    np.testing.assert_array_equal(run(program, {"x": x})[0], expected)
 
 
 @pytest.mark.parametrize("factor", [4.0, 0.5])

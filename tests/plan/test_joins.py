@@ -132,7 +132,7 @@ def test_a_dense_block_grows_in_one_tensor():
         body += f"let %f{n} = nn.conv2d(nn.relu({joined} * %s{n}), %w{n});\n"
         features.append(conv(relu(np.hstack(features) * scale), w))
     body += "concatenate((%f0, %f1, %f2, %f3, %f4), axis=1)"
-    plan = {"^concatenate": 0, "^nn.conv2d*->*(stride 160)": 5, "^multiply*(stride 160)*->": 4}
+    plan = {"^concatenate": 0, "^nn.conv2d*->*(stride 160)": 5, "normalises*(stride 160)*->": 4}
     check_block(body, np.hstack(features), weights, plan)
 
 

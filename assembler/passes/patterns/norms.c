@@ -223,7 +223,7 @@ static IrValue *with_beta(Matcher *matcher, IrValue *value) {
 static IrValue *group_norm(Matcher *matcher, IrValue *value) {
     IrValue *norm = is_view(value) ? if_used_once(value->operands[0]) : NULL;
     IrValue *rows = operand_of(matcher, norm, OP_INSTANCE_NORM, 0);
-    if (!is_view(rows) || rank_of_value(value) < 3 || axis_attribute(norm) != 1 ||
+    if (!norm || !is_view(rows) || rank_of_value(value) < 3 || axis_attribute(norm) != 1 ||
         !is_ones(norm->operands[1]) || !is_filled_with(norm->operands[2], 0)) {
         return NULL;
     }
