@@ -90,7 +90,7 @@ static bool match_product(Graph *graph, const Branch *plain, const Branch *gatin
     }
     *out_activation =
         (FusedActivation){ACTIVATION_HARD_SWISH, (float)gate.slope, (float)gate.offset, gate.high};
-    return gate.low == 0 && gate.offset < gate.high &&
+    return gate.low == 0 && gate.offset <= gate.high &&
            rescale_hard_swish(out_activation, line.slope);
 }
 

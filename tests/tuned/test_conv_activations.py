@@ -38,6 +38,7 @@ SPELLINGS = {
     f"({relu6('3f + Y')} * 0.16666667f) * Y": lambda y, s, t: hard_swish(y),
     "(Y / 6f) * minimum(nn.relu(Y + 3f), 6f)": lambda y, s, t: hard_swish(y),
     "Y * clip(Y * 0.2f + 0.5f, a_min=0f, a_max=1f)": lambda y, s, t: y * np.clip(y / 5 + 0.5, 0, 1),
+    "0.5f * Y * clip(Y + 2f, a_min=0f, a_max=2f)": lambda y, s, t: y * np.clip(y + 2, 0, 2) / 2,
     "Y * sigmoid(Y)": lambda y, s, t: y / (1 + np.exp(-y)),
     "sigmoid(Y * 1.702f) * Y + %t": lambda y, s, t: y / (1 + np.exp(-1.702 * y)) + t,
     "Y * 0.5f * (1f + erf(Y * 0.70710678f))": lambda y, s, t: gelu(y),
