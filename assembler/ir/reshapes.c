@@ -2,9 +2,6 @@
 
 #include "vm/op/authoring.h"
 
-// The special values of a reshape's target.
-enum { COPY = 0, INFER = -1, MERGE_TWO = -3 };
-
 enum { MAX_FACTOR_DEPTH = 2 };
 
 // A count of elements: a number times some symbols.
@@ -20,7 +17,7 @@ static void multiply(const Sizes *sizes, Count *count, const int64_t *dims, int 
             multiply(sizes, count, factors, 2, depth - 1);
         } else if (!dim_is_known(dims[i])) {
             shape_push(&count->symbols, dims[i]);
-        } else if (dims[i] != INFER) {
+        } else if (dims[i] != TARGET_INFER) {
             count->number = dim_multiply(count->number, dims[i]);
         }
     }
@@ -84,7 +81,7 @@ bool view_infers_size(Sizes *sizes, const IrValue *view) {
     }
     bool infers = is_op(view, OP_BATCH_FLATTEN);
     for (int i = 0; i < asked.count; i++) {
-        infers |= asked.items[i] == INFER || asked.items[i] == MERGE_TWO;
+        infers |= asked.items[i] == TARGET_INFER || asked.items[i] == TARGET_MERGE_TWO;
     }
     return infers;
 }
@@ -120,8 +117,8 @@ static bool resolve_copies(Sizes *sizes, Reshape reshape, Shape *out_target) {
     bool is_certain = sizes_held_by(sizes, reshape.shape, out_target);
     for (int i = 0; is_certain && !reshape.allows_zero && i < out_target->rank; i++) {
         int64_t *dim = &out_target->dims[i];
-        is_certain = *dim == COPY ? i < data.rank : !sizes_may_copy(sizes, &data, i, *dim);
-        *dim = is_certain && *dim == COPY ? data.dims[i] : *dim;
+        is_certain = *dim == TARGET_COPY ? i < data.rank : !sizes_may_copy(sizes, &data, i, *dim);
+        *dim = is_certain && *dim == TARGET_COPY ? data.dims[i] : *dim;
     }
     return is_certain;
 }
@@ -130,12 +127,12 @@ int64_t reshape_inferred_size(Sizes *sizes, Reshape reshape) {
     Tensor data = sizes_of(sizes, reshape.data);
     Shape target;
     if (!resolve_copies(sizes, reshape, &target)) {
-        return INFER;
+        return TARGET_INFER;
     }
     Ratio ratio = reduced_ratio(sizes, &data, &target, 0);
     return is_number(&ratio) && divides(&ratio) && ratio.data.number > 0
                ? ratio.data.number / ratio.target.number
-               : INFER;
+               : TARGET_INFER;
 }
 
 // A size that stays on its axis is written as 0. One that moves is written as -1, if that is sure
@@ -147,7 +144,7 @@ bool reshape_static_target(Sizes *sizes, Reshape reshape, Shape *out_target) {
     }
     int wildcards = 0;
     for (int i = 0; i < out_target->rank; i++) {
-        if (out_target->dims[i] == INFER) {
+        if (out_target->dims[i] == TARGET_INFER) {
             out_target->dims[i] = reshape_inferred_size(sizes, reshape);
             wildcards++;
         }
@@ -157,10 +154,10 @@ bool reshape_static_target(Sizes *sizes, Reshape reshape, Shape *out_target) {
     for (int i = 0; i < out_target->rank; i++) {
         int64_t *dim = &out_target->dims[i];
         if (*dim <= 0 && i < data.rank && same_size(*dim, data.dims[i])) {
-            *dim = COPY;
-        } else if (*dim == INFER ||
+            *dim = TARGET_COPY;
+        } else if (*dim == TARGET_INFER ||
                    (dim_is_named(*dim) && is_one(&ratio) && ratio.data.number > 0)) {
-            *dim = INFER;
+            *dim = TARGET_INFER;
             inferred++;
         } else if (*dim <= 0) {
             return false;

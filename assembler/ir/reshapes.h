@@ -3,6 +3,15 @@
 
 #include "assembler/ir/sizes.h"
 
+// The special values of a reshape's target.
+enum {
+    TARGET_COPY = 0,
+    TARGET_INFER = -1,
+    TARGET_COPY_REST = -2,
+    TARGET_MERGE_TWO = -3,
+    TARGET_SPLIT_ONE = -4
+};
+
 // Whether the value has the same elements as its first operand, in any shape. It may be NULL.
 bool is_view(const IrValue *value);
 

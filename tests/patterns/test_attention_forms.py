@@ -246,3 +246,55 @@ def test_windows_of_any_number_of_images():
     done, _ = attempt(declare(body, inputs, {"q": dims}), {**inputs, "q": q[:8]}, {}, [])
     assert done.returncode == EXIT_RUNTIME
     assert "reshape" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "order"),
+    [
+        ("b h i d, b h j d -> b h i j", "bhij,bhjd->bhid", (0, 1, 2, 3)),
+        ("abcd,aecd->acbe", "aecd,acbe->abcd", (0, 2, 1, 3)),
+    ],
+)
+def test_products_written_as_einsums(first, second, order):
+    weights = f'nn.softmax(einsum((%q, %k), equation="{first}") * 0.5f)'
+    operands = f"{weights}, %v" if second.startswith("bhij") else f"%v, {weights}"
+    inputs = {name: x.transpose(order).copy() for name, x in zip("qkv", (Q, K, V))}
+    expected = (softmax(scores() / 2) @ V).transpose(order)
+    found = check_values(f'einsum(({operands}), equation="{second}")', expected, **inputs)
+    assert set(found) - {"transpose"} == {"nn.attention"}
+
+
+@pytest.mark.parametrize(
+    "equation", ["bij,bkj->kbi", "bij,bjk->bik", "bij,bij->bji", "bij,bkl->bik"]
+)
+@pytest.mark.parametrize("last", [4, 1])
+def test_other_einsums_keep_their_meaning(equation, last):
+    a, b = sample("float32", 3, 4, 4), sample("float32", 3, 4, last, seed=1)
+    check_values(f'einsum((%a, %b), equation="{equation}")', np.einsum(equation, a, b), a=a, b=b)
+
+
+def test_a_transposed_result():
+    body = f"matmul(transpose(%v, {SWAP}), transpose(nn.softmax({SCORES}), {SWAP}))"
+    expected = (softmax(scores()) @ V).swapaxes(2, 3)
+    check_becomes("nn.attention transpose", body, expected, q=Q, k=K, v=V)
+
+
+@pytest.mark.parametrize(
+    ("mask_shape", "is_fused"), [((2, 5, 7), 1), ((2, 2, 1, 1, 7), 1), ((2, 1, 1, 7), 0)]
+)
+def test_two_batch_axes(mask_shape, is_fused):
+    q, k, v = (x.reshape(2, 2, 2, -1, 8) for x in (Q, K, V))
+    mask = sample("float32", *mask_shape)
+    body, expected = (
+        attend("matmul(%q, %k, transpose_b=True) + %m"),
+        softmax(scores(q, k) + mask) @ v,
+    )
+    assert check_values(body, expected, q=q, k=k, v=v, m=mask)["nn.attention"] == is_fused
+
+
+def test_heads_that_are_flattened_into_the_batch():
+    q, k, v = (x.reshape(8, -1, 8) for x in (Q, K, V))
+    masked = "reshape(matmul(%q, %k, transpose_b=True), newshape=[2, 4, 5, 7]) + %m"
+    body = f"reshape({attend(f'reshape({masked}, newshape=[8, 5, 7])')}, newshape=[2, 4, 5, 8])"
+    found = check_values(body, softmax(scores() + MASK) @ V, q=q, k=k, v=v, m=MASK)
+    assert set(found) == {"reshape", "nn.attention"}

@@ -42,7 +42,7 @@ static IrValue *without_scale(const Matcher *matcher, IrValue *value, double *sc
 static bool is_plain_product(const Matcher *matcher, const IrValue *value) {
     return value && is_product(value) && value->block == matcher->builder->block &&
            !attr_bool(CALL_OF(value), "transpose_a") && rank_of_value(value->operands[0]) >= 2 &&
-           rank_of_value(value->operands[1]) >= 2 && rank_of_value(value) <= RANK;
+           rank_of_value(value->operands[1]) >= 2 && rank_of_value(value) <= RANK + 1;
 }
 
 // The right operand with its last axes as (summed, kept), or the other way round.
@@ -129,8 +129,25 @@ static bool masks_suit_any_batch(const Scores *scores) {
     return suit;
 }
 
-static IrValue *attention(Matcher *matcher, IrValue *value) {
-    IrValue *weights = is_plain_product(matcher, value) ? if_used_once(value->operands[0]) : NULL;
+// Makes two batch axes one, in operands that have the query's or, if they are masks, neither.
+static bool merge_batch_axes(Matcher *matcher, IrValue **in, size_t count) {
+    const IrValue *query = in[0];
+    for (size_t i = 0; i < count; i++) {
+        IrValue *operand = make_rank(matcher, in[i], RANK + 1);
+        bool is_shared =
+            i > 2 && size_along(matcher, operand, 0) == 1 && size_along(matcher, operand, 1) == 1;
+        if (!operand || !(is_shared || same_leading_sizes(matcher, operand, query, RANK - 1))) {
+            return false;
+        }
+        in[i] = make_reshape(matcher, operand, (int64_t[]){TARGET_MERGE_TWO, TARGET_COPY_REST}, 2);
+    }
+    return true;
+}
+
+// The product's operand `side` may be the weights. On the right they are transposed, and the
+// product is the transpose of what this gives.
+static IrValue *match_attention(Matcher *matcher, IrValue *value, int side) {
+    IrValue *weights = if_used_once(value->operands[side]);
     IrValue *by_window = if_used_once(flattened_windows(matcher, weights));
     weights = by_window ? by_window : weights;
     IrValue *softmax = softmax_of(matcher, weights);
@@ -152,12 +169,18 @@ static IrValue *attention(Matcher *matcher, IrValue *value) {
         without_scale(matcher, factors[0], &scores.scale),
         right_operand(matcher, scores.product, without_scale(matcher, factors[1], &scores.scale),
                       true),
-        right_operand(matcher, value, value->operands[1], false),
+        side ? make_last_axes_swapped(matcher, value->operands[0])
+             : right_operand(matcher, value, value->operands[1], false),
     };
+    int rank = rank_of_value(value);
     for (int i = 0; i < 3; i++) {
-        in[i] = make_rank(matcher, in[i], RANK);
+        in[i] = make_rank(matcher, in[i], (int)max_int(rank, RANK));
     }
     size_t count = 3 + make_masks(matcher, &scores, &in[3]);
+    int64_t inner_batch = size_along(matcher, in[0], 1);
+    if (rank > RANK && (windowed || inner_batch <= 0 || !merge_batch_axes(matcher, in, count))) {
+        return NULL;
+    }
     bool is_regrouped = windowed && has_several_images(matcher, windowed);
     if (is_regrouped &&
         !(masks_suit_any_batch(&scores) && make_windows_heads(matcher, windowed, in))) {
@@ -172,10 +195,27 @@ static IrValue *attention(Matcher *matcher, IrValue *value) {
     if (is_regrouped) {
         return make_windows_batch(matcher, windowed, result);
     }
+    if (rank > RANK) {
+        return make_reshape(
+            matcher, result,
+            (int64_t[]){TARGET_SPLIT_ONE, TARGET_INFER, inner_batch, TARGET_COPY_REST}, 4);
+    }
     static const int64_t ADDED_AXES[] = {0, 1};
-    int added = RANK - rank_of_value(value);
+    int added = RANK - rank;
     return added ? MAKE(matcher, OP_SQUEEZE, NAMED({"axis", LIST_VALUE(ADDED_AXES, added)}), result)
                  : result;
+}
+
+static IrValue *attention(Matcher *matcher, IrValue *value) {
+    if (!is_plain_product(matcher, value)) {
+        return NULL;
+    }
+    IrValue *result = match_attention(matcher, value, 0);
+    if (result || !attr_bool(CALL_OF(value), "transpose_b")) {
+        return result;
+    }
+    result = match_attention(matcher, value, 1);
+    return result ? make_last_axes_swapped(matcher, result) : NULL;
 }
 
 const PatternRow ATTENTION_PATTERNS[] = {

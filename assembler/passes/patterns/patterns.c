@@ -64,8 +64,8 @@ bool simplify_program(IrProgram *program) {
 
 bool recognise_layers(IrProgram *program) {
     static const PatternRow *const TABLES[] = {
-        EXACT_TABLES,    ACTIVATION_PATTERNS, NORM_PATTERNS, POOLING_PATTERNS,
-        ROTARY_PATTERNS, ATTENTION_PATTERNS,  NULL,
+        EXACT_TABLES,    ACTIVATION_PATTERNS, NORM_PATTERNS,      POOLING_PATTERNS,
+        ROTARY_PATTERNS, EINSUM_PATTERNS,     ATTENTION_PATTERNS, NULL,
     };
     return apply_tables(program, TABLES);
 }

@@ -14,4 +14,5 @@ extern const PatternRow ACTIVATION_PATTERNS[];
 extern const PatternRow NORM_PATTERNS[];
 extern const PatternRow POOLING_PATTERNS[];
 extern const PatternRow ROTARY_PATTERNS[];
+extern const PatternRow EINSUM_PATTERNS[];
 extern const PatternRow ATTENTION_PATTERNS[];

@@ -43,8 +43,8 @@ static IrValue *unflattened(Matcher *matcher, IrValue *flat, IrValue *like, int 
 }
 
 // `rows` with the leading axes of `like`, where that takes no arithmetic at run time.
-static IrValue *grouped_like(Matcher *matcher, IrValue *rows, IrValue *like) {
-    IrValue *source = unflattened(matcher, rows, like, 1);
+static IrValue *grouped_like(Matcher *matcher, IrValue *rows, IrValue *like, int trailing) {
+    IrValue *source = unflattened(matcher, rows, like, trailing);
     if (source) {
         return source;
     }
@@ -52,7 +52,9 @@ static IrValue *grouped_like(Matcher *matcher, IrValue *rows, IrValue *like) {
         return NULL;
     }
     Shape shape = tensor_shape(&like->type->tensor);
-    shape.dims[shape.rank - 1] = size_along(matcher, rows, -1);
+    for (int back = 1; back <= trailing; back++) {
+        shape.dims[shape.rank - back] = size_along(matcher, rows, -back);
+    }
     return make_reshape(matcher, rows, shape.dims, shape.rank);
 }
 
@@ -66,16 +68,20 @@ static IrValue *product_of_rows(Matcher *matcher, IrValue *value) {
         return NULL;
     }
     IrValue *result =
-        make_with(matcher, product, 0, grouped_like(matcher, product->operands[0], value));
+        make_with(matcher, product, 0, grouped_like(matcher, product->operands[0], value, 1));
     return with_zero_check(
         matcher, value,
         product == flat ? result : MAKE(matcher, OP_ADD, NULL, result, flat->operands[1 - index]));
 }
 
-// nn.batch_matmul has one batch axis, so front ends flatten the others around it.
+// nn.batch_matmul and torch.bmm have one batch axis, so front ends flatten the others around it.
 static IrValue *product_of_batches(Matcher *matcher, IrValue *value) {
     IrValue *product = if_used_once(regrouped_rows(matcher, value));
-    if (!is_product_of_kind(product, PRODUCT_BATCH) || product->block != value->block ||
+    bool is_batched =
+        is_product_of_kind(product, PRODUCT_BATCH) ||
+        (is_product_of_kind(product, PRODUCT_NUMPY) && rank_of_value(value) > 3 &&
+         rank_of_value(product->operands[0]) == 3 && rank_of_value(product->operands[1]) == 3);
+    if (!is_batched || product->block != value->block ||
         !same_size(size_along(matcher, product, -2), size_along(matcher, value, -2))) {
         return NULL;
     }
@@ -84,8 +90,8 @@ static IrValue *product_of_batches(Matcher *matcher, IrValue *value) {
                                    NAMED({"transpose_a", *attr_get(call, "transpose_a")},
                                          {"transpose_b", *attr_get(call, "transpose_b")},
                                          {"out_dtype", *attr_get(call, "out_dtype")}),
-                                   unflattened(matcher, product->operands[0], value, 2),
-                                   unflattened(matcher, product->operands[1], value, 2));
+                                   grouped_like(matcher, product->operands[0], value, 2),
+                                   grouped_like(matcher, product->operands[1], value, 2));
     return with_zero_check(matcher, value, result);
 }
 
