@@ -6,7 +6,7 @@
 
 // Writing shorter rows apart from each other, and fetching the cache lines around them, takes
 // longer than copying them.
-enum { NARROWEST_SPACED_ROW = 2 * CACHE_LINE };
+enum { NARROWEST_SPACED_ROW = CACHE_LINE };
 
 static bool runs_its_kernel(const Node *node) {
     return node->op && !node->is_faulty && !node->is_elided && !node_is_short_loop(node) &&
