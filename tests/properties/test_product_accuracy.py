@@ -306,6 +306,18 @@ def test_winograds_error_is_bounded_by_the_data_in_each_window(name):
             assert error_of(found, exact, bound) <= ALLOWED_UNEVEN_ERROR
 
 
+def test_winograds_bound_holds_for_deep_sums_of_one_sign():
+    kernel, random = winograd(4, 3, 1, (1, 512, 24, 24), 32), np.random.RandomState(6)
+    weights = weights_for(kernel, lambda shape: random.uniform(-0.1, 1, shape))
+    pixels = 31.0 ** (np.arange(24) // 5 % 2) * random.choice([-1, 1], (24, 24))
+    x = np.float32(random.uniform(0.9, 1, kernel.x_shape) * pixels)
+    exact = wide_result(kernel, x, weights)
+    peaks = sliding_window_view(np.pad(abs(pixels), 1), (3, 3)).max((2, 3))
+    bound = peaks * abs(weights["w"]).sum((1, 2, 3)).reshape(1, -1, 1, 1)
+    for found in results_of(kernel, [(x, weights)])[0]:
+        assert error_of(found, exact, bound) <= ALLOWED_UNEVEN_ERROR
+
+
 def deep_kernels(depth):
     packed, unpacked = "[gemm, weights float32", "[gemm, weights unpacked"
     kernels = {

@@ -8,6 +8,9 @@
 enum { BLOCK_BYTES_PER_LANE = 32 << 10, FEWEST_TILES = 12, MOST_TILES = 48 };
 enum { MOST_SHARED_TILES = 64, CHANNELS_PER_SHARED_TILE = 6 };
 
+// The transforms magnify a running sum's error, so it is kept shorter than in other products.
+enum { FLOAT_K_BLOCK = 64 };
+
 // Streamed weights are transformed so many steps at a time, over all positions.
 enum { STREAMED_STEPS = 2304 };
 
@@ -151,12 +154,13 @@ typedef struct Products {
 static void multiply_position(const WinogradJob *job, Products *products, int position,
                               int64_t first, int64_t end, const float *weights, const float *next) {
     GemmBlock *block = &products->block;
+    int64_t k_block = job->conv.in_dtype == DTYPE_FLOAT32 ? FLOAT_K_BLOCK : K_BLOCK;
     for (const TileRun *run = products->runs; run < products->runs + products->run_count; run++) {
         int64_t last = min_int(end, run->step_end);
         block->rows = run->rows;
         block->c = products->sums + position * job->sums_position + run->row * job->panel_width;
-        for (int64_t k = max_int(first, run->step); k < last; k += K_BLOCK) {
-            block->steps = min_int(K_BLOCK, last - k);
+        for (int64_t k = max_int(first, run->step); k < last; k += k_block) {
+            block->steps = min_int(k_block, last - k);
             block->accumulates = k > run->step;
             block->a = products->patches + position * job->patches_position +
                        run->row * job->patch_stride + k;

@@ -1,4 +1,4 @@
-// Winograd's method for floats: when it pays, its weights, and the tiles that it leaves.
+// Winograd's method for floats: when it pays, and the tiles that it leaves.
 #include "kernels/conv/winograd/winograd.h"
 
 #include "kernels/copy/strided.h"
@@ -116,6 +116,7 @@ static bool applies(const ConvShape *conv, WinogradMethod method) {
 
 // Its `patch` is 0 if none costs less than `least`.
 static WinogradMethod cheapest_method(const ConvShape *conv, bool must_stream, double least) {
+    // Patch, tile, stride and line.
     static const WinogradMethod METHODS[] = {
         {4, 2, 1},    {6, 4, 1},    {6, 3, 1},    {6, 2, 1},    {6, 4, 2},    {6, 3, 2},
         {6, 2, 2},    {6, 4, 1, 1}, {8, 5, 1, 1}, {8, 4, 1, 1}, {6, 4, 1, 2}, {8, 5, 1, 2},
