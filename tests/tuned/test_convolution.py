@@ -271,8 +271,8 @@ def test_other_operators_follow_the_layout():
         np.concatenate([gated[:, 3:], x, gated[:, :3]], 1), [(0, 0), (1, 0), (0, 2), (3, 0)]
     )
     expected = [padded.repeat(2, 2).repeat(2, 3), image.max(1, keepdims=True)]
-    # The input is transposed for each of its two uses, and the large result once.
-    plan = {"nn.conv2d+prelu [direct,": 1, "^transpose  r0": 2, "^transpose": 3}
+    # The input is transposed once for its two uses, and the result inside the resize.
+    plan = {"nn.conv2d+prelu [direct,": 1, "^transpose": 1, "^nn.upsampling+transpose": 1}
     check_tuned(body, expected, {"x": x}, {"w": w, "slope": slope}, plan)
 
 

@@ -174,7 +174,7 @@ def test_pools_of_many_tiles(dtype):
             bodies.append(call(f"nn.{kind}_pool{rank}d", f"%{name}", layout=layout, **window))
             expected.append(stored(pool(kind, x, pool_windows(shape, **window)), letters, layout))
     program = main_of(f"({', '.join(bodies)})", inputs)
-    assert_planned(plan_of(program), {"[sliding,": 2 if dtype == "float32" else 0})
+    assert_planned(plan_of(program), {"[sliding,": 4 if dtype == "float32" else 0})
     for threads, name in enumerate(INSTRUCTION_SETS, 1):
         results = run(program, inputs, {}, ["--threads", threads], {"TVMLITE_SIMD": name})
         assert_same(results, expected, atol=1e-4)
