@@ -36,7 +36,7 @@ typedef struct ConvLayer {
     ZeroPoints zeros; // for an image of bytes, whose own must be one of its dtype's values
     // From one pixel of the result to the next, if they are spaced out; then there is no residual.
     int64_t out_stride;
-    bool may_skip_padding; // the weights are finite floats, so it adds nothing to a sum
+    bool has_finite_floats; // as weights, so zeros and padding add nothing to a sum
     // Or NULL. Only for a pointwise convolution of floats, whose image may then have a row stride.
     const Prologue *prologue;
 } ConvLayer;

@@ -39,7 +39,7 @@ static bool may_mask_padding(const ConvLayer *layer) {
     for (int i = 0; i < window->rank; i++) {
         is_padded |= has_padding(&window->axes[i]);
     }
-    return layer->may_skip_padding && is_padded && layer->weights->runs <= MOST_MASKED_TAPS &&
+    return layer->has_finite_floats && is_padded && layer->weights->runs <= MOST_MASKED_TAPS &&
            (layer->weights->runs == window_taps(window) || !has_padding(&width));
 }
 
@@ -119,7 +119,7 @@ bool conv_describe_direct(Context *context, const ConvLayer *layer, const Tensor
         .patches = is_pointwise ? NULL : &product->patches,
         .b = layer->weights,
         .packed = layer->packed,
-        .has_finite_b = layer->may_skip_padding,
+        .has_finite_b = layer->has_finite_floats,
         .c_stride = conv_out_stride(layer),
         .epilogue = layer->epilogue,
         .batch_rank = conv->groups > 1,

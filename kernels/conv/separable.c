@@ -152,7 +152,7 @@ static double row_cost(const ConvLayer *const *stages) {
 // Rows are expanded from wherever they start, so the image needs its padding.
 static bool prepare_expansion(Context *context, SeparableJob *job) {
     ConvLayer expand = *job->stages[STAGE_EXPAND];
-    expand.may_skip_padding = false;
+    expand.has_finite_floats = false;
     return conv_describe_direct(context, &expand, job->image, &job->expand);
 }
 

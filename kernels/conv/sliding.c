@@ -151,7 +151,7 @@ bool conv_depthwise(Context *context, const ConvLayer *layer, const Tensor *imag
         return false;
     }
     Tensor padded = *image;
-    if (!layer->may_skip_padding &&
+    if (!layer->has_finite_floats &&
         !all_finite(packed.packed, DTYPE_FLOAT32, weights->depth * weights->panel_width)) {
         Window *window = &packed.shape.window;
         if (!window_pad(context, window, image, 1, &(float){0}, &padded)) {

@@ -2,7 +2,9 @@
 
 enum { FEWEST_ROWS = 24, SHORTEST_RUN = 32, SAMPLED_ROWS = 8, SAMPLED_LENGTH = 64 };
 
-static const double LEAST_ZEROS = 0.38;
+// In the time that all products would take: finding the others, and then doing them.
+static const double SEARCH_TIME = 0.12;
+static const double PRODUCT_TIME = 1.4;
 
 bool suits_sparse_loop(const Weights *weights) {
     const Microkernel *microkernel = weights->microkernel;
@@ -25,13 +27,13 @@ static const float *middle_run(const Gemm *gemm, int64_t row) {
                : (const float *)gemm->a + (offset + patches->taps[tap]);
 }
 
-bool should_skip_zeros(const Gemm *gemm) {
+double time_without_zeros(const Gemm *gemm, int64_t run_length) {
     const Weights *b = gemm->b;
     if (!gemm->has_finite_b || gemm->rows < FEWEST_ROWS || !suits_sparse_loop(b)) {
-        return false;
+        return 1;
     }
-    int64_t length = min_int(weights_run_length(b), SAMPLED_LENGTH);
-    int64_t spare = weights_run_length(b) - length;
+    int64_t length = min_int(run_length, SAMPLED_LENGTH);
+    int64_t spare = run_length - length;
     int zeros = 0;
     for (int i = 0; i < SAMPLED_ROWS; i++) {
         const float *run = middle_run(gemm, gemm->rows * (2 * i + 1) / SAMPLED_ROWS / 2 + i % 2);
@@ -49,5 +51,9 @@ bool should_skip_zeros(const Gemm *gemm) {
     }
     double density = 1 - (double)zeros / (double)(length * SAMPLED_ROWS);
     int64_t vectors = min_int(ceil_divide(b->columns, b->microkernel->lanes), BUSY_VECTORS);
-    return density * BUSY_VECTORS <= (1 - LEAST_ZEROS) * (double)vectors;
+    return fmin(SEARCH_TIME + PRODUCT_TIME * density * BUSY_VECTORS / (double)vectors, 1);
+}
+
+bool should_skip_zeros(const Gemm *gemm) {
+    return time_without_zeros(gemm, weights_run_length(gemm->b)) < 1;
 }

@@ -9,5 +9,7 @@ enum { BUSY_VECTORS = 8 };
 // Whether the weights have a shape and a format that it could repay.
 bool suits_sparse_loop(const Weights *weights);
 
-// Judges by a sample of A.
+// The share of its time that the product needs, at most 1, by a sample of runs of this length.
+double time_without_zeros(const Gemm *gemm, int64_t run_length);
+
 bool should_skip_zeros(const Gemm *gemm);

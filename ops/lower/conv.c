@@ -43,7 +43,7 @@ static bool conv_kernel(OpCall *call) {
     layer.zeros = layer_zero_points(call);
     layer.out_stride = call->out[0].row_stride;
     layer.prologue = conv->prologue;
-    layer.may_skip_padding = conv->layer.has_finite_floats;
+    layer.has_finite_floats = conv->layer.has_finite_floats;
     if (!layer_epilogue(call, &layer.epilogue)) {
         return false;
     }

@@ -29,7 +29,7 @@ static void size_stages(const OpCall *call, ConvLayer *layers) {
                                 conv->layer.packed->data,
                                 conv->layer.epilogue,
                                 conv->layer.zeros,
-                                .may_skip_padding = conv->layer.has_finite_floats};
+                                .has_finite_floats = conv->layer.has_finite_floats};
         layers[i].shape.batch = dims[0];
         for (int k = 0; k < 2; k++) {
             WindowAxis *axis = &layers[i].shape.window.axes[k];

@@ -17,8 +17,9 @@ from windows import call, conv, conv_transpose
 LIMITS = np.finfo("float32")
 # In units of float32's epsilon. An outlier rounds each later term of its K block.
 ALLOWED_ERROR = 32
-# Where one channel dominates, few terms are left to average the transforms' roundings.
-ALLOWED_WINOGRAD_ERROR = 128
+# Where one channel dominates, few terms are left to average the transforms' roundings. The worst
+# output is then about 30 off, and in one image of a hundred over 128.
+ALLOWED_WINOGRAD_ERROR = 256
 # Where a patch is as uneven as is accepted, beside the largest magnitude in the window.
 ALLOWED_UNEVEN_ERROR = 256
 # Of equal terms, which round the same way each time. One running sum is off by thousands.

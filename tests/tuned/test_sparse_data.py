@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from command import main_of, run
 from direct_sums import convolve, written
-from tuned import check_tuned, floats, vector_lanes
+from tuned import assert_planned, check_tuned, floats, plan_of, vector_lanes
 
 
 def rectified(random, *shape):
@@ -49,3 +50,18 @@ def test_a_zero_still_meets_an_infinite_weight(weight):
     check_tuned(
         "nn.conv2d(%x, %w)", expected.T.reshape(1, 160, 10, 10), {"x": image}, {"w": filters}
     )
+
+
+def test_sparse_data_takes_the_direct_method():
+    """Only the direct method is exact on these numbers, so the result shows which one ran."""
+    random = np.random.RandomState(0)
+    w = np.float32(random.randint(-500, 500, (256, 256, 3, 3)) / 512)
+    body = "nn.conv2d(%x, %w, padding=[1, 1])"
+    for density in 0.08, 1:
+        x = np.float32(
+            random.randint(1, 4, (1, 256, 16, 16)) * (random.rand(1, 256, 16, 16) < density)
+        )
+        program = main_of(body, {"x": x, "w": w})
+        assert_planned(plan_of(program, {"w": w}), ["[winograd 4x4"])
+        [found] = run(program, {"x": x}, {"w": w})
+        assert np.array_equal(found, convolve(x, w)) == (density < 1 and vector_lanes() >= 8)

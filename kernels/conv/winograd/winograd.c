@@ -2,6 +2,7 @@
 #include "kernels/conv/winograd/winograd.h"
 
 #include "kernels/copy/strided.h"
+#include "kernels/gemm/sparsity.h"
 #include "vm/value/scratch.h"
 
 // Assumed for a size that is not known: of a sequence, and of an image or a volume.
@@ -74,10 +75,11 @@ static double taps_in_image(const Window *window) {
 }
 
 // Few columns take vectors of the depth, at about half the speed.
-static double direct_cost(const ConvShape *conv) {
-    return product_cost(
-        count_tiles(conv, DIRECT), (double)conv->in_channels * taps_in_image(&conv->window),
-        min_int(round_up(conv->out_channels, VECTOR), 2 * conv->out_channels), FETCH_COST);
+static double direct_cost(const ConvShape *conv, double time_share) {
+    return product_cost(count_tiles(conv, DIRECT) * time_share,
+                        (double)conv->in_channels * taps_in_image(&conv->window),
+                        min_int(round_up(conv->out_channels, VECTOR), 2 * conv->out_channels),
+                        FETCH_COST);
 }
 
 static double winograd_cost(const ConvShape *conv, WinogradMethod method, bool streams) {
@@ -139,7 +141,7 @@ static WinogradMethod cheapest_method(const ConvShape *conv, bool must_stream, d
 }
 
 WinogradMethod winograd_choose(const ConvShape *conv) {
-    return cheapest_method(conv, false, direct_cost(conv));
+    return cheapest_method(conv, false, direct_cost(conv, 1));
 }
 
 // The method may have been chosen before the sizes were known. Few tiles may not repay fetching its
@@ -236,12 +238,20 @@ static bool recompute_rejected(Context *context, const ConvLayer *layer, const G
     return pixels && conv_direct_at(context, layer, image, pixels, count, out);
 }
 
+// The direct method can skip the image's zeros, which the transforms would fill in.
+static double sparse_share(const ConvLayer *layer, const Tensor *image) {
+    int64_t channels = layer->shape.in_channels;
+    Gemm pixels = {image->count / channels, image->data, channels, .b = layer->weights,
+                   .has_finite_b = layer->has_finite_floats};
+    return time_without_zeros(&pixels, channels);
+}
+
 bool conv_winograd(Context *context, const ConvLayer *layer, const Winograd *planned,
                    const Tensor *image, float *out) {
     const ConvShape *conv = &layer->shape;
     const Winograd chosen = choose_again(layer, *planned);
-    double saved_share =
-        1 - winograd_cost(conv, chosen.method, !chosen.transformed) / direct_cost(conv);
+    double saved_share = 1 - winograd_cost(conv, chosen.method, !chosen.transformed) /
+                                 direct_cost(conv, sparse_share(layer, image));
     if (!image->count || saved_share <= 0) {
         return conv_direct(context, layer, image, out);
     }
