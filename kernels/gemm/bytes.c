@@ -24,7 +24,8 @@ static void flip_range(void *data, int64_t begin, int64_t end, int worker) {
     flip_bytes(job->to + begin, job->from + begin, job->flip, end - begin);
 }
 
-int byte_shift(const Microkernel *microkernel, DType dtype) {
+// What is added to a byte of this dtype to make it the microkernel's.
+static int byte_shift(const Microkernel *microkernel, DType dtype) {
     bool flips = microkernel->a_dtype != dtype && dtype_in(microkernel->a_dtype, BYTES);
     return !flips ? 0 : dtype == DTYPE_INT8 ? 128 : -128;
 }

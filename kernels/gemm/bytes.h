@@ -24,9 +24,6 @@ bool gemm_prepare_terms(Context *context, Gemm *gemm, ZeroPoints zeros);
 // Whether the weights need no sums of A's rows: their zero points are the middle of their range.
 bool has_symmetric_weights(DType dtype, ZeroPoints zeros, int64_t columns);
 
-// What is added to a byte of this dtype to make it the microkernel's.
-int byte_shift(const Microkernel *microkernel, DType dtype);
-
 static inline bool gemm_run_bytes(Context *context, Gemm gemm, const Tensor *a, ZeroPoints zeros) {
     return gemm_prepare_bytes(context, &gemm, a, zeros) && gemm_run(context, &gemm);
 }

@@ -1,7 +1,6 @@
 // A product of one-hot rows and a constant matrix picks rows of the matrix. JAX and TensorFlow
 // models look up their embeddings that way.
-#include <math.h>
-
+#include "kernels/gemm/weights.h"
 #include "ops/lower/build.h"
 #include "ops/lower/lowerings.h"
 
@@ -44,15 +43,6 @@ static Wire *hot_positions(Graph *graph, const Wire *rows, int64_t depth) {
     return NULL;
 }
 
-// An infinity or a NaN would spoil its column in every row of a product.
-static bool is_finite(const Tensor *matrix) {
-    bool all = true;
-    for (int64_t i = 0; i < matrix->count; i++) {
-        all &= isfinite(((const float *)matrix->data)[i]) != 0;
-    }
-    return all;
-}
-
 Wire *look_up_rows(Graph *graph, const Node *product, bool is_transposed) {
     const Tensor *rows = &product->in[0]->tensor;
     Wire *table = product->in[1];
@@ -62,7 +52,9 @@ Wire *look_up_rows(Graph *graph, const Node *product, bool is_transposed) {
     }
     const int64_t depth = tensor_width(rows);
     Wire *positions = hot_positions(graph, product->in[0], depth);
-    if (!positions || !dtype_in(positions->tensor.dtype, INTEGERS) || !is_finite(&table->tensor)) {
+    // An infinity or a NaN would spoil its column in every row of a product.
+    if (!positions || !dtype_in(positions->tensor.dtype, INTEGERS) ||
+        !all_finite(table->tensor.data, DTYPE_FLOAT32, table->tensor.count)) {
         return NULL;
     }
     table = is_transposed ? add_transpose(graph, table, (int64_t[]){1, 0}) : table;

@@ -32,7 +32,7 @@ static bool has_shape(const Tensor *tensor, const Shape *shape) {
     return has;
 }
 
-RowForm row_form(const RowDomain *domain, const Tensor *tensor) {
+static RowForm row_form(const RowDomain *domain, const Tensor *tensor) {
     Shape dropped = dropped_shape(domain);
     if (has_shape(tensor, &domain->wide)) {
         return FORM_WIDE;

@@ -24,8 +24,6 @@ Shape dropped_shape(const RowDomain *domain);
 
 AxisSplit split_domain(const RowDomain *domain);
 
-RowForm row_form(const RowDomain *domain, const Tensor *tensor);
-
 // The form to which a member's operands broadcast.
 RowForm operand_form(const RowDomain *domain, const Node *member);
 

@@ -37,7 +37,9 @@ uint32_t matching_alternative(const Type *from, const Type *to) {
     return NO_INDEX;
 }
 
-bool type_converts(const Type *from, const Type *to) {
+// Whether a value of one type can be handed over as the other. Beyond types that agree, a value
+// goes into and out of a union that has a place for it, and `()` stands for an absent optional.
+static bool type_converts(const Type *from, const Type *to) {
     if (from->kind != TYPE_TUPLE || to->kind != TYPE_TUPLE) {
         return is_same_value(from, to) || matching_alternative(from, to) != NO_INDEX;
     }

@@ -26,10 +26,6 @@ typedef struct Resolver {
 // The type of a function without its bound parameters, in the copier's table.
 const Type *signature_copy(TypeCopier *copier, const Function *function);
 
-// Whether a value of one type can be handed over as the other. Beyond types that agree, a value
-// goes into and out of a union that has a place for it, and `()` stands for an absent optional.
-bool type_converts(const Type *from, const Type *to);
-
 // Where just one of the types is a union: the position of the other among its alternatives.
 // Otherwise NO_INDEX.
 uint32_t matching_alternative(const Type *from, const Type *to);

@@ -5,7 +5,7 @@
 #include "kernels/math/rnn_cells.h"
 #include "vm/op/authoring.h"
 
-enum { RECURRENCE_INPUTS, RECURRENCE_WEIGHTS, RECURRENCE_HIDDEN, MAX_RECURRENCE_OPERANDS = 6 };
+enum { RECURRENCE_INPUTS, RECURRENCE_WEIGHTS, RECURRENCE_HIDDEN };
 enum { MAX_CELL_ACTIVATIONS = 3 };
 
 // An operator's `variant`.

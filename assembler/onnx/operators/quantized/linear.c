@@ -99,7 +99,7 @@ bool dequantization_fits(const Dequantization *how, const Tensor *integers) {
     return fits;
 }
 
-IrValue *build_dequantization(OnnxNode *node, IrValue *integers, const Dequantization *how) {
+static IrValue *build_dequantization(OnnxNode *node, IrValue *integers, const Dequantization *how) {
     IrValue *scale = spread_parameter(node, how->scale, integers, how->axis, how->block);
     IrValue *zero = spread_parameter(node, how->zero, integers, how->axis, how->block);
     return build_cast(node, build_dequantize(node, integers, scale, zero), how->dtype);

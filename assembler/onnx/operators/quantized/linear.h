@@ -23,5 +23,3 @@ static inline bool is_per_tensor(const Dequantization *how) {
 
 // Whether the scale and the zero point have the types that such integers need.
 bool dequantization_fits(const Dequantization *how, const Tensor *integers);
-
-IrValue *build_dequantization(OnnxNode *node, IrValue *integers, const Dequantization *how);
