@@ -86,16 +86,17 @@ typedef struct SparseProduct {
     char *out;
     int64_t length;
     int64_t tile;
+    int64_t step; // the entries in one call of `multiply`
 } SparseProduct;
 
-// A row of blocks is one small dense product, unless its blocks have both rows and columns.
+// A row of blocks is a small dense product for each K block, unless its blocks have both rows and
+// columns.
 static void multiply_row(const SparseProduct *job, int64_t row, GemmBlock *block) {
     const Compressed *matrix = job->matrix;
     int64_t size = (int64_t)dtype_size(job->values.dtype);
     const int64_t *starts = &matrix->row_starts[row];
-    int64_t step = matrix->block_rows > 1 && matrix->block_columns > 1 ? 1 : starts[1] - starts[0];
-    block->steps = step * matrix->block_columns;
-    for (int64_t entry = starts[0]; entry < starts[1]; entry += step) {
+    for (int64_t entry = starts[0]; entry < starts[1]; entry += job->step) {
+        block->steps = min_int(job->step, starts[1] - entry) * matrix->block_columns;
         block->a =
             (const char *)job->values.data + entry * matrix->block_columns * block->rows * size;
         block->b_offsets = job->offsets + entry * matrix->block_columns;
@@ -191,7 +192,8 @@ static bool multiply_short(const OpCall *call, const Compressed *matrix, const T
 bool compressed_multiply(const OpCall *call, const Compressed *matrix, const Tensor *dense,
                          int64_t length, const Tensor *out) {
     if (call->tuned && out->dtype == DTYPE_FLOAT32 && length <= SHORT_ROW &&
-        matrix->block_rows == 1 && matrix->block_columns == 1) {
+        matrix->block_rows == 1 && matrix->block_columns == 1 &&
+        matrix->longest_row <= PARTIAL_SUMS * K_BLOCK) {
         return multiply_short(call, matrix, dense, length, out);
     }
     SparseProduct job = {matrix, microkernel_for(weight_format_of(out->dtype))->strided,
@@ -200,6 +202,9 @@ bool compressed_multiply(const OpCall *call, const Compressed *matrix, const Ten
     job.offsets = find_offsets(call, matrix, length * (int64_t)dtype_size(out->dtype));
     int64_t terms = matrix->longest_row * matrix->block_columns * matrix->block_rows + 1;
     job.tile = min_int(min_int(length, LONGEST_TILE), ceil_divide(PRODUCTS_PER_TILE, terms));
+    job.step = matrix->block_rows > 1 && matrix->block_columns > 1
+                   ? 1
+                   : ceil_divide(K_BLOCK, matrix->block_columns);
     double cost = 50 + (double)terms * (4 + 0.2 * (double)job.tile);
     return job.offsets &&
            op_convert(call, &call->in[matrix->first_operand], out->dtype, &job.values) &&

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from command import EXIT_REFUSED, EXIT_RUNTIME, check, check_fails
+from command import EXIT_REFUSED, EXIT_RUNTIME, check, check_fails, main_of, run
 
 SPARSE = "%values, %indices, %indptr"
 
@@ -44,6 +44,14 @@ def test_sparse_dense(block, dtype):
 def test_sparse_dense_of_few_rows(rows):
     x, matrix = dense(rows, 57), thinned(9, 57)
     check(f"nn.sparse_dense(%x, {SPARSE})", x @ matrix.T, x=x, **compressed(matrix))
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+def test_a_long_sparse_row_is_summed_accurately(rows):
+    x, matrix = np.ones((rows, 200_000), "float32"), np.full((1, 200_000), 0.1, "float32")
+    inputs = {"x": x, **compressed(matrix)}
+    [result] = run(main_of(f"nn.sparse_dense(%x, {SPARSE})", inputs), inputs)
+    np.testing.assert_allclose(result, np.full((rows, 1), 20_000), rtol=2e-5)
 
 
 def test_sparse_dense_of_many_rows_and_of_no_entries():
