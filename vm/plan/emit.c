@@ -54,11 +54,13 @@ static Slot slot_of(const Wire *wire) {
     return slot;
 }
 
+static bool is_brief(const Wire *wire) { return !wire->escapes && !wire->part_escapes; }
+
 static bool fill_result_slot(Graph *graph, const Node *node, int index, Slot *slot) {
     Wire *wire = node->out[index];
     *slot = slot_of(wire);
     slot->sharing = (uint8_t)wire->sharing;
-    slot->is_brief = !wire->escapes;
+    slot->is_brief = is_brief(wire);
     const Wire *outermost = wire->whole ? wire->whole : wire;
     if (!node->op || !outermost->has_parts || !outermost->is_boxed) {
         return true;
@@ -66,7 +68,7 @@ static bool fill_result_slot(Graph *graph, const Node *node, int index, Slot *sl
     Whole *whole = graph_keep(graph, 1, sizeof *whole);
     if (whole) {
         *whole = (Whole){outermost->slot, outermost->tensor, outermost->producer->is_static};
-        whole->slot.is_brief = !outermost->escapes;
+        whole->slot.is_brief = is_brief(outermost);
         slot->whole = whole;
         slot->offset = wire->offset;
     }

@@ -27,6 +27,7 @@ typedef struct Wire {
     Sharing sharing;
     bool is_stored; // of a root: it is put where other wires may come from
     bool escapes;   // it, or a reshape of it, leaves its block's operators or is updated in place
+    bool part_escapes; // a view of some of it does, and keeps all its memory
     bool needs_dense_rows;
     bool has_parts; // it is the `whole` of some
     bool is_boxed;

@@ -65,6 +65,7 @@ static bool may_move(const Graph *graph, const Wire *wire, Position place) {
 static void move(Wire *wire, Position place) {
     Wire *whole = place.whole;
     whole->has_parts = true;
+    whole->part_escapes |= wire->part_escapes;
     wire->whole = whole;
     wire->offset = place.offset;
     wire->tensor.row_stride = place.row_stride;

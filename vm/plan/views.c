@@ -154,6 +154,8 @@ static size_t share_parts(Search *search, Node *node) {
         } else if (part->sharing != SHARE_NEVER) {
             part->is_boxed = node->in[0]->is_boxed = true;
         }
+        node->in[0]->part_escapes |=
+            part->sharing != SHARE_NEVER && (part->escapes || part->part_escapes);
         if (part->sharing == SHARE_ALWAYS && part->last_use > last_use) {
             last_use = part->last_use;
         }
@@ -171,6 +173,7 @@ static size_t share_operand(Search *search, Node *node) {
     }
     Wire *view = node->out[0];
     node->in[0]->escapes |= view->escapes;
+    node->in[0]->part_escapes |= view->part_escapes;
     node->in[0]->is_boxed |= view->is_boxed;
     node->is_elided = !view->is_boxed && node_is_view(search->graph, node);
     view->base = node->is_elided ? node->in[0] : NULL;

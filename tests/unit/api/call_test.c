@@ -155,6 +155,31 @@ START_TEST(temporaries_of_many_unknown_sizes_share_a_few_blocks) {
     ck_assert_int_lt(ledger.live_bytes - before, 4 * (long)sizeof x);
 }
 
+START_TEST(a_slice_that_is_returned_keeps_no_borrowed_block) {
+    enum { CALLS = 8, LARGE = 1 << 20, SMALL = 10000 };
+    static const char *const SLICES[] = {"strided_slice(%small, begin=[1], end=[9000])",
+                                         "reshape(split(reshape(%small, newshape=[-1, 2]), "
+                                         "indices_or_sections=2).1, newshape=[-1])"};
+    char text[512];
+    snprintf(text, sizeof text,
+             "def @main(%%x: Tensor[(?), float32], %%y: Tensor[(?), float32]) {\n"
+             "let %%small = %%y + take(cumsum(%%x), 0); %s }",
+             SLICES[_i]);
+    const tl_function *function = compile_main(text);
+    static float x[LARGE];
+    tl_value *large = wrapped(LARGE, x);
+    tl_value *small = wrapped(SMALL, x);
+    tl_value *results[CALLS];
+    long before = ledger.live_bytes;
+    for (int i = 0; i < CALLS; i++) {
+        OK(tl_call(vm, function, VALUES(large, small), &results[i]));
+    }
+    ck_assert_int_lt(ledger.live_bytes - before, 3 * (long)sizeof x);
+    for (int i = 0; i < CALLS; i++) {
+        tl_value_release(results[i]);
+    }
+}
+
 START_TEST(destinations_are_checked_and_may_be_arguments) {
     const tl_function *swap =
         compile_main("def @main(%a: Tensor[(2), float32], %b: Tensor[(2), float32]) { (%b, -%a) }");
@@ -314,6 +339,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_saved_module_keeps_its_weights);
     tcase_add_test(tests, warm_calls_do_not_allocate);
     tcase_add_test(tests, temporaries_of_many_unknown_sizes_share_a_few_blocks);
+    tcase_add_loop_test(tests, a_slice_that_is_returned_keeps_no_borrowed_block, 0, 2);
     tcase_add_test(tests, destinations_are_checked_and_may_be_arguments);
     tcase_add_test(tests, a_buffer_is_released_after_its_last_view);
     tcase_add_test(tests, modules_and_values_outlive_their_makers);
