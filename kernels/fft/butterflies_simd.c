@@ -5,8 +5,6 @@
 // A vector holds this many complex numbers.
 enum { COMPLEX_LANES = VECTOR_BYTES / sizeof(Complex) };
 
-ALWAYS_INLINE Doubles splat_double(double value) { return value - (Doubles){0}; }
-
 ALWAYS_INLINE Doubles times_i(Doubles x) {
     Doubles swapped;
     Doubles signs;

@@ -7,9 +7,6 @@
 
 #include "kernels/simd/words.h"
 
-typedef int64_t Int64s __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint64_t Uint64s __attribute__((vector_size(VECTOR_BYTES)));
-
 typedef struct DoublePair {
     Doubles head;
     Doubles tail;
@@ -23,8 +20,6 @@ static const double LARGEST_DOUBLE_LOG = 700;
 static const double DOUBLE_ROUNDER = 0x1.8p52;
 static const double DOUBLE_LN2_HEAD = 0x1.62e42fefa38p-1;
 static const double DOUBLE_LN2_TAIL = 0x1.ef35793c7673p-45;
-
-ALWAYS_INLINE Doubles splat_double(double value) { return value - (Doubles){0}; }
 
 // Exact, if `large` is 0 or no smaller than `small`.
 ALWAYS_INLINE DoublePair exact_double_sum(Doubles large, Doubles small) {

@@ -4,7 +4,6 @@
 
 typedef uint8_t Uint8s __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t Uint16s __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint64_t Uint64s __attribute__((vector_size(VECTOR_BYTES)));
 __extension__ typedef unsigned __int128 uint128_t;
 
 // ---- The high half of each product ----

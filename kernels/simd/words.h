@@ -7,6 +7,10 @@
 enum { VECTOR_BYTES = sizeof(Floats) };
 
 typedef double Doubles __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t Int64s __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t Uint64s __attribute__((vector_size(VECTOR_BYTES)));
+
+ALWAYS_INLINE Doubles splat_double(double value) { return value - (Doubles){0}; }
 
 #if defined(__AVX512F__)
 #define INTRINSIC(name) _mm512_##name

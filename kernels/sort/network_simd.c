@@ -6,7 +6,6 @@
 
 // Keys are signed integers of `width` lanes each: 1 or 2.
 typedef Int32s Keys;
-typedef int64_t Int64s __attribute__((vector_size(sizeof(Keys))));
 
 // Vectors are counted in whole blocks, each of which is sorted in registers. Two blocks at once
 // hide more of each step's latency, where there are registers for them.
