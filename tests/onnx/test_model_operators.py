@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from command import EXIT_RUNTIME
+from direct_sums import softmax
 from onnx_model import attempt_model, check_node, check_node_fails, graph, model, node, values_like
 
 RANDOM = np.random.default_rng(0)
@@ -16,10 +17,6 @@ BYTES = RANDOM.integers(0, 256, (2, 4, 3), "uint8")
 WEIGHT_BYTES = RANDOM.integers(-128, 128, (3, 5), "int8")
 f32, i32, i64 = np.float32, np.int32, np.int64
 ERF = np.vectorize(math.erf, otypes=["float32"])
-
-
-def softmax(x, axis):
-    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
 
 
 def standardised(x, axes):

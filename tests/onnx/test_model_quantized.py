@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from command import assert_same
+from direct_sums import softmax
 from draws import floats, rng
 from onnx_model import check_node, check_node_fails, graph, model, node, run_model, values_like
 from quantization import dequantize, dynamic_quantize, integers, powers_of_two, quantize
@@ -119,11 +120,6 @@ def test_qgemm(dtype, transposes):
     options = dict(transA=transposes, transB=transposes, alpha=0.5, fixed=[3, 4, 5], **MICROSOFT)
     check_node("QGemm", [*a, *b, bias], real, **options)
     check_node("QGemm", [*a, *b, bias, scale, zero], quantize(real, scale, zero), **options)
-
-
-def softmax(x, axis):
-    powers = np.exp(x - x.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
 
 
 @pytest.mark.parametrize("dtype", BYTES)

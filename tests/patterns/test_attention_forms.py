@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from arrays import sample
 from command import EXIT_RUNTIME, attempt, check_fails
+from direct_sums import softmax
 from patterns import check_becomes, check_is_not, check_values, declare
 
 Q, K, V = (sample("float32", 2, 4, n, 8, seed=i) for i, n in enumerate([5, 7, 7]))
@@ -16,12 +17,6 @@ UNKNOWN = dict.fromkeys("qkvm", "?, ?, ?, ?")
 
 def scores(q=Q, k=K):
     return q.astype("float64") @ k.swapaxes(-1, -2)
-
-
-def softmax(x, axis=-1):
-    with np.errstate(invalid="ignore"):
-        powers = np.exp(x - x.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
 
 
 def attend(text):

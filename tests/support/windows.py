@@ -3,10 +3,15 @@
 import numpy as np
 
 
+def written(attributes):
+    """Attributes as Relay text."""
+    return ", ".join(f"{key}={value!r}".replace("'", '"') for key, value in attributes.items())
+
+
 def call(name, *operands, **attributes):
     """An operator call as Relay text."""
-    written = (f"{key}={value!r}".replace("'", '"') for key, value in attributes.items())
-    return f"{name}({', '.join([*map(str, operands), *written])})"
+    arguments = [*map(str, operands), written(attributes)]
+    return f"{name}({', '.join(filter(None, arguments))})"
 
 
 def stored(array, letters, layout):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from command import EXIT_REFUSED, EXIT_RUNTIME, check, check_fails, main_of, run
+from direct_sums import softmax
 from tuned import INSTRUCTION_SETS, assert_planned, check_tuned, floats, plan_of
 
 BLOCKS = "nn.attention [blocks of queries,"
@@ -11,9 +12,7 @@ BLOCKS = "nn.attention [blocks of queries,"
 def attention(q, k, v, mask=0, scale=0.3):
     k, v = (m.astype("float64").repeat(q.shape[1] // m.shape[1], 1) for m in (k, v))
     scores = q @ k.swapaxes(2, 3) * scale + mask
-    with np.errstate(invalid="ignore"):
-        weights = np.exp(scores - scores.max(-1, keepdims=True))
-    return np.nan_to_num(weights / weights.sum(-1, keepdims=True)) @ v
+    return np.nan_to_num(softmax(scores)) @ v
 
 
 @pytest.mark.parametrize(

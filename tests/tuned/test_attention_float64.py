@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from command import main_of, run, tvmlite
+from direct_sums import softmax
 from tuned import INSTRUCTION_SETS
 
 
@@ -11,8 +12,7 @@ def doubles(random, *shape):
 
 
 def weighed(scores, v):
-    weights = np.exp(scores - scores.max(-1, keepdims=True))
-    return np.float64(weights / weights.sum(-1, keepdims=True) @ v)
+    return np.float64(softmax(scores) @ v)
 
 
 def products(q, k):

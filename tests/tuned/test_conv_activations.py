@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from command import main_of, run, type_of
-from direct_sums import convolve, written
+from direct_sums import convolve
 from tuned import (
     INSTRUCTION_SETS,
     Batch,
@@ -16,6 +16,7 @@ from tuned import (
     floats,
     plan_of,
 )
+from windows import written
 
 
 def hard_swish(y):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from direct_sums import convolve, windows, written
+from direct_sums import convolve
 from tuned import (
     INSTRUCTION_SETS,
     Batch,
@@ -12,7 +12,7 @@ from tuned import (
     floats,
     vector_lanes,
 )
-from windows import conv, conv_transpose
+from windows import conv, conv_transpose, pool, pool_windows, written
 
 PLANAR = "^nn.conv*d  "
 
@@ -238,18 +238,14 @@ def test_pooling_between_convolutions(kernel, stride, pad):
     random = np.random.RandomState(4)
     x, w = floats(random, 2, 3, 13, 38), floats(random, 21, 3, 3, 3)
     x[1, 1, 4, 4] = np.nan
-    attrs = written({"pool_size": [kernel] * 2, "strides": [stride] * 2, "padding": [pad] * 4})
+    window = {"pool_size": [kernel] * 2, "strides": [stride] * 2, "padding": [pad] * 4}
+    attrs = written(window)
     body = f"""%0 = nn.conv2d(%x, %w, padding=[1, 1]);
       (nn.max_pool2d(%0, {attrs}), nn.avg_pool2d(%0, {attrs}), nn.global_avg_pool2d(%0))"""
     image = convolve(x, w)
-
-    def seen(source, fill):
-        return [
-            part for _, part in windows(source, [kernel] * 2, [stride] * 2, [pad] * 4, (1, 1), fill)
-        ]
-
-    average = sum(seen(image, 0)) / sum(seen(np.ones_like(image), 0))
-    expected = [np.max(seen(image, -np.inf), 0), average, image.mean((2, 3), keepdims=True)]
+    windows = pool_windows(image.shape, **window)
+    expected = [pool(kind, image, windows) for kind in ("max", "avg")]
+    expected.append(image.mean((2, 3), keepdims=True))
     # The image goes to channels last, and only the two pooled images come back.
     plan = {"nn.max_pool2d [sliding,": 1, "nn.avg_pool2d [sliding,": 1, "^transpose": 3}
     check_tuned(body, expected, {"x": x}, {"w": w}, plan)

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from direct_sums import convolve, written
+from direct_sums import convolve
 from tuned import check_tuned, floats, vector_lanes
+from windows import written
 
 LAYOUT = 'data_layout="NHWC", kernel_layout="OHWI"'
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from direct_sums import softmax
 from tuned import INSTRUCTION_SETS, Batch, assert_close
 
 ROWS = [(1, 2), (3001, 1), (3001, 2), (3001, 7), (700, 16), (700, 17), (99, 49), (19, 257)]
@@ -16,18 +17,12 @@ def scores(shape):
     return np.where(kinds > 0.9995, np.nan, x).astype("float32")
 
 
-def softmax(x):
-    with np.errstate(invalid="ignore"):
-        terms = np.exp(x.astype("float64") - x.max(1, keepdims=True))
-    return terms / terms.sum(1, keepdims=True)
-
-
 @pytest.mark.parametrize("instruction_set", INSTRUCTION_SETS)
 def test_rows_and_columns_stay_apart(instruction_set):
     batch, inputs = Batch(), [scores(shape) for shape in ROWS + COLUMNS]
     for x in inputs:
         batch.add("nn.softmax(%x, axis=1)", {"x": x}, {})
     results = batch.run(instruction_set)
-    assert_close(results, [softmax(x) for x in inputs], 1e-6)
+    assert_close(results, [softmax(x.astype("float64"), 1) for x in inputs], 1e-6)
     for shared, single in zip(batch.run(instruction_set, threads=3), results):
         np.testing.assert_array_equal(shared, single)

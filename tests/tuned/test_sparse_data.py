@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from command import main_of, run
-from direct_sums import convolve, written
+from direct_sums import convolve
 from tuned import assert_planned, check_tuned, floats, plan_of, vector_lanes
+from windows import written
 
 
 def rectified(random, *shape):
