@@ -38,8 +38,6 @@ ALWAYS_INLINE Floats evaluate_polynomial(Floats x, const float *coefficients, in
     return sum;
 }
 
-ALWAYS_INLINE Floats magnitude_of(Floats x) { return (Floats)((Int32s)x & INT32_MAX); }
-
 ALWAYS_INLINE Floats with_sign_of(Floats magnitude, Floats x) {
     return (Floats)((Int32s)magnitude | ((Int32s)x & INT32_MIN));
 }

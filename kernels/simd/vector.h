@@ -154,14 +154,7 @@ ALWAYS_INLINE unsigned lane_bits(Int32s mask) {
 #endif
 }
 
-// False for NaN.
-ALWAYS_INLINE bool any_at_least(Floats x, float low) {
-#if defined(__AVX512F__)
-    return _mm512_cmp_ps_mask(x, splat(low), _CMP_GE_OQ);
-#else
-    return lane_bits(x >= low);
-#endif
-}
+ALWAYS_INLINE Floats magnitude_of(Floats x) { return (Floats)((Int32s)x & INT32_MAX); }
 
 // These two give `x` when either is NaN.
 ALWAYS_INLINE Floats at_least(Floats x, Floats low) {

@@ -6,8 +6,6 @@
 
 enum { CHANNEL_SETS = 4, FEWEST_CHANNELS_FOR_SETS = 16 };
 
-ALWAYS_INLINE Floats magnitude_of(Floats x) { return (Floats)((Int32s)x & INT32_MAX); }
-
 // Adding 2^15 leaves no bits below a 256th.
 ALWAYS_INLINE Int32s is_round(Floats magnitude) {
     return (magnitude >= 0x1p15F) | (magnitude + 0x1p15F - 0x1p15F == magnitude);
