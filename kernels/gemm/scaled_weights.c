@@ -3,13 +3,25 @@
 #include "vm/core/thread_pool.h"
 #include "vm/value/scratch.h"
 
-bool may_scale_weights(const float *factors, int64_t count) {
-    int64_t suitable = 0;
-    for (int64_t i = 0; i < count; i++) {
-        float size = fabsf(factors[i]);
-        suitable += (size <= 0x1p4F) & ((size >= 0x1p-60F) | (size == 0));
+static bool is_moderate(float number) {
+    float size = fabsf(number);
+    return (size <= 0x1p60F) & ((size >= 0x1p-60F) | (size == 0));
+}
+
+bool are_moderate_weights(const Weights *weights) {
+    bool are = true;
+    for (int64_t i = 0; are && i < weights->depth * weights->columns; i++) {
+        are = is_moderate((float)element_as_real(weights->data, weights->dtype, i));
     }
-    return suitable == count;
+    return are;
+}
+
+bool are_moderate_factors(const float *factors, int64_t count) {
+    int64_t moderate = 0;
+    for (int64_t i = 0; i < count; i++) {
+        moderate += is_moderate(factors[i]);
+    }
+    return moderate == count;
 }
 
 typedef struct ScalingJob {

@@ -3,8 +3,9 @@
 
 #include "kernels/gemm/gemm.h"
 
-// Whether no factor is so large or so small that it could take a weight out of float32's range.
-bool may_scale_weights(const float *factors, int64_t count);
+// If both of these hold, no product of a weight and a factor leaves float32's range.
+bool are_moderate_weights(const Weights *weights);
+bool are_moderate_factors(const float *factors, int64_t count);
 
 // For one product of packed float32 weights. Its rows are so many equal parts, and each part has
 // its own factors.

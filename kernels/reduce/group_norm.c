@@ -14,6 +14,12 @@ enum { BLOCK_ELEMENTS = 8192, FEWEST_BLOCK_PIXELS = 32 };
 // So many channels have their sums in registers together.
 enum { STRIP = 16 };
 
+// A channel's result is (x - mean) * scale + beta.
+typedef struct ExactTerms {
+    double mean;
+    double scale;
+} ExactTerms;
+
 // An item is a block of one image. The vectors have an element for each channel of each image.
 typedef struct Job {
     const GroupNorm *norm;
@@ -28,6 +34,7 @@ typedef struct Job {
     float *centres; // a group's first element, and later its mean
     float *scales;
     float *shifts;
+    ExactTerms *exact;
     double *sums; // these two are for each block, and not each image
     double *squares;
 } Job;
@@ -113,6 +120,7 @@ static void find_scales(void *data, int64_t begin, int64_t end, int worker) {
         double mean = job->centres[group * size] + offset;
         for (int64_t i = group * size; i < (group + 1) * size; i++, channel++) {
             double scale = norm->gamma ? inverse * norm->gamma[channel] : inverse;
+            job->exact[i] = (ExactTerms){mean, scale};
             job->centres[i] = (float)mean;
             job->scales[i] = (float)scale;
             // What rounding left out of the mean matters when that dwarfs the spread.
@@ -136,12 +144,28 @@ WIDE_LOOP(standardise_channels, STRIP, (float *restrict out, const Job *job, con
     }
 }
 
+// Computes again, in float64, the channels whose scale is out of float32's range.
+static void mend_extreme_channels(const Job *job, const Block *block) {
+    for (int64_t i = 0; i < job->channels; i++) {
+        ExactTerms terms = job->exact[block->first_channel + i];
+        if (terms.scale == 0 || isnormal((float)terms.scale)) {
+            continue;
+        }
+        double beta = job->norm->beta ? job->norm->beta[i] : 0;
+        for (int64_t p = block->first_pixel; p < block->first_pixel + block->pixels; p++) {
+            job->out[p * job->out_stride + i] =
+                (float)((job->in[p * job->in_stride + i] - terms.mean) * terms.scale + beta);
+        }
+    }
+}
+
 static void standardise_blocks(void *data, int64_t begin, int64_t end, int worker) {
     const Job *job = data;
     for (int64_t item = begin; item < end; item++) {
         Block block = block_at(job, item);
         standardise_channels(job->out + block.first_pixel * job->out_stride, job, &block,
                              job->channels);
+        mend_extreme_channels(job, &block);
         if (job->norm->post_ops) {
             element_run_range((void *)job->norm->post_ops, block.first_pixel * job->channels,
                               (block.first_pixel + block.pixels) * job->channels, worker);
@@ -164,6 +188,7 @@ bool group_norm_channels_last(Context *context, const GroupNorm *norm, const Ten
     job.blocks = ceil_divide(job.pixels, job.block_pixels);
     int64_t items = batch * job.blocks;
     if (!(job.centres = scratch_buffer(context, batch * channels, 3 * sizeof(float))) ||
+        !(job.exact = scratch_buffer(context, batch * channels, sizeof *job.exact)) ||
         !(job.sums = scratch_buffer(context, items * channels, 2 * sizeof(double)))) {
         return false;
     }

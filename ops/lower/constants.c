@@ -65,6 +65,42 @@ bool read_affine(const Node *node, const Wire *data, Affine *out_step) {
     return fits;
 }
 
+// Whether a float32 product has lost nothing to the limits of its range.
+static bool is_in_range(float product, float a, float b) {
+    return isnormal(product) || (product == 0 && (a == 0 || b == 0));
+}
+
+// Programs round to whole steps by adding a large number and taking it away again.
+static bool may_round(float shift) { return fabsf(shift) >= 0x1p12F; }
+
+bool merge_affine(Graph *graph, const Wire *data, Affine step, const float **scales,
+                  const float **shifts) {
+    bool is_batch_norm = step.scale && step.shift;
+    float *new_scales = step.scale ? read_channel_values(graph, data, step.scale, 1) : NULL;
+    float *new_shifts = step.shift ? read_channel_values(graph, data, step.shift, step.sign)
+                        : *shifts  ? repeat_for_channels(graph, data, -0.0)
+                                   : NULL;
+    bool is_accurate = !graph->failed;
+    for (int64_t i = 0; is_accurate && i < channels_of(data); i++) {
+        float scale = new_scales ? new_scales[i] : 1;
+        is_accurate = isfinite(scale);
+        if (new_shifts && *shifts) {
+            is_accurate &= is_batch_norm || !(may_round(new_shifts[i]) || may_round((*shifts)[i]));
+            new_shifts[i] += (*shifts)[i] * scale;
+            is_accurate &= isfinite(new_shifts[i]);
+        }
+        if (new_scales && *scales) {
+            new_scales[i] *= (*scales)[i];
+            is_accurate &= is_in_range(new_scales[i], scale, (*scales)[i]);
+        }
+    }
+    if (is_accurate) {
+        *scales = new_scales ? new_scales : *scales;
+        *shifts = new_shifts;
+    }
+    return is_accurate;
+}
+
 bool narrow_bounds(Graph *graph, const Node *node, float *low, float *high) {
     OpId id = node->op->id;
     float bounds[] = {-INFINITY, INFINITY};

@@ -31,6 +31,11 @@ typedef struct Affine {
 // Whether the node is such a step, with constants that fit the channels.
 bool read_affine(const Node *node, const Wire *data, Affine *out_step);
 
+// Makes data * scales + shifts do the step's work too. Either may be NULL, for none. False, with no
+// change, if that would do more than change the rounding.
+bool merge_affine(Graph *graph, const Wire *data, Affine step, const float **scales,
+                  const float **shifts);
+
 // If the node is a relu, a clip, or a maximum or minimum with a number, makes these the bounds of
 // one clamp that does its work too.
 bool narrow_bounds(Graph *graph, const Node *node, float *low, float *high);

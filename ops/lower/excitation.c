@@ -65,7 +65,7 @@ static bool excitation_kernel(OpCall *call) {
     const Tensor *data = &call->in[LAYER_DATA];
     const Tensor *gates = &call->in[GATES];
     if (data->dims[0] != gates->dims[0] || !has_enough_pixels(call->state, pixels_of(data)) ||
-        !may_scale_weights(gates->data, gates->count)) {
+        !are_moderate_factors(gates->data, gates->count)) {
         return scale_data_first(call);
     }
     Gemm gemm;
@@ -101,9 +101,9 @@ static void absorb_excitation(Graph *graph, Node *node, const Layer *layer) {
     Wire *gates = product->in[place];
     Wire *data = product->in[!place];
     // With no other use, the data can be scaled as it is made.
-    Excitation *self = are_gates_of(gates, data, layer->weights.depth) && data->uses > 1
-                           ? graph_keep(graph, 1, sizeof *self)
-                           : NULL;
+    bool suits = are_gates_of(gates, data, layer->weights.depth) && data->uses > 1 &&
+                 are_moderate_weights(&layer->weights);
+    Excitation *self = suits ? graph_keep(graph, 1, sizeof *self) : NULL;
     if (!self || !graph_add_operand(graph, node, gates)) {
         return;
     }

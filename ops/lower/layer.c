@@ -111,11 +111,6 @@ bool multiplies_bytes(const Node *node) {
            node->out[0]->tensor.dtype == DTYPE_INT32 && weights->count > 0;
 }
 
-// Whether a float32 product has lost nothing to the limits of its range.
-static bool is_in_range(float product, float a, float b) {
-    return isnormal(product) || (product == 0 && (a == 0 || b == 0));
-}
-
 // Merging two steps changes their rounding. Only a batch normalisation may do that, or a step that
 // can count as part of a convolution's weights and bias.
 static bool absorb_affine(Graph *graph, Node *head, const Node *consumer, Affine step) {
@@ -124,32 +119,8 @@ static bool absorb_affine(Graph *graph, Node *head, const Node *consumer, Affine
     bool merges = epilogue->bias || (step.scale && epilogue->scale);
     bool may_merge = consumer->op->id == OP_SCALE_SHIFT ||
                      (layer->stand_in.original->id == OP_CONV && !layer->has_bytes);
-    if ((merges && !may_merge) || (step.scale && layer->has_scale_operand)) {
-        return false;
-    }
-    const Wire *data = head->out[0];
-    float *scales = step.scale ? read_channel_values(graph, data, step.scale, 1) : NULL;
-    float *biases = step.shift       ? read_channel_values(graph, data, step.shift, step.sign)
-                    : epilogue->bias ? repeat_for_channels(graph, data, -0.0)
-                                     : NULL;
-    bool is_accurate = !graph->failed;
-    for (int64_t i = 0; is_accurate && i < layer->channels; i++) {
-        float scale = scales ? scales[i] : 1;
-        is_accurate = isfinite(scale);
-        if (biases && epilogue->bias) {
-            biases[i] += epilogue->bias[i] * scale;
-            is_accurate &= isfinite(biases[i]);
-        }
-        if (scales && epilogue->scale) {
-            scales[i] *= epilogue->scale[i];
-            is_accurate &= is_in_range(scales[i], scale, epilogue->scale[i]);
-        }
-    }
-    if (is_accurate) {
-        epilogue->scale = scales ? scales : epilogue->scale;
-        epilogue->bias = biases;
-    }
-    return is_accurate;
+    return (!merges || may_merge) && !(step.scale && layer->has_scale_operand) &&
+           merge_affine(graph, head->out[0], step, &epilogue->scale, &epilogue->bias);
 }
 
 static bool absorb_residual(Graph *graph, Node *head, Wire *other) {

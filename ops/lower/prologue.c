@@ -41,38 +41,24 @@ static int find_steps(Graph *graph, const Node *conv, Node **out_steps) {
     return has_affine && !has_host ? count : 0;
 }
 
-// False if the merged terms would leave float32's range.
-static bool merge_affine(Affine step, int64_t channels, float *scales, float *shifts) {
-    bool fits = true;
-    for (int64_t i = 0; i < channels; i++) {
-        float scale = step.scale ? channel_value(&step.scale->tensor, i) : 1;
-        float shift = step.shift ? (float)step.sign * channel_value(&step.shift->tensor, i) : 0;
-        fits &= isnormal(scales[i] * scale) || scales[i] == 0 || scale == 0;
-        scales[i] *= scale;
-        shifts[i] = shifts[i] * scale + shift;
-        fits &= isfinite(shifts[i]);
-    }
-    return fits;
-}
-
 static const Prologue *compose(Graph *graph, Node *const *steps, int count) {
     const Wire *data = steps[0]->out[0];
     Prologue *prologue = graph_keep(graph, 1, sizeof *prologue);
-    float *scales = repeat_for_channels(graph, data, 1);
-    float *shifts = repeat_for_channels(graph, data, 0);
-    if (graph->failed) {
+    if (!prologue) {
         return NULL;
     }
-    *prologue = (Prologue){scales, shifts, -INFINITY, INFINITY};
+    *prologue = (Prologue){.low = -INFINITY, .high = INFINITY};
     for (int i = count - 1; i >= 0; i--) {
         Affine step;
         if (!read_affine(steps[i], data_of(steps[i]), &step)) {
             narrow_bounds(graph, steps[i], &prologue->low, &prologue->high);
-        } else if (!merge_affine(step, tensor_width(&data->tensor), scales, shifts)) {
+        } else if (!merge_affine(graph, data, step, &prologue->scale, &prologue->shift)) {
             return NULL;
         }
     }
-    return prologue;
+    prologue->scale = prologue->scale ? prologue->scale : repeat_for_channels(graph, data, 1);
+    prologue->shift = prologue->shift ? prologue->shift : repeat_for_channels(graph, data, -0.0);
+    return graph->failed ? NULL : prologue;
 }
 
 static bool takes_stride(const OpCall *call, int index) {

@@ -286,6 +286,30 @@ def test_instance_norm_of_extreme_values():
     np.testing.assert_allclose(run(main_of(body, inputs), inputs)[0], expected, 1e-5, 1e-6)
 
 
+@pytest.mark.parametrize(("size", "gain"), [(1e37, 1e-6), (1e-2, 1e37), (1, np.inf)])
+def test_group_norm_with_a_scale_beyond_float32(size, gain):
+    x = floats(RANDOM, 2, 30, 40, 20) * np.float32(size)
+    gamma = np.where(np.arange(20) % 3, gain, 1).astype("float32")
+    inputs = {"x": x, "gamma": gamma, "beta": np.zeros_like(gamma)}
+    body = "nn.group_norm(transpose(%x, axes=[0, 3, 1, 2]), %gamma, %beta, num_groups=4)"
+    assert_planned(plan_of(main_of(body, inputs)), ["^nn.group_norm [channels last]"])
+    (result,) = run(main_of(body, inputs), inputs)
+    expected = standardised(x.transpose(0, 3, 1, 2), 4) * gamma[:, None, None]
+    for channel in range(20):
+        assert_close([result[:, channel]], [expected[:, channel]])
+
+
+@pytest.mark.parametrize("place", ["after", "before"])
+def test_rounding_by_a_large_shift_beside_a_convolution(place):
+    x = floats(RANDOM, 1, 9, 9, 32) * 8
+    weights = {"w": np.eye(32, dtype="float32")[None, None], "b": floats(RANDOM, 32)}
+    copied = 'nn.conv2d({}, %w, data_layout="NHWC", kernel_layout="HWIO")'
+    rounded = "{} + %b + 12582912f - 12582912f"
+    outer, inner = (rounded, copied) if place == "after" else (copied, rounded)
+    program = main_of(outer.format(inner.format("%x")), {"x": x, **weights})
+    np.testing.assert_array_equal(run(program, {"x": x}, weights)[0], np.rint(x + weights["b"]))
+
+
 @pytest.mark.parametrize(
     ("outputs", "shape"), [(8, (2, 32, 20, 18)), (128, (1, 32, 20, 18)), (40, (1, 32, 1, 1))]
 )

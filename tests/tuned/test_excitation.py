@@ -66,6 +66,16 @@ def test_sizes_and_gates_that_only_the_call_shows(images, gates, side, size):
     assert_close([result], [(x * g).astype("float64") @ weights["w"][0, 0]])
 
 
+@pytest.mark.parametrize(("data", "gate", "weight"), [(1e-30, 10, 1e38), (1e30, 1e-17, 1e-30)])
+def test_weights_that_a_gate_would_take_out_of_range(data, gate, weight):
+    random = np.random.RandomState(3)
+    program, weights = with_given_gates()
+    weights["w"] *= np.float32(weight)
+    x, g = floats(random, 2, 9, 9, 48) * np.float32(data), np.full((2, 1, 1, 48), gate, "float32")
+    result, _ = run(program, {"x": x, "g": g}, weights)
+    assert_close([result], [(x * g).astype("float64") @ weights["w"][0, 0]])
+
+
 def test_batches_that_do_not_broadcast():
     program, weights = with_given_gates()
     inputs = {"x": np.ones((2, 9, 9, 48), "float32"), "g": np.ones((3, 1, 1, 48), "float32")}
