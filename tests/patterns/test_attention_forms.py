@@ -243,6 +243,18 @@ def test_windows_of_any_number_of_images():
     assert "reshape" in done.stderr
 
 
+@pytest.mark.parametrize("queries", [5, 0])
+def test_windows_whose_shape_is_computed(queries):
+    """A size of 0 copies the scores' own."""
+    images = 'strided_slice(shape_of(%q, dtype="int64"), begin=[0], end=[1]) / 3i64'
+    sizes = ", ".join(f"reshape({size}i64, newshape=[1])" for size in (3, 4, queries, 5))
+    masked = f"dyn.reshape({SCORES} * 0.5f, concatenate(({images}, {sizes}))) + %m"
+    body = "%k = %q + 1f; %v = %q * %q;" + attend(f"reshape({masked}, newshape=[-1, 4, 5, 5])")
+    q, m = sample("float32", 6, 4, 5, 8), sample("float32", 3, 1, 5, 5)
+    expected = attend_by_window(q, q + 1, q * q, 0, m)
+    assert "nn.attention" in check_values(body, expected, {"q": "?, 4, 5, 8"}, q=q, m=m)
+
+
 @pytest.mark.parametrize(
     ("first", "second", "order"),
     [

@@ -66,12 +66,9 @@ static IrValue *merged_without_repeats(Matcher *matcher, IrValue *view, const Sh
            (asked.dims[2] > 0 || asked.dims[2] == -1)))) {
         return NULL;
     }
-    const OpCall *call = CALL_OF(view);
-    return MAKE(matcher, OP_DYN_RESHAPE,
-                NAMED({"allowzero", *attr_get(call, "allowzero")},
-                      {"allowmerge", *attr_get(call, "allowmerge")}),
-                narrow,
-                limited(matcher, view->operands[1], HEADS, size_along(matcher, wide, HEADS)));
+    return remake_dyn_reshape(
+        matcher, view, narrow,
+        limited(matcher, view->operands[1], HEADS, size_along(matcher, wide, HEADS)));
 }
 
 static IrValue *unrepeated(Matcher *matcher, IrValue *value, int64_t *out_repeats) {

@@ -200,6 +200,14 @@ IrValue *make_with(Matcher *matcher, const IrValue *value, int index, IrValue *o
     return make_operation(matcher, operands ? value->operation : NULL, operands, value->count);
 }
 
+IrValue *remake_dyn_reshape(Matcher *matcher, const IrValue *view, IrValue *data, IrValue *shape) {
+    const OpCall *call = CALL_OF(view);
+    return MAKE(matcher, OP_DYN_RESHAPE,
+                NAMED({"allowzero", *attr_get(call, "allowzero")},
+                      {"allowmerge", *attr_get(call, "allowmerge")}),
+                data, shape);
+}
+
 IrValue *make_constant(Matcher *matcher, Tensor view) {
     IrValue *constant = ir_constant(matcher->sizes.program, &view);
     matcher->sizes.failed |= !constant;

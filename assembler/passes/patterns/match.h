@@ -87,6 +87,9 @@ IrValue *make_product(Matcher *matcher, ProductKind kind, const NamedAttr *attrs
 // The same operation, with one operand replaced.
 IrValue *make_with(Matcher *matcher, const IrValue *value, int index, IrValue *operand);
 
+// A `dyn.reshape` that reads its shape as the given one does.
+IrValue *remake_dyn_reshape(Matcher *matcher, const IrValue *view, IrValue *data, IrValue *shape);
+
 IrValue *make_constant(Matcher *matcher, Tensor view);
 IrValue *make_numbers(Matcher *matcher, const IrValue *like, const Shape *numbers);
 IrValue *make_scalar(Matcher *matcher, DType dtype, double number);

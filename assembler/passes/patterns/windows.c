@@ -66,14 +66,15 @@ static IrValue *view_like_scores(Matcher *matcher, const IrValue *windowed, IrVa
     if (held.dtype != DTYPE_INT64 || held.rank != 1 || held.count != WINDOWED_RANK) {
         return NULL;
     }
-    Shape kept = {WINDOWED_RANK, {1, 1, 1, 1, 0}};
-    Shape depth = {WINDOWED_RANK, {[KEYS] = size_along(matcher, query, -1)}};
+    // A 0 for the queries copies the scores' last size, which is not the query's.
+    Shape kept = {WINDOWED_RANK, {[IMAGES] = 1, [WINDOWS] = 1, [HEADS] = 1}};
+    Shape matrix = {WINDOWED_RANK};
+    matrix.dims[QUERIES] = size_along(matcher, query, -2);
+    matrix.dims[KEYS] = size_along(matcher, query, -1);
     IrValue *leading = MAKE(matcher, OP_MULTIPLY, NULL, shape, make_numbers(matcher, shape, &kept));
-    const OpCall *call = CALL_OF(windowed);
-    return MAKE(matcher, OP_DYN_RESHAPE,
-                NAMED({"allowzero", *attr_get(call, "allowzero")},
-                      {"allowmerge", *attr_get(call, "allowmerge")}),
-                query, MAKE(matcher, OP_ADD, NULL, leading, make_numbers(matcher, shape, &depth)));
+    return remake_dyn_reshape(
+        matcher, windowed, query,
+        MAKE(matcher, OP_ADD, NULL, leading, make_numbers(matcher, shape, &matrix)));
 }
 
 bool make_windows_heads(Matcher *matcher, const IrValue *windowed, IrValue *operands[4]) {
