@@ -96,31 +96,37 @@ typedef struct OutputRow {
     const float **terms;
 } OutputRow;
 
-// Lists the first group's terms, and stops the runs where one would pass the ring's end.
+// Lists the first group's terms from one line of the image, and stops the runs where one would pass
+// the ring's end.
+static void list_line(const OverlapJob *job, int64_t line, int64_t tap_line, Sources across,
+                      Overlap *overlap) {
+    const SpreadAxis *axis = &job->axes[WIDTH];
+    int64_t slot = (line * axis->window.in + across.input) % job->ring_pixels;
+    int64_t tap = tap_line * axis->window.kernel + across.tap;
+    for (int64_t x = 0; x < across.count; x++, slot -= axis->step, tap += axis->period) {
+        slot += slot < 0 ? job->ring_pixels : 0;
+        const float *term = job->ring + slot * job->pixel_size;
+        if (job->factors) {
+            overlap->factors[overlap->term_count] = job->factors + tap * job->group_channels;
+        } else {
+            term += tap * job->group_channels;
+        }
+        overlap->terms[overlap->term_count++] = term;
+        overlap->count = min_int(overlap->count, job->ring_pixels - slot);
+    }
+}
+
 static void list_terms(const OverlapJob *job, const OutputRow *row, Sources across,
                        Overlap *overlap) {
-    const SpreadAxis *axes = job->axes;
-    for (int64_t i = 0; i < row->depth.count * row->height.count; i++) {
-        int64_t z = i / row->height.count;
-        int64_t y = i % row->height.count;
-        int64_t plane =
-            row->image * axes[DEPTH].window.in + row->depth.input - z * axes[DEPTH].step;
-        int64_t line = plane * axes[HEIGHT].window.in + row->height.input - y * axes[HEIGHT].step;
-        int64_t tap_line = (row->depth.tap + z * axes[DEPTH].period) * axes[HEIGHT].window.kernel +
-                           row->height.tap + y * axes[HEIGHT].period;
-        for (int64_t x = 0; x < across.count; x++, overlap->term_count++) {
-            int64_t pixel = line * axes[WIDTH].window.in + across.input - x * axes[WIDTH].step;
-            int64_t tap =
-                tap_line * axes[WIDTH].window.kernel + across.tap + x * axes[WIDTH].period;
-            int64_t slot = pixel % job->ring_pixels;
-            const float **term = &overlap->terms[overlap->term_count];
-            *term = job->ring + slot * job->pixel_size;
-            if (job->factors) {
-                overlap->factors[overlap->term_count] = job->factors + tap * job->group_channels;
-            } else {
-                *term += tap * job->group_channels;
-            }
-            overlap->count = min_int(overlap->count, job->ring_pixels - slot);
+    const SpreadAxis *depth = &job->axes[DEPTH];
+    const SpreadAxis *height = &job->axes[HEIGHT];
+    for (int64_t z = 0; across.count && z < row->depth.count; z++) {
+        int64_t plane = row->image * depth->window.in + row->depth.input - z * depth->step;
+        int64_t line = plane * height->window.in + row->height.input;
+        int64_t tap =
+            (row->depth.tap + z * depth->period) * height->window.kernel + row->height.tap;
+        for (int64_t y = 0; y < row->height.count; y++) {
+            list_line(job, line - y * height->step, tap + y * height->period, across, overlap);
         }
     }
 }

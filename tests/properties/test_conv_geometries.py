@@ -38,6 +38,7 @@ METHODS = {
     "direct_groups": Method("[direct,", (1, 2), 2, 3, 17),
     "depthwise": Method("[depthwise,", (1, 2), 19, 1, 1),
     "col2im": Method("[col2im,", (1, 2, 3), 1, 25, 5, True),
+    "col2im_one_output": Method("[col2im,", (1, 2), 1, 9, 1, True),
     "col2im_groups": Method("[col2im,", (2,), 2, 8, 5, True),
     "col2im_depthwise": Method("[col2im,", (2,), 19, 1, 1, True),
 }
