@@ -224,7 +224,7 @@ START_TEST(softmax_keeps_rows_apart_and_subnormals) {
         ROWS[_i]->softmax(outputs, inputs, ROW_COUNT, length);
         int64_t wrong = outputs[length * ROW_COUNT] != 7;
         for (int64_t i = 0; i < length * ROW_COUNT; i++) {
-            double exact = exp(inputs[i]);
+            double exact = exp((double)inputs[i]);
             wrong += i / length == SPOILED
                          ? !isnan(outputs[i])
                          : !(fabs(outputs[i] - exact) <= exact * 1e-5 + FLT_TRUE_MIN);
