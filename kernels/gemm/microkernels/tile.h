@@ -79,7 +79,11 @@ ALWAYS_INLINE void prefetch_tile(const Tile *tile, const void *matrix, int64_t s
     EACH_SUM(tile) {
         if (v * VECTOR_BYTES % LINE == 0) {
             const float *line = tile_address(tile, matrix, stride, r, v);
-            writes ? __builtin_prefetch(line, 1) : __builtin_prefetch(line, 0);
+            if (writes) { // as `?:`, this crashes Clang 14 at -O0
+                __builtin_prefetch(line, 1);
+            } else {
+                __builtin_prefetch(line, 0);
+            }
         }
     }
 }
