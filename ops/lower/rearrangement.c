@@ -180,7 +180,8 @@ static bool deliver(const OpCall *call, Term *terms, int slot, const View *to) {
 
 static bool rearrangement_kernel(OpCall *call) {
     int slots = call->in_count + ((const Rearrangement *)call->state)->member_count;
-    Term *terms = infer_terms(call);
+    OpCall copy = *call; // a rule that runs out of memory replaces it
+    Term *terms = infer_terms(&copy);
     bool done = terms;
     for (int i = 0; done && i < call->in_count; i++) {
         View view = view_of(&call->in[i]);
