@@ -10,7 +10,7 @@
 // Sizes are rounded up to one of eight steps in each doubling, which wastes at most an eighth.
 enum { STEP_BITS = 3, SMALL_STEP = 32, SMALL_LIMIT = SMALL_STEP << STEP_BITS };
 enum { CLASS_COUNT = 64 << STEP_BITS, CACHE_SLACK = 1 << 20 };
-enum { LARGEST_PAGE = 64 << 10, MANY_BLOCKS = 64 };
+enum { LARGEST_PAGE = 64 << 10, MANY_BLOCKS = 64, LIMIT_PER_LOAN = 2 << STEP_BITS };
 
 typedef struct Block {
     union {
@@ -186,8 +186,8 @@ void heap_close(Heap *heap) {
 static Block *borrow_cached(Heap *heap, size_t class) {
     size_t smallest = SMALLEST_BORROWER;
     size_t first = size_class(&smallest);
-    // Under a tight limit, memory that is lent may be missed.
-    if (class <= first || heap_bytes_in_use(heap) > heap->limit / 4) {
+    // What is lent cannot be taken back, so it stays below what rounding may waste of the limit.
+    if (class <= first || heap_bytes_in_use(heap) > heap->limit / LIMIT_PER_LOAN) {
         return NULL;
     }
     for (size_t i = class; i <= heap->largest_class; i++) {

@@ -24,6 +24,18 @@ START_TEST(memory) {
     CHECK_TEXT(call(outer, VALUES(VECTOR(3))), "[[9.]]");
 }
 
+// The small tensor follows a temporary of 4 MB, and is live beside one of 16 MB.
+START_TEST(a_borrowed_block_does_not_use_up_the_memory_limit) {
+    const tl_function *function = compile_main(
+        "def @main(%n: int32) {"
+        "  let %size = reshape(%n, newshape=[1]);"
+        "  let %one = take(dyn.full(1f, %size * 100, dtype=\"float32\"), %n);"
+        "  let %small = dyn.full(%one, %size, dtype=\"float32\");"
+        "  take(dyn.full(sum(%small), %size * 400, dtype=\"float32\"), %n) + max(%small) }");
+    OK(tl_set(vm, TL_MEMORY_LIMIT, 19e6));
+    CHECK_TEXT(call(function, VALUES(integer(10000))), "10001.0");
+}
+
 START_TEST(call_depth) {
     const tl_function *count_down = compile_main(COUNT_DOWN);
     OK(tl_set(vm, TL_CALL_DEPTH_LIMIT, 100));
@@ -121,6 +133,7 @@ void add_tests(TCase *tests) {
     add_host_fixture(tests);
     tcase_add_test(tests, a_heartbeat_can_stop_a_call);
     tcase_add_test(tests, memory);
+    tcase_add_test(tests, a_borrowed_block_does_not_use_up_the_memory_limit);
     tcase_add_test(tests, call_depth);
     tcase_add_test(tests, nesting);
     tcase_add_test(tests, rank);
