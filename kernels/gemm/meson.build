@@ -3,6 +3,7 @@ kernel_sources += files(
   'byte_gemv.c',
   'bytes.c',
   'gemm.c',
+  'job.c',
   'microkernel.c',
   'microkernels/rows.c',
   'patches.c',
