@@ -4,7 +4,7 @@
 #include "ops/elementwise/channel.h"
 #include "ops/elementwise/operation.h"
 #include "ops/lower/channels_last.h"
-#include "ops/lower/padding.h"
+#include "ops/lower/image/padding.h"
 #include "ops/lower/quantized.h"
 
 // A vector, shaped so that it broadcasts along the axis that the node's attribute names.

@@ -1,5 +1,5 @@
 // Chooses a convolution's layout and method.
-#include "ops/lower/conv.h"
+#include "ops/lower/conv/conv.h"
 
 #include "kernels/conv/sliding.h"
 #include "kernels/conv/winograd/bytes.h"

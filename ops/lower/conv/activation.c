@@ -1,4 +1,4 @@
-#include "ops/lower/activation.h"
+#include "ops/lower/conv/activation.h"
 
 #include "ops/lower/constants.h"
 

@@ -1,7 +1,7 @@
 // Recognises the activations that exporters write as two branches from one value, such as
 // x * clip(x + 3, 0, 6), where that value is a convolution's result.
-#include "ops/lower/activation.h"
 #include "ops/lower/constants.h"
+#include "ops/lower/conv/activation.h"
 #include "ops/lower/lowerings.h"
 
 enum { LONGEST_BRANCH = 6 };

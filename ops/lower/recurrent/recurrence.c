@@ -1,5 +1,5 @@
 // Float32 recurrent layers, with packed weights and vector cells.
-#include "ops/lower/recurrence.h"
+#include "ops/lower/recurrent/recurrence.h"
 
 #include "kernels/gemm/gemm.h"
 #include "ops/lower/lowerings.h"

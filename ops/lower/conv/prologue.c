@@ -1,7 +1,7 @@
 // A pointwise convolution takes on the batch normalisation and the clamp before it, which it
 // applies to each block of its data as that enters the cache.
 #include "ops/lower/constants.h"
-#include "ops/lower/conv.h"
+#include "ops/lower/conv/conv.h"
 #include "ops/lower/lowerings.h"
 
 // A normalisation, a scale, a shift, and the two halves of a clamp.

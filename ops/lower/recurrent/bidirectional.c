@@ -1,5 +1,5 @@
 // Makes one step of the two directions of a recurrent layer, so that they can run side by side.
-#include "ops/lower/recurrence.h"
+#include "ops/lower/recurrent/recurrence.h"
 #include "ops/lower/stand_in.h"
 #include "vm/plan/fused.h"
 

@@ -1,7 +1,7 @@
 // The activation that a convolution absorbs, after all else in its epilogue.
 #pragma once
 
-#include "ops/lower/conv.h"
+#include "ops/lower/conv/conv.h"
 
 // The node's layer, if it is a convolution whose method can take an activation and it has none yet.
 Layer *layer_to_activate(const Node *node);

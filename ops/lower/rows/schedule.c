@@ -1,5 +1,5 @@
 // Orders a group's members in phases, and writes them as a wide and a narrow program.
-#include "ops/lower/rows.h"
+#include "ops/lower/rows/rows.h"
 
 // Until the inputs have been counted, the slots of steps count from here.
 enum { FIRST_STEP = 64 };

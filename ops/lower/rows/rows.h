@@ -1,5 +1,5 @@
-// Fusion of reductions with the elementwise operators around them. row_fusion.c finds the groups,
-// row_schedule.c makes a program of each, and row_operator.c runs it.
+// Fusion of reductions with the elementwise operators around them. fusion.c finds the groups,
+// schedule.c makes a program of each, and operator.c runs it.
 #pragma once
 
 #include "kernels/reduce/row_program.h"

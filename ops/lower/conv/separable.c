@@ -1,6 +1,6 @@
 // Fuses a depthwise convolution with the convolutions before and after it. The last of them becomes
 // the node, and holds the others.
-#include "ops/lower/activation.h"
+#include "ops/lower/conv/activation.h"
 #include "vm/plan/fused.h"
 
 // Larger weights would be read again for every row. A window's rows are all expanded before a stop

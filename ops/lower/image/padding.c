@@ -1,5 +1,5 @@
 // Padding of images. A constant nn.pad folds into the convolution or pooling that reads it.
-#include "ops/lower/padding.h"
+#include "ops/lower/image/padding.h"
 
 #include <math.h>
 

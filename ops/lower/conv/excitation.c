@@ -1,7 +1,7 @@
 // A pointwise convolution takes on the product that ends a squeeze-and-excite block: its data times
 // a gate for each image and channel. The gates go into the weights, if those are the smaller.
 #include "kernels/gemm/scaled_weights.h"
-#include "ops/lower/conv.h"
+#include "ops/lower/conv/conv.h"
 #include "ops/lower/lowerings.h"
 #include "vm/plan/fused.h"
 #include "vm/value/scratch.h"

@@ -1,6 +1,6 @@
 // Finds the groups of reductions and elementwise operators that can run row by row.
 #include "ops/lower/lowerings.h"
-#include "ops/lower/rows.h"
+#include "ops/lower/rows/rows.h"
 #include "ops/lower/stand_in.h"
 #include "ops/reduce/reduction.h"
 

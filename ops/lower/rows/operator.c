@@ -1,6 +1,6 @@
 // The operator that runs a fused group row by row. Where dimensions that were unknown turn out not
 // to be the domain's, or it is empty, the members run one at a time instead.
-#include "ops/lower/rows.h"
+#include "ops/lower/rows/rows.h"
 #include "vm/op/authoring.h"
 
 // The domain and the inputs, as they are in one call.

@@ -2,8 +2,8 @@
 #include "ops/nn/pooling/pool.h"
 
 #include "ops/lower/channels_last.h"
+#include "ops/lower/image/padding.h"
 #include "ops/lower/lowerings.h"
-#include "ops/lower/padding.h"
 #include "ops/lower/quantized.h"
 #include "ops/transform/views.h"
 #include "vm/op/arguments.h"
