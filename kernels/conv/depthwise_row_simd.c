@@ -1,6 +1,6 @@
 // Rows of a convolution that is depthwise or has narrow groups. Each form of window has its own
 // loop for the sums of a tile, and all share the code that finishes them.
-#include "kernels/conv/sliding_row.h"
+#include "kernels/conv/depthwise_row.h"
 #include "kernels/conv/window.h"
 #include "kernels/gemm/activation_lanes.h"
 #include "kernels/gemm/microkernels/rows.h"

@@ -1,9 +1,9 @@
 kernel_sources += files(
+  'depthwise.c',
   'direct.c',
   'planar.c',
   'reference.c',
   'separable.c',
-  'sliding.c',
   'transposed.c',
   'window.c',
   'winograd/accuracy.c',

@@ -1,6 +1,6 @@
 // A depthwise convolution fused, row by row, with the convolutions around it. It reads floats in
 // any case: bytes are widened once, into a ring of rows, or never leave that form.
-#include "kernels/conv/sliding.h"
+#include "kernels/conv/depthwise.h"
 #include "kernels/conv/worker_blocks.h"
 #include "vm/core/thread_pool.h"
 #include "vm/value/broadcast.h"

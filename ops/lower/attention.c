@@ -28,7 +28,9 @@ static Label describe_attention(const OpCall *call) {
 
 // Products are scaled last, so an extreme factor would bring back what they lost to overflow or
 // underflow.
-static bool is_moderate(double factor) { return fabs(factor) > 0x1p-50 && fabs(factor) < 0x1p50; }
+static bool may_scale_last(double factor) {
+    return fabs(factor) > 0x1p-50 && fabs(factor) < 0x1p50;
+}
 
 // A cache of 16-bit floats is read as it is, and not widened whole for each token.
 static void skip_widening(Wire **in) {
@@ -46,8 +48,8 @@ void lower_attention(Graph *graph, const Node *node, Wire **results) {
     OpCall call = node_call(graph, node);
     double softcap = attr_real(&call, "softcap");
     bool is_suited = !lower_in_float32(graph, node, results) &&
-                     is_moderate(attr_real(&call, "scale")) &&
-                     (softcap == 0 || is_moderate(softcap));
+                     may_scale_last(attr_real(&call, "scale")) &&
+                     (softcap == 0 || may_scale_last(softcap));
     StandIn *stand_in = is_suited ? stand_in_create(graph, node, sizeof *stand_in) : NULL;
     if (!stand_in) {
         return;

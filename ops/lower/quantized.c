@@ -16,7 +16,7 @@ static bool is_scalar_constant(const Wire *wire) {
 }
 
 // Such scales can be multiplied and divided by each other with no overflow or underflow.
-static bool is_moderate(float scale) { return scale > 0x1p-40F && scale < 0x1p40F; }
+static bool is_combinable_scale(float scale) { return scale > 0x1p-40F && scale < 0x1p40F; }
 
 bool read_byte_scale(const Node *conversion, ByteScale *out_scale) {
     const Tensor *scale = &conversion->in[SCALE]->tensor;
@@ -28,7 +28,7 @@ bool read_byte_scale(const Node *conversion, ByteScale *out_scale) {
     }
     *out_scale = (ByteScale){zero->dtype, *(const float *)scale->data,
                              (int32_t)element_as_int(zero->data, zero->dtype, 0)};
-    return dtype_in(zero->dtype, BYTES) && is_moderate(out_scale->scale);
+    return dtype_in(zero->dtype, BYTES) && is_combinable_scale(out_scale->scale);
 }
 
 // An operator that the lowerings have left as it is, and that only moves one tensor's elements.

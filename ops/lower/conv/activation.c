@@ -29,7 +29,7 @@ bool rescale_hard_swish(FusedActivation *activation, double factor) {
     double slope = activation->slope * factor;
     double offset = activation->offset * factor;
     double top = activation->top * factor;
-    if (!is_moderate(slope) || !is_moderate(offset) || !is_moderate(top)) {
+    if (!is_foldable_factor(slope) || !is_foldable_factor(offset) || !is_foldable_factor(top)) {
         return false;
     }
     activation->slope = (float)slope;

@@ -15,4 +15,4 @@ bool absorb_activation(Graph *graph, Node *head, const Node *consumer);
 bool rescale_hard_swish(FusedActivation *activation, double factor);
 
 // Whether it is positive, and so far from float32's limits that it can be folded into others.
-static inline bool is_moderate(double factor) { return factor > 0x1p-20 && factor < 0x1p20; }
+static inline bool is_foldable_factor(double factor) { return factor > 0x1p-20 && factor < 0x1p20; }

@@ -1,7 +1,7 @@
 // Chooses a convolution's layout and method.
 #include "ops/lower/conv/conv.h"
 
-#include "kernels/conv/sliding.h"
+#include "kernels/conv/depthwise.h"
 #include "kernels/conv/winograd/bytes.h"
 #include "kernels/gemm/sparsity.h"
 #include "ops/lower/channels_last.h"

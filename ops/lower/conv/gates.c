@@ -53,7 +53,7 @@ static bool extend_ramp(Graph *graph, const Node *step, Ramp *ramp) {
         return true;
     }
     double number;
-    if (!read_scalar_operand(step, &number) || !is_moderate(number)) {
+    if (!read_scalar_operand(step, &number) || !is_foldable_factor(number)) {
         return false;
     }
     double factor = id == OP_MULTIPLY ? number : id == OP_DIVIDE ? 1 / number : 1;
@@ -86,7 +86,7 @@ static bool match_product(Graph *graph, const Branch *plain, const Branch *gatin
     }
     if (gate.has_sigmoid) {
         *out_activation = (FusedActivation){ACTIVATION_SILU, (float)gate.slope};
-        return only_scales(&gate) && line.slope == 1 && is_moderate(gate.slope);
+        return only_scales(&gate) && line.slope == 1 && is_foldable_factor(gate.slope);
     }
     *out_activation =
         (FusedActivation){ACTIVATION_HARD_SWISH, (float)gate.slope, (float)gate.offset, gate.high};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/conv/conv.h"
-#include "kernels/conv/sliding_row.h"
+#include "kernels/conv/depthwise_row.h"
 
 // A window is one running sum, whose error grows with its taps.
 enum { MOST_SLIDING_TAPS = 1024 };

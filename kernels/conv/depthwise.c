@@ -1,4 +1,4 @@
-#include "kernels/conv/sliding.h"
+#include "kernels/conv/depthwise.h"
 
 #include "vm/core/thread_pool.h"
 #include "vm/value/broadcast.h"
