@@ -51,7 +51,7 @@ def start_model(
     command = [options.build / "tvmlite", "build", model, *quantize_flags(workload)]
     subprocess.run([*command, "-o", bytecode], check=True)
     trial = Trial(Reference(model, workload.unquantised), workload.inputs, workload.tolerance)
-    entries = [Entry("onnxruntime", model, options.threads, options.build)] + [
+    entries = [Entry("onnxruntime", model, options.threads, options.build, fixed_shapes=True)] + [
         Entry("tvmlite", file, options.threads, options.build, bits=workload.bits)
         for file in (model, bytecode)
     ]

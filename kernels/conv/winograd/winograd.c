@@ -53,9 +53,9 @@ bool winograd_streams_filters(const ConvShape *conv, WinogradMethod method) {
     enum { MOST_FOR_LINE = 1 << 18, MOST_FOR_VOLUME = 1 << 20, MOST_FOR_IMAGE = 1 << 22 };
     int64_t slices = count_slices(&conv->window, method);
     return patch_positions(method) * slices * conv->in_channels * conv->out_channels >
-           (method.line  ? MOST_FOR_LINE
-            : slices > 1 ? MOST_FOR_VOLUME
-                         : MOST_FOR_IMAGE);
+           (method.line                             ? MOST_FOR_LINE
+            : conv->window.rank == MAX_SPATIAL_RANK ? MOST_FOR_VOLUME
+                                                    : MOST_FOR_IMAGE);
 }
 
 static double product_cost(double rows, double depth, int64_t columns, double fetch_cost) {
