@@ -148,14 +148,17 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20
 
 
-def test_memory_returns_to_the_system_after_a_burst_of_large_calls():
+@pytest.mark.parametrize("later_size", [1, 20_000])
+def test_memory_returns_to_the_system_after_a_burst_of_large_calls(later_size):
     module = tvmlite.compile(
         'def @main(%n: int32) { max(cumsum(dyn.ones(stack((%n,)), dtype="int32"))) }', threads=1
     )
     before = resident_megabytes()
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(module, [10**7] * 3)) == [10**7] * 3
-    assert resident_megabytes() > before + 60
+    growth = resident_megabytes() - before
+    assert growth > 60
     for _ in range(1000):
-        module(1)
-    assert resident_megabytes() < before + 20
+        module(later_size)
+    # AddressSanitizer keeps an eighth, for its record of what was freed.
+    assert resident_megabytes() < before + growth / 4

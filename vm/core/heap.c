@@ -33,7 +33,8 @@ struct Heap {
     atomic_flag busy;
     atomic_size_t cached_bytes; // which any thread may read
     size_t peak_live_bytes;
-    size_t largest_class; // that has been cached
+    size_t largest_class;  // that has been cached
+    size_t largest_wanted; // the class, since the cache was trimmed
     Block *cached[CLASS_COUNT];
 };
 
@@ -132,10 +133,13 @@ static void empty_cache(Heap *heap) {
     }
 }
 
+// A block that was only lent to far smaller needs counts as unused.
 static void drop_stale_blocks(Heap *heap) {
+    size_t largest_kept = heap->largest_wanted + (1 << STEP_BITS);
+    heap->largest_wanted = 0;
     for (size_t i = 0; i < CLASS_COUNT; i++) {
         for (Block **list = &heap->cached[i]; *list;) {
-            if ((*list)->size & STALE) {
+            if ((*list)->size & STALE || i > largest_kept) {
                 give_back(heap, pop_cached(heap, list));
             } else {
                 (*list)->size |= STALE;
@@ -246,6 +250,7 @@ void *heap_allocate(Heap *heap, size_t size, Lifetime lifetime) {
         }
     } else if (is_caching(heap) && try_lock(heap)) {
         size_t class = size_class(&total);
+        heap->largest_wanted = class > heap->largest_wanted ? class : heap->largest_wanted;
         block = lifetime == LIVES_BRIEFLY ? borrow_cached(heap, class) : NULL;
         block = block ? block : take_cached(heap, class, total);
         unlock(heap);
