@@ -20,7 +20,7 @@ typedef struct Rows {
     int64_t width;
 } Rows;
 
-// The terms of a softmax are e^(score - peak). The peak is never -infinity.
+// The terms of a softmax are e^(score - peak), times a constant. The peak is never -infinity.
 typedef struct SoftmaxSum {
     double peak;
     double total;

@@ -160,6 +160,13 @@ ALWAYS_INLINE Floats adjusted(const float *scores, float scale, const float *mas
     return lanes == LANES ? scaled : choose(lane_numbers() < lanes, scaled, splat(-INFINITY));
 }
 
+// A score 100 below its peak, as Swin's masks leave, would give a subnormal term, and many
+// processors are slow to multiply those. A row whose weighted sum then overflows is mended like any
+// other.
+ALWAYS_INLINE Floats term_of(Floats score, Floats peak) {
+    return scaled_decay_from(score, peak, 0x1p56F);
+}
+
 // The peak may pass over a NaN, which then spoils the sum anyway.
 ALWAYS_INLINE SoftmaxSum exponentiate_row(float *scores, int64_t count, float scale,
                                           const float *mask) {
@@ -173,14 +180,14 @@ ALWAYS_INLINE SoftmaxSum exponentiate_row(float *scores, int64_t count, float sc
     Floats peak = splat(fold_lanes(peaks, at_least));
     Floats sums = {0};
     if (rest) {
-        sums = decay_from(last, peak);
+        sums = term_of(last, peak);
         store_some(scores + whole, sums, rest);
     }
     double total = 0;
     int64_t i = 0;
     do {
         for (int64_t end = whole - i < SUM_BLOCK ? whole : i + SUM_BLOCK; i < end; i += LANES) {
-            Floats terms = decay_from(adjusted(scores, scale, mask, i, LANES), peak);
+            Floats terms = term_of(adjusted(scores, scale, mask, i, LANES), peak);
             store(scores + i, terms);
             sums += terms;
         }
@@ -229,7 +236,7 @@ static void exponentiate_short(const ScoreRow *rows, int64_t row_count, int64_t 
             float *scores = rows[r].scores;
             Floats sums = {0};
             for (int64_t i = 0; i < count; i += LANES) {
-                Floats terms = decay_from(load(scores + i), splat(peaks[r]));
+                Floats terms = term_of(load(scores + i), splat(peaks[r]));
                 store(scores + i, terms);
                 sums += terms;
             }

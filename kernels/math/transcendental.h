@@ -116,15 +116,18 @@ ALWAYS_INLINE Floats exp2_of_fraction(Floats x, float scale) {
     return horner(x, coefficients, 6);
 }
 
-// e^(x - peak), for x <= peak or NaN. Its error is of the size of the subtraction's.
-ALWAYS_INLINE Floats decay_from(Floats x, Floats peak) {
+// e^(x - peak) times a constant power of two, for x <= peak or NaN. Its error is of the size of the
+// subtraction's.
+ALWAYS_INLINE Floats scaled_decay_from(Floats x, Floats peak, float scale) {
     const Floats rounder = splat(ROUNDER + EXPONENT_BIAS + HEADROOM);
     Floats drop = at_least(x - peak, splat(VANISHING));
     Floats shifted = multiply_add(drop, splat((float)M_LOG2E), rounder);
     Floats fraction = multiply_add(drop, splat((float)M_LOG2E), rounder - shifted);
-    return tiny_product(exp2_of_fraction(fraction, BELOW_HEADROOM),
+    return tiny_product(exp2_of_fraction(fraction, scale * BELOW_HEADROOM),
                         (Floats)((Uint32s)shifted << FRACTION_BITS));
 }
+
+ALWAYS_INLINE Floats decay_from(Floats x, Floats peak) { return scaled_decay_from(x, peak, 1); }
 
 // 2^x for an x from -127 to 128, or NaN. It is 0 within a half of -127.
 ALWAYS_INLINE Floats quick_exp2(Floats x) {
@@ -317,7 +320,8 @@ ALWAYS_INLINE Floats vector_gelu(Floats x) {
     // Beyond its fit the polynomial keeps falling. Here it is -127, so the tail is 0.
     const float farthest = 9.954F;
     Floats size = at_most(magnitude_of(x), splat(farthest));
-    Floats tail = quick_exp2(POLYNOMIAL(size, LOG2_NORMAL_TAIL));
+    // Products with a subnormal size would be slow, and change nothing.
+    Floats tail = quick_exp2(POLYNOMIAL(at_least(size, splat(FLT_MIN)), LOG2_NORMAL_TAIL));
     return multiply_add(at_most(x, -size), tail, at_least(x, splat(-0.0F)));
 }
 

@@ -222,3 +222,17 @@ def test_a_cache_takes_new_rows_at_each_sequences_start():
     check(body, expected, starts=np.int64([4, 1]), **inputs)
     for start in (-1, 5):
         check_fails(body, EXIT_RUNTIME, "from 0 to 4 tokens", starts=np.int64([0, start]), **inputs)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 300), (49, 49), (20, 700)])
+@pytest.mark.parametrize("peak_value", [0, 3e38])
+def test_keys_whose_weights_are_subnormal_still_count(queries, keys, peak_value):
+    q, k = np.zeros((1, 2, queries, 8), "float32"), np.zeros((1, 2, keys, 8), "float32")
+    v = abs(floats(np.random.RandomState(0), 1, 2, keys, 8)) * np.float32(1e30)
+    mask = np.full((1, 1, 1, keys), -100, "float32")
+    mask[..., 3], v[:, :, 3] = 0, peak_value
+    inputs = {"q": q, "k": k, "v": v, "mask": mask}
+    program = main_of("nn.attention(%q, %k, %v, %mask, scale=0.3f)", inputs)
+    for name in INSTRUCTION_SETS:
+        [found] = run(program, inputs, {}, [], {"TVMLITE_SIMD": name})
+        np.testing.assert_allclose(found, attention(q, k, v, mask), rtol=1e-4)
