@@ -39,6 +39,7 @@ typedef struct ConvLayer {
     bool has_finite_floats; // as weights, so zeros and padding add nothing to a sum
     // Or NULL. Only for a pointwise convolution of floats, whose image may then have a row stride.
     const Prologue *prologue;
+    const float *floors; // or NULL. Only `conv_separable` applies them.
 } ConvLayer;
 
 static inline int64_t conv_out_stride(const ConvLayer *layer) {

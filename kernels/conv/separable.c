@@ -2,6 +2,7 @@
 // any case: bytes are widened once, into a ring of rows, or never leave that form.
 #include "kernels/conv/depthwise.h"
 #include "kernels/conv/worker_blocks.h"
+#include "kernels/gemm/floors.h"
 #include "vm/core/thread_pool.h"
 #include "vm/value/broadcast.h"
 #include "vm/value/scratch.h"
@@ -44,6 +45,8 @@ static void fill_rows(const SeparableJob *job, int64_t row, int64_t count, float
     gemm.c = to;
     gemm.c_stride = first_row->in_stride;
     gemm_run_here(&gemm);
+    apply_floors_in_place(job->stages[STAGE_DEPTHWISE]->floors, to, gemm.c_stride, gemm.rows,
+                          first_row->in_channels);
 }
 
 // The input rows, counted through the batch, from a band's first window to its last.
@@ -79,6 +82,7 @@ static void project_band(const SeparableJob *job, Terms band, float *filtered) {
     int64_t first = band.first * gemm.rows * gemm.c_stride;
     gemm.rows *= band.count;
     gemm.a = filtered;
+    apply_floors_in_place(job->last->floors, filtered, gemm.a_stride, gemm.rows, gemm.b->depth);
     if (gemm.b->microkernel->a_dtype == DTYPE_INT16) {
         dtype_convert(filtered + count, DTYPE_INT16, filtered, DTYPE_UINT8, (size_t)count);
         gemm.a = filtered + count;
@@ -172,13 +176,16 @@ static void align_pixels(SeparableJob *job) {
     }
 }
 
-static bool run_by_rows(Context *context, const ConvLayer *const *stages, const Tensor *image,
+static bool run_by_rows(Context *context, const ConvLayer *const *stages, Tensor *image,
                         void *out) {
     const ConvLayer *expand = stages[STAGE_EXPAND];
     const ConvLayer *depthwise = stages[STAGE_DEPTHWISE];
     const ConvLayer *project = stages[STAGE_PROJECT];
     bool has_bytes = image->dtype != DTYPE_FLOAT32;
     SeparableJob job = {stages, project ? project : depthwise, image};
+    if (!apply_floors(context, (expand ? expand : depthwise)->floors, image)) {
+        return false;
+    }
     job.depthwise = sliding_depthwise(depthwise, image, project ? NULL : out);
     align_pixels(&job);
     if ((expand && !prepare_expansion(context, &job)) ||
@@ -215,8 +222,9 @@ static bool run_in_turn(Context *context, const ConvLayer *const *stages, Tensor
                sizeof dims[i]);
         Tensor result = tensor_view(DTYPE_FLOAT32, COUNT_OF(dims[i]), dims[i], out);
         result.data = i == last ? out : scratch_buffer(context, result.count, sizeof(float));
-        if (!result.data || (result.count && !(i == STAGE_DEPTHWISE ? conv_depthwise : conv_direct)(
-                                                 context, stages[i], &image, result.data))) {
+        if (!result.data || !apply_floors(context, stages[i]->floors, &image) ||
+            (result.count && !(i == STAGE_DEPTHWISE ? conv_depthwise : conv_direct)(
+                                 context, stages[i], &image, result.data))) {
             return false;
         }
         image = result;
@@ -229,6 +237,7 @@ bool conv_separable(Context *context, const ConvLayer *const *stages, const Tens
     const Window *window = &stages[STAGE_DEPTHWISE]->shape.window;
     bool suits_rows = row_suits_separable(axis_from_end(window, 1).in) && image->count &&
                       window_inputs(window) && window_outputs(window);
-    return suits_rows || image->dtype != DTYPE_FLOAT32 ? run_by_rows(context, stages, image, out)
-                                                       : run_in_turn(context, stages, *image, out);
+    Tensor data = *image;
+    return suits_rows || image->dtype != DTYPE_FLOAT32 ? run_by_rows(context, stages, &data, out)
+                                                       : run_in_turn(context, stages, data, out);
 }

@@ -27,6 +27,9 @@ typedef struct Epilogue {
     // Only for floats, in products and in direct and depthwise convolutions. A product's driver
     // applies it, to each part that the microkernel has just stored.
     const FusedActivation *activation;
+    // The scale and the bias may be one multiply-add, which is quick even if the product is
+    // subnormal.
+    bool fuses_scale;
     // Any other elementwise work. The driver runs it on each finished part of the result.
     const struct ElementRun *post_ops;
 } Epilogue;
@@ -53,7 +56,8 @@ static inline Epilogue epilogue_from(const Epilogue *epilogue, int64_t element, 
                       epilogue->high,
                       epilogue->output,
                       epilogue->zero_point,
-                      epilogue->activation};
+                      epilogue->activation,
+                      epilogue->fuses_scale};
 }
 
 // For sums that are already in memory.

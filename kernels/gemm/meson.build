@@ -2,6 +2,7 @@ kernel_sources += files(
   'blocks.c',
   'byte_gemv.c',
   'bytes.c',
+  'floors.c',
   'gemm.c',
   'job.c',
   'microkernel.c',

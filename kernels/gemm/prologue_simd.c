@@ -3,10 +3,16 @@
 
 ALWAYS_INLINE Floats apply_to_lanes(const Prologue *prologue, const float *row, int64_t channel,
                                     int lanes) {
-    Floats x =
-        multiply_add(load_lanes(row + channel, lanes), load_lanes(prologue->scale + channel, lanes),
-                     load_lanes(prologue->shift + channel, lanes));
-    return at_most(at_least(x, splat(prologue->low)), splat(prologue->high));
+    Floats x = load_lanes(row + channel, lanes);
+    if (prologue->scale) {
+        x = multiply_add(x, load_lanes(prologue->scale + channel, lanes),
+                         load_lanes(prologue->shift + channel, lanes));
+        x = at_most(at_least(x, splat(prologue->low)), splat(prologue->high));
+    }
+    if (prologue->floors) {
+        x = choose(magnitude_of(x) < load_lanes(prologue->floors + channel, lanes), splat(0), x);
+    }
+    return x;
 }
 
 static void apply(Prologue given, float *out, int64_t out_stride, const float *in,
@@ -23,8 +29,8 @@ static void apply(Prologue given, float *out, int64_t out_stride, const float *i
             store(to + channel, apply_to_lanes(&prologue, from, channel, LANES));
         }
         if (channel < channels) {
-            store(to + channel,
-                  apply_to_lanes(&prologue, from, channel, (int)(channels - channel)));
+            int lanes = (int)(channels - channel);
+            store_lanes(to + channel, apply_to_lanes(&prologue, from, channel, lanes), lanes);
         }
     }
 }

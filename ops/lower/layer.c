@@ -224,6 +224,12 @@ Label layer_describe(const char *kernel, const Layer *layer) {
     if (layer->activation) {
         label_append(&label, ", activates");
     }
+    if (layer->is_boosted || layer->floors) {
+        label_append(&label, ", faint %s",
+                     !layer->floors      ? "outputs"
+                     : layer->is_boosted ? "both ways"
+                                         : "inputs");
+    }
     return label;
 }
 

@@ -25,6 +25,8 @@ typedef struct Layer {
     bool clamps;
     FusedActivation *activation; // the epilogue's, or NULL
     bool shifts_activation;
+    bool is_boosted;     // see faint.h
+    const float *floors; // likewise, or NULL
 } Layer;
 
 // State that starts with a Layer.

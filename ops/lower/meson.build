@@ -9,6 +9,7 @@ ops_sources += files(
   'conv/gates.c',
   'conv/prologue.c',
   'conv/separable.c',
+  'faint.c',
   'image/channel_parts.c',
   'image/group_norm.c',
   'image/padding.c',

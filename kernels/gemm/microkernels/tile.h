@@ -132,11 +132,18 @@ ALWAYS_INLINE void add_to_reals(Tile *tile, const float *matrix, int64_t stride)
 
 // `apply_epilogue`, with each test made once for the whole tile.
 ALWAYS_INLINE void apply_tile_epilogue(Tile *tile, const Epilogue *epilogue, int64_t stride) {
-    if (epilogue->scale) {
-        EACH_SUM(tile) { REAL(tile) *= load_part(tile, epilogue->scale, 0, r, v); }
-    }
-    if (epilogue->bias) {
-        add_to_reals(tile, epilogue->bias, 0);
+    if (KR == 1 && epilogue->fuses_scale) {
+        EACH_SUM(tile) {
+            REAL(tile) = multiply_add(REAL(tile), load_part(tile, epilogue->scale, 0, r, v),
+                                      load_part(tile, epilogue->bias, 0, r, v));
+        }
+    } else {
+        if (epilogue->scale) {
+            EACH_SUM(tile) { REAL(tile) *= load_part(tile, epilogue->scale, 0, r, v); }
+        }
+        if (epilogue->bias) {
+            add_to_reals(tile, epilogue->bias, 0);
+        }
     }
     if (epilogue->residual) {
         add_to_reals(tile, epilogue->residual, stride);

@@ -3,8 +3,10 @@
 
 #include "kernels/conv/depthwise.h"
 #include "kernels/conv/winograd/bytes.h"
+#include "kernels/gemm/floors.h"
 #include "kernels/gemm/sparsity.h"
 #include "ops/lower/channels_last.h"
+#include "ops/lower/faint.h"
 #include "ops/lower/lowerings.h"
 #include "ops/nn/window/conv.h"
 
@@ -31,7 +33,8 @@ static Weights filter_weights(const LoweredConv *conv, const Tensor *filters) {
 static bool conv_kernel(OpCall *call) {
     const LoweredConv *conv = call->state;
     const PackedWeights *packed = conv->layer.packed;
-    const Tensor *image = &call->in[LAYER_DATA];
+    Tensor data = call->in[LAYER_DATA];
+    const Tensor *image = &data;
     void *out = call->out[0].data;
     Weights weights = packed ? conv->layer.weights : filter_weights(conv, &call->in[LAYER_WEIGHTS]);
     ConvLayer layer = {conv->shape, &weights, packed ? packed->data : NULL};
@@ -44,7 +47,8 @@ static bool conv_kernel(OpCall *call) {
     layer.out_stride = call->out[0].row_stride;
     layer.prologue = conv->prologue;
     layer.has_finite_floats = conv->layer.has_finite_floats;
-    if (!layer_epilogue(call, &layer.epilogue)) {
+    if (!layer_epilogue(call, &layer.epilogue) ||
+        (!conv->prologue && !apply_floors(call->context, conv->layer.floors, &data))) {
         return false;
     }
     Winograd winograd = conv->winograd;
@@ -97,7 +101,21 @@ bool is_packed_product(const LoweredConv *conv) {
            conv->shape.groups == 1 && is_pointwise(&conv->shape.window);
 }
 
-bool pack_filters(Graph *graph, Node *node) {
+static bool treat_faint_filters(Graph *graph, Node *node) {
+    LoweredConv *conv = node->state;
+    const ConvShape *shape = &conv->shape;
+    if (shape->is_transposed) {
+        return true;
+    }
+    const Tensor *stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
+    Weights weights = conv_weights(shape, stored, conv->order);
+    bool is_depthwise = shape->groups == shape->in_channels && shape->groups == shape->out_channels;
+    return ((shape->groups > 1 && !is_depthwise) ||
+            find_floors(graph, &conv->layer, &weights, shape->in_channels, is_depthwise)) &&
+           boost_faint_outputs(graph, node, weights);
+}
+
+static bool pack_filters(Graph *graph, Node *node) {
     const Tensor *stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
     LoweredConv *conv = node->state;
     Weights weights = filter_weights(conv, stored);
@@ -116,6 +134,10 @@ bool pack_filters(Graph *graph, Node *node) {
         weights_set_format(&weights, WEIGHTS_FLOAT32);
     }
     return layer_pack(graph, node, weights);
+}
+
+bool pack_stage(Graph *graph, Node *node) {
+    return treat_faint_filters(graph, node) && pack_filters(graph, node);
 }
 
 static bool transform_filters(Context *context, const void *filters, void *packed) {
@@ -180,8 +202,11 @@ static bool finish_conv(Graph *graph, Node *node) {
     }
     bool may_transform =
         conv->method == CONV_DIRECT && !conv->layer.has_bytes && !conv->layer.activation;
-    return !stored || ((!may_transform || consider_winograd(graph, conv, stored)) &&
-                       pack_filters(graph, node));
+    return !stored ||
+           (treat_faint_filters(graph, node) &&
+            (!may_transform ||
+             consider_winograd(graph, conv, wire_stored_constant(node->in[LAYER_WEIGHTS]))) &&
+            pack_filters(graph, node));
 }
 
 static int64_t largest_sum(const ConvShape *shape) {

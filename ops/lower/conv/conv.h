@@ -29,8 +29,8 @@ bool is_pointwise(const Window *window);
 // Whether it is one product of its pixels, which are floats, and packed weights.
 bool is_packed_product(const LoweredConv *conv);
 
-// Packs the node's constant filters for its method.
-bool pack_filters(Graph *graph, Node *node);
+// Packs the constant filters of a stage of a separable block.
+bool pack_stage(Graph *graph, Node *node);
 
 // A `Tuning.absorb` that also fuses a depthwise convolution with its neighbours.
 bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer);

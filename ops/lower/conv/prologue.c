@@ -41,13 +41,13 @@ static int find_steps(Graph *graph, const Node *conv, Node **out_steps) {
     return has_affine && !has_host ? count : 0;
 }
 
-static const Prologue *compose(Graph *graph, Node *const *steps, int count) {
+static const Prologue *compose(Graph *graph, Node *const *steps, int count, const float *floors) {
     const Wire *data = steps[0]->out[0];
     Prologue *prologue = graph_keep(graph, 1, sizeof *prologue);
     if (!prologue) {
         return NULL;
     }
-    *prologue = (Prologue){.low = -INFINITY, .high = INFINITY};
+    *prologue = (Prologue){.low = -INFINITY, .high = INFINITY, .floors = floors};
     for (int i = count - 1; i >= 0; i--) {
         Affine step;
         if (!read_affine(steps[i], data_of(steps[i]), &step)) {
@@ -70,7 +70,7 @@ static void absorb_prologue(Graph *graph, Node *node, LoweredConv *conv) {
     int count = dim_is_known(tensor_width(&node->in[LAYER_DATA]->tensor))
                     ? find_steps(graph, node, steps)
                     : 0;
-    conv->prologue = count ? compose(graph, steps, count) : NULL;
+    conv->prologue = count ? compose(graph, steps, count, conv->layer.floors) : NULL;
     if (conv->prologue) {
         for (int i = 0; i < count; i++) {
             steps[i]->is_dead = true;

@@ -29,7 +29,8 @@ static void size_stages(const OpCall *call, ConvLayer *layers) {
                                 conv->layer.packed->data,
                                 conv->layer.epilogue,
                                 conv->layer.zeros,
-                                .has_finite_floats = conv->layer.has_finite_floats};
+                                .has_finite_floats = conv->layer.has_finite_floats,
+                                .floors = conv->layer.floors};
         layers[i].shape.batch = dims[0];
         for (int k = 0; k < 2; k++) {
             WindowAxis *axis = &layers[i].shape.window.axes[k];
@@ -175,7 +176,7 @@ static bool passes_bytes(const Layer *from, const Layer *to) {
 }
 
 bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
-    static const Tuning TUNING = {absorb_into_conv, pack_filters, true};
+    static const Tuning TUNING = {absorb_into_conv, pack_stage, true};
     LoweredConv *conv = head->state;
     const LoweredConv *next = as_lowered_conv(consumer);
     bool feeds_data = next && consumer->in[LAYER_DATA] == head->out[0] &&
@@ -193,7 +194,7 @@ bool absorb_into_conv(Graph *graph, Node *head, const Node *consumer) {
         return false;
     }
     // The head becomes the consumer, on the head's data.
-    graph->failed |= !pack_filters(graph, head);
+    graph->failed |= !pack_stage(graph, head);
     while (head->in_count > 1) {
         graph_drop_operand(head, 1);
     }

@@ -1,18 +1,28 @@
 // Matrix products of floats or bytes, with packed weights and an epilogue.
 #include "ops/nn/product.h"
 
+#include "kernels/gemm/floors.h"
 #include "kernels/gemm/sparsity.h"
-#include "ops/lower/layer.h"
+#include "ops/lower/faint.h"
 #include "ops/lower/lowerings.h"
 
 // With one matrix on the right, the whole batch on the left is one tall matrix.
 static bool packed_product_kernel(OpCall *call) {
     const Layer *layer = call->state;
     Gemm gemm;
-    return layer_describe_product(call, &gemm) &&
-           (layer->has_bytes ? gemm_run_bytes(call->context, gemm, &call->in[LAYER_DATA],
-                                              layer_zero_points(call))
-                             : gemm_run(call->context, &gemm));
+    if (!layer_describe_product(call, &gemm)) {
+        return false;
+    }
+    if (layer->floors) {
+        Tensor data = call->in[LAYER_DATA];
+        if (!apply_floors(call->context, layer->floors, &data)) {
+            return false;
+        }
+        gemm.a = data.data;
+    }
+    return layer->has_bytes
+               ? gemm_run_bytes(call->context, gemm, &call->in[LAYER_DATA], layer_zero_points(call))
+               : gemm_run(call->context, &gemm);
 }
 
 static bool unpacked_product_kernel(OpCall *call) {
@@ -53,8 +63,14 @@ static bool pack_product(Graph *graph, Node *node) {
     const Tensor *stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
     Weights weights = weights_of_matrix(stored->data, stored->dtype, product.depth, product.columns,
                                         product.transpose_b);
-    choose_float_format(graph, &weights, true);
     Layer *layer = node->state;
+    if (!find_floors(graph, layer, &weights, product.depth, false) ||
+        !boost_faint_outputs(graph, node, weights)) {
+        return false;
+    }
+    stored = &wire_stored_constant(node->in[LAYER_WEIGHTS])->tensor;
+    weights.data = stored->data;
+    choose_float_format(graph, &weights, true);
     layer->has_finite_floats = layer->follows_relu && suits_sparse_loop(&weights) &&
                                all_finite(stored->data, stored->dtype, stored->count);
     layer->stand_in.op.kernel = packed_product_kernel;
