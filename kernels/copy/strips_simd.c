@@ -48,6 +48,16 @@ ALWAYS_INLINE void transpose_strip(char *to, int64_t to_pitch, const char *from,
     store((float *)(to + 3 * to_pitch), PICK(ab_high, cd_high, 2, 3, 6, 7));
 }
 
+// The processor does not foresee stores to so many rows, and waits longest for those that straddle
+// two cache lines.
+ALWAYS_INLINE void fetch_later_lines(const char *to, int64_t to_pitch) {
+    enum { BYTES_AHEAD = 128 };
+    UNROLLED for (int row = 0; row < 4; row++) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the result
+        __builtin_prefetch((const void *)((uintptr_t)(to + row * to_pitch) + BYTES_AHEAD), 1);
+    }
+}
+
 // The last strip in each direction moves back to overlap its neighbour, so there are no tails.
 static void transpose(char *to, int64_t to_pitch, const char *from, int64_t from_pitch,
                       int64_t rows, int64_t columns) {
@@ -55,8 +65,10 @@ static void transpose(char *to, int64_t to_pitch, const char *from, int64_t from
         int64_t column = next_column + LANES <= columns ? next_column : columns - LANES;
         for (int64_t next_row = 0; next_row < rows; next_row += 4) {
             int64_t row = next_row + 4 <= rows ? next_row : rows - 4;
-            transpose_strip(to + row * to_pitch + column * sizeof(float), to_pitch,
-                            from + column * from_pitch + row * sizeof(float), from_pitch);
+            char *strip = to + row * to_pitch + column * sizeof(float);
+            fetch_later_lines(strip, to_pitch);
+            transpose_strip(strip, to_pitch, from + column * from_pitch + row * sizeof(float),
+                            from_pitch);
         }
     }
 }
