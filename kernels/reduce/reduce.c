@@ -240,6 +240,15 @@ static bool fill_with_identity(Context *context, Reduction reduction, const Tens
     return fill_tensor(context, result, &identity);
 }
 
+// One element can settle `any` or `all`. This search cannot be stopped, so its length is bounded.
+static bool search_bools(Reduction reduction, const Tensor *tensor, bool *out) {
+    enum { LONGEST_SEARCH = 1 << 20 };
+    bool is_any = reduction == REDUCE_SUM || reduction == REDUCE_MAX;
+    bool is_found = memchr(tensor->data, is_any, (size_t)min_int(tensor->count, LONGEST_SEARCH));
+    *out = is_found == is_any;
+    return is_found || tensor->count <= LONGEST_SEARCH;
+}
+
 bool reduce_into(Context *context, bool tuned, Reduction reduction, const Tensor *tensor, Axes axes,
                  void *out) {
     Shape shape = reduced_shape(tensor, axes);
@@ -249,6 +258,10 @@ bool reduce_into(Context *context, bool tuned, Reduction reduction, const Tensor
     }
     if (tensor->count == result.count) {
         return tensor_convert(context, tensor, &result);
+    }
+    if (tuned && tensor->dtype == DTYPE_BOOL && result.count == 1 &&
+        search_bools(reduction, tensor, out)) {
+        return true;
     }
     Pass pass = start_passes(context, tuned, reduction, tensor);
     Shape left = tensor_shape(tensor);

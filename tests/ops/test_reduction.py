@@ -142,6 +142,14 @@ def test_empty_tensors():
     check_fails("mean(%x)", EXIT_RUNTIME, "zero", x=x.astype("int32"))
 
 
+@pytest.mark.parametrize("count", [5000, 1_100_000])
+@pytest.mark.parametrize("places", [[], [7], [-1]])
+def test_one_element_settles_any_and_all(count, places):
+    b = np.zeros(count, "bool")
+    b[places] = True
+    check_each({"any(%b)": b.any(), "all(%c)": (~b).all(), "all(%b)": b.all()}, b=b, c=~b)
+
+
 def test_long_sums_are_accurate_and_independent_of_threads():
     inputs = {"x": np.abs(sample("float32", 1_100_000, 2)), "h": np.ones(5000, "float16")}
     program = main_of("(sum(%x), sum(%x, axis=[0]), sum(%h))", inputs)
