@@ -27,8 +27,8 @@ typedef struct Epilogue {
     // Only for floats, in products and in direct and depthwise convolutions. A product's driver
     // applies it, to each part that the microkernel has just stored.
     const FusedActivation *activation;
-    // The scale and the bias may be one multiply-add, which is quick even if the product is
-    // subnormal.
+    // There are a scale and a bias, and they may be one multiply-add, which is quick even if the
+    // product is subnormal.
     bool fuses_scale;
     // Any other elementwise work. The driver runs it on each finished part of the result.
     const struct ElementRun *post_ops;

@@ -5,7 +5,7 @@
 static const float FAINT = 0x1p-96F;
 static const float BOOST = 0x1p48F;
 
-// Its product with a boosted weight is half of float32's smallest number, so less changes no sum.
+// Less than this, times a faint weight, rounds to 0 and changes no sum, even after boosting.
 static const float FLOOR = 0x1p-102F;
 
 // `count` weights, `stride` apart.
@@ -59,24 +59,23 @@ static bool suits_boost(const Layer *layer, const Weights *weights, int64_t outp
 bool boost_faint_outputs(Graph *graph, Node *node, Weights weights) {
     Layer *layer = node->state;
     Wire *stored = node->in[LAYER_WEIGHTS];
-    // Layers that share their weights would each get a copy.
-    bool may_replace = has_float_weights(layer, &weights) && stored->constant && stored->uses == 1;
+    bool may_replace = has_float_weights(layer, &weights) && stored->constant;
     bool has_some = false;
     for (int64_t i = 0; may_replace && !has_some && i < layer->channels; i++) {
         has_some = suits_boost(layer, &weights, i);
     }
-    if (!has_some) {
+    const Tensor *given = &stored->tensor;
+    // The module keeps the originals, and the copy lasts until it is packed.
+    if (!has_some || !graph_may_widen(graph, 2 * tensor_bytes(given))) {
         return true;
     }
-    const Tensor *given = &stored->tensor;
     float *scales = graph_keep(graph, (size_t)layer->channels, sizeof *scales);
     Wire *boosted = graph_constant(
         graph, scales ? tensor_create(graph->context, DTYPE_FLOAT32, given->rank, given->dims) : 0);
     if (!boosted) {
         return false;
     }
-    float *elements =
-        memcpy(boosted->tensor.data, given->data, (size_t)given->count * sizeof(float));
+    float *elements = memcpy(boosted->tensor.data, given->data, tensor_bytes(given));
     for (int64_t output = 0; output < layer->channels; output++) {
         scales[output] = layer->epilogue.scale ? layer->epilogue.scale[output] : 1;
         if (suits_boost(layer, &weights, output)) {
@@ -87,8 +86,10 @@ bool boost_faint_outputs(Graph *graph, Node *node, Weights weights) {
             }
         }
     }
+    // A product's own scale and bias are elementwise arithmetic, which keeps its rounding.
+    layer->epilogue.fuses_scale =
+        layer->epilogue.bias && (!layer->epilogue.scale || layer->stand_in.original->id == OP_CONV);
     layer->epilogue.scale = scales;
-    layer->epilogue.fuses_scale = layer->epilogue.bias;
     layer->is_boosted = true;
     stored->uses--;
     boosted->uses++;

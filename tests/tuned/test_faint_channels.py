@@ -123,3 +123,19 @@ def test_dead_channels_behind_a_normalisation():
     sizes = data @ abs(w[0, 0]) + 100 * SMALLEST / 1e-5
     plan = ["normalises its data*faint inputs"]
     check(body, x, {"w": w, "s": s}, data @ w[0, 0], sizes, plan)
+
+
+def test_a_faint_output_leaves_the_rounding_of_a_scale_and_a_bias_alone():
+    x = np.float32([[0.1, 1]])
+    weights = {"w": [[1, 0], [0, FAINT]], "s": [10, 1], "b": [-1, 0]}
+    weights = {name: np.float32(values) for name, values in weights.items()}
+    program = main_of("nn.dense(%x, %w) * %s + %b", {"x": x, **weights})
+    assert_planned(plan_of(program, weights), ["faint"])
+    np.testing.assert_array_equal(run(program, {"x": x}, weights)[0], [[0, FAINT]])
+
+
+def test_large_weights_are_not_copied():
+    w = floats(np.random.RandomState(0), 1024, 1024)
+    w[5] *= FAINT
+    program = main_of("nn.dense(%x, %w)", {"x": w[:1], "w": w})
+    assert_planned(plan_of(program, {"w": w}), {"[gemm": 1, "faint": 0})

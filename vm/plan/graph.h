@@ -145,7 +145,7 @@ void graph_settle(Graph *graph, Wire *wire);
 // The node as a call on what is known, for reading attributes and geometry.
 OpCall node_call(Graph *graph, const Node *node);
 
-// Whether 16-bit weights may take so many more bytes in a faster form. A plan has a small budget.
+// Whether weights may take so many more bytes in a faster form. A plan has a small budget.
 bool graph_may_widen(Graph *graph, size_t bytes);
 
 // Weights that the packer makes from a constant once the whole module is planned. Equal recipes,
