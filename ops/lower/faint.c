@@ -71,8 +71,8 @@ bool boost_faint_outputs(Graph *graph, Node *node, Weights weights) {
     }
     float *scales = graph_keep(graph, (size_t)layer->channels, sizeof *scales);
     Wire *boosted = graph_constant(
-        graph, scales ? tensor_create(graph->context, DTYPE_FLOAT32, given->rank, given->dims) : 0);
-    if (!boosted) {
+        graph, tensor_create(graph->context, DTYPE_FLOAT32, given->rank, given->dims));
+    if (!scales || !boosted) {
         return false;
     }
     float *elements = memcpy(boosted->tensor.data, given->data, tensor_bytes(given));
