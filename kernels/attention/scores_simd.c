@@ -26,8 +26,7 @@ typedef struct Lookahead {
 } Lookahead;
 
 ALWAYS_INLINE void fetch_ahead(Lookahead *ahead) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the cache
-    __builtin_prefetch((const void *)ahead->address);
+    __builtin_prefetch(pointer_to(ahead->address));
     ahead->address += ahead->step;
 }
 

@@ -3,7 +3,6 @@
 #include "kernels/conv/depthwise_row.h"
 #include "kernels/conv/window.h"
 #include "kernels/gemm/activation_lanes.h"
-#include "kernels/gemm/microkernels/rows.h"
 #include "kernels/simd/bytes.h"
 
 // A tile is one vector of channels at neighbouring outputs, which share their loads.

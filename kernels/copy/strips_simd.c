@@ -53,8 +53,7 @@ ALWAYS_INLINE void transpose_strip(char *to, int64_t to_pitch, const char *from,
 ALWAYS_INLINE void fetch_later_lines(const char *to, int64_t to_pitch) {
     enum { BYTES_AHEAD = 128 };
     UNROLLED for (int row = 0; row < 4; row++) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end of the result
-        __builtin_prefetch((const void *)((uintptr_t)(to + row * to_pitch) + BYTES_AHEAD), 1);
+        __builtin_prefetch(pointer_to((uintptr_t)(to + row * to_pitch) + BYTES_AHEAD), 1);
     }
 }
 

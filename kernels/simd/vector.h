@@ -74,6 +74,11 @@ ALWAYS_INLINE float *as_base(const float *address) {
     return (float *)address;
 }
 
+// An address is kept as an integer where it may lie outside its buffer, as when fetching ahead.
+static inline const void *pointer_to(uintptr_t address) {
+    return (const void *)address; // NOLINT(performance-no-int-to-ptr)
+}
+
 ALWAYS_INLINE Int32s lane_numbers(void) {
     Int32s numbers;
     for (int i = 0; i < LANES; i++) {

@@ -43,7 +43,3 @@ static inline void find_tile_rows(const GemmBlock *block, int64_t first, int cou
 static inline bool skips_tap(const TileRows *rows, int64_t tap) {
     return rows->skipped >> tap % MOST_MASKED_TAPS & 1;
 }
-
-static inline const void *pointer_to(uintptr_t address) {
-    return (const void *)address; // NOLINT(performance-no-int-to-ptr)
-}
